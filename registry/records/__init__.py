@@ -1,0 +1,1 @@
+"""The typed records, references and errors that every layer shares."""

@@ -1,0 +1,67 @@
+"""Every failure that users are told about. `code` is stable; the message says what to do next."""
+
+
+class RegistryError(Exception):
+    code = "failed"
+
+    def __init__(self, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        if code:
+            self.code = code
+
+
+class BadInput(RegistryError):
+    """A name, query or other argument that cannot be used."""
+
+    code = "bad-input"
+
+
+class BadModel(RegistryError):
+    """A file that is not an ONNX model, or is not whole."""
+
+    code = "not-a-model"
+
+
+class TooLarge(RegistryError):
+    """Something past one of the stated limits."""
+
+    code = "too-large"
+
+
+class NotFound(RegistryError):
+    code = "not-found"
+
+
+class Conflict(RegistryError):
+    """The request is sound, but not with things as they stand."""
+
+    code = "conflict"
+
+
+class Damaged(RegistryError):
+    """Stored bytes are missing, or do not match their digest."""
+
+    code = "damaged"
+
+
+class Unavailable(RegistryError):
+    """The registry, its database or its store cannot be reached. Trying again may help."""
+
+    code = "unavailable"
+
+
+def as_registry_error(error: RegistryError | OSError) -> RegistryError:
+    if isinstance(error, RegistryError):
+        return error
+    where = f"{error.filename}: " if error.filename else ""
+    kind = NotFound if isinstance(error, FileNotFoundError) else RegistryError
+    return kind(f"{where}{error.strerror or error}", "no-such-file" if kind is NotFound else "file-error")
+
+
+def from_notice(code: str, message: str) -> RegistryError:
+    """The error that a refusal stands for, when it comes as part of an answer."""
+    if code.startswith("no-such-"):
+        return NotFound(message, code)
+    kinds = {"name-taken": Conflict, "too-large": TooLarge}
+    return kinds.get(code, BadInput)(message, code)

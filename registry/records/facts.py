@@ -1,0 +1,157 @@
+"""What reading a model finds out."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import UNSET, Struct, UnsetType
+
+INDEXER = 1
+"""Raised whenever reading a model gives other facts than before, so that `reindex` knows what is out of date."""
+
+DEFAULT_DOMAIN = "ai.onnx"
+Role = Literal["graph", "data", "attachment"]
+TensorKind = Literal["initializer", "constant", "sparse", "attribute"]
+
+
+class Notice(Struct):
+    code: str
+    message: str
+
+
+class Property(Struct):
+    key: str
+    value: str
+
+
+class Header(Struct):
+    ir_version: int
+    producer_name: str
+    producer_version: str
+    domain: str
+    model_version: int | str
+    """A string when it is packed SemVer, which is too large for a JSON number."""
+    doc_string: str
+    graph_name: str
+    metadata: list[Property]
+
+
+class Op(Struct):
+    domain: str
+    op_type: str
+    since_version: int | None
+    count: int
+
+
+class Value(Struct):
+    """An input or output. `shape` is None for an unknown rank; in it, a str or None is a dynamic dimension."""
+
+    name: str
+    type: str
+    dtype: str | None
+    shape: list[int | str | None] | None
+
+    def pattern(self) -> str:
+        """The type with every dynamic dimension written `?`."""
+        if self.shape is None:
+            return re.sub(r"(?<=[\[,])(?!\d+[],]|\.\.\.])[^][,()]+(?=[],])", "?", self.type)
+        dims = ",".join(str(dim) if isinstance(dim, int) else "?" for dim in self.shape)
+        return f"sparse({self.dtype}[{dims}])" if self.type.startswith("sparse(") else f"{self.dtype}[{dims}]"
+
+
+class Function(Struct):
+    domain: str
+    name: str
+    overload: str
+    inputs: list[str]
+    outputs: list[str]
+    nodes: int
+
+
+class Totals(Struct):
+    tensors: int = 0
+    parameters: int = 0
+    bytes: int = 0
+
+
+class Weights(Totals):
+    by_dtype: dict[str, Totals] = {}
+
+
+class Tensor(Struct):
+    """Statistics are over finite values, and None where there are none."""
+
+    name: str
+    kind: TensorKind
+    dtype: str
+    shape: list[int]
+    elements: int
+    bytes: int
+    min: float | None
+    max: float | None
+    mean: float | None
+    std: float | None
+    zeros: int | None
+    nans: int | None
+    infs: int | None
+    digest: str
+    """Of the values, whatever field or file held them."""
+    file: str
+    offset: int | None
+    """None for a small tensor that lies among the graph's own bytes."""
+
+
+class Graph(Struct):
+    """One ONNX file of a version."""
+
+    path: str
+    header: Header
+    opsets: dict[str, int]
+    ops: list[Op]
+    inputs: list[Value]
+    outputs: list[Value]
+    functions: list[Function]
+    weights: Weights
+    traits: list[str]
+    warnings: list[Notice]
+    tensors: list[Tensor] | UnsetType = UNSET
+
+
+class File(Struct):
+    path: str
+    role: Role
+    size: int
+    sha256: str
+
+
+class Contents(Struct):
+    """A set of files and what is in them."""
+
+    digest: str
+    files: list[File]
+    graphs: list[Graph]
+
+
+def op_label(domain: str, op_type: str) -> str:
+    return op_type if domain == DEFAULT_DOMAIN else f"{domain}.{op_type}"
+
+
+def signature_digest(graphs: Iterable[tuple[list[Value], list[Value]]]) -> str:
+    """Equal for (inputs, outputs) that differ at most in the labels of their dimensions."""
+    plain = [[[(value.name, value.pattern()) for value in side] for side in graph] for graph in graphs]
+    return hashlib.sha256(ascii(plain).encode()).hexdigest()
+
+
+def op_order(op: Op) -> tuple[int, str, str, int]:
+    return -op.count, op.domain, op.op_type, op.since_version or 0
+
+
+def weights_of(by_dtype: dict[str, Totals]) -> Weights:
+    totals = by_dtype.values()
+    return Weights(
+        sum(total.tensors for total in totals),
+        sum(total.parameters for total in totals),
+        sum(total.bytes for total in totals),
+        dict(sorted(by_dtype.items(), key=lambda item: (-item[1].bytes, item[0]))),
+    )

@@ -1,0 +1,41 @@
+"""The log's entries. Every change to a registry is one, and replaying them rebuilds it."""
+
+from datetime import UTC, datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from registry.records.recipes import Recipe
+
+Action = Literal["push", "alias", "tag"]
+
+
+class Entry(Struct, kw_only=True, omit_defaults=True):
+    seq: int
+    at: datetime
+    actor: str
+    action: Action
+    model: str | None = None
+    version: int | None = None
+
+    digest: str | None = None
+    created: bool = False
+    message: str = ""
+    parent: str | None = None
+    origin: str = ""
+    provenance: dict[str, str] = {}
+    files: list[Recipe] = []
+    """Only in the journal, for a push that made a version."""
+
+    alias: str | None = None
+    previous: int | None = None
+
+    tags: dict[str, str | None] = {}
+    """None removes the tag."""
+    metrics: dict[str, float] = {}
+    replaced: dict[str, str] = {}
+    """The values that those tags had before."""
+
+
+def now() -> datetime:
+    return datetime.now(UTC)

@@ -1,0 +1,103 @@
+"""How a file is put together from chunks."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from registry.records.errors import BadInput, TooLarge
+from registry.records.facts import File
+from registry.records.limits import CHUNK_MAX, FILES_PER_VERSION
+from registry.records.paths import checked_path
+
+Bytes = bytes | bytearray | memoryview
+is_digest = re.compile("[0-9a-f]{64}").fullmatch
+
+
+class Piece(Struct, array_like=True, frozen=True):
+    """A chunk and where it starts: in the file for a payload, in the stream of other bytes for filler."""
+
+    hash: str
+    size: int
+    offset: int
+
+
+class Span(NamedTuple):
+    """`length` bytes at `offset` of a file are those at `start` of `piece`."""
+
+    offset: int
+    length: int
+    piece: Piece
+    start: int
+    filler: bool
+
+
+class Recipe(File):
+    """Payload chunks lie at their offsets, and the filler chunks, in order, fill every gap between them."""
+
+    payloads: list[Piece]
+    filler: list[Piece]
+
+    def pieces(self) -> list[Piece]:
+        return self.payloads + self.filler
+
+    def file(self) -> File:
+        return File(self.path, self.role, self.size, self.sha256)
+
+    def spans(self) -> Iterator[Span]:
+        filler = iter(self.filler)
+        current, used, at = Piece("", 0, 0), 0, 0
+        for payload in (*self.payloads, None):
+            gap_end = payload.offset if payload else self.size
+            while at < gap_end:
+                if used == current.size:
+                    current, used = next(filler), 0
+                length = min(gap_end - at, current.size - used)
+                yield Span(at, length, current, used, True)
+                at, used = at + length, used + length
+            if payload:
+                yield Span(at, payload.size, payload, 0, False)
+                at += payload.size
+
+
+class Chunk(Struct):
+    """Plain bytes on their way in. `width` is the size of their elements, or 0 if they are no tensor's."""
+
+    hash: str
+    width: int
+    data: memoryview
+
+
+def version_digest(files: Iterable[File]) -> str:
+    lines = sorted(f"{file.path}\0{file.role}\0{file.sha256}\n".encode() for file in files)
+    return hashlib.sha256(b"".join(lines)).hexdigest()
+
+
+def check_paths(paths: Sequence[str]) -> None:
+    if len(paths) > FILES_PER_VERSION:
+        raise TooLarge(f"A version holds at most {FILES_PER_VERSION:,} files, and this one has {len(paths):,}.")
+    taken = {str(parent) for path in paths if "/" in checked_path(path) for parent in PurePosixPath(path).parents}
+    for path in paths:
+        if path in taken:
+            raise BadInput(f"Two files of the version would both be at '{path}'. Rename one.", "duplicate-path")
+        taken.add(path)
+
+
+def check_recipes(recipes: Sequence[Recipe]) -> None:
+    """Refuse recipes from elsewhere unless `spans` can follow them and their paths are safe to write."""
+    check_paths([recipe.path for recipe in recipes])
+    if not any(recipe.role == "graph" for recipe in recipes):
+        raise BadInput("A version needs at least one graph.", "bad-recipe")
+    for recipe in recipes:
+        ends = [0, *(piece.offset + piece.size for piece in recipe.payloads)]
+        starts = [*(piece.offset for piece in recipe.payloads), recipe.size]
+        if not (
+            is_digest(recipe.sha256)
+            and all(is_digest(piece.hash) and 0 < piece.size <= CHUNK_MAX for piece in recipe.pieces())
+            and all(end <= start for end, start in zip(ends, starts, strict=True))
+            and sum(piece.size for piece in recipe.pieces()) == recipe.size
+        ):
+            raise BadInput(f"The recipe of {recipe.path} does not add up to a file of its size.", "bad-recipe")

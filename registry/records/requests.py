@@ -1,0 +1,142 @@
+"""Everything that can be asked of a registry. Each request names the type of its answer."""
+
+from typing import Generic, Protocol, TypeVar
+
+from msgspec import Struct
+
+from registry.records.facts import Graph
+from registry.records.pushes import Admission, Draft, Intent, Outcome, Upload
+from registry.records.recipes import Chunk
+from registry.records.versions import Alias, Hits, Labels, Manifest, Models, OpUses, Reindexed, Version
+
+Answer = TypeVar("Answer")
+
+
+class Request(Struct, Generic[Answer], forbid_unknown_fields=True):
+    pass
+
+
+class Backend(Protocol):
+    """A registry, wherever it is."""
+
+    address: str
+    in_process: bool
+    """Both halves of a transfer are this program, so neither needs to check the other's work."""
+
+    def call(self, request: Request[Answer]) -> Answer: ...
+
+    def close(self) -> None: ...
+
+
+class Admit(Request[list[Admission]]):
+    """Ask whether pushes would be accepted, before any bytes are sent."""
+
+    intents: list[Intent]
+
+
+class FindMissing(Request[list[str]]):
+    """Which of these chunks the registry lacks. Promises nothing about the others."""
+
+    hashes: list[str]
+
+
+class Lease(Request[Upload]):
+    """Start or extend an upload: keep these chunks until it ends, and say which must be sent."""
+
+    hashes: list[str]
+    upload: str | None = None
+
+
+class SendChunks(Request[None]):
+    """Store chunks for an upload."""
+
+    upload: str
+    chunks: list[Chunk]
+
+
+class Record(Request[list[Outcome]]):
+    """End an upload by making versions, with facts that this process worked out. Never taken from outside."""
+
+    upload: str
+    drafts: list[Draft]
+    graphs: list[list[Graph]]
+
+
+class Resolve(Request[Manifest]):
+    """The version that a reference names, with its files' recipes."""
+
+    ref: str
+
+
+class FetchChunks(Request[list[memoryview]]):
+    """The plain bytes of chunks."""
+
+    hashes: list[str]
+
+
+class Show(Request[Version]):
+    """All that the index knows of a version."""
+
+    ref: str
+    tensors: bool = False
+
+
+class ListModels(Request[Models]):
+    """The models, by name."""
+
+    limit: int = 100
+    cursor: str | None = None
+
+
+class ListVersions(Request[Hits]):
+    """A model's versions, newest first."""
+
+    name: str
+    limit: int = 100
+    cursor: str | None = None
+
+
+class Search(Request[Hits]):
+    """The versions that match a query."""
+
+    q: str = ""
+    all_versions: bool = False
+    limit: int = 50
+    sort: str = "pushed"
+    cursor: str | None = None
+
+
+class CountOps(Request[OpUses]):
+    """The operators that the versions matching a query use."""
+
+    q: str = ""
+    all_versions: bool = False
+
+
+class SetAlias(Request[Alias]):
+    """Point an alias at a version."""
+
+    ref: str
+    alias: str
+
+
+class RemoveAlias(Request[Alias]):
+    """Remove an alias. The version stays."""
+
+    name: str
+    alias: str
+
+
+class Label(Request[Labels]):
+    """Set a version's tags and metrics. A tag set to null is removed."""
+
+    ref: str
+    tags: dict[str, str | None] = {}
+    metrics: dict[str, float] = {}
+
+
+class Reindex(Request[Reindexed]):
+    """Work out facts again from the stored bytes: of one version, of all, or of those that an older release read."""
+
+    ref: str | None = None
+    outdated: bool = False

@@ -1,0 +1,21 @@
+"""Bytes that can be read at any offset: a file on disk, or one in the store."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from registry.records.recipes import Bytes
+
+
+class Source(Protocol):
+    @property
+    def size(self) -> int: ...
+
+    def read(self, offset: int, length: int) -> Bytes:
+        """Exactly these bytes. Safe to call from several threads."""
+
+    def peek(self, offset: int) -> Bytes:
+        """At least one byte from `offset` on, and as many more as are cheap to get."""
+
+
+Opener = Callable[[str], Source | None]
+"""Finds a file of a version by its path."""

@@ -1,0 +1,75 @@
+"""Making a model's or a user's text safe to store and show, and numbers easy to read."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from registry.records.limits import INDEXED_NAME_CHARS
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+_UNITS |= {f"{unit}b": factor for unit, factor in _UNITS.items() if unit}
+_UNITS |= {"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40}
+
+
+def storable(value: str | bytes, limit: int = INDEXED_NAME_CHARS) -> str:
+    """Text that every database takes. Protobuf hands back bytes for a name that is not UTF-8."""
+    if isinstance(value, str):
+        if len(value) <= limit and value.isprintable():
+            return value
+        value = value.encode(errors="backslashreplace")
+    text = value.decode(errors="backslashreplace").replace("\0", "\\x00")
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def printable(text: str) -> str:
+    """One line that cannot steer a terminal."""
+    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def fold(text: str) -> str:
+    """The form in which text is compared when case does not matter."""
+    return unicodedata.normalize("NFC", text.casefold())
+
+
+def parse_quantity(text: str, b: int = 1) -> float:
+    """`100M`, `2GB` or `1.5GiB`. A bare `B` is `b`: a byte, or for parameters a billion."""
+    found = re.fullmatch(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?)\s*([a-z]*)", text.strip().lower())
+    factor = (_UNITS | {"b": b}).get(found[2]) if found else None
+    if not found or not factor:
+        raise ValueError(text)
+    return float(found[1]) * factor
+
+
+def _scaled(value: float, units: list[str]) -> str:
+    step = 0
+    while abs(value) >= 999.5 and step < len(units) - 1:
+        value, step = value / 1000, step + 1
+    return f"{value:.3g}{units[step]}"
+
+
+def size_text(size: float) -> str:
+    return _scaled(size, [" B", " kB", " MB", " GB", " TB"])
+
+
+def count_text(count: float) -> str:
+    return _scaled(count, ["", "K", "M", "B", "T"])
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some(names: Iterable[str], most: int = 3) -> str:
+    """`a, b, c and 4 more`."""
+    listed = list(names)
+    return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known word, or nothing."""
+    from difflib import get_close_matches
+
+    by_fold = {fold(name): name for name in known}
+    nearest = get_close_matches(fold(word), by_fold, n=1)
+    return f" Did you mean {by_fold[nearest[0]]}?" if nearest else ""

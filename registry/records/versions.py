@@ -1,0 +1,133 @@
+"""What the registry says about the models that it holds."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from msgspec import Struct
+
+from registry.records.facts import Contents, Notice
+from registry.records.recipes import Recipe
+
+FORMATS = ("json", "textproto", "onnxtxt", "onnx")
+
+
+class Version(Contents):
+    name: str
+    version: int
+    aliases: list[str]
+    tags: dict[str, str]
+    metrics: dict[str, float]
+    provenance: dict[str, str]
+    """Of the push that made the version. The log has that of any later push of it."""
+    message: str
+    pushed_at: datetime
+    pushed_by: str
+    parent: str | None
+
+
+class Manifest(Struct):
+    """All that it takes to fetch a version."""
+
+    name: str
+    version: int
+    digest: str
+    files: list[Recipe]
+
+
+class Hit(Struct):
+    """A version, as a row of a list."""
+
+    name: str
+    version: int
+    digest: str
+    aliases: list[str]
+    size: int
+    parameters: int
+    opset: int | None
+    producer: str
+    message: str
+    pushed_at: datetime
+    share: float | None = None
+    """With `shares-weights:`, the part of that version's large tensors, by bytes, that this one has too."""
+
+
+class Hits(Struct):
+    total: int
+    results: list[Hit]
+    next: str | None
+    all_versions: bool
+    """False if only the versions in use were searched."""
+    hints: list[str] = []
+
+    def __iter__(self) -> Iterator[Hit]:
+        return iter(self.results)
+
+    def __len__(self) -> int:
+        return len(self.results)
+
+
+class Model(Struct):
+    name: str
+    latest: int
+    versions: int
+    aliases: dict[str, int]
+    size: int
+    parameters: int
+    pushed_at: datetime
+
+
+class Models(Struct):
+    models: list[Model]
+    next: str | None
+
+
+class OpUse(Struct):
+    domain: str
+    op_type: str
+    since_versions: list[int]
+    versions: int
+    nodes: int
+
+
+class OpUses(Struct):
+    total: int
+    """How many versions were counted."""
+    ops: list[OpUse]
+    all_versions: bool
+
+
+class Alias(Struct):
+    name: str
+    alias: str
+    version: int | None
+    previous: int | None
+
+
+class Labels(Struct):
+    name: str
+    version: int
+    tags: dict[str, str]
+    metrics: dict[str, float]
+
+
+class Pulled(Struct):
+    name: str
+    version: int
+    digest: str
+    path: str
+    """The graph; the folder, for a version with several."""
+    stale: bool = False
+
+
+class Reindexed(Struct):
+    reindexed: int
+    failed: list[Notice]
+
+
+class Cached(Struct):
+    name: str
+    version: int
+    digest: str
+    size: int
+    used_at: datetime
+    path: str
