@@ -1,0 +1,1 @@
+"""ONNX bytes in, facts out. No SQL, no storage, no HTTP."""

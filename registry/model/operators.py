@@ -1,0 +1,88 @@
+"""Opset imports, and the op histogram with each op resolved to its definition."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cache, lru_cache
+
+from onnx import IR_VERSION, ModelProto, OperatorSetIdProto, defs
+
+from registry.model.traversal import Body, domain_name
+from registry.records.facts import DEFAULT_DOMAIN, Notice, Op, op_label, op_order
+from registry.records.text import some, storable
+
+
+def imported(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
+    """Of a domain imported twice, the last, as runtimes take it."""
+    return {domain_name(entry.domain): entry.version for entry in imports}
+
+
+def opsets(model: ModelProto) -> dict[str, int]:
+    if not model.opset_import and model.ir_version < 3:
+        return {DEFAULT_DOMAIN: 1}
+    return imported(model.opset_import)
+
+
+@cache
+def newest_opsets() -> dict[str, int]:
+    """The standard domains, and how far this release of onnx knows each."""
+    return {domain_name(domain): newest for domain, (_, newest) in defs.C.schema_version_map().items()}
+
+
+@lru_cache(maxsize=4096)
+def schema_of(domain: str, op_type: str, opset: int | None) -> defs.OpSchema | None:
+    if opset is None or opset < 1 or domain not in newest_opsets():
+        return None
+    try:
+        return defs.get_schema(op_type, min(opset, newest_opsets()[domain]), "" if domain == DEFAULT_DOMAIN else domain)
+    except defs.SchemaError:
+        return None
+
+
+def since_version(domain: str, op_type: str, opset: int | None) -> int | None:
+    schema = schema_of(domain, op_type, opset)
+    return schema.since_version if schema else None
+
+
+def histogram(model: ModelProto, bodies: list[Body]) -> list[Op]:
+    """Ops as written, most used first: a function's body counts once, however often it is called."""
+    counts: Counter[tuple[str, str, int | None]] = Counter()
+    of_model = opsets(model)
+    for body in bodies:
+        if body.training:
+            continue
+        versions = of_model | imported(body.function.opset_import) if body.function else of_model
+        for (raw_domain, raw_type), count in Counter((node.domain, node.op_type) for node in body.proto.node).items():
+            domain, op_type = domain_name(raw_domain), storable(raw_type, 200)
+            counts[domain, op_type, since_version(domain, op_type, versions.get(domain))] += count
+    return sorted((Op(*key, count) for key, count in counts.items()), key=op_order)
+
+
+def undefined_ops(model: ModelProto, ops: list[Op]) -> list[Op]:
+    """Those that neither the standard nor the model's own functions define."""
+    local = {(domain_name(function.domain), storable(function.name, 200)) for function in model.functions}
+    return [op for op in ops if op.since_version is None and (op.domain, op.op_type) not in local]
+
+
+def notices(model: ModelProto, ops: list[Op]) -> list[Notice]:
+    found, versions = [], opsets(model)
+    if not versions:
+        found.append(Notice("no-opset", "It imports no opset, so the file may be cut short. Runtimes refuse it."))
+    for domain, count in Counter(domain_name(entry.domain) for entry in model.opset_import).items():
+        if count > 1:
+            message = f"{domain} is imported {count} times. Runtimes take the last, {versions[domain]}."
+            found.append(Notice("duplicate-opset", message))
+    if model.ir_version > IR_VERSION:
+        found.append(Notice("newer-ir", f"IR version {model.ir_version} is newer than the {IR_VERSION} known here."))
+    for domain, version in versions.items():
+        if version > (newest := newest_opsets().get(domain, version)):
+            message = (
+                f"Opset {version} of {domain} is newer than the {newest} known here; ops are resolved at {newest}."
+            )
+            found.append(Notice("newer-opset", message))
+    undefined = undefined_ops(model, ops)
+    if names := [op_label(op.domain, op.op_type) for op in undefined if op.domain in {*versions} & {*newest_opsets()}]:
+        found.append(Notice("unknown-op", f"Not in the standard at the imported opset: {some(names, 5)}."))
+    declared = {*versions}.union(*(imported(function.opset_import) for function in model.functions))
+    if versions and (domains := sorted({op.domain for op in ops} - declared)):
+        found.append(Notice("missing-opset", f"It uses ops of {some(domains)} without importing an opset for them."))
+    return found

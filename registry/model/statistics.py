@@ -1,0 +1,79 @@
+"""Exact statistics of values that arrive a block at a time."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from registry.model.dtypes import Array, DType, decode
+from registry.records.recipes import Bytes
+
+_STEP = 1 << 18  # elements: as float64 they stay in the processor's cache
+
+
+@dataclass(slots=True)
+class Statistics:
+    finite: int = 0
+    min: float = math.inf
+    max: float = -math.inf
+    mean: float = 0.0
+    std: float = 0.0
+    zeros: int = 0
+    nans: int = 0
+    infs: int = 0
+
+    def add(self, other: "Statistics") -> None:
+        self.zeros += other.zeros
+        self.nans += other.nans
+        self.infs += other.infs
+        if not other.finite:
+            return
+        if not self.finite:
+            self.mean, self.std = other.mean, other.std
+        else:
+            # Chan's merge, on deviations and halves, so that nothing is squared and nothing overflows.
+            total = self.finite + other.finite
+            ours, theirs = self.finite / total, other.finite / total
+            half_gap = other.mean / 2 - self.mean / 2
+            between = half_gap * (2 * math.sqrt(ours * theirs))
+            self.std = math.hypot(self.std * math.sqrt(ours), other.std * math.sqrt(theirs), between)
+            self.mean = self.mean + half_gap * theirs + half_gap * theirs
+        self.finite += other.finite
+        self.min, self.max = min(self.min, other.min), max(self.max, other.max)
+
+
+def measure(dtype: DType, raw: Bytes, count: int) -> Statistics:
+    """Of the first `count` values of bytes laid out as `raw_data`."""
+    total, view = Statistics(), memoryview(raw)
+    for start in range(0, count, _STEP):
+        part = view[dtype.byte_size(start) : dtype.byte_size(start + _STEP)]
+        total.add(_of(decode(dtype, part, min(_STEP, count - start))))
+    return total
+
+
+def _of(values: Array) -> Statistics:
+    if values.size == 1 and values.dtype.kind != "c" and math.isfinite(only := float(values[0])):
+        return Statistics(1, only, only, only, zeros=int(only == 0))
+    found = Statistics(zeros=int(np.count_nonzero(values == 0)))
+    if values.dtype.kind == "c":
+        found.nans, found.infs = int(np.isnan(values).sum()), int(np.isinf(values).sum())
+        return found
+    low, high = float(values.min()), float(values.max())
+    if not (math.isfinite(low) and math.isfinite(high)):
+        found.nans, found.infs = int(np.isnan(values).sum()), int(np.isinf(values).sum())
+        values = values[np.isfinite(values)]
+        if not values.size:
+            return found
+        low, high = float(values.min()), float(values.max())
+    found.finite, found.min, found.max, found.mean = values.size, low, high, low
+    if low != high:
+        wide, scale = values.astype(np.float64), max(-low, high)
+        if 1e-100 < scale < 1e100:
+            scale = 1.0
+        else:  # the squares would leave float64's range
+            wide /= scale
+        # einsum, since a BLAS dot product starts threads that compete with ours.
+        mean = float(np.einsum("i->", wide)) / wide.size
+        wide -= mean
+        found.mean, found.std = mean * scale, math.sqrt(np.einsum("i,i->", wide, wide) / wide.size) * scale
+    return found

@@ -1,0 +1,82 @@
+"""Says what a file is, when it is not an ONNX model."""
+
+import re
+
+from registry.records.errors import BadModel
+from registry.records.sources import Source
+from registry.records.text import size_text
+
+_CONVERT = "Convert it to ONNX, or --attach it to its ONNX model."
+_UNPACK = "Unpack it, and push the model inside."
+
+# (pattern at the start of the file, code, what it is, advice). The first match wins.
+_KINDS = [
+    (rb".{4}ORTM", "other-format", "an onnxruntime .ort file", "Push the .onnx that it came from, and --attach this."),
+    (rb".{4}TFL3", "other-format", "a TFLite model", _CONVERT),
+    (rb"PK\x03\x04.*(data\.pkl|/constants\.pkl|/\.data/)", "other-format", "a PyTorch file", _CONVERT),
+    (rb"\x80[\x02-\x05]", "other-format", "a PyTorch checkpoint or another pickle", _CONVERT),
+    (rb".{4}\0{4}\{\s*[\"}]", "other-format", "a safetensors file", _CONVERT),
+    (rb"GGUF", "other-format", "a GGUF model", _CONVERT),
+    (rb"\x89HDF", "other-format", "an HDF5 (Keras) file", _CONVERT),
+    (rb"7767517\s|\xdd\x85\x76\0|\x47\x6b\x30\x01", "other-format", "an NCNN model", _CONVERT),
+    (rb"PK\x03\x04|PK\x05\x06", "archive", "a zip archive", _UNPACK),
+    (rb"\x1f\x8b", "archive", "a gzip archive", _UNPACK),
+    (rb".{257}ustar", "archive", "a tar archive", _UNPACK),
+    (rb"\x89PNG", "image", "a PNG image", "Check the path."),
+    (rb"\xff\xd8\xff", "image", "a JPEG image", "Check the path."),
+    (rb"GIF8[79]a|RIFF.{4}WEBP", "image", "an image", "Check the path."),
+    (
+        rb"(?i)(\xef\xbb\xbf)?\s*(<!--.*?-->\s*)?<(!doctype|html|head|body|\?xml)",
+        "web-page",
+        "a web page (HTML or XML)",
+        "The download probably saved a page about the model: use the link to the raw file.",
+    ),
+    (
+        rb"(\x0a|\x08\x01\x12).*\x12(\x0bPlaceholder|\x05Const[\x22\x2a]|\x04NoOp)",
+        "other-format",
+        "a TensorFlow GraphDef",
+        _CONVERT,
+    ),
+    (
+        rb"(\x0a|\xa2\x06).*\x12(\x0bConvolution|\x0cInnerProduct|\x05Input|\x04Data|\x04ReLU)",
+        "other-format",
+        "a Caffe model",
+        _CONVERT,
+    ),
+]
+
+
+def _head(source: Source) -> bytes:
+    return bytes(source.read(0, min(source.size, 4096))) if source.size else b""
+
+
+def lfs_pointer(path: str, source: Source) -> BadModel | None:
+    pattern = rb"(?s)(?:\xef\xbb\xbf)?version https://git-lfs\S+\s.*?\bsize (\d{1,19})"
+    if source.size > 1024 or not (found := re.match(pattern, _head(source))):
+        return None
+    size = int(found[1])
+    return BadModel(
+        f"{path} is a Git LFS pointer to a file of {size_text(size)} ({size:,} bytes). Run `git lfs pull` to fetch it.",
+        "lfs-pointer",
+    )
+
+
+def identify(path: str, source: Source) -> BadModel | None:
+    """The error for a file that is plainly something else."""
+    head = _head(source)
+    if not head:
+        return BadModel(f"{path} is empty. Export or download it again.", "empty")
+    for pattern, code, what, advice in _KINDS:
+        if re.match(pattern, head, re.DOTALL):
+            return BadModel(f"{path} is {what}, not an ONNX model. {advice}", code)
+    return lfs_pointer(path, source)
+
+
+def plain_text(path: str, source: Source) -> BadModel | None:
+    if re.search(rb"[\0-\x08\x0e-\x1a]", _head(source)):
+        return None
+    return BadModel(
+        f"{path} is plain text, not an ONNX model. "
+        "If it is a model's text form, end its name with .json, .textproto or .onnxtxt.",
+        "plain-text",
+    )

@@ -1,0 +1,109 @@
+"""The one walk over a model: its graphs, its functions, and the tensors that they hold."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
+
+from registry.records.facts import DEFAULT_DOMAIN, TensorKind
+from registry.records.text import storable
+
+_A = AttributeProto
+_PLAIN = frozenset((_A.FLOAT, _A.INT, _A.STRING, _A.FLOATS, _A.INTS, _A.STRINGS))
+# A Constant's other ways to give its value: attribute -> (element type, attribute's field, tensor's field).
+_CONSTANT_FORMS = {
+    "value_float": (TensorProto.FLOAT, "f", "float_data"),
+    "value_floats": (TensorProto.FLOAT, "floats", "float_data"),
+    "value_int": (TensorProto.INT64, "i", "int64_data"),
+    "value_ints": (TensorProto.INT64, "ints", "int64_data"),
+    "value_string": (TensorProto.STRING, "s", "string_data"),
+    "value_strings": (TensorProto.STRING, "strings", "string_data"),
+}
+
+
+class Body(NamedTuple):
+    """A list of nodes."""
+
+    proto: GraphProto | FunctionProto
+    function: FunctionProto | None
+    """The function that it is, or is inside."""
+    nested: bool
+    training: bool
+
+
+class Held(NamedTuple):
+    name: str
+    kind: TensorKind
+    proto: TensorProto | SparseTensorProto
+    holder: AttributeProto | None = None
+
+
+def domain_name(domain: str | bytes) -> str:
+    return storable(domain, 200) or DEFAULT_DOMAIN
+
+
+def is_constant(node: NodeProto) -> bool:
+    return node.op_type == "Constant" and node.domain in ("", DEFAULT_DOMAIN)
+
+
+def subgraphs(attribute: AttributeProto) -> list[GraphProto]:
+    if attribute.type in _PLAIN:
+        return []
+    return [attribute.g, *attribute.graphs] if attribute.HasField("g") else [*attribute.graphs]
+
+
+def bodies(model: ModelProto) -> list[Body]:
+    found = [Body(model.graph, None, False, False)]
+    found += [Body(function, function, False, False) for function in model.functions]
+    for info in model.training_info:
+        found += [Body(graph, None, False, True) for graph in (info.initialization, info.algorithm)]
+    for body in found:  # grows as subgraphs turn up
+        attributes = [attribute for node in body.proto.node for attribute in node.attribute]
+        for attribute in (*attributes, *getattr(body.proto, "attribute_proto", ())):
+            found += [body._replace(proto=graph, nested=True) for graph in subgraphs(attribute)]
+    return found
+
+
+def tensors_in(body: GraphProto | FunctionProto) -> Iterator[Held]:
+    """Those of this body alone, without its subgraphs'."""
+    if isinstance(body, GraphProto):
+        for tensor in body.initializer:
+            yield Held(storable(tensor.name), "initializer", tensor)
+        for sparse in body.sparse_initializer:
+            yield Held(storable(sparse.values.name), "sparse", sparse)
+    else:
+        for attribute in body.attribute_proto:
+            yield from _in_attribute(attribute, f"{storable(body.name)}.{storable(attribute.name)}", "attribute")
+    for node in body.node:
+        constant = is_constant(node) and len(node.output) > 0
+        for attribute in node.attribute:
+            if constant:
+                yield from _in_constant(attribute, storable(node.output[0]))
+            elif attribute.type not in _PLAIN:
+                owner = storable(node.name or node.op_type)
+                yield from _in_attribute(attribute, f"{owner}.{storable(attribute.name)}", "attribute")
+
+
+def _in_attribute(attribute: AttributeProto, name: str, kind: TensorKind) -> Iterator[Held]:
+    if attribute.HasField("t"):
+        yield Held(name, kind, attribute.t, attribute)
+    if attribute.HasField("sparse_tensor"):
+        yield Held(name, "sparse" if kind == "constant" else kind, attribute.sparse_tensor, attribute)
+    if attribute.tensors or attribute.sparse_tensors:
+        listed: list[TensorProto | SparseTensorProto] = [*attribute.tensors, *attribute.sparse_tensors]
+        for index, tensor in enumerate(listed):
+            yield Held(f"{name}[{index}]", kind, tensor, attribute)
+
+
+def _in_constant(attribute: AttributeProto, name: str) -> Iterator[Held]:
+    if attribute.ref_attr_name or attribute.name not in _CONSTANT_FORMS:
+        yield from _in_attribute(attribute, name, "constant")
+        return
+    data_type, source, target = _CONSTANT_FORMS[attribute.name]
+    tensor, value = TensorProto(data_type=data_type), getattr(attribute, source)
+    if attribute.name.endswith("s"):
+        tensor.dims.append(len(value))
+        getattr(tensor, target).extend(value)
+    else:
+        getattr(tensor, target).append(value)
+    yield Held(name, "constant", tensor, attribute)

@@ -1,0 +1,181 @@
+"""Lifts large tensor payloads out of a serialised model without reading them.
+
+The walk goes only into fields large enough to hold a payload. What is left, the skeleton, is a valid ModelProto
+for protobuf's own parser, with a marker where each payload was.
+"""
+
+import os
+from typing import Any, NamedTuple
+
+from onnx import AttributeProto, ModelProto, TensorProto
+
+from registry.records.errors import TooLarge
+from registry.records.limits import PAYLOAD_MIN, SKELETON_BYTES
+from registry.records.recipes import Bytes
+from registry.records.sources import Source
+from registry.records.text import size_text
+
+_VARINT, _FIXED64, _SIZED, _GROUP_START, _GROUP_END, _FIXED32 = range(6)
+_MAX_DEPTH = 100  # protobuf's own
+_MAX_UNKNOWN_FIELDS = 100_000
+
+TYPED_FIELDS = ("float_data", "int32_data", "int64_data", "double_data", "uint64_data")
+
+
+def _numbers(message: Any, *names: str) -> dict[int, str]:
+    return {message.DESCRIPTOR.fields_by_name[name].number: name for name in names}
+
+
+_TENSOR, _ATTRIBUTE, _MODEL = (message.DESCRIPTOR.full_name for message in (TensorProto, AttributeProto, ModelProto))
+_PAYLOADS = _numbers(TensorProto, "raw_data", *TYPED_FIELDS)
+# Lists written an entry at a time. They run to millions, so the walk stops at the first and copies the rest.
+_LISTS = {
+    _ATTRIBUTE: _numbers(AttributeProto, "floats", "ints", "strings"),
+    _TENSOR: _numbers(TensorProto, "string_data", *TYPED_FIELDS),
+}
+
+
+def _routes() -> dict[str, dict[int, str]]:
+    """For each message, the fields that can lead to a tensor."""
+    children: dict[str, dict[int, str]] = {}
+    pending: list[Any] = [ModelProto.DESCRIPTOR]
+    while pending:
+        message = pending.pop()
+        if message.full_name not in children:
+            nested = [field for field in message.fields if field.message_type]
+            children[message.full_name] = {field.number: field.message_type.full_name for field in nested}
+            pending += [field.message_type for field in nested]
+    holders = {_TENSOR}
+    while found := {name for name, fields in children.items() if holders & {*fields.values()}} - holders:
+        holders |= found
+    return {name: {number: child for number, child in children[name].items() if child in holders} for name in holders}
+
+
+_ROUTES = _routes()
+
+
+class Payload(NamedTuple):
+    field: str
+    offset: int
+    length: int
+
+
+class Skeleton(NamedTuple):
+    data: bytes
+    payloads: list[Payload]
+    marker: str
+    """Random, so that no file can forge it. Followed by a payload's index, it stands in `raw_data` or, for a typed
+    field, is the key of an `external_data` entry. Either way protobuf merges it as it would have the payload."""
+
+
+class Malformed(Exception):
+    pass
+
+
+class Truncated(Malformed):
+    def __init__(self, declared: int) -> None:
+        self.declared = declared
+
+
+def varint(value: int) -> bytes:
+    out = bytearray()
+    while value > 0x7F:
+        out.append(value & 0x7F | 0x80)
+        value >>= 7
+    return bytes([*out, value])
+
+
+def sized_field(number: int, content: Bytes) -> bytes:
+    return b"".join((varint(number << 3 | _SIZED), varint(len(content)), content))
+
+
+def lift_payloads(source: Source, *, typed: bool = True) -> Skeleton:
+    """With `typed` off, only `raw_data` is lifted."""
+    walk = _Walk(source, typed)
+    return Skeleton(walk.message(_MODEL, 0, source.size, 0), walk.payloads, walk.marker)
+
+
+class _Walk:
+    def __init__(self, source: Source, typed: bool) -> None:
+        self.source = source
+        self.typed = typed
+        self.marker = os.urandom(12).hex()
+        self.payloads: list[Payload] = []
+        self.copied = 0
+        self.window: Bytes = b""
+        self.window_start = 0
+
+    def message(self, name: str, at: int, end: int, depth: int) -> bytes:
+        if depth > _MAX_DEPTH:
+            raise Malformed
+        routes, lists = _ROUTES[name], _LISTS.get(name, ())
+        parts: list[Bytes] = []
+        kept, groups, unknown = at, 0, 0
+        while at < end:
+            field_start = at
+            tag, at = self._varint(at)
+            number, kind, length = tag >> 3, tag & 7, 0
+            if kind == _SIZED:
+                length, at = self._varint(at)
+            elif kind == _VARINT:
+                _, at = self._varint(at)
+            elif kind in (_FIXED32, _FIXED64):
+                length = 4 if kind == _FIXED32 else 8
+            elif kind in (_GROUP_START, _GROUP_END):
+                groups += 1 if kind == _GROUP_START else -1
+            else:
+                raise Malformed
+            known = depth > 0 or number in ModelProto.DESCRIPTOR.fields_by_number
+            unknown += not known
+            if number == 0 or groups < 0 or unknown > _MAX_UNKNOWN_FIELDS:
+                raise Malformed
+            if at + length > end:
+                raise Truncated(at + length) if depth == 0 and known and kind == _SIZED else Malformed
+            stand_in = None
+            if length >= PAYLOAD_MIN and not groups:
+                if number in routes:
+                    stand_in = sized_field(number, self.message(routes[number], at, at + length, depth + 1))
+                elif name == _TENSOR and number in _PAYLOADS:
+                    stand_in = self._lift(Payload(_PAYLOADS[number], at, length))
+            at += length
+            if stand_in:
+                parts += self._copy(kept, field_start), stand_in
+                kept = at
+            elif number in lists:
+                break
+        return b"".join((*parts, self._copy(kept, end)))
+
+    def _lift(self, payload: Payload) -> bytes | None:
+        label, stand_in = f"{self.marker}{len(self.payloads)}", TensorProto()
+        if payload.field == "raw_data":
+            stand_in.raw_data = label.encode()
+        elif self.typed:
+            stand_in.external_data.add(key=label)
+        else:
+            return None
+        self.payloads.append(payload)
+        return stand_in.SerializeToString()
+
+    def _copy(self, start: int, end: int) -> Bytes:
+        self.copied += end - start
+        if self.copied > SKELETON_BYTES:
+            raise TooLarge(
+                f"apart from its packed tensors it is over {size_text(SKELETON_BYTES)}, the limit for a graph. "
+                "Save its weights as raw_data or external data."
+            )
+        return self.source.read(start, end - start) if end > start else b""
+
+    def _varint(self, at: int) -> tuple[int, int]:
+        value = 0
+        for shift in range(0, 70, 7):
+            index = at - self.window_start
+            if not 0 <= index < len(self.window):
+                if at >= self.source.size:
+                    raise Truncated(at + 1)
+                self.window, self.window_start, index = self.source.peek(at), at, 0
+            byte = self.window[index]
+            at += 1
+            value |= (byte & 0x7F) << shift
+            if byte < 0x80:
+                return value, at
+        raise Malformed
