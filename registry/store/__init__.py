@@ -1,0 +1,1 @@
+"""Bytes in, the same bytes out: chunks, their codec, and where they are kept. Knows nothing of ONNX."""

@@ -1,0 +1,87 @@
+"""Objects as files in a folder."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from registry.records.recipes import Bytes
+from registry.store.layout import PARTIAL
+from registry.store.objects import Listed
+
+
+class Folder:
+    def __init__(self, root: str) -> None:
+        self.address = os.path.abspath(os.path.expanduser(root))
+        self._durable: set[str] = set()
+
+    def put(self, objects: Iterable[tuple[str, Sequence[Bytes]]]) -> None:
+        folders = set()
+        for key, parts in objects:
+            path = self._path(key)
+            folders.add(folder := os.path.dirname(path))
+            os.makedirs(folder, exist_ok=True)
+            _write(path, parts)
+        # A folder that another process has only just made may not be durable yet, so each is synced once here too.
+        fresh = {above for folder in folders - self._durable for above in self._lineage(folder)} - self._durable
+        for folder in folders | {os.path.dirname(folder) for folder in fresh}:
+            _sync_folder(folder)
+        self._durable |= fresh
+
+    def get(self, key: str) -> bytes | None:
+        try:
+            with open(self._path(key), "rb", buffering=0) as file:
+                return file.readall()
+        except FileNotFoundError:
+            return None
+
+    def list(self, prefix: str, after: str = "") -> Iterator[Listed]:
+        try:
+            with os.scandir(self._path(prefix)) as entries:
+                found = {prefix + entry.name + ("/" if entry.is_dir() else ""): entry for entry in entries}
+        except FileNotFoundError:
+            return
+        for key in sorted(found):
+            if not key.endswith("/"):
+                if key > after:
+                    with suppress(FileNotFoundError):  # renamed or deleted meanwhile
+                        yield Listed(key, found[key].stat().st_size)
+            elif key > after or after.startswith(key):
+                yield from self.list(key, after)
+
+    def delete(self, keys: Sequence[str]) -> None:
+        for key in keys:
+            with suppress(FileNotFoundError):
+                os.unlink(self._path(key))
+
+    def _path(self, key: str) -> str:
+        return os.path.join(self.address, *key.split("/"))
+
+    def _lineage(self, folder: str) -> Iterator[str]:
+        while folder != self.address:
+            yield folder
+            folder = os.path.dirname(folder)
+        yield folder
+
+
+def _write(path: str, parts: Sequence[Bytes]) -> None:
+    partial = f"{path}.{os.urandom(4).hex()}{PARTIAL}"
+    try:
+        with open(partial, "xb") as file:
+            file.writelines(parts)
+            file.flush()
+            os.fsync(file.fileno())
+        os.replace(partial, path)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(partial)
+        raise
+
+
+def _sync_folder(folder: str) -> None:
+    if sys.platform != "win32":  # Windows cannot open a folder
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

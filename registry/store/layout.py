@@ -1,0 +1,41 @@
+"""The only module that knows how a store is laid out.
+
+registry.json                         the marker: format version and the registry's identity
+chunks/ab/<blake3>-<upload>-<random>  one chunk; `ab` is the start of its hash
+journal/000000001/000000001234        a batch of log entries, named after the last, a thousand to a folder
+"""
+
+import os
+import re
+from typing import NamedTuple
+
+FORMAT = 1
+MARKER = "registry.json"
+CHUNKS = "chunks/"
+JOURNAL = "journal/"
+PARTIAL = ".partial"
+"""Ends the name of a file that is still being written."""
+
+
+class ChunkKey(NamedTuple):
+    hash: str
+    upload: str
+
+
+def new_chunk_key(chunk_hash: str, upload: str) -> str:
+    """Never used twice, so deleting an old key cannot hit a newer copy of the same chunk."""
+    return f"{CHUNKS}{chunk_hash[:2]}/{chunk_hash}-{upload}-{os.urandom(4).hex()}"
+
+
+def parse_chunk_key(key: str) -> ChunkKey | None:
+    found = re.match(rf"{CHUNKS}[0-9a-f]{{2}}/([0-9a-f]{{64}})-([0-9a-f]+)-[0-9a-f]{{8}}", key)
+    return ChunkKey(found[1], found[2]) if found else None
+
+
+def journal_key(last: int) -> str:
+    return f"{JOURNAL}{last // 1000:09}/{last:012}"
+
+
+def parse_journal_key(key: str) -> int | None:
+    found = re.fullmatch(rf"{JOURNAL}\d{{9}}/(\d{{12}})", key)
+    return int(found[1]) if found else None

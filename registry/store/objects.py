@@ -1,0 +1,26 @@
+"""What the store needs of the place where it is kept: keys and bytes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+from registry.records.recipes import Bytes
+
+
+class Listed(NamedTuple):
+    key: str
+    size: int
+
+
+class Objects(Protocol):
+    address: str
+
+    def put(self, objects: Iterable[tuple[str, Sequence[Bytes]]]) -> None:
+        """Write each key's parts as one object. None is ever seen half written, and all are durable on return."""
+
+    def get(self, key: str) -> bytes | None: ...
+
+    def list(self, prefix: str, after: str = "") -> Iterator[Listed]:
+        """In order of key. `prefix` ends with a slash."""
+
+    def delete(self, keys: Sequence[str]) -> None:
+        """Keys that are not there are no error."""
