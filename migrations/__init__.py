@@ -1,0 +1,1 @@
+"""Alembic migrations. `registry.index.migrating` runs them."""

@@ -1,0 +1,1 @@
+"""The SQL schema, its reads and writes, and the query language."""

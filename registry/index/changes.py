@@ -1,0 +1,92 @@
+"""Carries out log entries. Use cases decide, and only this module changes models, versions and their labels."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import Connection, bindparam, delete, insert, or_, select, update
+
+from registry.index import chunks, indexing, log
+from registry.index.schema import aliases, files, metrics, models, tags, versions
+from registry.index.versions import LIVE, find_model, pack_recipe
+from registry.records.facts import Graph
+from registry.records.log import Entry
+from registry.records.text import fold
+
+_OF_MODEL = versions.c.model_id == bindparam("model")
+_VERSION = select(versions.c.id).where(_OF_MODEL, versions.c.number == bindparam("number"))
+_LATEST = select(versions.c.id).where(_OF_MODEL, LIVE).order_by(versions.c.number.desc()).limit(1).correlate(None)
+_USED = or_(
+    versions.c.id.in_(_LATEST),
+    versions.c.id.in_(select(aliases.c.version_id).where(aliases.c.model_id == bindparam("model"))),
+)
+_MARK_USED = update(versions).where(_OF_MODEL, versions.c.in_use != _USED).values(in_use=~versions.c.in_use)
+_COUNT = update(models).where(models.c.id == bindparam("model")).values(last_number=bindparam("number"))
+_ADD_FILES = insert(files)
+
+
+def apply(connection: Connection, entry: Entry, graphs: Sequence[Graph] = ()) -> None:
+    """`graphs` are the facts of a new version. Without them it waits for `reindex`."""
+    log.append(connection, entry)
+    assert entry.model
+    model = find_model(connection, entry.model)
+    if entry.created:
+        row = {"name": entry.model, "name_folded": fold(entry.model), "last_number": entry.version}
+        model_id = model.id if model else indexing.add_row(connection, models, row)
+        version_id: int | None = _add_version(connection, model_id, entry, graphs)
+        if model:
+            connection.execute(_COUNT, {"model": model_id, "number": max(model.last_number, entry.version or 0)})
+    else:
+        assert model
+        model_id = model.id
+        version_id = connection.scalar(_VERSION, {"model": model_id, "number": entry.version})
+    if entry.action == "alias":
+        _move_alias(connection, model_id, entry, version_id)
+    elif version_id:
+        _label(connection, version_id, entry)
+    if model:
+        connection.execute(_MARK_USED, {"model": model_id})
+
+
+def _add_version(connection: Connection, model_id: int, entry: Entry, graphs: Sequence[Graph]) -> int:
+    row = {
+        "id": entry.seq,
+        "model_id": model_id,
+        "number": entry.version,
+        "in_use": True,
+        "size": sum(file.size for file in entry.files),
+        "pushed_at": entry.at,
+        "pushed_by": entry.actor,
+        "digest": entry.digest,
+        "origin": entry.origin,
+        "message": entry.message,
+        "parent": entry.parent,
+    }
+    version_id = indexing.add_row(connection, versions, row | indexing.summary(connection, graphs, entry.message))
+    rows = [
+        {"version_id": version_id, "path": file.path, "role": file.role, "size": file.size, "sha256": file.sha256}
+        | {"recipe": pack_recipe(file)}
+        for file in entry.files
+    ]
+    connection.execute(_ADD_FILES, rows)
+    found = chunks.find(connection, (piece.hash for file in entry.files for piece in file.pieces()))
+    chunks.hold(connection, version_id, (chunk.id for chunk in found.values()))
+    indexing.add_facts(connection, version_id, graphs)
+    return version_id
+
+
+def _move_alias(connection: Connection, model_id: int, entry: Entry, version_id: int | None) -> None:
+    connection.execute(delete(aliases).where(aliases.c.model_id == model_id, aliases.c.name == entry.alias))
+    if version_id:
+        connection.execute(insert(aliases), {"model_id": model_id, "name": entry.alias, "version_id": version_id})
+
+
+def _label(connection: Connection, version_id: int, entry: Entry) -> None:
+    for table, given in ((tags, entry.tags), (metrics, entry.metrics)):
+        rows = {
+            fold(key): {"version_id": version_id, "key": key, "key_folded": fold(key), "value": value}
+            | ({"value_folded": fold(value)} if isinstance(value, str) else {})
+            for key, value in given.items()
+        }
+        if rows and not entry.created:
+            connection.execute(delete(table).where(table.c.version_id == version_id, table.c.key_folded.in_(rows)))
+        if kept := [row for row in rows.values() if row["value"] is not None]:
+            connection.execute(insert(table), kept)

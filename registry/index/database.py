@@ -1,0 +1,89 @@
+"""Connections and transactions, the same on SQLite and PostgreSQL."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+from sqlalchemy import URL, Connection, create_engine, event, exc, make_url
+
+from registry.records.errors import BadInput, Damaged, Unavailable
+
+_WRITE_LOCK = 0x6F6E6E78  # "onnx"
+_BUSY_SECONDS = 120
+
+
+class Database:
+    """Writers take turns, on both databases. That keeps the log gapless and leaves no race between a push and gc.
+
+    Nothing slow may happen inside `write`.
+    """
+
+    def __init__(self, url: str | URL) -> None:
+        self.url = _checked(url)
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self.address = (self.is_sqlite and self.url.database) or self.url.render_as_string(hide_password=True)
+        arguments = {"timeout": _BUSY_SECONDS} if self.is_sqlite else {"connect_timeout": 10}
+        try:
+            self._engine = create_engine(
+                self.url, connect_args=arguments, pool_pre_ping=not self.is_sqlite, pool_timeout=_BUSY_SECONDS
+            )
+        except ImportError:
+            raise BadInput("PostgreSQL needs an extra: install onnx-registry[postgres].", "missing-extra") from None
+        # SQLite's own waiting is by sleeping, so this process's threads queue here instead.
+        self._turn = threading.Lock() if self.is_sqlite else nullcontext()
+        if self.is_sqlite:
+            event.listen(self._engine, "connect", _configure_sqlite)
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """One snapshot. Keep it short: in SQLite it holds writers up."""
+        start = "BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        with self._transaction(start) as connection:
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        start = "BEGIN IMMEDIATE" if self.is_sqlite else f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
+        with self._turn, self._transaction(start) as connection:
+            yield connection
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def _transaction(self, start: str) -> Iterator[Connection]:
+        try:
+            with self._engine.begin() as connection:
+                connection.exec_driver_sql(start)
+                yield connection
+        except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
+            cause = " ".join(str(getattr(error, "orig", error)).split())
+            raise Unavailable(f"The database at {self.address} failed: {cause}") from error
+        except exc.DatabaseError as error:
+            if type(error) is not exc.DatabaseError or not self.is_sqlite:
+                raise
+            raise Damaged(
+                f"The database at {self.address} is damaged ({error.orig}). Move it aside and run `registry recover`."
+            ) from error
+
+
+def _checked(url: str | URL) -> URL:
+    try:
+        parsed = make_url(url)
+    except (exc.ArgumentError, ValueError):
+        raise BadInput("ONNX_REGISTRY_DATABASE is not an SQLAlchemy URL.", "bad-setting") from None
+    if parsed.drivername in ("postgres", "postgresql"):
+        return parsed.set(drivername="postgresql+psycopg")
+    if parsed.get_backend_name() not in ("sqlite", "postgresql") or parsed.database in (None, "", ":memory:"):
+        raise BadInput("ONNX_REGISTRY_DATABASE must name an SQLite file or a PostgreSQL database.", "bad-setting")
+    return parsed
+
+
+def _configure_sqlite(connection: Any, _: object) -> None:
+    connection.isolation_level = None  # we say BEGIN ourselves
+    connection.execute("PRAGMA foreign_keys = ON")
+    # The rollback journal stays: WAL is unsafe on network folders. EXTRA is FULL, plus a sync of the journal's
+    # removal, without which a power cut could undo a commit that the store has already heard of.
+    connection.execute("PRAGMA synchronous = EXTRA")
+    connection.execute("PRAGMA cache_size = -32000")

@@ -1,0 +1,109 @@
+"""Reads back all that is known of one version."""
+
+from collections import defaultdict
+from typing import Any, TypeVar
+
+import msgspec
+from sqlalchemy import Connection, Row, Table, select
+
+from registry.index import schema
+from registry.index.versions import Found, aliases_of, labels_of
+from registry.records.facts import (
+    File,
+    Function,
+    Graph,
+    Header,
+    Notice,
+    Op,
+    Property,
+    Tensor,
+    Totals,
+    Value,
+    op_order,
+    weights_of,
+)
+from registry.records.log import Entry
+from registry.records.versions import Version
+
+_Record = TypeVar("_Record", bound=msgspec.Struct)
+
+
+def version(connection: Connection, found: Found, *, tensors: bool) -> Version:
+    row = connection.execute(select(schema.versions).where(schema.versions.c.id == found.id)).one()
+    entry = connection.execute(select(schema.log.c.entry).where(schema.log.c.seq == found.id)).scalar_one()
+    labels = labels_of(connection, found)
+    return Version(
+        digest=found.digest,
+        files=files(connection, found),
+        graphs=graphs(connection, found, tensors=tensors),
+        name=found.name,
+        version=found.number,
+        aliases=aliases_of(connection, [found.id])[found.id],
+        tags=labels.tags,
+        metrics=labels.metrics,
+        provenance=msgspec.json.decode(entry, type=Entry).provenance,
+        message=row.message,
+        pushed_at=row.pushed_at,
+        pushed_by=row.pushed_by,
+        parent=row.parent,
+    )
+
+
+def files(connection: Connection, found: Found) -> list[File]:
+    table = schema.files.c
+    rows = connection.execute(
+        select(table.path, table.role, table.size, table.sha256).where(table.version_id == found.id)
+    )
+    return sorted((File(*row) for row in rows), key=lambda file: file.path)
+
+
+def graphs(connection: Connection, found: Found, *, tensors: bool) -> list[Graph]:
+    def by_graph(table: Table, *joined: Table) -> dict[int, list[Row[Any]]]:
+        owner, *order = table.primary_key
+        query = select(table, *joined).where(
+            owner == (found.id if owner.name == "version_id" else found.architecture_id)
+        )
+        rows = defaultdict(list)
+        for row in connection.execute((query.join_from(table, joined[0]) if joined else query).order_by(*order)):
+            rows[row.graph].append(row)
+        return rows
+
+    docs, metadata, warnings = by_graph(schema.doc_strings), by_graph(schema.metadata), by_graph(schema.warnings)
+    opsets, ops, values = by_graph(schema.opsets), by_graph(schema.ops, schema.operators), by_graph(schema.signatures)
+    functions, weights, traits = by_graph(schema.functions), by_graph(schema.weights), by_graph(schema.traits)
+    stored = by_graph(schema.tensors) if tensors else None
+    return [
+        Graph(
+            path=row.path,
+            header=Header(
+                row.ir_version,
+                row.producer_name,
+                row.producer_version,
+                row.domain,
+                int(row.model_version) if row.model_version.isdigit() else row.model_version,
+                "".join(doc.text for doc in docs[index]),
+                row.graph_name,
+                _records(Property, metadata[index]),
+            ),
+            opsets=dict(sorted((one.domain, one.version) for one in opsets[index])),
+            ops=sorted(
+                (Op(op.domain, op.op_type, op.since_version or None, op._mapping["count"]) for op in ops[index]),
+                key=op_order,
+            ),
+            inputs=_records(Value, [value for value in values[index] if value.direction == "input"]),
+            outputs=_records(Value, [value for value in values[index] if value.direction == "output"]),
+            functions=_records(Function, functions[index]),
+            weights=weights_of({one.dtype: Totals(one.tensors, one.parameters, one.bytes) for one in weights[index]}),
+            traits=sorted(one.trait for one in traits[index]),
+            warnings=_records(Notice, warnings[index]),
+            tensors=msgspec.UNSET if stored is None else _records(Tensor, stored[index]),
+        )
+        for index, (row,) in by_graph(schema.graphs).items()
+    ]
+
+
+def _records(kind: type[_Record], rows: list[Row[Any]]) -> list[_Record]:
+    if not rows:
+        return []
+    columns = [rows[0]._fields.index(field) for field in kind.__struct_fields__]
+    return [kind(*[row[column] for column in columns]) for row in rows]

@@ -1,0 +1,44 @@
+"""The log, and its entries that the store's journal does not have yet."""
+
+import msgspec
+from sqlalchemy import Connection, delete, func, insert, select
+
+from registry.index.schema import log, pending
+from registry.records.log import Entry
+from registry.records.text import fold
+
+_HEAD = select(func.coalesce(func.max(log.c.seq), 0))
+_APPEND, _HOLD = insert(log), insert(pending)
+
+
+def head(connection: Connection) -> int:
+    return int(connection.execute(_HEAD).scalar_one())
+
+
+def append(connection: Connection, entry: Entry) -> None:
+    row = {
+        "seq": entry.seq,
+        "at": entry.at,
+        "actor": entry.actor,
+        "action": entry.action,
+        "model_folded": entry.model and fold(entry.model),
+        "version": entry.version,
+        "alias": entry.alias,
+        "git_commit": entry.provenance.get("commit", "").lower() or None,
+        "entry": msgspec.json.encode(msgspec.structs.replace(entry, files=[])).decode(),
+    }
+    connection.execute(_APPEND, row)
+
+
+def hold(connection: Connection, entries: list[Entry]) -> None:
+    """Keep entries, whole, until the journal has them."""
+    if entries:
+        connection.execute(_HOLD, [{"seq": entry.seq, "entry": msgspec.json.encode(entry)} for entry in entries])
+
+
+def held(connection: Connection) -> dict[int, bytes]:
+    return {row.seq: row.entry for row in connection.execute(select(pending).order_by(pending.c.seq))}
+
+
+def release(connection: Connection, through: int) -> None:
+    connection.execute(delete(pending).where(pending.c.seq <= through))

@@ -1,0 +1,66 @@
+"""Turns a query into a condition on `versions`."""
+
+from typing import NamedTuple
+
+from sqlalchemy import Connection, and_, not_, or_, select, true
+
+from registry.index.query.filters import FILTERS, Architectures, Context, word
+from registry.index.query.parser import And, Node, Not, Term, fault, parse, terms
+from registry.index.query.values import Clause
+from registry.index.schema import architectures, versions
+from registry.index.versions import LIVE
+from registry.records.text import suggestion
+
+
+class Compiled(NamedTuple):
+    where: Clause
+    all_versions: bool
+    context: Context
+
+
+def compile_query(connection: Connection, query: str, *, all_versions: bool) -> Compiled:
+    tree, context = parse(query), Context(connection)
+    matching = _on_versions(_compile(tree, query, context))
+    all_versions = all_versions or any(term.key and FILTERS[term.key].every_version for term in terms(tree))
+    return Compiled(and_(LIVE if all_versions else versions.c.in_use, matching), all_versions, context)
+
+
+def _on_versions(part: Clause | Architectures) -> Clause:
+    return versions.c.architecture_id.in_(part.ids) if isinstance(part, Architectures) else part
+
+
+def _compile(node: Node, query: str, context: Context) -> Clause | Architectures:
+    """Terms about architectures are combined among the architectures, which are far fewer than the versions."""
+    if isinstance(node, Term):
+        return _term(node, query, context)
+    among = select(architectures.c.id).correlate(None)
+    if isinstance(node, Not):
+        part = _compile(node.part, query, context)
+        return (
+            Architectures(among.where(architectures.c.id.not_in(part.ids)))
+            if isinstance(part, Architectures)
+            else not_(part)
+        )
+    join = and_ if isinstance(node, And) else or_
+    parts = [_compile(part, query, context) for part in node.parts]
+    shared = [part for part in parts if isinstance(part, Architectures)]
+    own = [part for part in parts if not isinstance(part, Architectures)]
+    if len(shared) > 1:
+        shared = [Architectures(among.where(join(*(architectures.c.id.in_(part.ids) for part in shared))))]
+    if not own:
+        return shared[0] if shared else true()
+    return join(*map(_on_versions, shared), *own)
+
+
+def _term(term: Term, query: str, context: Context) -> Clause | Architectures:
+    if term.key is None:
+        return word(context, term.value)
+    if term.key not in FILTERS:
+        advice = suggestion(term.key, FILTERS) or f" The keys are {', '.join(FILTERS)}; put other text in quotes."
+        raise fault(query, term.start, term.start + len(term.key), f"'{term.key}' is not a search key.{advice}")
+    try:
+        if not term.value:
+            raise ValueError(f"{term.key}: needs a value, as in {FILTERS[term.key].example}.")
+        return FILTERS[term.key].build(context, term.value)
+    except ValueError as error:
+        raise fault(query, term.start, term.end, str(error)) from None

@@ -1,0 +1,298 @@
+"""The tables. docs/schema.md describes them for people who query by hand.
+
+A column that ends in `_folded` repeats its neighbour in the form that searches compare. SQL's own `lower` differs
+between databases outside ASCII.
+"""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    CheckConstraint,
+    Column,
+    DateTime,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
+
+schema = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "ck": "ck_%(table_name)s_%(constraint_name)s",
+    }
+)
+
+Id = BigInteger().with_variant(Integer, "sqlite")  # SQLite counts only in an INTEGER key
+
+
+class Moment(TypeDecorator[datetime]):
+    """A time in UTC. SQLite forgets the zone."""
+
+    impl = DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+def _key(name: str, kind: Any = Integer, *extra: Any) -> Column[Any]:
+    return Column(name, kind, *extra, primary_key=True, autoincrement=False)
+
+
+def _needed(kind: Any, *names: str) -> list[Column[Any]]:
+    return [Column(name, kind, nullable=False) for name in names]
+
+
+def _optional(kind: Any, *names: str) -> list[Column[Any]]:
+    return [Column(name, kind) for name in names]
+
+
+def _of_version(name: str, *parts: Any, **options: Any) -> Table:
+    return Table(name, schema, _key("version_id", Id, ForeignKey("versions.id", ondelete="CASCADE")), *parts, **options)
+
+
+def _of_graph(name: str, *parts: Any) -> Table:
+    owner = _key("architecture_id", Id, ForeignKey("architectures.id", ondelete="CASCADE"))
+    return Table(name, schema, owner, _key("graph"), *parts, sqlite_with_rowid=False)
+
+
+registry = Table(
+    "registry",
+    schema,
+    _key("id"),
+    *_needed(Text, "identity"),
+    CheckConstraint("id = 1", name="one_row"),
+)
+
+# Models and versions
+
+models = Table(
+    "models",
+    schema,
+    Column("id", Id, primary_key=True),
+    *_needed(Text, "name", "name_folded"),
+    *_needed(Integer, "last_number"),
+    UniqueConstraint("name_folded"),
+)
+
+versions = Table(
+    "versions",
+    schema,
+    _key("id", Id),
+    Column("model_id", Id, ForeignKey("models.id"), nullable=False),
+    *_needed(Integer, "number"),
+    Column("architecture_id", Id, ForeignKey("architectures.id")),
+    *_needed(Boolean, "in_use"),
+    *_optional(Moment, "deleted_at"),
+    *_needed(BigInteger, "size", "parameters"),
+    *_needed(Integer, "indexer"),
+    *_needed(Moment, "pushed_at"),
+    *_needed(Text, "digest", "pushed_by", "origin", "message", "description_folded"),
+    *_optional(Text, "parent"),
+    UniqueConstraint("model_id", "number"),
+    # Searches count their matches from these alone, without visiting the rows.
+    Index(None, "architecture_id", "deleted_at", "in_use"),
+    Index(None, "in_use", "architecture_id"),
+    Index(None, "size", "deleted_at"),
+    Index(None, "parameters", "deleted_at"),
+    Index(None, "pushed_at", "deleted_at"),
+    Index(None, "parent"),
+    CheckConstraint("NOT (in_use AND deleted_at IS NOT NULL)", name="deleted_is_not_in_use"),
+)
+
+aliases = Table(
+    "aliases",
+    schema,
+    _key("model_id", Id, ForeignKey("models.id")),
+    _key("name", Text),
+    Column("version_id", Id, ForeignKey("versions.id"), nullable=False, index=True),
+)
+
+tags = _of_version(
+    "tags",
+    _key("key_folded", Text),
+    *_needed(Text, "key", "value", "value_folded"),
+    Index(None, "key_folded", "value_folded", "version_id"),
+)
+
+metrics = _of_version(
+    "metrics",
+    _key("key_folded", Text),
+    *_needed(Text, "key"),
+    *_needed(Double, "value"),
+    Index(None, "key_folded", "value", "version_id"),
+)
+
+files = _of_version(
+    "files",
+    _key("path", Text),
+    *_needed(Text, "role", "sha256"),
+    *_needed(BigInteger, "size"),
+    *_needed(LargeBinary, "recipe"),
+)
+
+# Facts that versions share. Retraining changes none of them, so a search looks at each architecture once.
+
+architectures = Table(
+    "architectures",
+    schema,
+    Column("id", Id, primary_key=True),
+    *_needed(Text, "digest", "signature"),
+    UniqueConstraint("digest"),
+)
+
+graphs = _of_graph(
+    "graphs",
+    *_needed(BigInteger, "ir_version"),
+    *_needed(Text, "path", "producer_name", "producer_version", "producer_folded"),
+    *_needed(Text, "domain", "model_version", "graph_name"),
+)
+
+opsets = _of_graph(
+    "opsets",
+    _key("domain", Text),
+    *_needed(Text, "domain_folded"),
+    *_needed(BigInteger, "version"),
+    Index(None, "domain_folded", "version", "architecture_id"),
+)
+
+operators = Table(
+    "operators",
+    schema,
+    Column("id", Id, primary_key=True),
+    *_needed(Text, "domain", "op_type", "domain_folded", "op_type_folded"),
+    *_needed(Integer, "since_version"),
+    UniqueConstraint("domain", "op_type", "since_version"),
+)
+
+ops = _of_graph(
+    "ops",
+    _key("operator_id", Id, ForeignKey("operators.id")),
+    *_needed(Integer, "count"),
+    Index(None, "operator_id", "architecture_id", "count"),
+)
+
+signatures = _of_graph(
+    "signatures",
+    _key("direction", Text),
+    _key("position"),
+    *_needed(Text, "name", "name_folded", "type", "pattern"),
+    *_optional(Text, "dtype"),
+    *_optional(Integer, "rank"),
+    *_optional(JSON(none_as_null=True), "shape"),
+    Index(None, "name_folded"),
+)
+
+functions = _of_graph(
+    "functions",
+    _key("position"),
+    *_needed(Text, "domain", "name", "overload"),
+    *_needed(JSON, "inputs", "outputs"),
+    *_needed(Integer, "nodes"),
+)
+
+weights = _of_graph("weights", _key("dtype", Text), *_needed(BigInteger, "tensors", "parameters", "bytes"))
+
+traits = _of_graph("traits", _key("trait", Text))
+
+# Facts of one version
+
+doc_strings = _of_version("doc_strings", _key("graph"), *_needed(Text, "text"))
+
+metadata = _of_version(
+    "metadata",
+    _key("graph"),
+    _key("position"),
+    *_needed(Text, "key", "value", "key_folded", "value_folded"),
+    Index(None, "key_folded"),
+)
+
+warnings = _of_version("warnings", _key("graph"), _key("position"), *_needed(Text, "code", "message"))
+
+tensors = _of_version(
+    "tensors",
+    _key("graph"),
+    _key("position"),
+    *_needed(Text, "name", "kind", "dtype"),
+    *_needed(JSON, "shape"),
+    *_needed(BigInteger, "elements", "bytes"),
+    *_optional(Double, "min", "max", "mean", "std"),
+    *_optional(BigInteger, "zeros", "nans", "infs"),
+    *_needed(Text, "digest", "file"),
+    *_optional(BigInteger, "offset"),
+)
+_large = tensors.c.bytes >= 65536
+Index("ix_tensors_large", tensors.c.digest, tensors.c.version_id, sqlite_where=_large, postgresql_where=_large)
+
+# Storage
+
+chunks = Table(
+    "chunks",
+    schema,
+    Column("id", Id, primary_key=True),
+    *_needed(Text, "hash", "key"),
+    *_needed(Integer, "size", "stored_size"),
+    Column("base_id", Id, ForeignKey("chunks.id"), index=True),
+    *_needed(Boolean, "damaged"),
+    UniqueConstraint("hash"),
+)
+
+version_chunks = _of_version(
+    "version_chunks",
+    _key("chunk_id", Id, ForeignKey("chunks.id")),
+    Index(None, "chunk_id"),
+    sqlite_with_rowid=False,
+)
+
+uploads = Table(
+    "uploads",
+    schema,
+    _key("id", Text),
+    *_needed(Moment, "touched_at"),
+    *_optional(LargeBinary, "outcome"),
+)
+
+leases = Table(
+    "leases",
+    schema,
+    _key("upload_id", Text, ForeignKey("uploads.id", ondelete="CASCADE")),
+    _key("chunk_id", Id, ForeignKey("chunks.id")),
+    Index(None, "chunk_id"),
+    sqlite_with_rowid=False,
+)
+
+# History
+
+log = Table(
+    "log",
+    schema,
+    _key("seq", Id),
+    *_needed(Moment, "at"),
+    *_needed(Text, "actor", "action"),
+    *_optional(Text, "model_folded"),
+    *_optional(Integer, "version"),
+    *_optional(Text, "alias", "git_commit"),
+    *_needed(Text, "entry"),
+    Index(None, "model_folded", "seq"),
+    Index(None, "git_commit"),
+)
+
+pending = Table("pending", schema, _key("seq", Id, ForeignKey("log.seq")), *_needed(LargeBinary, "entry"))

@@ -1,0 +1,168 @@
+"""Lists versions and models, a page at a time."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, func, literal, select, tuple_
+
+from registry.index.paging import check_limit, cursor_at, place_of
+from registry.index.query.compiling import Compiled
+from registry.index.query.filters import large_tensors
+from registry.index.query.values import Clause
+from registry.index.schema import aliases, graphs, metrics, models, operators, ops, opsets, tensors, versions
+from registry.index.versions import LIVE, Found, aliases_of
+from registry.records.errors import BadInput
+from registry.records.facts import DEFAULT_DOMAIN
+from registry.records.text import fold, storable
+from registry.records.versions import Hit, Hits, Model, Models, OpUse, OpUses
+
+_OPSET = select(func.max(opsets.c.version)).where(
+    opsets.c.architecture_id == versions.c.architecture_id, opsets.c.domain == DEFAULT_DOMAIN
+)
+_PRODUCER = select(graphs.c.producer_name).where(
+    graphs.c.architecture_id == versions.c.architecture_id, graphs.c.graph == 0
+)
+_NAME = select(models.c.name_folded).where(models.c.id == versions.c.model_id).correlate(versions)
+_HITS = select(
+    versions.c.id,
+    models.c.name,
+    versions.c.number,
+    versions.c.digest,
+    versions.c.size,
+    versions.c.parameters,
+    _OPSET.scalar_subquery(),
+    _PRODUCER.scalar_subquery(),
+    versions.c.message,
+    versions.c.pushed_at,
+).join_from(versions, models)
+
+# key -> (what is sorted, its type in a cursor, whether the largest comes first)
+SORTS: dict[str, tuple[ColumnElement[Any], type, bool]] = {
+    "pushed": (versions.c.pushed_at, datetime, True),
+    "name": (_NAME.scalar_subquery(), str, False),
+    "version": (versions.c.number, int, True),
+    "size": (versions.c.size, int, True),
+    "params": (versions.c.parameters, int, True),
+    "opset": (func.coalesce(_OPSET.scalar_subquery(), 0), int, True),
+}
+
+
+def count(connection: Connection, where: Clause) -> int:
+    return int(connection.execute(select(func.count()).select_from(versions).where(where)).scalar_one())
+
+
+def search(connection: Connection, query: Compiled, sort: str, limit: int, cursor: str | None) -> Hits:
+    check_limit(limit)
+    key, kind, descending = _sort_key(sort)
+    total = count(connection, query.where)
+    page = select(versions.c.id, key).where(query.where)
+    if cursor:
+        last: tuple[Any, int] = place_of(cursor, tuple[kind, int])  # type: ignore[valid-type]
+        here, there = (
+            tuple_(key, versions.c.id),
+            tuple_(literal(last[0], key.type), literal(last[1], versions.c.id.type)),
+        )
+        page = page.where(here < there if descending else here > there)
+    order = (key.desc(), versions.c.id.desc()) if descending else (key, versions.c.id)
+    rows = connection.execute(page.order_by(*order).limit(limit + 1)).all() if total else []
+    found = hits(connection, [row[0] for row in rows[:limit]], query.context.sharing)
+    following = cursor_at([rows[limit - 1][1], rows[limit - 1][0]]) if len(rows) > limit else None
+    return Hits(total, found, following, query.all_versions, query.context.hints)
+
+
+def _sort_key(sort: str) -> tuple[ColumnElement[Any], type, bool]:
+    """A leading `-` turns the order round."""
+    name, turned = fold(storable(sort)).removeprefix("-"), sort.startswith("-")
+    if name.startswith("metric:"):
+        value = select(metrics.c.value).where(metrics.c.version_id == versions.c.id, metrics.c.key_folded == name[7:])
+        return func.coalesce(value.scalar_subquery(), 1e308 if turned else -1e308), float, not turned  # none: last
+    if name not in SORTS:
+        raise BadInput(f"Cannot sort by '{name}'. Use {', '.join(SORTS)} or metric:KEY.", "bad-sort")
+    key, kind, descending = SORTS[name]
+    return key, kind, descending != turned
+
+
+def hits(connection: Connection, ids: Sequence[int], sharing: Found | None = None) -> list[Hit]:
+    if not ids:
+        return []
+    named = aliases_of(connection, ids)
+    shares = _shares(connection, sharing, ids) if sharing else {}
+    found = {
+        one: Hit(
+            name, number, digest, named[one], size, parameters, opset, producer or "", message, at, shares.get(one)
+        )
+        for one, name, number, digest, size, parameters, opset, producer, message, at in connection.execute(
+            _HITS.where(versions.c.id.in_(ids))
+        )
+    }
+    return [found[one] for one in ids]
+
+
+def _shares(connection: Connection, found: Found, ids: Sequence[int]) -> dict[int, float]:
+    theirs = (
+        select(tensors.c.digest, tensors.c.bytes).where(tensors.c.version_id == found.id, large_tensors()).distinct()
+    )
+    listed = theirs.subquery()
+    total = connection.scalar(select(func.sum(listed.c.bytes)))
+    common = (
+        select(tensors.c.version_id, listed.c.digest, listed.c.bytes)
+        .join_from(listed, tensors, tensors.c.digest == listed.c.digest)
+        .where(large_tensors(), tensors.c.version_id.in_(ids))
+        .distinct()
+        .subquery()
+    )
+    rows = connection.execute(select(common.c.version_id, func.sum(common.c.bytes)).group_by(common.c.version_id))
+    return {one: float(shared / total) for one, shared in rows}
+
+
+def list_models(connection: Connection, limit: int, cursor: str | None) -> Models:
+    check_limit(limit)
+    own = versions.alias()
+    alive = (own.c.model_id == models.c.id, own.c.deleted_at.is_(None))
+    latest = select(own.c.id).where(*alive).order_by(own.c.number.desc()).limit(1).scalar_subquery()
+    how_many = select(func.count()).select_from(own).where(*alive).scalar_subquery().label("versions")
+    columns = (versions.c.number, how_many, versions.c.size, versions.c.parameters, versions.c.pushed_at)
+    page = select(models, *columns).join_from(models, versions, versions.c.id == latest).where(LIVE)
+    if cursor:
+        page = page.where(models.c.name_folded > place_of(cursor, str))
+    rows: Sequence[Row[Any]] = connection.execute(page.order_by(models.c.name_folded).limit(limit + 1)).all()
+    named: dict[int, dict[str, int]] = defaultdict(dict)
+    pointed = select(aliases.c.model_id, aliases.c.name, versions.c.number).join(versions).order_by(aliases.c.name)
+    for model_id, alias, number in connection.execute(pointed.where(aliases.c.model_id.in_([row.id for row in rows]))):
+        named[model_id][alias] = number
+    found = [
+        Model(row.name, row.number, row.versions, named[row.id], row.size, row.parameters, row.pushed_at)
+        for row in rows
+    ]
+    return Models(found[:limit], cursor_at(rows[limit - 1].name_folded) if len(rows) > limit else None)
+
+
+def count_ops(connection: Connection, query: Compiled) -> OpUses:
+    matched = (
+        select(versions.c.architecture_id, func.count().label("versions"))
+        .where(query.where)
+        .group_by(versions.c.architecture_id)
+        .subquery()
+    )
+    joined = matched.join(ops, ops.c.architecture_id == matched.c.architecture_id).join(operators)
+    name = (operators.c.domain, operators.c.op_type)
+    each = (
+        select(*name, matched.c.versions, func.sum(ops.c["count"]).label("nodes"))
+        .select_from(joined)
+        .group_by(*name, matched.c.architecture_id, matched.c.versions)
+        .subquery()
+    )
+    totals = select(each.c.domain, each.c.op_type, func.sum(each.c.versions), func.sum(each.c.versions * each.c.nodes))
+    since: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for domain, op_type, version in connection.execute(
+        select(*name, operators.c.since_version).select_from(joined).distinct()
+    ):
+        since[domain, op_type] += [version] if version else []
+    uses = [
+        OpUse(domain, op_type, sorted(since[domain, op_type]), int(users), int(nodes))
+        for domain, op_type, users, nodes in connection.execute(totals.group_by(each.c.domain, each.c.op_type))
+    ]
+    uses.sort(key=lambda use: (-use.versions, -use.nodes, use.domain, use.op_type))
+    return OpUses(count(connection, query.where), uses, query.all_versions)

@@ -1,0 +1,111 @@
+"""Finds models and versions."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import msgspec
+import zstandard
+from sqlalchemy import Connection, bindparam, select
+
+from registry.index.schema import aliases, files, metrics, models, tags, versions
+from registry.records.errors import Damaged, NotFound
+from registry.records.names import Ref, parse_ref
+from registry.records.recipes import Recipe
+from registry.records.text import fold, some, suggestion
+from registry.records.versions import Labels, Manifest
+
+
+class FoundModel(NamedTuple):
+    id: int
+    name: str
+    last_number: int
+
+
+class Found(NamedTuple):
+    id: int
+    model_id: int
+    name: str
+    number: int
+    digest: str
+    architecture_id: int | None
+
+    def __str__(self) -> str:
+        return f"{self.name}:{self.number}"
+
+
+LIVE = versions.c.deleted_at.is_(None)
+FOUND = select(
+    versions.c.id, versions.c.model_id, models.c.name, versions.c.number, versions.c.digest, versions.c.architecture_id
+).join_from(versions, models)
+
+_NAMED = models.c.name_folded == bindparam("name")
+_MODEL = select(models.c.id, models.c.name, models.c.last_number).where(_NAMED)
+_NEWEST = FOUND.where(_NAMED, LIVE).order_by(versions.c.number.desc()).limit(1)
+
+
+def find_model(connection: Connection, name: str) -> FoundModel | None:
+    row = connection.execute(_MODEL, {"name": fold(name)}).first()
+    return FoundModel(*row) if row else None
+
+
+def find(connection: Connection, ref: Ref) -> Found | None:
+    query = _NEWEST
+    if ref.number is not None:
+        query = query.where(versions.c.number == ref.number)
+    elif ref.digest:
+        query = query.where(versions.c.digest.startswith(ref.digest))
+    elif ref.alias:
+        named = select(aliases.c.version_id).where(aliases.c.model_id == models.c.id, aliases.c.name == ref.alias)
+        query = query.where(versions.c.id == named.scalar_subquery())
+    row = connection.execute(query, {"name": fold(ref.name)}).first()
+    return Found(*row) if row else None
+
+
+def resolve(connection: Connection, reference: str | Ref) -> Found:
+    ref = parse_ref(reference) if isinstance(reference, str) else reference
+    if found := find(connection, ref):
+        return found
+    latest = find(connection, Ref(ref.name))
+    if not latest:
+        names = connection.scalars(select(models.c.name).join(versions).where(versions.c.in_use).limit(5000))
+        advice = suggestion(ref.name, names) or " `registry list` shows what there is."
+        raise NotFound(f"There is no model named {ref.name}.{advice}", "no-such-model")
+    if ref.alias:
+        known = sorted(connection.scalars(select(aliases.c.name).where(aliases.c.model_id == latest.model_id)))
+        advice = f"It has {some(known, 8)}." if known else "It has none yet."
+        raise NotFound(f"{latest.name} has no alias {ref.alias}. {advice}", "no-such-alias")
+    raise NotFound(f"There is no version {ref}. The latest is {latest}.", "no-such-version")
+
+
+def pack_recipe(recipe: Recipe) -> bytes:
+    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(msgspec.json.encode(recipe))
+
+
+def manifest(connection: Connection, found: Found) -> Manifest:
+    packed = connection.scalars(select(files.c.recipe).where(files.c.version_id == found.id))
+    try:
+        recipes = [msgspec.json.decode(zstandard.decompress(one), type=Recipe) for one in packed]
+    except (zstandard.ZstdError, msgspec.DecodeError):
+        raise Damaged(f"A recipe of {found} is damaged. Move the database aside and run `registry recover`.") from None
+    return Manifest(found.name, found.number, found.digest, sorted(recipes, key=lambda recipe: recipe.path))
+
+
+def aliases_of(connection: Connection, version_ids: Iterable[int]) -> dict[int, list[str]]:
+    found = defaultdict(list)
+    query = select(aliases.c.version_id, aliases.c.name).where(aliases.c.version_id.in_(version_ids))
+    for version_id, name in sorted(map(tuple, connection.execute(query))):
+        found[version_id].append(name)
+    return found
+
+
+def labels_of(connection: Connection, found: Found) -> Labels:
+    tagged, measured = (
+        dict(
+            sorted(
+                map(tuple, connection.execute(select(table.c.key, table.c.value).where(table.c.version_id == found.id)))
+            )
+        )
+        for table in (tags, metrics)
+    )
+    return Labels(found.name, found.number, tagged, measured)
