@@ -1,0 +1,1 @@
+"""The `registry` command: a module for each command or group, and rendering. No logic."""

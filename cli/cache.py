@@ -1,0 +1,56 @@
+from typing import TYPE_CHECKING
+
+import click
+
+from registry.cli.command import Group, confirm, destructive
+from registry.cli.output import bold, emit, table, when
+from registry.records.text import plural, size_text
+
+if TYPE_CHECKING:
+    from registry.records.versions import Cached
+
+
+@click.group(cls=Group, short_help="See and empty the cache of pulled versions.")
+def cache() -> None:
+    """\b
+      registry cache list
+      registry cache clear
+
+    The cache is in $ONNX_REGISTRY_CACHE, and holds $ONNX_REGISTRY_CACHE_SIZE (20GB) at most.
+    """
+
+
+@cache.command("list", short_help="List the cached versions.")
+def list_() -> None:
+    """\b
+      registry cache list
+
+    List the cached versions, most recently used first.
+    """
+    from registry.transfer.cache import Cache
+
+    entries = Cache.default().entries()
+    rows = [(bold(f"{one.name}:{one.version}"), size_text(one.size), when(one.used_at), one.path) for one in entries]
+    emit({"cached": entries}, lambda _: table(["version", ">size", "used", "folder"], rows))
+
+
+@cache.command(short_help="Empty the cache.")
+@destructive
+def clear(dry_run: bool, yes: bool) -> None:
+    """\b
+      registry cache clear --yes
+
+    Remove every cached version. The registry keeps them.
+    """
+    from registry.transfer.cache import Cache
+
+    found = Cache.default()
+    entries = found.entries()
+    if not dry_run:
+        confirm(f"Remove {_amount(entries)} from the cache?", yes)
+        found.clear()
+    emit({"removed": entries}, lambda _: [f"{'Would remove' if dry_run else 'Removed'} {_amount(entries)}."])
+
+
+def _amount(entries: "list[Cached]") -> str:
+    return f"{plural(len(entries), 'version')} ({size_text(sum(entry.size for entry in entries))})"

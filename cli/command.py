@@ -1,0 +1,133 @@
+"""What all commands share: --registry, --json, and how a failure is told."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+import click
+
+from registry.records.errors import RegistryError, as_registry_error
+from registry.records.text import printable
+
+if TYPE_CHECKING:
+    from registry.api import Registry
+
+FAILED, WRONG_USAGE, GATE = 1, 2, 3
+_Callback = TypeVar("_Callback", bound=Callable[..., Any])
+
+
+def _remember(context: click.Context, option: click.Parameter, value: object) -> None:
+    if value:
+        context.meta[f"registry.{option.name}"] = value
+
+
+def shared_options() -> list[click.Parameter]:
+    """They may come before the command's name or after it."""
+    common: dict[str, Any] = {"expose_value": False, "callback": _remember, "is_eager": True}
+    return [
+        click.Option(["--registry"], metavar="FOLDER|URL", help="Default: $ONNX_REGISTRY_URL, or your own.", **common),
+        click.Option(["--json"], is_flag=True, help="Print JSON.", **common),
+    ]
+
+
+def wants_json() -> bool:
+    return bool(click.get_current_context().meta.get("registry.json"))
+
+
+def given_registry() -> str | None:
+    return click.get_current_context().meta.get("registry.registry")
+
+
+def open_registry() -> "Registry":
+    from registry.api import Registry
+
+    return click.get_current_context().with_resource(Registry.open(given_registry()))
+
+
+def finish(status: int) -> NoReturn:
+    click.get_current_context().exit(status)
+
+
+def say_error(message: str) -> None:
+    click.echo(click.style("error: ", fg="red", bold=True) + "\n".join(map(printable, message.split("\n"))), err=True)
+
+
+def _print_error(code: str, message: str) -> None:
+    click.echo(json.dumps({"error": {"code": code, "message": message.encode(errors="backslashreplace").decode()}}))
+
+
+def is_path(text: str) -> bool:
+    """Where a command takes REF|FILE, an existing file wins, and so does a folder written with a slash at its end."""
+    if os.path.isfile(text) or (os.path.isdir(text) and (text.endswith(("/", os.sep)) or text in (".", ".."))):
+        return True
+    # It cannot be a reference, so the useful error is that the file is missing.
+    return os.path.isabs(text) or text.startswith(("./", "../")) or ("#" not in text and text.lower().endswith(".onnx"))
+
+
+class Command(click.Command):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.params += shared_options()
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # click ends quietly, as `| head` expects
+            raise
+        except (RegistryError, OSError) as raised:
+            error = as_registry_error(raised)
+            if wants_json():
+                _print_error(error.code, error.message)
+            else:
+                say_error(error.message)
+            ctx.exit(FAILED)
+
+
+class Group(click.Group):
+    command_class = Command
+    group_class = type
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if "--json" in args:  # known even if parsing fails
+            ctx.meta["registry.json"] = True
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except click.UsageError as error:
+            if not ctx.meta.get("registry.json"):
+                raise
+            _print_error("wrong-usage", error.format_message())
+            ctx.exit(WRONG_USAGE)
+
+
+def pairs(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
+    if wrong := [text for text in given if "=" not in text]:
+        raise click.BadParameter(f"'{printable(wrong[0])}' is not KEY=VALUE.")
+    return dict(text.split("=", 1) for text in given)
+
+
+def numbers(context: click.Context, option: click.Parameter, given: Sequence[str]) -> dict[str, float]:
+    try:
+        return {key: float(value) for key, value in pairs(context, option, given).items()}
+    except ValueError as error:
+        raise click.BadParameter(f"a metric must be a number ({printable(str(error))}).") from None
+
+
+def destructive(command: _Callback) -> _Callback:
+    command = click.option("-y", "--yes", is_flag=True, help="Do not ask. Needed without a terminal.")(command)
+    return click.option("--dry-run", is_flag=True, help="Say what would go, and remove nothing.")(command)
+
+
+def confirm(question: str, yes: bool) -> None:
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise click.UsageError(f"{question} There is no terminal to ask on: add --yes, or --dry-run to look first.")
+    click.confirm(printable(question), abort=True, err=True)

@@ -1,0 +1,55 @@
+"""The entry point."""
+
+import gc
+import io
+import os
+import sys
+
+import click
+
+from registry.cli import alias, cache, completion, listing, pull, push, reindex, search, show, tag
+from registry.cli.command import Group, shared_options
+
+
+@click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="onnx-registry")
+def main() -> None:
+    """A model registry and metadata index for ONNX.
+
+    \b
+      registry push model.onnx --name bert --alias staging
+      registry search op:Attention 'opset:>=17'
+      registry show bert:staging
+      registry pull bert:staging
+    """
+
+
+main.params += shared_options()
+for command in (
+    push.push,
+    pull.pull,
+    show.show,
+    listing.list_,
+    search.search,
+    search.ops,
+    alias.alias,
+    tag.tag,
+    reindex.reindex,
+    cache.cache,
+    completion.completion,
+):
+    main.add_command(command)
+
+
+def run() -> None:
+    """`main`, with the settings that suit a process of our own and would be rude in a library."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here uses BLAS, and its idle threads spin
+    sys.setswitchinterval(0.0002)  # or a hashing thread waits 5 ms for the interpreter after every chunk
+    gc.set_threshold(200_000)  # imports make a great many objects, and no garbage
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        main(prog_name="registry")
+    finally:
+        gc.freeze()  # spares the collection at exit

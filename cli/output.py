@@ -1,0 +1,119 @@
+"""Printing: JSON, tables, bars and progress. All text passes through `printable` on its way out."""
+
+import shutil
+import sys
+import time
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from datetime import datetime
+from typing import Any, TypeVar
+
+import click
+
+from registry.cli.command import wants_json
+from registry.records.text import printable
+
+_Result = TypeVar("_Result")
+
+
+class Styled(str):
+    """Text that is safe to print, colour and all."""
+
+
+def styled(text: object, **style: Any) -> Styled:
+    return Styled(click.style(printable(str(text)), **style))
+
+
+def bold(text: object) -> Styled:
+    return styled(text, bold=True)
+
+
+def dim(text: object) -> Styled:
+    return styled(text, dim=True)
+
+
+def line(*parts: object) -> Styled:
+    return Styled("".join(part if isinstance(part, Styled) else printable(str(part)) for part in parts))
+
+
+def emit(result: _Result, render: Callable[[_Result], Iterable[str]]) -> None:
+    """The result as JSON, or as the lines that `render` gives."""
+    if wants_json():
+        import msgspec
+
+        click.echo(msgspec.json.format(msgspec.json.encode(result)))
+    elif lines := [line(one) for one in render(result)]:
+        click.echo("\n".join(lines))
+
+
+def note(text: str) -> None:
+    click.echo(dim(text), err=True)
+
+
+def warn(text: str) -> None:
+    click.echo(line(styled("warning: ", fg="yellow"), text), err=True)
+
+
+def when(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M}"
+
+
+def number(value: float | None) -> str:
+    return "" if value is None else f"{value:.4g}"
+
+
+def clipped(text: str, most: int) -> str:
+    first = text.strip().split("\n")[0].rstrip()
+    return first if len(first) <= most and first == text.strip() else first[: most - 1] + "…"
+
+
+def bar(value: float, largest: float, width: int = 28) -> Styled:
+    eighths = max(1, round(8 * width * value / largest))
+    if not (sys.stdout.encoding or "").lower().startswith("utf"):
+        return styled("#" * -(-eighths // 8), fg="cyan")
+    return styled("█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8].strip(), fg="cyan")
+
+
+def _width(cell: str) -> int:
+    text = click.unstyle(cell) if "\x1b" in cell else cell
+    if text.isascii():
+        return len(text)
+    return sum(0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF") for char in text)
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> Iterator[Styled]:
+    """A heading that starts with `>` is of a column of numbers. Columns with nothing in them are left out."""
+    cells = [[line(cell) for cell in row] for row in rows]
+    used = [index for index in range(len(headings)) if any(row[index] for row in cells)]
+    if cells and any(heading.strip(">") for heading in headings):
+        cells.insert(0, [dim(heading.lstrip(">").upper()) for heading in headings])
+    widths = {index: max(_width(row[index]) for row in cells) for index in used}
+    for row in cells:
+        padded = []
+        for index in used:
+            gap = " " * (widths[index] - _width(row[index]))
+            padded.append(gap + row[index] if headings[index].startswith(">") else row[index] + gap)
+        yield Styled(indent + "  ".join(padded).rstrip())
+
+
+def terminal_width() -> int:
+    return shutil.get_terminal_size((120, 40)).columns
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[int, int], None] | None]:
+    """A bar on a terminal, once the work has taken long enough to need one."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    start, steps, shown = time.monotonic(), 1000, list[Any]()
+    with ExitStack() as stack:
+
+        def update(done: int, total: int) -> None:
+            if time.monotonic() - start > 0.7:
+                if not shown:
+                    shown.append(stack.enter_context(click.progressbar(length=steps, label=label, file=sys.stderr)))
+                shown[0].update(steps * done // max(total, 1) - shown[0].pos)
+
+        yield update

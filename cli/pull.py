@@ -1,0 +1,34 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from registry.cli.command import Command, open_registry
+from registry.cli.completion import references
+from registry.cli.output import emit, progress, warn
+
+
+@click.command(cls=Command, short_help="Fetch a version and print its path.")
+@click.argument("ref", shell_complete=references)
+@click.option("-o", "--output", metavar="DIR", type=click.Path(path_type=Path), help="Write here, not to the cache.")
+@click.option("--force", is_flag=True, help="Overwrite files that differ.")
+@click.option("--offline", is_flag=True, help="Use the last answer, and do not ask the registry.")
+@click.option("--allow-stale", is_flag=True, help="Use the last answer if the registry cannot be reached.")
+@click.option(
+    "--format",
+    type=click.Choice(["json", "textproto", "onnxtxt", "onnx"]),
+    help="Convert the graph, and write it to DIR or the current folder.",
+)
+def pull(ref: str, **options: Any) -> None:
+    """\b
+      registry pull bert:production
+      registry pull bert:3 -o models/bert
+      registry pull tiny --format json     # to edit and push again
+
+    Fetch a version, checked byte for byte, and print the path of its model.
+    """
+    with progress("Pulling") as update:
+        pulled = open_registry().pull(ref, progress=update, **options)
+    if pulled.stale and not options["offline"]:
+        warn(f"The registry cannot be reached. Using {pulled.name}:{pulled.version}, which {ref} last named.")
+    emit(pulled, lambda pulled: [pulled.path])

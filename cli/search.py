@@ -1,0 +1,103 @@
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from registry.cli.command import Command, open_registry, wants_json
+from registry.cli.listing import hit_lines
+from registry.cli.output import bar, dim, emit, note, table
+from registry.records.text import plural
+
+if TYPE_CHECKING:
+    from registry.records.versions import OpUses
+
+# With no short options, not even -h, `-op:Loop` and `-has:nan` reach the query whole.
+_QUERY_SETTINGS = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
+_all_versions = click.option("--all-versions", is_flag=True, help="Not only each model's latest and aliased versions.")
+
+
+def _query(context: click.Context, _: click.Parameter, words: tuple[str, ...]) -> str:
+    if words == ("-h",):
+        click.echo(context.get_help())
+        context.exit()
+    for word in words:
+        if word.startswith("--"):
+            raise click.NoSuchOption(word)
+    return " ".join(map(_requoted, words))
+
+
+def _requoted(word: str) -> str:
+    """The shell has taken the quotes off tag:note="two words". A whole query in one argument stays as it is."""
+    found = re.fullmatch(r'(-?(?:tag|meta):[^\s="]+=)([^:"()]*\s[^:"()]*)', word)
+    return f'{found[1]}"{found[2]}"' if found and not re.search(r"\s(-|OR\b|AND\b)", word) else word
+
+
+def _scope(all_versions: bool) -> str:
+    return "" if all_versions else " in use (latest or aliased; --all-versions covers the rest)"
+
+
+@click.command(cls=Command, context_settings=_QUERY_SETTINGS, short_help="Find models by op, opset and more.")
+@click.argument("query", nargs=-1, callback=_query)
+@_all_versions
+@click.option("--limit", type=click.IntRange(1), default=50, show_default=True, help="How many to list.")
+@click.option(
+    "--sort", default="pushed", metavar="KEY", help="pushed, name, size, params, opset or metric:KEY; -KEY reverses."
+)
+@click.option("--cursor", help="Go on from the `next` of an earlier --json page.")
+def search(query: str, all_versions: bool, limit: int, sort: str, cursor: str | None) -> None:
+    """\b
+      registry search op:Conv -op:Loop
+      registry search 'opset:>=17 (dtype:int8 OR dtype:float16) params:<100M'
+
+    Find versions. Terms are joined by AND, and a bare word matches names, descriptions and tags.
+
+    \b
+      op:Conv  op:com.microsoft.Attention  op:*LSTM*  op:Resize@11  op:Conv>=50
+      opset:13..15  opset:ai.onnx.ml=3  ir:<=8  domain:com.microsoft  producer:pytorch
+      input:pixel_values  input:float32[?,3,224,224]  output:logits  dtype:int8  size:>2GB
+      has:dynamic-shapes|external-data|functions|subgraphs|custom-ops|quantization|nan|warnings
+      name:nlp/*  alias:production  tag:team=vision  metric:accuracy>0.9  meta:author=*
+      pushed:>2026-12-01  shares-weights:bert:3
+    """
+    hits = open_registry().search(query, all_versions=all_versions, limit=limit, sort=sort, cursor=cursor)
+    emit(hits, hit_lines)
+    if not wants_json():
+        shown = f"{len(hits):,} of " if len(hits) < hits.total else ""
+        note(f"{shown}{plural(hits.total, 'version')}{_scope(hits.all_versions)}.")
+        for hint in hits.hints:
+            note(hint)
+
+
+@click.command(cls=Command, context_settings=_QUERY_SETTINGS, short_help="Count the operators that models use.")
+@click.argument("query", nargs=-1, callback=_query)
+@_all_versions
+def ops(query: str, all_versions: bool) -> None:
+    """\b
+      registry ops
+      registry ops alias:production
+
+    List the operators that the matching versions use, and how many use each.
+    """
+    uses = open_registry().ops(query, all_versions=all_versions)
+    emit(uses, _op_lines)
+    if not wants_json():
+        note(f"{plural(len(uses.ops), 'operator')} in {plural(uses.total, 'version')}{_scope(uses.all_versions)}.")
+
+
+def _op_lines(uses: "OpUses") -> Iterator[str]:
+    from registry.records.facts import op_label
+
+    return table(
+        ["operator", "since", ">nodes", ">versions", ""],
+        (
+            (
+                op_label(use.domain, use.op_type),
+                dim(", ".join(map(str, use.since_versions))),
+                f"{use.nodes:,}",
+                f"{use.versions:,}",
+                bar(use.versions, uses.total),
+            )
+            for use in uses.ops
+        ),
+    )

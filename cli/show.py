@@ -1,0 +1,132 @@
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from registry.cli.command import Command, is_path, open_registry
+from registry.cli.completion import references_or_files
+from registry.cli.output import bar, bold, clipped, dim, emit, line, number, styled, table, when
+from registry.records.text import count_text, plural, size_text
+
+if TYPE_CHECKING:
+    from registry.records.facts import Contents, Graph, Tensor
+    from registry.records.versions import Version
+
+_MOST_ROWS = 24
+
+
+@click.command(cls=Command, short_help="Show what is in a version or a file.")
+@click.argument("target", metavar="REF|FILE", shell_complete=references_or_files)
+@click.option("--tensors", is_flag=True, help="List every tensor, with its statistics.")
+def show(target: str, tensors: bool) -> None:
+    """\b
+      registry show bert:production
+      registry show model.onnx --tensors     # a file need not be pushed first
+
+    Show a model's header, signature, operators and weights.
+    """
+    registry = open_registry()
+    emit(
+        registry.inspect(target, tensors=tensors) if is_path(target) else registry.show(target, tensors=tensors), _lines
+    )
+
+
+def _lines(shown: "Contents") -> Iterator[str]:
+    from registry.records.versions import Version
+
+    size, digest = size_text(sum(file.size for file in shown.files)), dim(f"sha256:{shown.digest[:12]}")
+    if isinstance(shown, Version):
+        aliases = styled(f" ({', '.join(shown.aliases)})", fg="green") if shown.aliases else ""
+        yield line(bold(f"{shown.name}:{shown.version}"), aliases, f"  {size}  ", digest)
+        yield from _fields(_history(shown))
+    else:
+        yield line(bold(shown.graphs[0].path if len(shown.graphs) == 1 else "Folder"), f"  {size}  ", digest)
+    for graph in shown.graphs:
+        if len(shown.graphs) > 1:
+            yield from ("", styled(graph.path, bold=True, underline=True))
+        yield from _graph(graph)
+    if len(shown.files) > 1:
+        yield from _section(
+            "Files", ["", ">", ""], [(file.path, size_text(file.size), dim(file.role)) for file in shown.files]
+        )
+
+
+def _fields(fields: dict[str, object]) -> Iterator[str]:
+    return (line("  ", dim(f"{label:<9} "), value) for label, value in fields.items() if value)
+
+
+def _history(version: "Version") -> dict[str, object]:
+    return {
+        "pushed": f"{when(version.pushed_at)} by {version.pushed_by}",
+        "message": clipped(version.message, 200),
+        "parent": version.parent,
+        "tags": ", ".join(f"{key}={value}" for key, value in version.tags.items()),
+        "metrics": ", ".join(f"{key}={value:g}" for key, value in version.metrics.items()),
+        "source": ", ".join(f"{key} {value}" for key, value in version.provenance.items()),
+    }
+
+
+def _section(
+    title: str, headings: list[str], rows: list[tuple[object, ...]], about: str = "", most: int | None = _MOST_ROWS
+) -> Iterator[str]:
+    if rows:
+        yield from ("", line(bold(title), "  " if about else "", dim(about) if about else ""))
+        yield from table(headings, rows[:most], "  ")
+        if most and len(rows) > most:
+            yield dim(f"  and {len(rows) - most:,} more; --json lists all")
+
+
+def _graph(graph: "Graph") -> Iterator[str]:
+    from registry.records.facts import op_label
+
+    header, weights = graph.header, graph.weights
+    yield from _fields(
+        {
+            "producer": f"{header.producer_name} {header.producer_version}".strip(),
+            "format": ", ".join(
+                [f"IR {header.ir_version}", *(f"{domain} {one}" for domain, one in graph.opsets.items())]
+            ),
+            "graph": header.graph_name,
+            "domain": header.domain,
+            "version": header.model_version,
+            "doc": clipped(header.doc_string, 200),
+            "has": ", ".join(graph.traits),
+        }
+    )
+    yield from (line("  ", styled("warning   ", fg="yellow"), notice.message) for notice in graph.warnings)
+    yield from _section("Metadata", ["", ""], [(entry.key, clipped(entry.value, 80)) for entry in header.metadata])
+    yield from _section("Inputs", ["", ""], [(value.name, value.type) for value in graph.inputs])
+    yield from _section("Outputs", ["", ""], [(value.name, value.type) for value in graph.outputs])
+    ops: list[tuple[object, ...]] = [
+        (
+            line(op_label(op.domain, op.op_type), dim(f"@{op.since_version}") if op.since_version else ""),
+            f"{op.count:,}",
+            bar(op.count, graph.ops[0].count),
+        )
+        for op in graph.ops
+    ]
+    about = f"{plural(sum(op.count for op in graph.ops), 'node')} of {plural(len(graph.ops), 'kind')}"
+    yield from _section("Operators", ["", ">", ""], ops, about, most=100)
+    yield from _section(
+        "Functions", ["", ">"], [(op_label(one.domain, one.name), plural(one.nodes, "node")) for one in graph.functions]
+    )
+    by_dtype: list[tuple[object, ...]] = [
+        (dtype, plural(total.tensors, "tensor"), count_text(total.parameters), size_text(total.bytes))
+        for dtype, total in weights.by_dtype.items()
+    ]
+    about = f"{count_text(weights.parameters)} parameters in {plural(weights.tensors, 'tensor')}, {size_text(weights.bytes)}"
+    yield from _section("Weights", ["", ">", ">", ">"], by_dtype, about)
+    headings = ["name", "type", ">size", ">min", ">max", ">mean", ">std", ">zeros", ">nan", ">inf"]
+    yield from _section("Tensors", headings, [_tensor(tensor) for tensor in graph.tensors or ()], most=None)
+
+
+def _tensor(tensor: "Tensor") -> tuple[object, ...]:
+    return (
+        tensor.name if len(tensor.name) <= 64 else "…" + tensor.name[-63:],
+        f"{tensor.dtype}[{','.join(map(str, tensor.shape))}]",
+        size_text(tensor.bytes),
+        *map(number, (tensor.min, tensor.max, tensor.mean, tensor.std)),
+        f"{100 * tensor.zeros / tensor.elements:.3g}%" if tensor.zeros else "",
+        styled(f"{tensor.nans:,}", fg="red") if tensor.nans else "",
+        f"{tensor.infs:,}" if tensor.infs else "",
+    )

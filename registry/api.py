@@ -1,0 +1,235 @@
+"""The Python API: a thin front over the use cases, wherever they run."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, ParamSpec, Self, TypeVar
+
+from msgspec.structs import replace
+
+from registry.records import requests, settings
+from registry.records.errors import BadInput, as_registry_error
+from registry.records.facts import Contents
+from registry.records.limits import PAGE_SIZE
+from registry.records.names import parse_ref
+from registry.records.pushes import Intent, Progress, Pushed, PushReport
+from registry.records.versions import Alias, Hits, Labels, Model, OpUses, Pulled, Reindexed, Version
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+AnyPath = str | os.PathLike[str]
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def _plain_errors(method: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """So that callers have one kind of error to catch."""
+
+    @wraps(method)
+    def guarded(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        try:
+            return method(*args, **kwargs)
+        except OSError as error:
+            raise as_registry_error(error) from error
+
+    return guarded
+
+
+class Registry:
+    """A registry of ONNX models. Every method raises `RegistryError`, and may be called from several threads."""
+
+    def __init__(self, backend: requests.Backend) -> None:
+        self._backend = backend
+
+    @classmethod
+    def open(cls, location: AnyPath | None = None) -> Self:
+        """The registry in a folder; by default the one that ONNX_REGISTRY_URL names, or else the user's own."""
+        from registry.service.local import LocalBackend
+
+        return cls(LocalBackend(settings.locate(location)))
+
+    @property
+    def address(self) -> str:
+        return self._backend.address
+
+    def close(self) -> None:
+        self._backend.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @_plain_errors
+    def push(
+        self,
+        model: "AnyPath | ModelProto",
+        *,
+        name: str | None = None,
+        alias: str | Iterable[str] = (),
+        tags: Mapping[str, str] | None = None,
+        metrics: Mapping[str, float] | None = None,
+        message: str = "",
+        attach: AnyPath | Iterable[AnyPath] = (),
+        parent: str | None = None,
+        bundle: bool = False,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+    ) -> Pushed:
+        """Make one version: of a file, a ModelProto or, with `bundle`, a whole folder."""
+        from registry.transfer.pushing import push_one
+
+        intent = _intent(name, alias, tags, metrics, message, parent)
+        source = Path(model) if isinstance(model, str | os.PathLike) else model
+        return push_one(
+            self._backend, source, intent, _paths(attach), bundle=bundle, dry_run=dry_run, progress=progress
+        )
+
+    @_plain_errors
+    def push_all(
+        self,
+        paths: AnyPath | Iterable[AnyPath],
+        *,
+        name: str | None = None,
+        alias: str | Iterable[str] = (),
+        tags: Mapping[str, str] | None = None,
+        metrics: Mapping[str, float] | None = None,
+        message: str = "",
+        attach: AnyPath | Iterable[AnyPath] = (),
+        parent: str | None = None,
+        bundle: bool = False,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+    ) -> PushReport:
+        """Push files, and every model under folders. One that fails is in the report, and does not stop the others."""
+        from registry.transfer.pushing import push_paths
+
+        intent = _intent(name, alias, tags, metrics, message, parent)
+        return push_paths(
+            self._backend, _paths(paths), intent, _paths(attach), bundle=bundle, dry_run=dry_run, progress=progress
+        )
+
+    @_plain_errors
+    def pull(
+        self,
+        ref: str,
+        output: AnyPath | None = None,
+        *,
+        force: bool = False,
+        offline: bool = False,
+        allow_stale: bool = False,
+        format: str | None = None,
+        progress: Progress | None = None,
+    ) -> Pulled:
+        """Fetch a version into the cache, or into the folder `output`. `path` is ready for a runtime."""
+        from registry.transfer.cache import Cache
+        from registry.transfer.pulling import Pull
+
+        pull = Pull(self._backend, Cache.default(), parse_ref(ref), progress)
+        return pull.run(Path(output) if output else None, format, force=force, offline=offline, allow_stale=allow_stale)
+
+    def show(self, ref: str, *, tensors: bool = False) -> Version:
+        """All that is known of a version."""
+        return self._call(requests.Show(ref, tensors))
+
+    @staticmethod
+    @_plain_errors
+    def inspect(path: AnyPath, *, tensors: bool = False) -> Contents:
+        """The same facts, of a file or folder that need not be in any registry."""
+        from registry.transfer.inspecting import inspect
+
+        return inspect(Path(path), tensors=tensors)
+
+    def models(self) -> list[Model]:
+        """Every model, by name."""
+        page = self._call(requests.ListModels(PAGE_SIZE))
+        found = page.models
+        while page.next:
+            page = self._call(requests.ListModels(PAGE_SIZE, page.next))
+            found += page.models
+        return found
+
+    def versions(self, name: str, *, limit: int | None = None) -> Hits:
+        """A model's versions, newest first."""
+        return self._pages(requests.ListVersions(name), limit)
+
+    def search(
+        self,
+        query: str = "",
+        *,
+        all_versions: bool = False,
+        limit: int | None = None,
+        sort: str = "pushed",
+        cursor: str | None = None,
+    ) -> Hits:
+        """The versions that match: all of them, or `limit`, with `next` as the `cursor` for more."""
+        return self._pages(requests.Search(query, all_versions, sort=sort, cursor=cursor), limit)
+
+    def ops(self, query: str = "", *, all_versions: bool = False) -> OpUses:
+        """The operators that the matching versions use."""
+        return self._call(requests.CountOps(query, all_versions))
+
+    def set_alias(self, ref: str, alias: str) -> Alias:
+        return self._call(requests.SetAlias(ref, alias))
+
+    def remove_alias(self, name: str, alias: str) -> Alias:
+        return self._call(requests.RemoveAlias(name, alias))
+
+    def tag(
+        self, ref: str, tags: Mapping[str, str | None] | None = None, *, metrics: Mapping[str, float] | None = None
+    ) -> Labels:
+        """Set tags and metrics. A tag set to None is removed."""
+        given = {key: None if value is None else str(value) for key, value in (tags or {}).items()}
+        return self._call(requests.Label(ref, given, _numbers(metrics)))
+
+    def reindex(self, ref: str | None = None, *, outdated: bool = False) -> Reindexed:
+        """Work out facts again from the stored bytes: of one version, of all, or of those an older release read."""
+        return self._call(requests.Reindex(ref, outdated))
+
+    @_plain_errors
+    def _call(self, request: requests.Request[_Result]) -> _Result:
+        return self._backend.call(request)
+
+    def _pages(self, request: requests.Search | requests.ListVersions, limit: int | None) -> Hits:
+        def size(held: int) -> int:
+            return PAGE_SIZE if limit is None else min(PAGE_SIZE, limit - held)
+
+        hits = self._call(replace(request, limit=size(0)))
+        while hits.next and size(len(hits)):
+            page = self._call(replace(request, limit=size(len(hits)), cursor=hits.next))
+            hits.results += page.results
+            hits.next = page.next
+        return hits
+
+
+def _paths(given: AnyPath | Iterable[AnyPath]) -> list[Path]:
+    return [Path(given)] if isinstance(given, str | os.PathLike) else [Path(one) for one in given]
+
+
+def _numbers(metrics: Mapping[str, float] | None) -> dict[str, float]:
+    try:
+        return {key: float(value) for key, value in (metrics or {}).items()}  # NumPy's and PyTorch's scalars too
+    except (TypeError, ValueError) as error:
+        raise BadInput(f"A metric must be a number: {error}.", "bad-metric") from None
+
+
+def _intent(
+    name: str | None,
+    alias: str | Iterable[str],
+    tags: Mapping[str, str] | None,
+    metrics: Mapping[str, float] | None,
+    message: str,
+    parent: str | None,
+) -> Intent:
+    intent = Intent(
+        name="unnamed" if name is None else name,
+        aliases=[alias] if isinstance(alias, str) else list(alias),
+        tags={key: str(value) for key, value in (tags or {}).items()},
+        metrics=_numbers(metrics),
+        message=message,
+        parent=parent,
+    ).checked()
+    return replace(intent, name="") if name is None else intent

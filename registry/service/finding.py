@@ -1,0 +1,47 @@
+"""Questions that the index answers alone."""
+
+from registry.index import details, schema, searching, versions
+from registry.index.query.compiling import Compiled, compile_query
+from registry.index.query.filters import Context
+from registry.records.names import Ref, model_name, parse_ref, pick_graph
+from registry.records.requests import CountOps, ListModels, ListVersions, Resolve, Search, Show
+from registry.records.versions import Hits, Manifest, Models, OpUses, Version
+from registry.service.site import Site
+
+
+def manifest(site: Site, request: Resolve) -> Manifest:
+    with site.database.read() as connection:
+        return versions.manifest(connection, versions.resolve(connection, request.ref))
+
+
+def show(site: Site, request: Show) -> Version:
+    ref = parse_ref(request.ref)
+    with site.database.read() as connection:
+        version = details.version(connection, versions.resolve(connection, ref), tensors=request.tensors)
+    if ref.graph:
+        path = pick_graph(ref, version.files)
+        version.graphs = [graph for graph in version.graphs if graph.path == path]
+    return version
+
+
+def list_models(site: Site, request: ListModels) -> Models:
+    with site.database.read() as connection:
+        return searching.list_models(connection, request.limit, request.cursor)
+
+
+def list_versions(site: Site, request: ListVersions) -> Hits:
+    with site.database.read() as connection:
+        latest = versions.resolve(connection, Ref(model_name(request.name)))
+        own = Compiled((schema.versions.c.model_id == latest.model_id) & versions.LIVE, True, Context(connection))
+        return searching.search(connection, own, "version", request.limit, request.cursor)
+
+
+def search(site: Site, request: Search) -> Hits:
+    with site.database.read() as connection:
+        query = compile_query(connection, request.q, all_versions=request.all_versions)
+        return searching.search(connection, query, request.sort, request.limit, request.cursor)
+
+
+def count_ops(site: Site, request: CountOps) -> OpUses:
+    with site.database.read() as connection:
+        return searching.count_ops(connection, compile_query(connection, request.q, all_versions=request.all_versions))

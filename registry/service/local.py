@@ -1,0 +1,73 @@
+"""A registry in this process: each request goes to its use case."""
+
+import getpass
+import threading
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from registry.records import requests
+from registry.records.requests import Answer, Request
+from registry.records.settings import Location
+from registry.records.text import storable
+
+if TYPE_CHECKING:
+    from registry.service.site import Site
+
+# By name, so that a command loads only the use cases that it runs.
+_USE_CASES: dict[type, str] = {
+    requests.Admit: "committing:admit",
+    requests.Record: "committing:record",
+    requests.FindMissing: "uploading:find_missing",
+    requests.Lease: "uploading:lease",
+    requests.SendChunks: "uploading:store",
+    requests.Resolve: "finding:manifest",
+    requests.Show: "finding:show",
+    requests.ListModels: "finding:list_models",
+    requests.ListVersions: "finding:list_versions",
+    requests.Search: "finding:search",
+    requests.CountOps: "finding:count_ops",
+    requests.FetchChunks: "fetching:fetch",
+    requests.SetAlias: "aliases:set_alias",
+    requests.RemoveAlias: "aliases:remove_alias",
+    requests.Label: "labels:label",
+    requests.Reindex: "reindexing:reindex",
+}
+
+
+def run(site: "Site", request: Request[Answer]) -> Answer:
+    answer: Answer = resolve_name(f"registry.service.{_USE_CASES[type(request)]}")(site, request)
+    return answer
+
+
+class LocalBackend:
+    in_process = True
+
+    def __init__(self, location: Location) -> None:
+        self.address = location.address
+        self._location = location
+        self._site: Site | None = None
+        self._opening = threading.Lock()
+
+    @property
+    def site(self) -> "Site":
+        """Opened at the first request, so that a push hashes while SQLAlchemy loads, and a bad file creates nothing."""
+        with self._opening:
+            if not self._site:
+                from registry.service.site import open_site
+
+                self._site = open_site(self._location, _user())
+            return self._site
+
+    def call(self, request: Request[Answer]) -> Answer:
+        return run(self.site, request)
+
+    def close(self) -> None:
+        if self._site:
+            self._site.database.close()
+
+
+def _user() -> str:
+    try:
+        return storable(getpass.getuser())
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"

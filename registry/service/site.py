@@ -1,0 +1,119 @@
+"""A database and the store that belongs to it, and the order in which a change reaches both."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import URL, Connection, insert, select
+
+from registry.index import changes, log, schema
+from registry.index.database import Database
+from registry.index.migrating import migrate
+from registry.records.errors import Conflict
+from registry.records.facts import Graph
+from registry.records.log import Action, Entry, now
+from registry.records.settings import Location
+from registry.store import journal
+from registry.store.folder import Folder
+from registry.store.objects import Objects
+
+
+class Change:
+    """A write transaction that is told in log entries."""
+
+    def __init__(self, connection: Connection, actor: str) -> None:
+        self.connection = connection
+        self.entries: list[Entry] = []
+        self._actor = actor
+        self._head = log.head(connection)
+
+    def record(self, action: Action, graphs: Sequence[Graph] = (), **fields: Any) -> None:
+        seq = self._head + len(self.entries) + 1
+        fields = {"at": now(), "actor": self._actor, **fields, "seq": seq, "action": action}
+        entry = Entry(**fields)
+        changes.apply(self.connection, entry, graphs)
+        self.entries.append(entry)
+
+
+@dataclass(frozen=True)
+class Site:
+    database: Database
+    objects: Objects
+    actor: str
+
+    @contextmanager
+    def change(self) -> Iterator[Change]:
+        """Commit, write the journal, and only then return: what is acknowledged outlives the database."""
+        self.check_current()
+        with self.database.write() as connection:
+            change = Change(connection, self.actor)
+            yield change
+            log.hold(connection, change.entries)
+            held = log.held(connection)  # ours, and any that a writer before us did not get to flush
+        if held:
+            journal.append(self.objects, max(held), list(held.values()))
+            with self.database.write() as connection:
+                log.release(connection, max(held))
+
+    def check_current(self) -> None:
+        """Refuse a database that lacks entries of the store's journal: it would give out numbers twice."""
+        with self.database.read() as connection:
+            known = log.head(connection)
+        stored = journal.head(self.objects, known)
+        if stored > known:
+            with self.database.read() as connection:  # another writer may just have added them
+                known = log.head(connection)
+        if stored > known:
+            raise _behind(self, f"lacks the last {stored - known:,} of the changes that its store records")
+
+
+def open_site(location: Location, actor: str) -> Site:
+    if not (location.database and location.storage):
+        os.makedirs(location.address, exist_ok=True)
+    objects = Folder(location.storage or os.path.join(location.address, "store"))
+    database = Database(
+        location.database or URL.create("sqlite", database=os.path.join(location.address, "registry.db"))
+    )
+    site = Site(database, objects, actor)
+    try:
+        marker = journal.read_marker(objects)
+        migrate(database)
+        with database.read() as connection:
+            identity = connection.scalar(select(schema.registry.c.identity))
+        if not marker or marker.identity != identity:
+            _pair(site)
+    except BaseException:
+        database.close()
+        raise
+    return site
+
+
+def _pair(site: Site) -> None:
+    """Give a new database and a new store one identity, and refuse any other pair."""
+    with site.database.write() as connection:
+        marker, identity = journal.read_marker(site.objects), connection.scalar(select(schema.registry.c.identity))
+        if identity and marker and marker.identity == identity:
+            return
+        if identity:
+            found = "belongs to another registry" if marker else "is missing or empty"
+            raise Conflict(
+                f"The store at {site.objects.address} {found}, so it is not the one that the database at "
+                f"{site.database.address} describes. Check ONNX_REGISTRY_STORAGE and ONNX_REGISTRY_DATABASE.",
+                "wrong-store",
+            )
+        if journal.head(site.objects):
+            raise _behind(site, "is empty, but its store is not")
+        identity = marker.identity if marker else os.urandom(16).hex()
+        if not marker:
+            journal.write_marker(site.objects, identity)
+        connection.execute(insert(schema.registry), {"id": 1, "identity": identity})
+
+
+def _behind(site: Site, how: str) -> Conflict:
+    return Conflict(
+        f"The database at {site.database.address} {how}. If it was lost or restored from a backup, "
+        "run `registry recover`.",
+        "database-behind",
+    )

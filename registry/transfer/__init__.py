@@ -1,0 +1,1 @@
+"""The user's side of push and pull: find, cut and send; receive, cache and place."""

@@ -1,0 +1,54 @@
+"""Writes a stored model in another form, for reading and editing."""
+
+import hashlib
+import posixpath
+from collections.abc import Callable
+from pathlib import Path
+
+from registry.model import formats
+from registry.model.reading import whole_proto
+from registry.records.errors import BadInput
+from registry.records.facts import File
+from registry.records.recipes import Recipe
+from registry.records.versions import FORMATS, Manifest
+from registry.store.assembly import Fetch
+from registry.transfer.examining import open_stored
+from registry.transfer.placing import place
+from registry.transfer.receiving import place_of
+
+
+def convert(
+    manifest: Manifest,
+    only: str | None,
+    form: str,
+    fetch: Fetch,
+    folder: Path,
+    receive: Callable[[list[Recipe], Path], None],
+    *,
+    force: bool,
+) -> list[str]:
+    """Writes the graphs in `form`, with the other files as they are. Gives the graphs' new paths."""
+    if form not in FORMATS:
+        raise BadInput(f"'{form}' is not a form of ONNX. Use {', '.join(FORMATS)}.")
+    texts = {}
+    for model in open_stored(manifest.files, fetch, only):
+        path = f"{posixpath.splitext(model.path)[0]}.{form}"
+        if form != "onnx":
+            formats.check_text_size(path, model.source.size)  # before the slow part: text is never smaller
+        texts[path] = formats.serialise(whole_proto(model), form)
+        if form != "onnx":
+            formats.check_text_size(path, len(texts[path]))
+
+    def write(needed: list[File], staging: Path) -> None:
+        receive([file for file in needed if isinstance(file, Recipe)], staging)
+        for file in needed:
+            if file.path in texts:
+                place_of(staging, file.path).parent.mkdir(parents=True, exist_ok=True)
+                place_of(staging, file.path).write_bytes(texts[file.path])
+
+    graphs = [File(path, "graph", len(text), hashlib.sha256(text).hexdigest()) for path, text in texts.items()]
+    others = [file for file in manifest.files if file.role != "graph"]
+    if clash := {*texts} & {file.path for file in others}:
+        raise BadInput(f"The version already has a file named {min(clash)}. Choose another --format.")
+    place(folder, [*graphs, *others], write, force=force)
+    return list(texts)

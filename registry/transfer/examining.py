@@ -1,0 +1,37 @@
+"""The facts of files that are known only by their recipes, which are not taken on trust."""
+
+import hashlib
+from collections.abc import Sequence
+
+from registry.model.describing import describe
+from registry.model.reading import OpenModel, open_model
+from registry.model.weights import Meter
+from registry.records.errors import BadInput
+from registry.records.facts import Graph
+from registry.records.recipes import Recipe
+from registry.store.assembly import Fetch, StoredFiles, stream
+
+
+def open_stored(recipes: Sequence[Recipe], fetch: Fetch, only: str | None = None) -> list[OpenModel]:
+    """Fetches the skeletons, and no payload."""
+    files = StoredFiles(recipes, fetch)
+    paths = [only] if only else sorted(recipe.path for recipe in recipes if recipe.role == "graph")
+    return [open_model(path, files[path], files.get) for path in paths]
+
+
+def examine(recipes: Sequence[Recipe], fetch: Fetch) -> list[Graph]:
+    """Reads every byte once, for both its file's SHA-256 and its tensor's statistics."""
+    models = open_stored(recipes, fetch)
+    meter = Meter(tensor for model in models for tensor in model.tensors)
+    owned = [(recipe.path, span) for recipe in recipes for span in recipe.spans()]
+    digests = {recipe.path: hashlib.sha256() for recipe in recipes}
+    for (path, _), (span, data) in zip(owned, stream([span for _, span in owned], fetch), strict=True):
+        digests[path].update(data)
+        if not span.filler:
+            meter.observe(path, span.offset, data, span.piece.hash)
+    for recipe in recipes:
+        if digests[recipe.path].hexdigest() != recipe.sha256:
+            raise BadInput(
+                f"The chunks of {recipe.path} do not have the SHA-256 that its recipe gives.", "wrong-digest"
+            )
+    return [describe(model, meter) for model in models]

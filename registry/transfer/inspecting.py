@@ -1,0 +1,40 @@
+"""The facts of a file that is not in any registry."""
+
+import hashlib
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import msgspec
+
+from registry.records.facts import Contents, File
+from registry.records.recipes import version_digest
+from registry.records.sources import Source
+from registry.transfer.disk import DiskFile
+
+_BLOCK = 8 << 20
+
+
+def _sha256(source: Source) -> str:
+    digest = hashlib.sha256()
+    for start in range(0, source.size, _BLOCK):
+        digest.update(source.read(start, min(_BLOCK, source.size - start)))
+    return digest.hexdigest()
+
+
+def inspect(path: Path, *, tensors: bool) -> Contents:
+    with ThreadPoolExecutor(1) as hasher:
+        # SHA-256 is the longest step and cannot be split, so it starts before onnx is even loaded.
+        digests = {} if path.is_dir() else {path.name: hasher.submit(_sha256, DiskFile(path))}
+        from registry.model.describing import describe
+        from registry.model.weights import Meter
+        from registry.transfer.gathering import gather
+
+        found = gather(path)
+        for name, (_, source) in found.files.items():
+            digests[name] = digests.get(name) or hasher.submit(_sha256, source)
+        graphs = [describe(model, Meter()) for model in found.models]
+        files = [File(name, role, source.size, digests[name].result()) for name, (role, source) in found.files.items()]
+    found.check_unchanged()
+    if not tensors:
+        graphs = [msgspec.structs.replace(graph, tensors=msgspec.UNSET) for graph in graphs]
+    return Contents(version_digest(files), files, graphs)

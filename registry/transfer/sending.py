@@ -1,0 +1,60 @@
+"""Sends the chunks that a registry lacks, while later ones are still being cut."""
+
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from registry.records.errors import BadInput
+from registry.records.limits import BATCH_BYTES
+from registry.records.recipes import Chunk
+from registry.records.requests import Backend, FindMissing, Lease, SendChunks
+from registry.store.assembly import WORKERS, batches
+from registry.store.cutting import Cut
+from registry.transfer.disk import changed
+
+
+class Sender:
+    """One upload. In a dry run it only finds out what is missing."""
+
+    def __init__(self, backend: Backend, advance: Callable[[int], None], *, dry_run: bool) -> None:
+        self.upload: str | None = None
+        self.sent: set[str] = set()
+        self._backend = backend
+        self._advance = advance
+        self._dry_run = dry_run
+        self._offered: set[str] = set()
+        self._pool = ThreadPoolExecutor(min(WORKERS, 4))
+        self._running: deque[Future[None]] = deque()
+
+    def offer(self, cuts: list[Cut]) -> None:
+        fresh = {cut.piece.hash: cut for cut in cuts if cut.piece.hash not in self._offered}
+        self._offered.update(fresh)
+        if self._dry_run:
+            missing = self._backend.call(FindMissing(list(fresh)))
+        else:
+            upload = self._backend.call(Lease(list(fresh), self.upload))
+            self.upload, missing = upload.id, upload.missing
+        self.sent.update(missing)
+        to_send = [] if self._dry_run else [fresh[one] for one in missing]
+        self._advance(sum(cut.piece.size for cut in cuts) - sum(cut.piece.size for cut in to_send))
+        for batch in batches(to_send, lambda cut: cut.piece.size, BATCH_BYTES):
+            self._running.append(self._pool.submit(self._send, batch))
+        while self._running and self._running[0].done():
+            self._running.popleft().result()
+
+    def wait(self) -> None:
+        while self._running:
+            self._running.popleft().result()
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def _send(self, cuts: list[Cut]) -> None:
+        assert self.upload
+        try:
+            self._backend.call(SendChunks(self.upload, [Chunk(cut.piece.hash, cut.width, cut.read()) for cut in cuts]))
+        except BadInput as error:
+            if error.code == "wrong-digest":  # they had that hash when they were first read
+                raise changed(getattr(cuts[0].source, "path", "The file")) from error
+            raise
+        self._advance(sum(cut.piece.size for cut in cuts))

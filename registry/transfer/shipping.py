@@ -1,0 +1,153 @@
+"""One upload: cuts parcels, sends what is missing, and commits."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from queue import SimpleQueue
+
+from msgspec.structs import replace
+
+from registry.model.describing import describe
+from registry.model.weights import Meter
+from registry.records.errors import RegistryError, Unavailable, as_registry_error, from_notice
+from registry.records.facts import Graph
+from registry.records.limits import BATCH_BYTES
+from registry.records.pushes import Admission, Draft, Intent, Outcome, Progress, Pushed
+from registry.records.recipes import Bytes, Recipe, version_digest
+from registry.records.requests import Admit, Backend, Record
+from registry.store.cutting import Cut, cut_file
+from registry.transfer.gathering import FileSet
+from registry.transfer.sending import Sender
+
+
+@dataclass
+class Parcel:
+    """One version on its way."""
+
+    label: str
+    intent: Intent
+    found: FileSet
+    recipes: list[Recipe] = field(default_factory=list)
+    graphs: list[Graph] = field(default_factory=list)
+    error: RegistryError | None = None
+    pushed: Pushed | None = None
+
+
+class _Abandoned(Exception):
+    """Stops the cutting of a parcel that will not be sent."""
+
+
+def send(backend: Backend, parcels: list[Parcel], *, dry_run: bool, progress: Progress | None) -> None:
+    """Sets `pushed` or `error` on each parcel."""
+    total, done, counting = sum(parcel.found.size for parcel in parcels), 0, threading.Lock()
+
+    def advance(size: int) -> None:
+        nonlocal done
+        with counting:
+            done += size
+            if progress:
+                progress(done, total)
+
+    sender = Sender(backend, advance, dry_run=dry_run)
+    try:
+        admissions = _upload(backend, sender, parcels, measure=backend.in_process or dry_run)
+        ready = [(parcel, admission) for parcel, admission in zip(parcels, admissions, strict=True) if not parcel.error]
+        if dry_run:
+            outcomes = [_foresee(parcel, admission) for parcel, admission in ready]
+        else:
+            outcomes = _commit(backend, sender, [parcel for parcel, _ in ready])
+        for (parcel, _), outcome in zip(ready, outcomes, strict=True):
+            _settle(parcel, outcome, sender.sent)
+    except Unavailable:
+        raise
+    except (RegistryError, OSError) as error:
+        for parcel in parcels:
+            parcel.error = parcel.error or (as_registry_error(error))
+    finally:
+        sender.close()
+
+
+def _upload(backend: Backend, sender: Sender, parcels: list[Parcel], *, measure: bool) -> list[Admission]:
+    cuts: SimpleQueue[tuple[Parcel, Cut] | None] = SimpleQueue()
+    stop = threading.Event()
+
+    def cut_all() -> None:
+        try:
+            for parcel in parcels:
+                _cut(parcel, lambda cut, parcel=parcel: cuts.put((parcel, cut)), stop, measure)  # type: ignore[misc]
+        finally:
+            cuts.put(None)
+
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            cutting = thread.submit(cut_all)
+            admissions = backend.call(Admit([parcel.intent for parcel in parcels]))
+            for parcel, admission in zip(parcels, admissions, strict=True):
+                if admission.refusal:
+                    parcel.error = from_notice(admission.refusal.code, admission.refusal.message)
+            waiting: list[Cut] = []
+            size = 0
+            while item := cuts.get():
+                if not item[0].error:
+                    waiting.append(item[1])
+                    size += item[1].piece.size
+                # Each offer is a transaction, so take all that is ready.
+                if size >= 3 * BATCH_BYTES and (cuts.empty() or len(waiting) >= 1000):
+                    sender.offer(waiting)
+                    waiting, size = [], 0
+            cutting.result()
+        finally:
+            stop.set()
+    if waiting:
+        sender.offer(waiting)
+    sender.wait()
+    return admissions
+
+
+def _cut(parcel: Parcel, emit: Callable[[Cut], None], stop: threading.Event, measure: bool) -> None:
+    """One pass gives the SHA-256, the chunks and, for a registry in this process, the statistics."""
+    found = parcel.found
+    meter = Meter(tensor for model in found.models for tensor in model.tensors) if measure else Meter()
+
+    def note(cut: Cut, data: Bytes | None) -> None:
+        if stop.is_set() or parcel.error:
+            raise _Abandoned
+        emit(cut)
+        if data is not None:
+            meter.observe(path, cut.piece.offset, data, cut.piece.hash)
+
+    try:
+        regions = found.regions()
+        for path, (role, source) in found.files.items():
+            parcel.recipes.append(cut_file(path, role, source, regions[path], note))
+        if measure:
+            parcel.graphs = [describe(model, meter) for model in found.models]
+        found.check_unchanged()
+    except _Abandoned:
+        pass
+    except (RegistryError, OSError) as error:
+        parcel.error = as_registry_error(error)
+
+
+def _foresee(parcel: Parcel, admission: Admission) -> Outcome:
+    digest = version_digest(parcel.recipes)
+    return Outcome(Pushed.foreseen(admission, digest, parcel.recipes, parcel.graphs, parcel.intent.aliases))
+
+
+def _commit(backend: Backend, sender: Sender, parcels: list[Parcel]) -> list[Outcome]:
+    if not parcels:
+        return []
+    assert sender.upload
+    drafts = [Draft(parcel.intent, parcel.recipes) for parcel in parcels]
+    return backend.call(Record(sender.upload, drafts, [parcel.graphs for parcel in parcels]))
+
+
+def _settle(parcel: Parcel, outcome: Outcome, sent: set[str]) -> None:
+    """Each chunk that was sent is charged to the first version that has it."""
+    if outcome.refusal:
+        parcel.error = from_notice(outcome.refusal.code, outcome.refusal.message)
+    elif outcome.pushed:
+        new = {piece.hash: piece.size for recipe in parcel.recipes for piece in recipe.pieces() if piece.hash in sent}
+        sent.difference_update(new)
+        parcel.pushed = replace(outcome.pushed, path=parcel.label, new_bytes=sum(new.values()))
