@@ -114,7 +114,7 @@ def _graph(graph: "Graph") -> Iterator[str]:
         (dtype, plural(total.tensors, "tensor"), count_text(total.parameters), size_text(total.bytes))
         for dtype, total in weights.by_dtype.items()
     ]
-    about = f"{count_text(weights.parameters)} parameters in {plural(weights.tensors, 'tensor')}, {size_text(weights.bytes)}"
+    about = f"{count_text(weights.parameters)} parameters in {plural(weights.tensors, 'tensor')}"
     yield from _section("Weights", ["", ">", ">", ">"], by_dtype, about)
     headings = ["name", "type", ">size", ">min", ">max", ">mean", ">std", ">zeros", ">nan", ">inf"]
     yield from _section("Tensors", headings, [_tensor(tensor) for tensor in graph.tensors or ()], most=None)

@@ -71,7 +71,7 @@ def decode(dtype: DType, raw: Bytes, count: int) -> Array:
     if dtype.bits == 6:
         return _through_onnx(dtype, bytes(raw), count)
     values: Array = _table(dtype).take(np.frombuffer(raw, f"<u{dtype.width}"), axis=0, mode="wrap")
-    return values.ravel()[:count]
+    return np.ravel(values)[:count]
 
 
 def from_typed(dtype: DType, entries: Any) -> bytes:

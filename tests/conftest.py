@@ -1,0 +1,48 @@
+import json
+import os
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+from registry import Registry
+from registry.cli.main import main
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path_factory, monkeypatch):
+    """No test sees the developer's registry, cache or CI variables."""
+    home = tmp_path_factory.mktemp("home")
+    for name in list(os.environ):
+        if name.startswith(("ONNX_REGISTRY_", "GITHUB_", "GITLAB_", "CI_", "JENKINS_")) or name == "CI":
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("ONNX_REGISTRY_URL", str(home / "registry"))
+    monkeypatch.setenv("ONNX_REGISTRY_CACHE", str(home / "cache"))
+    return home
+
+
+@pytest.fixture
+def registry():
+    """The registry that the environment names, so `cli` sees the same one."""
+    with Registry.open() as opened:
+        yield opened
+
+
+class Cli:
+    def __call__(self, *args, status=0, **options):
+        result = CliRunner().invoke(main, [str(arg) for arg in args], catch_exceptions=False, **options)
+        assert result.exit_code == status, result.output
+        return result
+
+    def json(self, *args, status=0):
+        return json.loads(self(*args, "--json", status=status).stdout, parse_constant=pytest.fail)
+
+
+@pytest.fixture
+def cli():
+    return Cli()
