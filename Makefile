@@ -23,3 +23,9 @@ lint: install
 
 demo: install
 	$(BIN)/python examples/demo.py .demo
+
+# An environment of its own: the peers and the product share one set of libraries, installed as users install them.
+bench:
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/python -m pip install --quiet ".[bench]"
+	.venv-bench/bin/python -m benchmarks $(ARGS)

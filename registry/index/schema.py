@@ -239,8 +239,8 @@ tensors = _of_version(
     *_needed(Text, "digest", "file"),
     *_optional(BigInteger, "offset"),
 )
-_large = tensors.c.bytes >= 65536
-Index("ix_tensors_large", tensors.c.digest, tensors.c.version_id, sqlite_where=_large, postgresql_where=_large)
+# The migration makes it partial on PostgreSQL too. Saying so here would load that dialect for every command.
+Index("ix_tensors_large", tensors.c.digest, tensors.c.version_id, sqlite_where=tensors.c.bytes >= 65536)
 
 # Storage
 

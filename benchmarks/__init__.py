@@ -1,0 +1,1 @@
+"""Benchmarks beside MLflow and Polygraphy. Run `make bench`; docs/benchmarks.md has the method."""

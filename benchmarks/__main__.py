@@ -1,0 +1,12 @@
+"""Runs the named benchmarks, or all, and prints Markdown."""
+
+import sys
+
+from benchmarks import local, search
+
+BENCHMARKS = {"transfer": local.transfer, "memory": local.memory, "many": local.many, "search": search.search}
+
+if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
+    raise SystemExit(f"No benchmark is named {min(unknown)}. There are: {', '.join(BENCHMARKS)}.")
+for name in sys.argv[1:] or BENCHMARKS:
+    BENCHMARKS[name]()

@@ -1,0 +1,36 @@
+"""Fills a registry with the catalogue, by way of its own log, without making 100,000 files: SIZE."""
+
+import hashlib
+import sys
+from itertools import islice
+
+from benchmarks.catalogue import Listed, catalogue
+from registry.records.facts import Graph, Header, Op, Totals, Value, weights_of
+from registry.records.recipes import Recipe
+from registry.records.settings import locate
+from registry.service.site import open_site
+
+
+def _graph(listed: Listed) -> Graph:
+    header = Header(8, listed.producer, "2.0", "", 0, "", "main", [])
+    ops = [Op("ai.onnx", op, 13 if listed.opset >= 13 else 11, count) for op, count in sorted(listed.ops.items())]
+    inputs, outputs = ([Value(name, "float32[batch,8]", "float32", ["batch", 8])] for name in ("x", "y"))
+    weights = weights_of({"float32": Totals(10, listed.parameters, 4 * listed.parameters)})
+    return Graph(
+        "model.onnx", header, {"ai.onnx": listed.opset}, ops, inputs, outputs, [], weights, ["dynamic-shapes"], [], []
+    )
+
+
+def fill(size: int) -> None:
+    site, remaining = open_site(locate(), "bench"), catalogue(size)
+    while batch := list(islice(remaining, 2000)):
+        with site.change() as change:
+            for listed in batch:
+                digest = hashlib.sha256(f"{listed.name}:{listed.number}".encode()).hexdigest()
+                file = Recipe("model.onnx", "graph", 4 * listed.parameters, digest, [], [])
+                version = {"model": listed.name, "version": listed.number, "digest": digest, "files": [file]}
+                change.record("push", [_graph(listed)], created=True, tags={"team": listed.team}, **version)
+
+
+if __name__ == "__main__":
+    fill(int(sys.argv[1]))

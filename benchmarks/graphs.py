@@ -1,0 +1,36 @@
+"""Building blocks for made-up models."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import ModelProto, TensorProto, helper, numpy_helper
+
+
+def weights(
+    count: int, width: int, *, seed: int = 0, dtype: Any = np.float32, scale: float = 0.02
+) -> list[TensorProto]:
+    random = np.random.default_rng(seed)
+    return [
+        numpy_helper.from_array((random.standard_normal((width, width), np.float32) * scale).astype(dtype), f"w{index}")
+        for index in range(count)
+    ]
+
+
+def chain(tensors: list[TensorProto]) -> ModelProto:
+    """A MatMul and a Relu for each square weight."""
+    nodes = []
+    for index, tensor in enumerate(tensors):
+        nodes.append(helper.make_node("MatMul", [f"h{index}", tensor.name], [f"m{index}"], f"/layer.{index}/MatMul"))
+        nodes.append(helper.make_node("Relu", [f"m{index}"], [f"h{index + 1}"], f"/layer.{index}/Relu"))
+    first, last = (
+        helper.make_tensor_value_info(f"h{index}", tensors[0].data_type, ["batch", tensors[0].dims[0]])
+        for index in (0, len(tensors))
+    )
+    graph = helper.make_graph(nodes, "chain", [first], [last], tensors)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+
+
+def write(model: ModelProto, folder: Path) -> None:
+    onnx.save(model, folder / "model.onnx")

@@ -1,0 +1,103 @@
+"""Timing whole processes, and printing ratios. Needs `os.wait4`, so Linux or macOS."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+WORK = Path(os.environ.get("BENCH_FOLDER", ".bench")).absolute()
+ROUNDS = int(os.environ.get("BENCH_ROUNDS", "5"))
+BIN = Path(sys.executable).parent
+PEERS = Path(__file__).parent / "peers"
+
+_QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true", "ONNX_REGISTRY_CACHE": str(WORK / "cache")}
+ENVIRONMENT = {
+    name: value
+    for name, value in os.environ.items()
+    if not name.startswith("ONNX_REGISTRY_") and name != "PYTHONDONTWRITEBYTECODE"
+} | _QUIET
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float = 0
+
+    def __str__(self) -> str:
+        time = f"{self.seconds:.2f} s" if self.seconds >= 0.2 else f"{self.seconds * 1000:.1f} ms"
+        return time + (f", {self.megabytes:.0f} MB" if self.megabytes else "")
+
+
+def run(*command: object, **variables: str) -> Cost:
+    """A child's peak memory starts at its parent's, so whatever calls this must stay small."""
+    os.sync()  # or this command would pay for the last one's writes
+    with tempfile.TemporaryFile() as errors:
+        start = time.perf_counter()
+        child = subprocess.Popen(
+            list(map(str, command)), env=ENVIRONMENT | variables, stdout=subprocess.DEVNULL, stderr=errors
+        )
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds = time.perf_counter() - start
+        child.returncode = os.waitstatus_to_exitcode(status)
+        if child.returncode:
+            errors.seek(0)
+            raise SystemExit(f"{command} failed:\n{errors.read().decode()}")
+    return Cost(seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
+
+
+def output(*command: object, **variables: str) -> str:
+    done = subprocess.run(
+        list(map(str, command)), env=ENVIRONMENT | variables, stdout=subprocess.PIPE, text=True, check=True
+    )
+    return done.stdout
+
+
+def registry(location: object, *arguments: object, **variables: str) -> Cost:
+    return run(BIN / "registry", *arguments, ONNX_REGISTRY_URL=str(location), **variables)
+
+
+def peer(script: str, *arguments: object) -> Cost:
+    return run(sys.executable, PEERS / f"{script}.py", *arguments)
+
+
+def fresh(name: str) -> Path:
+    shutil.rmtree(WORK / name, ignore_errors=True)
+    (WORK / name).mkdir(parents=True)
+    return WORK / name
+
+
+def size_of(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def race(rivals: Mapping[str, Callable[[], Cost]], rounds: int = ROUNDS) -> dict[str, Cost]:
+    """The median time and the highest peak of each. They take turns, after one round to warm up."""
+    costs = [{name: rival() for name, rival in rivals.items()} for _ in range(rounds + 1)][1:]
+    return {
+        name: Cost(statistics.median(one[name].seconds for one in costs), max(one[name].megabytes for one in costs))
+        for name in rivals
+    }
+
+
+def heading(title: str) -> None:
+    print(f"\n### {title}\n\n| | ours | peer | ratio | target |\n|---|---|---|---|---|", flush=True)
+
+
+def row(what: str, ours: object, theirs: object = "", ratio: str = "", target: str = "") -> None:
+    print(f"| {what} | {ours} | {theirs} | {ratio} | {target} |", flush=True)
+
+
+def versus(what: str, ours: Cost, theirs: Cost, target: float | None = None) -> None:
+    ratio = theirs.seconds / ours.seconds
+    row(
+        what, ours, theirs, f"{ratio:.1f}x", f"{target:g}x{'' if ratio >= target else ', **missed**'}" if target else ""
+    )
+
+
+def at_most(what: str, value: float, limit: float, unit: str) -> None:
+    row(what, f"{value:.3g}{unit}", target=f"{limit:g}{unit}{'' if value <= limit else ', **missed**'}")

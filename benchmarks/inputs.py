@@ -1,0 +1,86 @@
+"""The models that are measured. Each is made once, in a process of its own, and kept."""
+
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks.harness import WORK, fresh, run
+
+_MAKERS: dict[str, Callable[[Path], None]] = {}
+
+
+def model(name: str) -> Path:
+    """The folder of an input."""
+    if not (WORK / "inputs" / name).exists():
+        run(sys.executable, "-m", "benchmarks.inputs", name)
+    return WORK / "inputs" / name
+
+
+def _maker(make: Callable[[Path], None]) -> Callable[[Path], None]:
+    _MAKERS[make.__name__] = make
+    return make
+
+
+@_maker
+def real(folder: Path) -> None:
+    from huggingface_hub import hf_hub_download
+
+    shutil.copy(hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"), folder / "model.onnx")
+
+
+@_maker
+def real_again(folder: Path) -> None:
+    """The same weights in another order, with another header."""
+    import onnx
+
+    loaded = onnx.load(model("real") / "model.onnx")
+    loaded.doc_string = "exported again"
+    loaded.graph.initializer.sort(key=lambda tensor: tensor.name[::-1])
+    onnx.save(loaded, folder / "model.onnx")
+
+
+@_maker
+def real_external(folder: Path) -> None:
+    import onnx
+
+    loaded = onnx.load(model("real") / "model.onnx")
+    onnx.save(loaded, folder / "model.onnx", save_as_external_data=True, location="model.onnx.data")
+
+
+@_maker
+def huge(folder: Path) -> None:
+    """3 GB of external data."""
+    import numpy as np
+    from onnx import TensorProto
+
+    from benchmarks.graphs import chain, write
+
+    weights, random = [], np.random.default_rng(0)
+    with open(folder / "model.onnx.data", "wb") as data:
+        for index in range(12):
+            tensor = TensorProto(
+                name=f"w{index}", data_type=TensorProto.FLOAT, dims=[8000, 8000], data_location=TensorProto.EXTERNAL
+            )
+            for key, value in {"location": "model.onnx.data", "offset": data.tell(), "length": 8000 * 8000 * 4}.items():
+                tensor.external_data.add(key=key, value=str(value))
+            data.write((random.standard_normal((8000, 8000), np.float32) * np.float32(0.02)).data)
+            weights.append(tensor)
+    write(chain(weights), folder)
+
+
+@_maker
+def small(folder: Path) -> None:
+    """2,000 models of a few kilobytes, no two with the same weights."""
+    import onnx
+
+    from benchmarks.graphs import chain, weights
+
+    for index in range(2000):
+        onnx.save(chain(weights(2 + index % 5, 8 + index % 23, seed=index)), folder / f"small-{index}.onnx")
+
+
+if __name__ == "__main__":
+    staging = fresh(f"inputs/{sys.argv[1]}.partial")
+    _MAKERS[sys.argv[1]](staging)
+    staging.rename(staging.with_suffix(""))

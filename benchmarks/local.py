@@ -1,0 +1,76 @@
+"""Push, pull and show, on SQLite and a folder."""
+
+import shutil
+from pathlib import Path
+
+from benchmarks.harness import BIN, WORK, Cost, at_most, fresh, heading, peer, race, registry, run, size_of, versus
+from benchmarks.inputs import model
+
+
+def empty_registry(name: str = "ours") -> Path:
+    folder = fresh(name)
+    registry(folder, "list")
+    return folder
+
+
+def _mlflow(action: str, path: Path, *, reset: bool = True) -> Cost:
+    uri = f"sqlite:///{WORK}/mlflow/mlflow.db"
+    if reset:
+        if not (WORK / "mlflow-empty.db").exists():
+            peer("mlflow_transfer", "prepare", uri, fresh("mlflow") / "artifacts")
+            shutil.copy(WORK / "mlflow/mlflow.db", WORK / "mlflow-empty.db")
+        shutil.copy(WORK / "mlflow-empty.db", fresh("mlflow") / "mlflow.db")
+    return peer("mlflow_transfer", action, uri, path)
+
+
+def pull(location: object, ref: str = "m", **variables: str) -> Cost:
+    fresh("cache")
+    return registry(location, "pull", ref, **variables)
+
+
+def transfer() -> None:
+    file, ours = model("real") / "model.onnx", WORK / "ours"
+    heading(f"One model of {file.stat().st_size / 1e6:.0f} MB, locally")
+    costs = race(
+        {
+            "push": lambda: registry(empty_registry(), "push", file, "--name", "m"),
+            "log_model": lambda: _mlflow("log_model", file),
+            "bare": lambda: _mlflow("bare", file),
+            "pull": lambda: pull(ours),
+            "download": lambda: _mlflow("download", fresh("download"), reset=False),
+            "show": lambda: registry(ours, "show", file, "--tensors"),
+            "inspect": lambda: run(BIN / "polygraphy", "inspect", "model", file),
+        }
+    )
+    versus("`push`; `mlflow.onnx.log_model`", costs["push"], costs["log_model"], 5)
+    versus("`push`; MLflow's bare upload and register", costs["push"], costs["bare"], 3)
+    versus("`pull`; MLflow's download", costs["pull"], costs["download"], 4)
+    versus("`show FILE --tensors`; `polygraphy inspect model`", costs["show"], costs["inspect"], 1.5)
+    stored = size_of(ours)
+    at_most("stored size", 100 * stored / file.stat().st_size, 85, "%")
+    for name, how in (("real_again", "inline"), ("real_external", "as external data")):
+        registry(ours, "push", model(name) / "model.onnx", "--name", "m")
+        at_most(f"the same weights again, {how}", 100 * (size_of(ours) - stored) / file.stat().st_size, 1, "%")
+        stored = size_of(ours)
+
+
+def memory() -> None:
+    file, ours = model("huge") / "model.onnx", empty_registry()
+    heading("A 3 GB model with external data, locally")
+    costs = {
+        "push": registry(ours, "push", file, "--name", "m"),
+        "pull": pull(ours),
+        "show": registry(ours, "show", file, "--tensors"),
+    }
+    for name, cost in costs.items():
+        at_most(f"peak memory of `{name}` ({cost.seconds:.1f} s)", cost.megabytes, 200, " MB")
+    fresh("cache"), fresh("ours")
+
+
+def many() -> None:
+    folder = model("small")
+    heading("A folder of 2,000 small models")
+    costs = race(
+        {"ours": lambda: registry(empty_registry(), "push", folder), "peer": lambda: _mlflow("many", folder)}, 1
+    )
+    versus("`push DIR`; MLflow in one process", costs["ours"], costs["peer"], 2)
