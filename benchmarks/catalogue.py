@@ -48,7 +48,7 @@ QUERIES = {
     "op:Scan op:Attention": "tag.op_Scan = '1' AND tag.op_Attention = '1'",
     "opset:17": "tag.opset = '17'",
     "op:Conv op:Resize opset:13": "tag.op_Conv = '1' AND tag.op_Resize = '1' AND tag.opset = '13'",
-    "op:MatMul op:Softmax producer:pytorch": "tag.op_MatMul = '1' AND tag.op_Softmax = '1' AND tag.producer = 'pytorch'",
+    "op:MatMul op:Erf producer:pytorch": "tag.op_MatMul = '1' AND tag.op_Erf = '1' AND tag.producer = 'pytorch'",
     "tag:team=team3": "tag.team = 'team3'",
     "op:Gemm tag:team=team5": "tag.op_Gemm = '1' AND tag.team = 'team5'",
     "name:family7-* op:Relu": "name LIKE 'family7-%' AND tag.op_Relu = '1'",

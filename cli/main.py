@@ -44,7 +44,8 @@ for command in (
 def run() -> None:
     """`main`, with the settings that suit a process of our own and would be rude in a library."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here uses BLAS, and its idle threads spin
-    sys.setswitchinterval(0.0002)  # or a hashing thread waits 5 ms for the interpreter after every chunk
+    sys.setswitchinterval(0.00005)  # or a hashing thread waits 5 ms for the interpreter after every chunk
+    bytes(30 << 20)  # never touched; freeing it teaches glibc to reuse chunk-sized buffers, not to map each anew
     gc.set_threshold(200_000)  # imports make a great many objects, and no garbage
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -1,5 +1,6 @@
 """Everything that can be asked of a registry. Each request names the type of its answer."""
 
+from collections.abc import Iterable
 from typing import Generic, Protocol, TypeVar
 
 from msgspec import Struct
@@ -51,7 +52,8 @@ class SendChunks(Request[None]):
     """Store chunks for an upload."""
 
     upload: str
-    chunks: list[Chunk]
+    chunks: Iterable[Chunk]
+    """Read one at a time, and from the start again if the request is retried."""
 
 
 class Record(Request[list[Outcome]]):

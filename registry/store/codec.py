@@ -23,6 +23,7 @@ _MAGIC = b"ORCK"
 _PLANES = 0
 WIDTHS = (1, 2, 4, 8)
 
+_CACHED = 1 << 17  # elements that stay in the processor's cache
 _SAMPLE = 4096
 _WORTHWHILE = 0.97
 
@@ -73,6 +74,21 @@ def _split(elements: NDArray[Any]) -> list[NDArray[np.uint8]]:
     return [(elements >> 8 * index if index else elements).astype(np.uint8) for index in range(elements.itemsize)]
 
 
+def _join(planes: list[NDArray[np.uint8]]) -> NDArray[Any]:
+    if len(planes) == 1:
+        return planes[0]
+    half = len(planes) // 2
+    elements = np.empty(len(planes[0]), f"<u{len(planes)}")
+    for start in range(0, len(elements), _CACHED):
+        low, high = (
+            _join([plane[start : start + _CACHED] for plane in part]) for part in (planes[:half], planes[half:])
+        )
+        block = elements[start : start + _CACHED]
+        np.left_shift(high, 8 * half, out=block, dtype=block.dtype)
+        block |= low
+    return elements
+
+
 def _pack(plane: NDArray[np.uint8], coder: zstandard.ZstdCompressor) -> tuple[bool, Bytes]:
     if len(plane) > 8 * _SAMPLE:
         step = len(plane) // 4
@@ -87,19 +103,19 @@ def _decode(stored: memoryview) -> memoryview:
     magic, codec, width, size = _HEADER.unpack_from(stored)
     if magic != _MAGIC or codec != _PLANES or width not in WIDTHS or size > CHUNK_MAX or size % width:
         raise ValueError("header")
-    plain = np.empty((size // width, width), np.uint8)
+    planes = []
     at = _HEADER.size + width * _PLANE.size
     for index in range(width):
         compressed, length = _PLANE.unpack_from(stored, _HEADER.size + index * _PLANE.size)
         plane: Bytes = stored[at : at + length]
         at += length
         if compressed:
-            if compressed != 1 or zstandard.frame_content_size(plane) != len(plain):  # bounds what it expands to
+            if compressed != 1 or zstandard.frame_content_size(plane) != size // width:  # bounds what it expands to
                 raise ValueError("plane")
             plane = _coders.reader.decompress(plane)
-        if len(plane) != len(plain):
+        if len(plane) != size // width:
             raise ValueError("plane")
-        plain[:, index] = np.frombuffer(plane, np.uint8)
+        planes.append(np.frombuffer(plane, np.uint8))
     if at != len(stored):
         raise ValueError("length")
-    return plain.reshape(-1).data
+    return _join(planes).view(np.uint8).data

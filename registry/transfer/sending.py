@@ -1,7 +1,7 @@
 """Sends the chunks that a registry lacks, while later ones are still being cut."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from registry.records.errors import BadInput
@@ -11,6 +11,14 @@ from registry.records.requests import Backend, FindMissing, Lease, SendChunks
 from registry.store.assembly import WORKERS, batches
 from registry.store.cutting import Cut
 from registry.transfer.disk import changed
+
+
+class _Chunks:
+    def __init__(self, cuts: list[Cut]) -> None:
+        self._cuts = cuts
+
+    def __iter__(self) -> Iterator[Chunk]:
+        return (Chunk(cut.piece.hash, cut.width, cut.read()) for cut in self._cuts)
 
 
 class Sender:
@@ -52,7 +60,7 @@ class Sender:
     def _send(self, cuts: list[Cut]) -> None:
         assert self.upload
         try:
-            self._backend.call(SendChunks(self.upload, [Chunk(cut.piece.hash, cut.width, cut.read()) for cut in cuts]))
+            self._backend.call(SendChunks(self.upload, _Chunks(cuts)))
         except BadInput as error:
             if error.code == "wrong-digest":  # they had that hash when they were first read
                 raise changed(getattr(cuts[0].source, "path", "The file")) from error

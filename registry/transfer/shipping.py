@@ -12,7 +12,7 @@ from registry.model.describing import describe
 from registry.model.weights import Meter
 from registry.records.errors import RegistryError, Unavailable, as_registry_error, from_notice
 from registry.records.facts import Graph
-from registry.records.limits import BATCH_BYTES
+from registry.records.limits import BATCH_BYTES, CHUNK_MAX
 from registry.records.pushes import Admission, Draft, Intent, Outcome, Progress, Pushed
 from registry.records.recipes import Bytes, Recipe, version_digest
 from registry.records.requests import Admit, Backend, Record
@@ -93,7 +93,7 @@ def _upload(backend: Backend, sender: Sender, parcels: list[Parcel], *, measure:
                     waiting.append(item[1])
                     size += item[1].piece.size
                 # Each offer is a transaction, so take all that is ready.
-                if size >= 3 * BATCH_BYTES and (cuts.empty() or len(waiting) >= 1000):
+                if size > BATCH_BYTES - CHUNK_MAX and (cuts.empty() or len(waiting) >= 1000):
                     sender.offer(waiting)
                     waiting, size = [], 0
             cutting.result()
