@@ -1,0 +1,38 @@
+"""Pushes the example models into a scratch registry and looks around: python examples/demo.py FOLDER"""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from models import write_all
+
+TOUR = """
+push classifier.onnx --name vision/classifier --alias production --metric accuracy=0.91 --tag team=vision
+push classifier-tuned.onnx --name vision/classifier --alias staging --metric accuracy=0.93 -m 'Fine-tuned'
+push classifier-fixed-batch.onnx --name vision/classifier --metric accuracy=0.94 -m 'New exporter'
+push encoder.onnx --name text/encoder --tag team=search
+list
+show vision/classifier:production
+search op:Conv -op:LeakyRelu
+search 'opset:>=17'
+pull vision/classifier:staging
+"""
+
+
+def main(folder: Path) -> None:
+    shutil.rmtree(folder / "registry", ignore_errors=True)
+    write_all(folder / "models")
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("ONNX_REGISTRY_")}
+    variables |= {"ONNX_REGISTRY_URL": str(folder / "registry"), "ONNX_REGISTRY_CACHE": str(folder / "cache")}
+    program = Path(sys.executable).with_name("registry")
+    for command in TOUR.strip().splitlines():
+        print(f"\n$ registry {command}", flush=True)
+        subprocess.run([program, *shlex.split(command)], cwd=folder / "models", env=variables, check=True)
+    print(f"\nLook further with: {program} --registry {folder / 'registry'} --help")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).absolute())
