@@ -25,28 +25,38 @@ def compile_query(connection: Connection, query: str, *, all_versions: bool) -> 
     return Compiled(and_(LIVE if all_versions else versions.c.in_use, matching), all_versions, context)
 
 
-def _on_versions(part: Clause | Architectures) -> Clause:
+class _Combined(NamedTuple):
+    """A condition on `architectures`. With a subquery for each level, SQLite's parser would run out of stack."""
+
+    where: Clause
+
+
+_Part = Clause | Architectures | _Combined
+
+
+def _on_versions(part: _Part) -> Clause:
+    if isinstance(part, _Combined):
+        part = Architectures(select(architectures.c.id).where(part.where).correlate(None))
     return versions.c.architecture_id.in_(part.ids) if isinstance(part, Architectures) else part
 
 
-def _compile(node: Node, query: str, context: Context) -> Clause | Architectures:
+def _on_architectures(part: Architectures | _Combined) -> Clause:
+    return part.where if isinstance(part, _Combined) else architectures.c.id.in_(part.ids)
+
+
+def _compile(node: Node, query: str, context: Context) -> _Part:
     """Terms about architectures are combined among the architectures, which are far fewer than the versions."""
     if isinstance(node, Term):
         return _term(node, query, context)
-    among = select(architectures.c.id).correlate(None)
     if isinstance(node, Not):
         part = _compile(node.part, query, context)
-        return (
-            Architectures(among.where(architectures.c.id.not_in(part.ids)))
-            if isinstance(part, Architectures)
-            else not_(part)
-        )
+        return _Combined(not_(_on_architectures(part))) if isinstance(part, Architectures | _Combined) else not_(part)
     join = and_ if isinstance(node, And) else or_
     parts = [_compile(part, query, context) for part in node.parts]
-    shared = [part for part in parts if isinstance(part, Architectures)]
-    own = [part for part in parts if not isinstance(part, Architectures)]
+    shared = [part for part in parts if isinstance(part, Architectures | _Combined)]
+    own = [part for part in parts if not isinstance(part, Architectures | _Combined)]
     if len(shared) > 1:
-        shared = [Architectures(among.where(join(*(architectures.c.id.in_(part.ids) for part in shared))))]
+        shared = [_Combined(join(*map(_on_architectures, shared)))]
     if not own:
         return shared[0] if shared else true()
     return join(*map(_on_versions, shared), *own)
