@@ -22,6 +22,9 @@ def place(folder: Path, files: Sequence[_File], write: Callable[[list[_File], Pa
         raise Conflict(
             f"{folder} has a folder where {some(blocked)} should go. Pull into another folder.", "file-exists"
         )
+    above = {folder / parent for file in needed for parent in Path(file.path).parents}
+    if blocked := sorted(str(path) for path in above if os.path.lexists(path) and not path.is_dir()):
+        raise Conflict(f"There is a file where the folder {some(blocked)} should go. Pull elsewhere.", "file-exists")
     if not force and (others := [file.path for file in needed if os.path.lexists(place_of(folder, file.path))]):
         raise Conflict(f"{folder} already has a different {some(others)}. Add --force to overwrite.", "file-exists")
     if not needed:
