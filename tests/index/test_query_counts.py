@@ -1,0 +1,47 @@
+import pytest
+from sqlalchemy import Engine, event
+
+from tests.support.models import mlp, save
+
+
+@pytest.fixture
+def count():
+    statements = []
+
+    def note(_connection, _cursor, statement, *_):
+        statements.append(statement)
+
+    def counted(work):
+        statements.clear()
+        work()
+        assert statements
+        return len(statements)
+
+    event.listen(Engine, "before_cursor_execute", note)
+    yield counted
+    event.remove(Engine, "before_cursor_execute", note)
+
+
+def test_reads_take_no_more_queries_as_models_and_versions_grow(registry, count, tmp_path):
+    reads = {
+        "models": registry.models,
+        "versions": lambda: registry.versions("net0"),
+        "search": lambda: registry.search("op:Relu tag:team", all_versions=True),
+        "sharing": lambda: registry.search("shares-weights:net0"),
+        "ops": registry.ops,
+        "show": lambda: registry.show("net0", tensors=True),
+    }
+
+    def counts_after(models, layers):
+        paths = [save(mlp(layers=layers), tmp_path / f"net{index}.onnx") for index in range(models)]
+        assert not registry.push_all(paths, alias=f"deep{layers}", tags={"team": "a"}).failed
+        return {name: count(read) for name, read in reads.items()}
+
+    few = counts_after(2, 1)
+    assert counts_after(12, 4) == few
+
+
+def test_push_takes_no_more_queries_for_more_tensors(registry, count):
+    registry.push(mlp(0), name="first")
+    few = count(lambda: registry.push(mlp(1, layers=1), name="few"))
+    assert count(lambda: registry.push(mlp(2, layers=12), name="many")) == few
