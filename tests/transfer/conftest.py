@@ -1,0 +1,17 @@
+import pytest
+
+from registry.service.local import LocalBackend
+
+
+@pytest.fixture
+def before(monkeypatch):
+    """`before(kind, action)` runs the action ahead of each request of that kind."""
+    actions, call = {}, LocalBackend.call
+
+    def intercepted(backend, request):
+        if action := actions.get(type(request)):
+            action()
+        return call(backend, request)
+
+    monkeypatch.setattr(LocalBackend, "call", intercepted)
+    return actions.__setitem__
