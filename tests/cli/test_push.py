@@ -1,0 +1,58 @@
+import os
+import re
+import sys
+
+import numpy as np
+import pytest
+from onnx import numpy_helper
+
+from tests.support.models import conv, save
+
+
+def test_push_says_what_it_would_do_what_it_did_and_when_nothing_changed(cli):
+    assert cli("push", "net.onnx", "--dry-run").stdout.startswith("Would push net:1 ")
+    result = cli("push", "net.onnx", "--alias", "staging")
+    assert re.fullmatch(r"Pushed net:1 as staging  (\d+ B), \1 new  sha256:[0-9a-f]{12}\n", result.stdout)
+    assert result.stderr == ""
+    assert cli("push", "net.onnx").stdout == "Unchanged: net.onnx is already net:1\n"
+
+
+def test_options_reach_the_version(cli, registry, workspace):
+    registry.push(conv(1), name="base")
+    (workspace / "card.md").write_text("# Net")
+    options = "--name a/b --tag url=x=y --metric f1=0.5 -m hello --attach card.md --parent base"
+    cli("push", "net.onnx", *options.split())
+    shown = registry.show("a/b")
+    assert (shown.tags, shown.metrics, shown.message, shown.parent) == ({"url": "x=y"}, {"f1": 0.5}, "hello", "base:1")
+    assert [file.path for file in shown.files] == ["card.md", "net.onnx"]
+
+
+def test_json_lists_what_was_pushed_and_what_failed(cli):
+    report = cli.json("push", "net.onnx", "absent.onnx", status=1)
+    (pushed,), (failed,) = report["pushed"], report["failed"]
+    assert pushed.keys() >= {"path", "name", "version", "digest", "created", "bytes", "new_bytes", "warnings"}
+    assert (pushed["path"], pushed["name"], pushed["version"], pushed["created"]) == ("net.onnx", "net", 1, True)
+    assert (failed["path"], failed["code"]) == ("absent.onnx", "no-such-file")
+    assert "does not exist" in failed["message"]
+
+
+def test_warnings_failures_and_the_summary_go_to_stderr(cli, workspace):
+    broken = conv()
+    broken.graph.initializer[0].CopyFrom(numpy_helper.from_array(np.full((4, 3, 3, 3), np.nan, "f"), "kernel"))
+    save(broken, workspace / "nan.onnx")
+    (workspace / "notes.txt").touch()
+    result = cli("push", ".", "absent.onnx", status=1)
+    assert [line.split()[1] for line in result.stdout.splitlines()] == ["nan:1", "net:1"]
+    assert result.stderr.splitlines() == [
+        "warning: nan.onnx: NaN in 1 tensor: kernel.",
+        "Left out: notes.txt.",
+        "error: absent.onnx does not exist.",
+        "2 models pushed, 1 failed.",
+    ]
+    assert cli.json("show", "nan", "--tensors")["graphs"][0]["tensors"][0]["mean"] is None
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_file_name_that_is_not_utf8_still_gives_json(cli, workspace):
+    (workspace / os.fsdecode(b"caf\xe9.txt")).touch()
+    assert [pushed["name"] for pushed in cli.json("push", ".")["pushed"]] == ["net"]

@@ -1,0 +1,71 @@
+import pytest
+
+from tests.support.models import conv, mlp
+
+
+@pytest.fixture
+def zoo(registry):
+    registry.push(conv(1), name="cnn")
+    registry.push(conv(2), name="cnn", alias="staging", tags={"note": "two words"})
+    registry.push(mlp(width=4), name="mlp")
+
+
+def first_column(result):
+    return [line.split()[0] for line in result.stdout.splitlines()]
+
+
+def test_search_prints_rows_to_stdout_and_its_scope_and_hints_to_stderr(cli, zoo):
+    used = cli("search")
+    assert first_column(used) == ["VERSION", "mlp:1", "cnn:2"]
+    assert used.stderr.startswith("2 versions in use")
+    some = cli("search", "--all-versions", "--limit", 2, "--sort", "-pushed")
+    assert (first_column(some), some.stderr) == (["VERSION", "cnn:1", "cnn:2"], "2 of 3 versions.\n")
+    none = cli("search", "op:Covn")
+    assert none.stdout == ""
+    assert "Did you mean Conv?" in none.stderr
+
+
+def test_query_needs_no_more_quoting_than_the_shell_does(cli, zoo):
+    for words, expected in [
+        (["-op:Conv", "op:Relu"], "mlp:1"),
+        (["-has:nan", "-name:mlp"], "cnn:2"),
+        (["tag:note=two words"], "cnn:2"),
+        (["-tag:note=two words"], "mlp:1"),
+        (["tag:note=two* op:Conv"], "cnn:2"),
+        (["(op:Loop", "OR", "op:Relu)"], "mlp:1"),
+    ]:
+        assert first_column(cli("search", *words)) == ["VERSION", expected], words
+
+
+def test_json_pages_follow_each_other(cli, zoo):
+    first = cli.json("search", "--limit", 1)
+    second = cli.json("search", "--limit", 1, "--cursor", first["next"])
+    assert (first["total"], second["next"]) == (2, None)
+    assert [(hit["name"], hit["version"], len(hit["digest"])) for hit in first["results"] + second["results"]] == [
+        ("mlp", 1, 64),
+        ("cnn", 2, 64),
+    ]
+
+
+def test_ops_lists_the_operators_of_the_matching_versions(cli, zoo):
+    result = cli("ops", "-op:Conv")
+    assert first_column(result) == ["OPERATOR", "Add", "MatMul", "Relu"]
+    assert result.stderr.startswith("3 operators in 1 version in use")
+    (use,) = cli.json("ops", "op:Conv", "--all-versions")["ops"]
+    assert (use["domain"], use["op_type"], use["versions"]) == ("ai.onnx", "Conv", 2)
+
+
+def test_list_gives_the_models_or_the_versions_of_one(cli, zoo):
+    models = cli("list")
+    assert first_column(models) == ["MODEL", "cnn", "mlp"]
+    assert "staging=2" in models.stdout
+    assert first_column(cli("list", "cnn")) == ["VERSION", "cnn:2", "cnn:1"]
+    assert [(model["name"], model["latest"]) for model in cli.json("list")["models"]] == [("cnn", 2), ("mlp", 1)]
+    assert [hit["version"] for hit in cli.json("list", "cnn")["results"]] == [2, 1]
+
+
+def test_empty_registry_says_how_to_start(cli):
+    result = cli("list")
+    assert result.stdout == ""
+    assert "registry push" in result.stderr
+    assert cli.json("list")["models"] == []
