@@ -3,7 +3,8 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
@@ -95,16 +96,23 @@ class Group(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if "--json" in args:  # known even if parsing fails
             ctx.meta["registry.json"] = True
-        return super().parse_args(ctx, args)
+        with _usage_in_json(ctx):
+            return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with _usage_in_json(ctx):
             return super().invoke(ctx)
-        except click.UsageError as error:
-            if not ctx.meta.get("registry.json"):
-                raise
-            _print_error("wrong-usage", error.format_message())
-            ctx.exit(WRONG_USAGE)
+
+
+@contextmanager
+def _usage_in_json(context: click.Context) -> Iterator[None]:
+    try:
+        yield
+    except click.UsageError as error:
+        if not context.meta.get("registry.json"):
+            raise
+        _print_error("wrong-usage", error.format_message())
+        context.exit(WRONG_USAGE)
 
 
 def pairs(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:

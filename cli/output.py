@@ -1,5 +1,6 @@
 """Printing: JSON, tables, bars and progress. All text passes through `printable` on its way out."""
 
+import json
 import shutil
 import sys
 import time
@@ -42,7 +43,10 @@ def emit(result: _Result, render: Callable[[_Result], Iterable[str]]) -> None:
     if wants_json():
         import msgspec
 
-        click.echo(msgspec.json.format(msgspec.json.encode(result)))
+        try:
+            click.echo(msgspec.json.format(msgspec.json.encode(result)))
+        except UnicodeEncodeError:  # a path that is not UTF-8, which only escapes can spell
+            click.echo(json.dumps(msgspec.to_builtins(result), indent=2))
     elif lines := [line(one) for one in render(result)]:
         click.echo("\n".join(lines))
 

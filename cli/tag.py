@@ -36,14 +36,14 @@ def set_(ref: str, tags: dict[str, str], metrics: dict[str, float]) -> None:
     emit(open_registry().tag(ref, tags, metrics=metrics), _lines)
 
 
-@tag.command(short_help="Remove tags.")
+@tag.command(short_help="Remove tags and metrics.")
 @click.argument("ref", shell_complete=references)
 @click.argument("keys", metavar="KEY...", nargs=-1, required=True)
 def rm(ref: str, keys: tuple[str, ...]) -> None:
     """\b
       registry tag rm bert:3 reviewed
 
-    Remove tags.
+    Remove tags and metrics.
     """
     emit(open_registry().tag(ref, dict.fromkeys(keys)), _lines)
 

@@ -228,16 +228,16 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_versions")),
         sa.UniqueConstraint("model_id", "number", name=op.f("uq_versions_model_id_number")),
     )
-    op.create_index(
-        op.f("ix_versions_architecture_id_deleted_at_in_use"),
-        "versions",
-        ["architecture_id", "deleted_at", "in_use"],
-        unique=False,
-    )
     op.create_index(op.f("ix_versions_in_use_architecture_id"), "versions", ["in_use", "architecture_id"], unique=False)
     op.create_index(op.f("ix_versions_parameters_deleted_at"), "versions", ["parameters", "deleted_at"], unique=False)
     op.create_index(op.f("ix_versions_parent"), "versions", ["parent"], unique=False)
     op.create_index(op.f("ix_versions_pushed_at_deleted_at"), "versions", ["pushed_at", "deleted_at"], unique=False)
+    op.create_index(
+        "ix_versions_search",
+        "versions",
+        ["architecture_id", "deleted_at", "in_use", "pushed_at", "model_id"],
+        unique=False,
+    )
     op.create_index(op.f("ix_versions_size_deleted_at"), "versions", ["size", "deleted_at"], unique=False)
     op.create_table(
         "weights",

@@ -1,6 +1,7 @@
 """Cursors: where the last page ended, in a form that callers need not understand."""
 
 import base64
+from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 import msgspec
@@ -26,7 +27,11 @@ def place_of(cursor: str, kind: type[_Place] | Any) -> _Place:
         if b"\\u0000" in written:
             raise ValueError
         place: _Place = msgspec.json.decode(written, type=kind)
-        msgspec.msgpack.encode(place)  # refuses numbers too large for a database
+        for part in place if isinstance(place, tuple) else ():
+            if isinstance(part, datetime):
+                part.astimezone(UTC)
+            elif isinstance(part, int) and abs(part) >= 1 << 63:
+                raise OverflowError
     except (ValueError, OverflowError, msgspec.DecodeError):
         raise BadInput("The cursor is not one that this listing gave out.", "bad-cursor") from None
     return place

@@ -109,7 +109,7 @@ versions = Table(
     *_optional(Text, "parent"),
     UniqueConstraint("model_id", "number"),
     # Searches count their matches from these alone, without visiting the rows.
-    Index(None, "architecture_id", "deleted_at", "in_use"),
+    Index("ix_versions_search", "architecture_id", "deleted_at", "in_use", "pushed_at", "model_id"),
     Index(None, "in_use", "architecture_id"),
     Index(None, "size", "deleted_at"),
     Index(None, "parameters", "deleted_at"),

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, func, literal, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Row, func, literal, select, true, tuple_
 
+from registry.index import log
 from registry.index.paging import check_limit, cursor_at, place_of
 from registry.index.query.compiling import Compiled
 from registry.index.query.filters import large_tensors
@@ -66,10 +67,21 @@ def search(connection: Connection, query: Compiled, sort: str, limit: int, curso
         )
         page = page.where(here < there if descending else here > there)
     order = (key.desc(), versions.c.id.desc()) if descending else (key, versions.c.id)
-    rows = connection.execute(page.order_by(*order).limit(limit + 1)).all() if total else []
+    page, rows = page.order_by(*order).limit(limit + 1), []
+    if sort == "pushed" and not cursor and total > 20 * limit:
+        rows = list(connection.execute(page.where(_recent(connection, 4 * limit / total))))
+    if total and len(rows) <= limit:
+        rows = list(connection.execute(page))
     found = hits(connection, [row[0] for row in rows[:limit]], query.context.sharing)
     following = cursor_at([rows[limit - 1][1], rows[limit - 1][0]]) if len(rows) > limit else None
     return Hits(total, found, following, query.all_versions, query.context.hints)
+
+
+def _recent(connection: Connection, share: float) -> Clause:
+    """About that share of all versions, the newest. A first page is nearly always among them, which spares a sort."""
+    newest = select(versions.c.pushed_at).order_by(versions.c.pushed_at.desc())
+    since = connection.scalar(newest.offset(int(share * log.head(connection))).limit(1))
+    return versions.c.pushed_at >= since if since else true()
 
 
 def _sort_key(sort: str) -> tuple[ColumnElement[Any], type, bool]:

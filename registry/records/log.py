@@ -31,10 +31,10 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
     previous: int | None = None
 
     tags: dict[str, str | None] = {}
-    """None removes the tag."""
-    metrics: dict[str, float] = {}
-    replaced: dict[str, str] = {}
-    """The values that those tags had before."""
+    metrics: dict[str, float | None] = {}
+    """In both, None removes."""
+    replaced: dict[str, str | float] = {}
+    """The values that those had before."""
 
 
 def now() -> datetime:

@@ -13,18 +13,23 @@ def label(site: Site, request: Label) -> Labels:
     check_labels({key: value or "" for key, value in request.tags.items()}, request.metrics)
     with site.change() as change:
         found = versions.resolve(change.connection, request.ref)
-        before = {fold(key): value for key, value in versions.labels_of(change.connection, found).tags.items()}
+        labels = versions.labels_of(change.connection, found)
+        old_tags, old_metrics = (
+            {fold(key): value for key, value in old.items()} for old in (labels.tags, labels.metrics)
+        )
+        tags, metrics = dict(request.tags), dict[str, float | None](request.metrics)
         for key, value in request.tags.items():
-            if value is None and fold(key) not in before:
-                raise NotFound(f"{found} has no tag {key}.", "no-such-tag")
-        if request.tags or request.metrics:
-            replaced = {key: before[fold(key)] for key in request.tags if fold(key) in before}
-            change.record(
-                "tag",
-                model=found.name,
-                version=found.number,
-                tags=request.tags,
-                metrics=request.metrics,
-                replaced=replaced,
-            )
+            if value is None and fold(key) not in old_tags:
+                if fold(key) not in old_metrics:
+                    raise NotFound(f"{found} has no tag or metric {key}.", "no-such-tag")
+                metrics[key] = None
+                del tags[key]
+        replaced = {
+            key: old[fold(key)]
+            for new, old in ((tags, old_tags), (metrics, old_metrics))
+            for key in new
+            if fold(key) in old
+        }
+        if tags or metrics:
+            change.record("tag", model=found.name, version=found.number, tags=tags, metrics=metrics, replaced=replaced)
         return versions.labels_of(change.connection, found)

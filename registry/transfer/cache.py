@@ -100,7 +100,7 @@ class Cache:
 
     def remember(self, address: str, ref: Ref, manifest: Manifest) -> None:
         answer = Answer(manifest.name, manifest.version, manifest.digest)
-        exact = (ref, Ref(ref.name, number=manifest.version))
+        exact = (ref, Ref(ref.name, number=manifest.version), Ref(ref.name, digest=manifest.digest))
         for path in {self._answer_path(address, one) for one in exact if self.recall(address, one) != answer}:
             path.parent.mkdir(parents=True, exist_ok=True)
             draft = self._partial("answer")
@@ -109,12 +109,15 @@ class Cache:
 
     def recall(self, address: str, ref: Ref) -> Answer | None:
         try:
-            return msgspec.json.decode(self._answer_path(address, ref).read_bytes(), type=Answer)
+            answer = msgspec.json.decode(self._answer_path(address, ref).read_bytes(), type=Answer)
         except (FileNotFoundError, msgspec.DecodeError):
             return None
+        return answer if answer.digest.startswith(ref.digest or "") else None
 
     def _answer_path(self, address: str, ref: Ref) -> Path:
-        return self.root / "answers" / f"{hashlib.sha256(os.fsencode(f'{address} {fold(str(ref))}')).hexdigest()}.json"
+        short = msgspec.structs.replace(ref, digest=ref.digest and ref.digest[:12])
+        key = hashlib.sha256(os.fsencode(f"{address} {fold(str(short))}")).hexdigest()
+        return self.root / "answers" / f"{key}.json"
 
     def _partial(self, label: str) -> Path:
         (self.root / "partial").mkdir(parents=True, exist_ok=True)

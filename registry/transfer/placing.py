@@ -4,12 +4,15 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from registry.records.errors import Conflict
+from registry.records.errors import Conflict, RegistryError
 from registry.records.facts import File
 from registry.records.text import some
+from registry.transfer.disk import DiskFile
+from registry.transfer.finding import is_model_file
 from registry.transfer.receiving import place_of
 
 _File = TypeVar("_File", bound=File)
@@ -29,6 +32,7 @@ def place(folder: Path, files: Sequence[_File], write: Callable[[list[_File], Pa
         raise Conflict(f"{folder} already has a different {some(others)}. Add --force to overwrite.", "file-exists")
     if not needed:
         return
+    _spare_other_graphs(folder, files, needed)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".pull-") as name:
         staging = Path(name)
@@ -43,6 +47,29 @@ def place(folder: Path, files: Sequence[_File], write: Callable[[list[_File], Pa
                 _move(graph, folder, staging)
         for file in (*(file for file in needed if file.role != "graph"), *graphs):
             _move(file, staging, folder)
+
+
+def _spare_other_graphs(folder: Path, files: Sequence[File], needed: Sequence[File]) -> None:
+    """Refuse to put data under a graph that is not this version's: it would run, and give wrong numbers."""
+    data = {place_of(folder, file.path) for file in needed if file.role == "data"}
+    nearby = {above for path in data for above in path.parents if above.is_relative_to(folder) and above.is_dir()}
+    graphs = {path for above in nearby for path in above.iterdir() if is_model_file(path) and path.is_file()}
+    for graph in sorted(graphs - {place_of(folder, file.path) for file in files}):
+        if shared := data & _data_named_by(graph):
+            raise Conflict(
+                f"{graph} reads {min(shared).name} too, and would get this version's weights. "
+                "Remove it, or pull into another folder.",
+                "file-exists",
+            )
+
+
+def _data_named_by(graph: Path) -> set[Path]:
+    from registry.model.reading import open_model
+
+    named: set[Path] = set()
+    with suppress(RegistryError):  # its data is noted and not opened, so it never reads as whole
+        open_model(graph.name, DiskFile(graph), lambda path: named.add(graph.parent / path))
+    return named
 
 
 def _holds(path: Path, file: File) -> bool:

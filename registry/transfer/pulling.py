@@ -59,7 +59,7 @@ class Pull:
         if offline:
             if last := self._last_answer():
                 return last, True
-            raise NotFound(f"{self.ref} is not in the cache. Pull it once without --offline.", "not-cached")
+            raise NotFound(f"{self.ref} is not in the cache. Pull it once without --offline or -o.", "not-cached")
         try:
             return resolve(self.backend, self.ref), False
         except Unavailable:

@@ -87,7 +87,7 @@ def push_paths(
     progress: Progress | None,
 ) -> PushReport:
     """A model that fails is reported, and the others are still pushed."""
-    report, wanted, used = PushReport(), [], set[str]()
+    report, wanted, used = PushReport(), dict[str, finding.Candidate](), set[str]()
 
     def fail(path: object, error: RegistryError | OSError) -> None:
         error = as_registry_error(error)
@@ -96,7 +96,7 @@ def push_paths(
     for path in dict.fromkeys(paths):
         try:
             found, left_out = finding.candidates(path, bundle=bundle)
-            wanted += found
+            wanted |= {os.path.abspath(one.path): one for one in found}  # a file named twice is pushed once
             report.left_out += left_out
         except (RegistryError, OSError) as error:
             fail(path, error)
@@ -104,10 +104,10 @@ def push_paths(
         raise BadInput(
             f"--name names one model, and there are {len(wanted):,}. Use --bundle to make one version of a folder."
         )
-    clashes = finding.name_clashes(wanted)
+    clashes = finding.name_clashes(list(wanted.values()))
 
     def parcels() -> Iterator[Parcel]:
-        for candidate in wanted:
+        for candidate in wanted.values():
             try:
                 if candidate in clashes:
                     raise clashes[candidate]

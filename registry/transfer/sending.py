@@ -8,6 +8,7 @@ from registry.records.errors import BadInput
 from registry.records.limits import BATCH_BYTES
 from registry.records.recipes import Chunk
 from registry.records.requests import Backend, FindMissing, Lease, SendChunks
+from registry.records.text import some
 from registry.store.assembly import WORKERS, batches
 from registry.store.cutting import Cut
 from registry.transfer.disk import changed
@@ -63,6 +64,8 @@ class Sender:
             self._backend.call(SendChunks(self.upload, _Chunks(cuts)))
         except BadInput as error:
             if error.code == "wrong-digest":  # they had that hash when they were first read
-                raise changed(getattr(cuts[0].source, "path", "The file")) from error
+                raise changed(
+                    some(dict.fromkeys(str(getattr(cut.source, "path", "A file")) for cut in cuts))
+                ) from error
             raise
         self._advance(sum(cut.piece.size for cut in cuts))

@@ -20,6 +20,9 @@ from registry.store.cutting import Cut, cut_file
 from registry.transfer.gathering import FileSet
 from registry.transfer.sending import Sender
 
+# gc ended the upload, or a chunk that it relied on turned out damaged.
+_PASSING = ("upload-ended", "missing-chunks", "damaged")
+
 
 @dataclass
 class Parcel:
@@ -40,6 +43,25 @@ class _Abandoned(Exception):
 
 def send(backend: Backend, parcels: list[Parcel], *, dry_run: bool, progress: Progress | None) -> None:
     """Sets `pushed` or `error` on each parcel."""
+    for tries_left in (2, 1, 0):
+        try:
+            _ship(backend, parcels, dry_run, progress)
+            return
+        except Unavailable:
+            raise
+        except (RegistryError, OSError) as raised:
+            error, parcels = as_registry_error(raised), [parcel for parcel in parcels if not parcel.error]
+        if len(parcels) > 1:  # the fault may be one's alone
+            for parcel in parcels:
+                send(backend, [parcel], dry_run=dry_run, progress=None)
+            return
+        if not tries_left or error.code not in _PASSING:
+            break
+    for parcel in parcels:
+        parcel.error = error
+
+
+def _ship(backend: Backend, parcels: list[Parcel], dry_run: bool, progress: Progress | None) -> None:
     total, done, counting = sum(parcel.found.size for parcel in parcels), 0, threading.Lock()
 
     def advance(size: int) -> None:
@@ -59,11 +81,6 @@ def send(backend: Backend, parcels: list[Parcel], *, dry_run: bool, progress: Pr
             outcomes = _commit(backend, sender, [parcel for parcel, _ in ready])
         for (parcel, _), outcome in zip(ready, outcomes, strict=True):
             _settle(parcel, outcome, sender.sent)
-    except Unavailable:
-        raise
-    except (RegistryError, OSError) as error:
-        for parcel in parcels:
-            parcel.error = parcel.error or (as_registry_error(error))
     finally:
         sender.close()
 
@@ -99,7 +116,7 @@ def _upload(backend: Backend, sender: Sender, parcels: list[Parcel], *, measure:
             cutting.result()
         finally:
             stop.set()
-    if waiting:
+    if waiting and not all(parcel.error for parcel in parcels):
         sender.offer(waiting)
     sender.wait()
     return admissions
@@ -118,7 +135,7 @@ def _cut(parcel: Parcel, emit: Callable[[Cut], None], stop: threading.Event, mea
             meter.observe(path, cut.piece.offset, data, cut.piece.hash)
 
     try:
-        regions = found.regions()
+        regions, parcel.recipes = found.regions(), []
         for path, (role, source) in found.files.items():
             parcel.recipes.append(cut_file(path, role, source, regions[path], note))
         if measure:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+import pytest
 
 from registry import BadInput, Conflict, NotFound
 from tests.support.models import conv, mlp, save
@@ -163,3 +164,18 @@ def test_concurrent_pulls_of_one_version_all_get_it_whole(registry):
     with ThreadPoolExecutor(6) as pool:
         pulled = set(pool.map(lambda _: Path(registry.pull("net").path).read_bytes(), range(6)))
     assert pulled == {mlp().SerializeToString()}
+
+
+def test_data_is_not_put_under_another_versions_graph(registry, tmp_path):
+    for seed, stem in enumerate("ab"):
+        registry.push(save(mlp(seed), tmp_path / stem / f"{stem}.onnx", external="w.bin"), name="net")
+    registry.pull("net:1", tmp_path / "out")
+    with pytest.raises(Conflict, match=r"a\.onnx reads w\.bin"):
+        registry.pull("net:2", tmp_path / "out", force=True)
+    assert (tmp_path / "out/w.bin").read_bytes() == (tmp_path / "a/w.bin").read_bytes()
+
+
+def test_a_pulled_version_is_found_offline_by_its_digest(registry):
+    pushed = registry.push(mlp(), name="net")
+    path = registry.pull("net").path
+    assert registry.pull(f"net@sha256:{pushed.digest[:14]}", offline=True).path == path

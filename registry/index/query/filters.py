@@ -51,6 +51,8 @@ def _versions(table: Any, *conditions: Clause) -> Clause:
 def _op(context: Context, value: str) -> Architectures:
     name, count = split_comparison(value)
     name, at, since = name.partition("@")
+    if at and not since:  # op:Resize@>=11
+        since, count = count, ""
     full = operators.c.domain_folded + "." + operators.c.op_type_folded
     named = or_(matches(operators.c.op_type_folded, name), *([matches(full, name)] if "." in name else []))
     wanted = [named, operators.c.since_version > 0, compares(operators.c.since_version, since)] if at else [named]
@@ -139,7 +141,7 @@ def _pair(table: Any) -> Callable[[Context, str], Clause]:
 
 
 def _metric(_: Context, value: str) -> Clause:
-    key, bound = split_comparison(value)
+    key, bound = split_comparison(re.sub(":(?=[<>])", "", value))  # metric:f1:>0.5, by analogy with opset:>=17
     wanted = [compares(metrics.c.value, bound, whole=False)] if bound else []
     return _versions(metrics, matches(metrics.c.key_folded, key), *wanted)
 
