@@ -61,7 +61,7 @@ def _table(dtype: DType) -> Array:
 def decode(dtype: DType, raw: Bytes, count: int) -> Array:
     """The first `count` values of bytes laid out as `raw_data`, in a type that NumPy computes quickly with."""
     if dtype.name == "bool":
-        return (np.frombuffer(raw, np.uint8, count) != 0).view(np.uint8)
+        return np.frombuffer(raw, np.uint8, count).astype(np.bool_).view(np.uint8)
     if (
         dtype.name.startswith("complex")
         or dtype.name in ("float32", "float64")

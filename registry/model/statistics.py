@@ -21,6 +21,8 @@ class Statistics:
     zeros: int = 0
     nans: int = 0
     infs: int = 0
+    rounding: float = 0.0
+    """The true mean less `mean`. Without it, two large means would seem further apart than they are."""
 
     def add(self, other: "Statistics") -> None:
         self.zeros += other.zeros
@@ -29,15 +31,17 @@ class Statistics:
         if not other.finite:
             return
         if not self.finite:
-            self.mean, self.std = other.mean, other.std
+            self.mean, self.std, self.rounding = other.mean, other.std, other.rounding
         else:
             # Chan's merge, on deviations and halves, so that nothing is squared and nothing overflows.
             total = self.finite + other.finite
             ours, theirs = self.finite / total, other.finite / total
-            half_gap = other.mean / 2 - self.mean / 2
+            half_gap = other.mean / 2 - self.mean / 2 + (other.rounding - self.rounding) / 2
             between = half_gap * (2 * math.sqrt(ours * theirs))
             self.std = math.hypot(self.std * math.sqrt(ours), other.std * math.sqrt(theirs), between)
-            self.mean = self.mean + half_gap * theirs + half_gap * theirs
+            before, half_step = self.mean, half_gap * theirs + self.rounding / 2
+            self.mean = before + half_step + half_step
+            self.rounding = 2 * (before / 2 - self.mean / 2 + half_step)
         self.finite += other.finite
         self.min, self.max = min(self.min, other.min), max(self.max, other.max)
 
@@ -67,7 +71,11 @@ def _of(values: Array) -> Statistics:
         low, high = float(values.min()), float(values.max())
     found.finite, found.min, found.max, found.mean = values.size, low, high, low
     if low != high:
-        wide, scale = values.astype(np.float64), max(-low, high)
+        # Summed from the bound nearest to zero, or the rounding of a large mean would pass for spread.
+        origin = min(max(low, 0.0), high)
+        wide, scale = values.astype(np.float64), max(origin - low, high - origin)
+        if origin:
+            wide -= origin
         if 1e-100 < scale < 1e100:
             scale = 1.0
         else:  # the squares would leave float64's range
@@ -75,5 +83,7 @@ def _of(values: Array) -> Statistics:
         # einsum, since a BLAS dot product starts threads that compete with ours.
         mean = float(np.einsum("i->", wide)) / wide.size
         wide -= mean
-        found.mean, found.std = mean * scale, math.sqrt(np.einsum("i,i->", wide, wide) / wide.size) * scale
+        found.mean = origin + mean * scale
+        found.rounding = origin - found.mean + mean * scale
+        found.std = math.sqrt(np.einsum("i,i->", wide, wide) / wide.size) * scale
     return found
