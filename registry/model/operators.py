@@ -60,7 +60,15 @@ def histogram(model: ModelProto, bodies: list[Body]) -> list[Op]:
 def undefined_ops(model: ModelProto, ops: list[Op]) -> list[Op]:
     """Those that neither the standard nor the model's own functions define."""
     local = {(domain_name(function.domain), storable(function.name, 200)) for function in model.functions}
-    return [op for op in ops if op.since_version is None and (op.domain, op.op_type) not in local]
+    # A standard op is not custom just because its domain's import is missing.
+    unimported = {domain: newest for domain, newest in newest_opsets().items() if domain not in opsets(model)}
+    return [
+        op
+        for op in ops
+        if op.since_version is None
+        and (op.domain, op.op_type) not in local
+        and not schema_of(op.domain, op.op_type, unimported.get(op.domain))
+    ]
 
 
 def notices(model: ModelProto, ops: list[Op]) -> list[Notice]:
