@@ -67,7 +67,8 @@ class StoredTensor:
         if self.dtype.name == "string":
             self._expect(len(self.proto.string_data), self.elements, "strings")
         elif not self.dtype.bits:
-            return
+            if self.shape and self.elements and not self.size:
+                raise self._refusal("no data")
         elif self.extent:
             if self.extent.is_raw:
                 self._expect(self.extent.length, self.size, "bytes")
@@ -75,6 +76,12 @@ class StoredTensor:
             self._expect(len(self.proto.raw_data), self.size, "bytes")
         else:
             self._expect(len(getattr(self.proto, self.dtype.field)), typed_entries(self.dtype, self.elements), "values")
+
+    def check_varints(self) -> None:
+        """What `check` cannot tell without reading a payload: whether packed varints are whole, and how many."""
+        if self.extent and not self.extent.is_raw:
+            for _ in self.blocks():
+                pass
 
     def blocks(self, size: int = CHUNK_MAX) -> Iterator[Bytes]:
         """The values laid out as `raw_data`, whatever field held them, `size` bytes at a time."""

@@ -45,9 +45,16 @@ def gather(path: Path, attachments: Sequence[Path] = ()) -> FileSet:
     graphs = [file for file in found if is_model_file(file) or file == path]
     if not graphs:
         raise NotFound(f"There is no .onnx file under {path}.", "no-models")
-    gatherer = _Gatherer(folder, graphs)
+    gatherer, refused = _Gatherer(folder), {}
     for graph in graphs:
-        gatherer.add_graph(graph.relative_to(folder).as_posix(), DiskFile(graph))
+        name = graph.relative_to(folder).as_posix()
+        try:
+            gatherer.add_graph(name, DiskFile(graph), graph.resolve().parent)
+        except BadModel as error:
+            refused[name] = error
+    for name, refusal in refused.items():  # a data file may have any name, `weights.onnx` too
+        if not any(name in model.data_files for model in gatherer.found.models):
+            raise refusal
     for file in found:
         gatherer.add_attachment(file.relative_to(folder).as_posix(), file)
     return gatherer.finish(attachments)
@@ -55,21 +62,25 @@ def gather(path: Path, attachments: Sequence[Path] = ()) -> FileSet:
 
 def gather_bytes(data: bytes, attachments: Sequence[Path] = ()) -> FileSet:
     """Of a model in memory, which has no folder in which to look for external data."""
-    gatherer = _Gatherer(None, [])
+    gatherer = _Gatherer(None)
     gatherer.add_graph("model.onnx", MemoryFile(data))
     return gatherer.finish(attachments)
 
 
 class _Gatherer:
-    def __init__(self, folder: Path | None, graphs: Sequence[Path]) -> None:
+    def __init__(self, folder: Path | None) -> None:
         self.found = FileSet()
         self.folder = folder
         # Links may lead to where the model really lies, as in the Hugging Face cache, and nowhere else.
-        self.roots = {graph.resolve().parent for graph in graphs} | ({folder.resolve()} if folder else set())
+        self.roots = {folder.resolve()} if folder else set()
 
-    def add_graph(self, path: str, source: DiskFile | MemoryFile) -> None:
-        self.found.files[checked_path(path)] = "graph", source
-        self.found.models.append(open_model(path, source, self._data_file))
+    def add_graph(self, path: str, source: DiskFile | MemoryFile, *real_folder: Path) -> None:
+        model = open_model(checked_path(path), source, lambda data: self._data_file(data, *real_folder))
+        for tensor in model.stored():
+            tensor.check_varints()  # now, before any chunk is stored
+        self.found.files[path] = "graph", source
+        self.found.models.append(model)
+        self.roots.update(real_folder)
 
     def add_attachment(self, path: str, file: Path, *more_roots: Path) -> None:
         if checked_path(path) in self.found.files:
@@ -95,11 +106,11 @@ class _Gatherer:
         self.found.models.sort(key=lambda model: model.path)
         return self.found
 
-    def _data_file(self, path: str) -> DiskFile | MemoryFile | None:
+    def _data_file(self, path: str, *more_roots: Path) -> DiskFile | MemoryFile | None:
         if path not in self.found.files:
             if not self.folder or not (self.folder / path).exists():
                 return None
-            self.found.files[path] = "data", self._confined(self.folder / path, SAVE_AGAIN)
+            self.found.files[path] = "data", self._confined(self.folder / path, SAVE_AGAIN, *more_roots)
         return self.found.files[path][1]
 
     def _confined(self, file: Path, advice: str, *more_roots: Path) -> DiskFile:
