@@ -1,5 +1,6 @@
 """The forms in which a model is written, binary and text, by way of `onnx.serialization`."""
 
+import codecs
 import posixpath
 import warnings
 
@@ -8,32 +9,67 @@ from google.protobuf.message import DecodeError
 from onnx import ModelProto, parser, serialization
 
 from registry.model import strangers
+from registry.model.traversal import bodies, tensors_in
 from registry.model.wire import Malformed, Skeleton, Truncated, lift_payloads
-from registry.records.errors import BadModel, TooLarge
+from registry.records.errors import BadInput, BadModel, TooLarge
 from registry.records.limits import TEXT_MODEL_BYTES
+from registry.records.recipes import Bytes
 from registry.records.sources import Source
 from registry.records.text import size_text, storable
 
-_BINARY = "protobuf"
-_TEXT_ERRORS = (json_format.Error, text_format.Error, parser.ParseError, ValueError, RuntimeError, IndexError)
+BINARY = "protobuf"
+_TEXT_ERRORS = (
+    json_format.Error,
+    text_format.Error,
+    parser.ParseError,
+    DecodeError,
+    ValueError,
+    RuntimeError,
+    IndexError,
+)
 
 
 def format_of(path: str) -> str:
-    return serialization.registry.get_format_from_file_extension(posixpath.splitext(path)[1].lower()) or _BINARY
+    return serialization.registry.get_format_from_file_extension(posixpath.splitext(path)[1].lower()) or BINARY
 
 
 def parse(path: str, source: Source, *, typed: bool = True) -> tuple[ModelProto, Skeleton | None]:
     """The model, without its large payloads if it is binary."""
     form = format_of(path)
-    model, skeleton = _parse_binary(path, source, typed) if form == _BINARY else (_parse_text(path, source, form), None)
+    model, skeleton = _parse_binary(path, source, typed) if form == BINARY else (_parse_text(path, source, form), None)
     if not model.graph.ListFields():
         raise strangers.identify(path, source) or strangers.plain_text(path, source) or _no_graph(path)
     return model, skeleton
 
 
 def serialise(model: ModelProto, form: str) -> bytes:
-    data: bytes = serialization.registry.get(_BINARY if form == "onnx" else form).serialize_proto(model)
+    data: bytes = serialization.registry.get(BINARY if form == "onnx" else form).serialize_proto(model)
     return data
+
+
+def as_text(path: str, model: ModelProto) -> bytes:
+    """In the form that `path` names. It is read back, since onnx's writers drop or garble what they cannot say."""
+    form = format_of(path)
+    try:
+        data = serialise(model, form)
+        check_text_size(path, len(data))
+        if _outline(_from_text(data, form)) == _outline(model):
+            return data
+    except _TEXT_ERRORS:
+        pass
+    raise BadInput(
+        f"{path} was not written, since the {form} form cannot hold this model. No text form has names that are not "
+        "UTF-8, and onnxtxt lacks sparse and complex tensors, among others. Choose another --format, or none.",
+        "lossy-format",
+    )
+
+
+def _outline(model: ModelProto) -> list[object]:
+    outline: list[object] = [value.name for value in (*model.graph.input, *model.graph.output)]
+    for body in bodies(model):
+        outline += [(node.op_type, node.input[:], node.output[:]) for node in body.proto.node]
+        outline += [(held.name, held.proto.dims[:]) for held in tensors_in(body.proto)]
+    return outline
 
 
 def check_text_size(path: str, size: int) -> None:
@@ -53,6 +89,8 @@ def _no_graph(path: str) -> BadModel:
 
 
 def _parse_binary(path: str, source: Source, typed: bool) -> tuple[ModelProto, Skeleton]:
+    if strangers.is_tensor(source):
+        raise strangers.identify(path, source) or _no_graph(path)
     try:
         skeleton = lift_payloads(source, typed=typed)
         return ModelProto.FromString(skeleton.data), skeleton
@@ -72,14 +110,20 @@ def _parse_binary(path: str, source: Source, typed: bool) -> tuple[ModelProto, S
         ) from None
 
 
+def _from_text(data: Bytes, form: str) -> ModelProto:
+    # Windows PowerShell's `>` writes UTF-16.
+    text = str(data, "utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+    with warnings.catch_warnings(action="ignore"):  # onnx calls onnxtxt experimental at every use
+        model: ModelProto = serialization.registry.get(form).deserialize_proto(text, ModelProto())
+    return model
+
+
 def _parse_text(path: str, source: Source, form: str) -> ModelProto:
     check_text_size(path, source.size)
     if known := strangers.identify(path, source):
         raise known
     try:
-        text = str(source.read(0, source.size), "utf-8-sig")
-        with warnings.catch_warnings(action="ignore"):  # onnx calls onnxtxt experimental at every use
-            model = serialization.registry.get(form).deserialize_proto(text, ModelProto())
+        model = _from_text(source.read(0, source.size), form)
     except _TEXT_ERRORS as error:
         cause = " ".join(storable(error.args[0] if isinstance(error, parser.ParseError) else str(error), 300).split())
         raise BadModel(f"{path} is not an ONNX model in {form} form: {cause}", "bad-text") from None

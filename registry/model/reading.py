@@ -41,11 +41,10 @@ def open_model(path: str, source: Source, opener: Opener) -> OpenModel:
 
 
 def whole_proto(model: OpenModel) -> ModelProto:
-    """Puts the lifted payloads back, which uses up `model`. External data stays external."""
-    for tensor in model.stored():
-        if tensor.extent and not tensor.extent.external:
-            tensor.proto.raw_data = b"".join(tensor.blocks())
-    return model.proto
+    """The model as `onnx.load` sees it, each tensor in the field that held it. External data stays external."""
+    if formats.format_of(model.path) != formats.BINARY:
+        return model.proto
+    return ModelProto.FromString(bytes(model.source.read(0, model.source.size)))
 
 
 class _Reader:

@@ -72,6 +72,11 @@ def identify(path: str, source: Source) -> BadModel | None:
     return lfs_pointer(path, source)
 
 
+def is_tensor(source: Source) -> bool:
+    """Dimensions, then a data type, which no model starts with. Its `int64_data` can parse as a model's graph."""
+    return bool(source.size and re.match(rb"(\x08[\x80-\xff]{0,9}[\0-\x7f]){0,255}\x10", source.peek(0)))
+
+
 def plain_text(path: str, source: Source) -> BadModel | None:
     if re.search(rb"[\0-\x08\x0e-\x1a]", _head(source)):
         return None

@@ -33,11 +33,13 @@ def convert(
     texts = {}
     for model in open_stored(manifest.files, fetch, only):
         path = f"{posixpath.splitext(model.path)[0]}.{form}"
-        if form != "onnx":
+        if formats.format_of(path) == formats.format_of(model.path):
+            texts[path] = bytes(model.source.read(0, model.source.size))
+        elif form == "onnx":
+            texts[path] = formats.serialise(whole_proto(model), form)
+        else:
             formats.check_text_size(path, model.source.size)  # before the slow part: text is never smaller
-        texts[path] = formats.serialise(whole_proto(model), form)
-        if form != "onnx":
-            formats.check_text_size(path, len(texts[path]))
+            texts[path] = formats.as_text(path, whole_proto(model))
 
     def write(needed: list[File], staging: Path) -> None:
         receive([file for file in needed if isinstance(file, Recipe)], staging)
