@@ -2,9 +2,15 @@
 
 import sys
 
-from benchmarks import local, search
+from benchmarks import diff, local, search
 
-BENCHMARKS = {"transfer": local.transfer, "memory": local.memory, "many": local.many, "search": search.search}
+BENCHMARKS = {
+    "transfer": local.transfer,
+    "memory": local.memory,
+    "many": local.many,
+    "search": search.search,
+    "diff": diff.diff,
+}
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
     raise SystemExit(f"No benchmark is named {min(unknown)}. There are: {', '.join(BENCHMARKS)}.")

@@ -5,7 +5,7 @@ import sys
 from itertools import islice
 
 from benchmarks.catalogue import Listed, catalogue
-from registry.records.facts import Graph, Header, Op, Totals, Value, weights_of
+from registry.records.facts import Fingerprint, Graph, Header, Op, Totals, Value, weights_of
 from registry.records.recipes import Recipe
 from registry.records.settings import locate
 from registry.service.site import open_site
@@ -16,8 +16,23 @@ def _graph(listed: Listed) -> Graph:
     ops = [Op("ai.onnx", op, 13 if listed.opset >= 13 else 11, count) for op, count in sorted(listed.ops.items())]
     inputs, outputs = ([Value(name, "float32[batch,8]", "float32", ["batch", 8])] for name in ("x", "y"))
     weights = weights_of({"float32": Totals(10, listed.parameters, 4 * listed.parameters)})
+    fingerprint = Fingerprint(
+        hashlib.sha256(str(listed.ops).encode()).hexdigest(), f"{listed.name}:{listed.number}", ""
+    )
     return Graph(
-        "model.onnx", header, {"ai.onnx": listed.opset}, ops, inputs, outputs, [], weights, ["dynamic-shapes"], [], []
+        "model.onnx",
+        header,
+        {"ai.onnx": listed.opset},
+        ops,
+        inputs,
+        outputs,
+        [],
+        weights,
+        ["dynamic-shapes"],
+        [],
+        fingerprint,
+        [],
+        [],
     )
 
 

@@ -49,6 +49,34 @@ def real_external(folder: Path) -> None:
 
 
 @_maker
+def real_tuned(folder: Path) -> None:
+    """Every weight moved by about 2%."""
+    import numpy as np
+    import onnx
+    from onnx import numpy_helper
+
+    loaded, random = onnx.load(model("real") / "model.onnx"), np.random.default_rng(0)
+    for tensor in loaded.graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT and (values := numpy_helper.to_array(tensor)).size > 8:
+            moved = values + random.standard_normal(values.shape, np.float32) * (0.02 * values.std())
+            tensor.CopyFrom(numpy_helper.from_array(moved, tensor.name))
+    onnx.save(loaded, folder / "model.onnx")
+
+
+@_maker
+def shapes(folder: Path) -> None:
+    """Graphs in which every node looks like many others, each before and after some edits."""
+    import onnx
+
+    from benchmarks.graphs import look_alikes
+
+    for size in (5000, 50_000):
+        for shape, length in (("chain", size), ("branches", 5)):
+            for side in "ab":
+                onnx.save(look_alikes(size, length, edited=side == "b"), folder / f"{shape}-{size}-{side}.onnx")
+
+
+@_maker
 def huge(folder: Path) -> None:
     """3 GB of external data."""
     import numpy as np

@@ -1,7 +1,6 @@
 """What all commands share: --registry, --json, and how a failure is told."""
 
 import json
-import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -57,14 +56,6 @@ def say_error(message: str) -> None:
 
 def _print_error(code: str, message: str) -> None:
     click.echo(json.dumps({"error": {"code": code, "message": message.encode(errors="backslashreplace").decode()}}))
-
-
-def is_path(text: str) -> bool:
-    """Where a command takes REF|FILE, an existing file wins, and so does a folder written with a slash at its end."""
-    if os.path.isfile(text) or (os.path.isdir(text) and (text.endswith(("/", os.sep)) or text in (".", ".."))):
-        return True
-    # It cannot be a reference, so the useful error is that the file is missing.
-    return os.path.isabs(text) or text.startswith(("./", "../")) or ("#" not in text and text.lower().endswith(".onnx"))
 
 
 class Command(click.Command):

@@ -7,7 +7,7 @@ import sys
 
 import click
 
-from registry.cli import alias, cache, completion, listing, pull, push, reindex, search, show, tag
+from registry.cli import alias, cache, completion, diff, listing, pull, push, reindex, search, show, tag
 from registry.cli.command import Group, shared_options
 
 
@@ -32,6 +32,7 @@ for command in (
     listing.list_,
     search.search,
     search.ops,
+    diff.diff,
     alias.alias,
     tag.tag,
     reindex.reindex,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from registry.cli.command import FAILED, Command, finish, numbers, open_registry, pairs, say_error, wants_json
-from registry.cli.output import Styled, bold, dim, emit, line, note, progress, warn
+from registry.cli.output import Styled, bold, dim, emit, line, note, progress, styled, warn
 from registry.records.text import plural, size_text, some
 
 if TYPE_CHECKING:
@@ -62,5 +62,8 @@ def describe(pushed: "Pushed", dry_run: bool = False) -> Iterator[Styled]:
     if pushed.created:
         sizes = f"  {size_text(pushed.bytes)}, {size_text(pushed.new_bytes)} new  "
         yield line("Would push " if dry_run else "Pushed ", ref, aliases, sizes, dim(f"sha256:{pushed.digest[:12]}"))
+        if pushed.summary:
+            colour = "yellow" if "breaking" in pushed.changes else None
+            yield styled(f"  Since version {pushed.previous}: {pushed.summary}.", fg=colour)
     else:
         yield line("Unchanged: ", pushed.path, " is already ", ref, aliases)

@@ -58,7 +58,7 @@ def search(query: str, all_versions: bool, limit: int, sort: str, cursor: str | 
       input:pixel_values  input:float32[?,3,224,224]  output:logits  dtype:int8  size:>2GB
       has:dynamic-shapes|external-data|functions|subgraphs|custom-ops|quantization|nan|warnings
       name:nlp/*  alias:production  tag:team=vision  metric:accuracy>0.9  meta:author=*
-      pushed:>2026-12-01  shares-weights:bert:3
+      pushed:>2026-12-01  shares-weights:bert:3  same-graph:bert:3
     """
     hits = open_registry().search(query, all_versions=all_versions, limit=limit, sort=sort, cursor=cursor)
     emit(hits, hit_lines)

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from registry.cli.command import Command, is_path, open_registry
+from registry.cli.command import Command, open_registry
 from registry.cli.completion import references_or_files
 from registry.cli.output import bar, bold, clipped, dim, emit, line, number, styled, table, when
 from registry.records.text import count_text, plural, size_text
@@ -25,6 +25,8 @@ def show(target: str, tensors: bool) -> None:
 
     Show a model's header, signature, operators and weights.
     """
+    from registry.records.names import is_path
+
     registry = open_registry()
     emit(
         registry.inspect(target, tensors=tensors) if is_path(target) else registry.show(target, tensors=tensors), _lines

@@ -18,6 +18,7 @@ list
 show vision/classifier:production
 search op:Conv -op:LeakyRelu
 search 'opset:>=17'
+diff vision/classifier:production vision/classifier:latest
 pull vision/classifier:staging
 """
 

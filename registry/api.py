@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ParamSpec, Self, TypeVar
 from msgspec.structs import replace
 
 from registry.records import requests, settings
+from registry.records.diffs import Diff
 from registry.records.errors import BadInput, as_registry_error
 from registry.records.facts import Contents
 from registry.records.limits import PAGE_SIZE
@@ -142,6 +143,14 @@ class Registry:
         from registry.transfer.inspecting import inspect
 
         return inspect(Path(path), tensors=tensors)
+
+    @_plain_errors
+    def diff(self, old: AnyPath, new: AnyPath) -> Diff:
+        """What changed from one model to another. Each is a reference or a file; an existing file wins."""
+        from registry.diff.comparing import compare
+        from registry.sides import open_side
+
+        return compare(open_side(self._backend, old), open_side(self._backend, new))
 
     def models(self) -> list[Model]:
         """Every model, by name."""

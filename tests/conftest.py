@@ -1,5 +1,6 @@
 import json
 import os
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -7,6 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from registry import Registry
 from registry.cli.main import main
+from tests.support.needs import unavailable
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -46,3 +48,18 @@ class Cli:
 @pytest.fixture
 def cli():
     return Cli()
+
+
+@pytest.fixture(scope="session")
+def real_export():
+    """Downloads a public export. CI must have it; elsewhere its tests are left out when it cannot be had."""
+
+    def download(file="onnx/model.onnx"):
+        from huggingface_hub import hf_hub_download
+
+        try:
+            return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", file))
+        except Exception as error:
+            unavailable(f"the real exports cannot be downloaded ({type(error).__name__})")
+
+    return download

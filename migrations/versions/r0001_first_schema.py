@@ -264,16 +264,6 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_aliases_version_id"), "aliases", ["version_id"], unique=False)
     op.create_table(
-        "doc_strings",
-        sa.Column("version_id", ID, autoincrement=False, nullable=False),
-        sa.Column("graph", sa.Integer(), autoincrement=False, nullable=False),
-        sa.Column("text", sa.Text(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["version_id"], ["versions.id"], name=op.f("fk_doc_strings_version_id"), ondelete="CASCADE"
-        ),
-        sa.PrimaryKeyConstraint("version_id", "graph", name=op.f("pk_doc_strings")),
-    )
-    op.create_table(
         "files",
         sa.Column("version_id", ID, autoincrement=False, nullable=False),
         sa.Column("path", sa.Text(), autoincrement=False, nullable=False),
@@ -375,6 +365,23 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_index(op.f("ix_version_chunks_chunk_id"), "version_chunks", ["chunk_id"], unique=False)
+    op.create_table(
+        "version_graphs",
+        sa.Column("version_id", ID, autoincrement=False, nullable=False),
+        sa.Column("graph", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("doc_string", sa.Text(), nullable=False),
+        sa.Column("structure", sa.Text(), nullable=False),
+        sa.Column("values_digest", sa.Text(), nullable=False),
+        sa.Column("computation", sa.Text(), nullable=False),
+        sa.Column("contexts", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["version_id"], ["versions.id"], name=op.f("fk_version_graphs_version_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("version_id", "graph", name=op.f("pk_version_graphs")),
+    )
+    op.create_index(
+        op.f("ix_version_graphs_structure_version_id"), "version_graphs", ["structure", "version_id"], unique=False
+    )
     op.create_table(
         "warnings",
         sa.Column("version_id", ID, autoincrement=False, nullable=False),

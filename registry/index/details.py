@@ -4,12 +4,14 @@ from collections import defaultdict
 from typing import Any, TypeVar
 
 import msgspec
-from sqlalchemy import Connection, Row, Table, select
+from sqlalchemy import Connection, Row, Table, case, func, select
 
 from registry.index import schema
 from registry.index.versions import Found, aliases_of, labels_of
 from registry.records.facts import (
+    Contents,
     File,
+    Fingerprint,
     Function,
     Graph,
     Header,
@@ -49,6 +51,19 @@ def version(connection: Connection, found: Found, *, tensors: bool) -> Version:
     )
 
 
+def contents(connection: Connection, found: Found) -> Contents:
+    return Contents(found.digest, files(connection, found), graphs(connection, found, tensors=False))
+
+
+def identical_share(connection: Connection, old: Found, new: Found) -> float:
+    """The part of the new version's parameters that is in tensors which the old one has too."""
+    ours, theirs = schema.tensors.c, schema.tensors.alias().c
+    shared = ours.digest.in_(select(theirs.digest).where(theirs.version_id == old.id))
+    sums = select(func.sum(case((shared, ours.elements), else_=0)), func.sum(ours.elements))
+    same, total = connection.execute(sums.where(ours.version_id == new.id, ours.kind != "attribute")).one()
+    return float(same / total) if total else 1.0
+
+
 def files(connection: Connection, found: Found) -> list[File]:
     table = schema.files.c
     rows = connection.execute(
@@ -68,7 +83,7 @@ def graphs(connection: Connection, found: Found, *, tensors: bool) -> list[Graph
             rows[row.graph].append(row)
         return rows
 
-    docs, metadata, warnings = by_graph(schema.doc_strings), by_graph(schema.metadata), by_graph(schema.warnings)
+    own, metadata, warnings = by_graph(schema.version_graphs), by_graph(schema.metadata), by_graph(schema.warnings)
     opsets, ops, values = by_graph(schema.opsets), by_graph(schema.ops, schema.operators), by_graph(schema.signatures)
     functions, weights, traits = by_graph(schema.functions), by_graph(schema.weights), by_graph(schema.traits)
     stored = by_graph(schema.tensors) if tensors else None
@@ -81,7 +96,7 @@ def graphs(connection: Connection, found: Found, *, tensors: bool) -> list[Graph
                 row.producer_version,
                 row.domain,
                 int(row.model_version) if row.model_version.isdigit() else row.model_version,
-                "".join(doc.text for doc in docs[index]),
+                own[index][0].doc_string,
                 row.graph_name,
                 _records(Property, metadata[index]),
             ),
@@ -96,6 +111,8 @@ def graphs(connection: Connection, found: Found, *, tensors: bool) -> list[Graph
             weights=weights_of({one.dtype: Totals(one.tensors, one.parameters, one.bytes) for one in weights[index]}),
             traits=sorted(one.trait for one in traits[index]),
             warnings=_records(Notice, warnings[index]),
+            fingerprint=Fingerprint(own[index][0].structure, own[index][0].values_digest, own[index][0].computation),
+            contexts=own[index][0].contexts,
             tensors=msgspec.UNSET if stored is None else _records(Tensor, stored[index]),
         )
         for index, (row,) in by_graph(schema.graphs).items()

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-from msgspec.structs import asdict
+from msgspec.structs import asdict, astuple
 from sqlalchemy import Connection, Table, bindparam, delete, insert, select, update
 
 from registry.index import schema
@@ -15,7 +15,7 @@ from registry.records.facts import INDEXER, Graph, Op, signature_digest
 from registry.records.text import fold
 
 _Rows = dict[Table, list[dict[str, Any]]]
-_OWN = (schema.doc_strings, schema.metadata, schema.warnings, schema.tensors)
+_OWN = (schema.version_graphs, schema.metadata, schema.warnings, schema.tensors)
 _SEARCHED_CHARS = 1000
 
 _INSERT = {table: insert(table) for table in schema.schema.tables.values()}
@@ -45,8 +45,11 @@ def add_facts(connection: Connection, version_id: int, graphs: Sequence[Graph]) 
     rows: _Rows = defaultdict(list)
     for index, graph in enumerate(graphs):
         owner = {"version_id": version_id, "graph": index}
-        if graph.header.doc_string:
-            rows[schema.doc_strings].append(owner | {"text": graph.header.doc_string})
+        structure, values, computation = astuple(graph.fingerprint)
+        digests = {"structure": structure, "values_digest": values, "computation": computation}
+        rows[schema.version_graphs].append(
+            owner | digests | {"doc_string": graph.header.doc_string, "contexts": graph.contexts}
+        )
         properties = [
             asdict(entry) | {"key_folded": fold(entry.key), "value_folded": fold(entry.value)}
             for entry in graph.header.metadata
@@ -84,7 +87,9 @@ def _architecture(connection: Connection, graphs: Sequence[Graph]) -> int:
 
 def _shared(graph: Graph) -> Graph:
     header = msgspec.structs.replace(graph.header, doc_string="", metadata=[])
-    return msgspec.structs.replace(graph, header=header, warnings=[], tensors=msgspec.UNSET)
+    return msgspec.structs.replace(
+        graph, header=header, warnings=[], fingerprint=None, contexts=[], tensors=msgspec.UNSET
+    )
 
 
 def _graph_rows(connection: Connection, rows: _Rows, owner: dict[str, Any], graph: Graph) -> None:

@@ -215,7 +215,13 @@ traits = _of_graph("traits", _key("trait", Text))
 
 # Facts of one version
 
-doc_strings = _of_version("doc_strings", _key("graph"), *_needed(Text, "text"))
+version_graphs = _of_version(
+    "version_graphs",
+    _key("graph"),
+    *_needed(Text, "doc_string", "structure", "values_digest", "computation"),
+    *_needed(JSON, "contexts"),
+    Index(None, "structure", "version_id"),
+)
 
 metadata = _of_version(
     "metadata",

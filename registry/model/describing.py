@@ -1,9 +1,13 @@
 """All the facts of one graph."""
 
+from collections.abc import Sequence
+
 from onnx import ModelProto
 
 from registry.model import operators, signature
+from registry.model.flow import Flow
 from registry.model.reading import OpenModel
+from registry.model.tensors import StoredTensor
 from registry.model.traversal import domain_name
 from registry.model.weights import Meter, totals
 from registry.records.facts import Function, Graph, Header, Notice, Op, Property, Tensor, Value
@@ -18,8 +22,8 @@ def describe(model: OpenModel, meter: Meter) -> Graph:
     proto = model.proto
     ops = operators.histogram(proto, model.bodies)
     inputs, outputs = signature.inputs(proto.graph), signature.outputs(proto.graph)
-    # A single value in an attribute, such as ConstantOfShape's, is a setting and nothing more.
-    tensors = [meter.facts(tensor) for tensor in model.tensors if tensor.kind != "attribute" or tensor.elements > 1]
+    facts = {id(tensor): meter.facts(tensor) for tensor in model.tensors}
+    tensors = [facts[id(tensor)] for tensor in _listed(model)]
     return Graph(
         path=model.path,
         header=_header(proto),
@@ -31,8 +35,23 @@ def describe(model: OpenModel, meter: Meter) -> Graph:
         weights=totals(tensors),
         traits=_traits(model, ops, inputs + outputs),
         warnings=operators.notices(proto, ops) + _notices(model, tensors),
+        fingerprint=Flow(model, lambda tensor: facts[id(tensor)].digest).fingerprint(),
+        contexts=sorted(model.data_files.keys() - {tensor.extent.path for tensor in model.stored() if tensor.extent}),
         tensors=tensors,
     )
+
+
+def tensor_facts(model: OpenModel, indexed: Sequence[Tensor]) -> dict[int, Tensor]:
+    """By the `id` of each stored tensor. Only those that the index does not have are read."""
+    known = {
+        id(tensor): facts for tensor, facts in zip(_listed(model), indexed, strict=False) if tensor.name == facts.name
+    }
+    return {id(tensor): known.get(id(tensor)) or Meter().facts(tensor) for tensor in model.tensors}
+
+
+def _listed(model: OpenModel) -> list[StoredTensor]:
+    """A single value in an attribute, such as ConstantOfShape's, is a setting and nothing more."""
+    return [tensor for tensor in model.tensors if tensor.kind != "attribute" or tensor.elements > 1]
 
 
 def _header(proto: ModelProto) -> Header:

@@ -1,6 +1,5 @@
 """The forms in which a model is written, binary and text, by way of `onnx.serialization`."""
 
-import codecs
 import posixpath
 import warnings
 
@@ -111,8 +110,7 @@ def _parse_binary(path: str, source: Source, typed: bool) -> tuple[ModelProto, S
 
 
 def _from_text(data: Bytes, form: str) -> ModelProto:
-    # Windows PowerShell's `>` writes UTF-16.
-    text = str(data, "utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+    text = str(data, "utf-8-sig")
     with warnings.catch_warnings(action="ignore"):  # onnx calls onnxtxt experimental at every use
         model: ModelProto = serialization.registry.get(form).deserialize_proto(text, ModelProto())
     return model

@@ -55,6 +55,10 @@ class StoredTensor:
     indices: "StoredTensor | None" = None
 
     @property
+    def type(self) -> str:
+        return f"{self.dtype.name}[{','.join(map(str, self.shape))}]"
+
+    @property
     def size(self) -> int:
         if self.dtype.bits:
             return self.dtype.byte_size(self.elements)
@@ -137,8 +141,7 @@ class StoredTensor:
 
     def _refusal(self, what: str) -> BadModel:
         return BadModel(
-            f"{self.graph_path}: the tensor '{self.name}' ({self.dtype.name}{self.shape}) has {what}. "
-            "Export the model again.",
+            f"{self.graph_path}: the tensor '{self.name}' ({self.type}) has {what}. Export the model again.",
             "bad-tensor",
         )
 

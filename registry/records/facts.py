@@ -102,6 +102,17 @@ class Tensor(Struct):
     """None for a small tensor that lies among the graph's own bytes."""
 
 
+class Fingerprint(Struct):
+    """Digests that no name, order or layout of a file affects."""
+
+    structure: str
+    """Of the graph and its opsets, without the weights."""
+    values: str
+    """Of the weights, without the graph."""
+    computation: str
+    """Of the graph with each weight in its place."""
+
+
 class Graph(Struct):
     """One ONNX file of a version."""
 
@@ -115,6 +126,9 @@ class Graph(Struct):
     weights: Weights
     traits: list[str]
     warnings: list[Notice]
+    fingerprint: Fingerprint
+    contexts: list[str]
+    """The compiled files that its EPContext nodes name."""
     tensors: list[Tensor] | UnsetType = UNSET
 
 

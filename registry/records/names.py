@@ -1,6 +1,7 @@
 """Model names, aliases, tags and references: what is allowed, and how they are read."""
 
 import math
+import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
@@ -48,6 +49,14 @@ def parse_ref(text: str) -> Ref:
             raise BadInput(f"{storable(label, 40)} is too large to be a version number.", "bad-reference")
         return Ref(name, number=int(label), graph=graph or None)
     return Ref(name, alias=alias_name(label), graph=graph or None)
+
+
+def is_path(text: str) -> bool:
+    """Where a command takes REF|FILE, an existing file wins, and so does a folder written with a slash at its end."""
+    if os.path.isfile(text) or (os.path.isdir(text) and (text.endswith(("/", os.sep)) or text in (".", ".."))):
+        return True
+    # It cannot be a reference, so the useful error is that the file is missing.
+    return os.path.isabs(text) or text.startswith(("./", "../")) or ("#" not in text and text.lower().endswith(".onnx"))
 
 
 def _allowed(char: str) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from registry.records.diffs import Kind
 from registry.records.errors import TooLarge
 from registry.records.facts import File, Graph, Notice
 from registry.records.limits import MESSAGE_CHARS
@@ -83,6 +84,11 @@ class Pushed(Struct):
     """How many of `bytes` the registry did not have, before compression."""
     warnings: list[Notice]
     aliases: list[str] = []
+    previous: int | None = None
+    """The version that was the latest before this one."""
+    changes: list[Kind] = []
+    summary: str = ""
+    """How it differs from `previous`, in one line."""
 
     @classmethod
     def foreseen(

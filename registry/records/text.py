@@ -56,6 +56,13 @@ def count_text(count: float) -> str:
     return _scaled(count, ["", "K", "M", "B", "T"])
 
 
+def percent_text(share: float) -> str:
+    """Never rounded to all or nothing unless it is."""
+    if 0 < share < 0.001 or 0.999 < share < 1:
+        return "under 0.1%" if share < 0.5 else "over 99.9%"
+    return f"{100 * share:,.1f}".removesuffix(".0") + "%"
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

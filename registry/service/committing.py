@@ -3,7 +3,8 @@
 import msgspec
 from sqlalchemy import Connection, exists, select
 
-from registry.index import chunks, versions
+from registry.diff.outline import kinds_between, one_line
+from registry.index import chunks, details, versions
 from registry.index.schema import architectures
 from registry.index.schema import versions as version_rows
 from registry.records.errors import Conflict, RegistryError
@@ -91,6 +92,16 @@ def _record(change: Change, draft: Draft, graphs: list[Graph]) -> Outcome:
         tags=intent.tags,
         metrics=intent.metrics,
     )
+    if pushed.created and admission.latest:
+        _tell_changes(change.connection, pushed, admission.latest)
     for alias in intent.aliases:
         move_alias(change, pushed.name, alias, pushed.version)
     return Outcome(pushed)
+
+
+def _tell_changes(connection: Connection, pushed: Pushed, previous: int) -> None:
+    found = [versions.resolve(connection, Ref(pushed.name, number)) for number in (previous, pushed.version)]
+    old, new = (details.contents(connection, one) for one in found)
+    pushed.previous, pushed.changes = previous, kinds_between(old, new)
+    identical = details.identical_share(connection, *found) if "weights" in pushed.changes else 1
+    pushed.summary = one_line(old, new, pushed.changes, identical)

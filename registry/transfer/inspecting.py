@@ -3,6 +3,7 @@
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -10,6 +11,9 @@ from registry.records.facts import Contents, File
 from registry.records.recipes import version_digest
 from registry.records.sources import Source
 from registry.transfer.disk import DiskFile
+
+if TYPE_CHECKING:
+    from registry.transfer.gathering import FileSet
 
 _BLOCK = 8 << 20
 
@@ -22,6 +26,13 @@ def _sha256(source: Source) -> str:
 
 
 def inspect(path: Path, *, tensors: bool) -> Contents:
+    _, contents = open_and_inspect(path)
+    if not tensors:
+        contents.graphs = [msgspec.structs.replace(graph, tensors=msgspec.UNSET) for graph in contents.graphs]
+    return contents
+
+
+def open_and_inspect(path: Path) -> "tuple[FileSet, Contents]":
     with ThreadPoolExecutor(1) as hasher:
         # SHA-256 is the longest step and cannot be split, so it starts before onnx is even loaded.
         digests = {} if path.is_dir() else {path.name: hasher.submit(_sha256, DiskFile(path))}
@@ -35,6 +46,4 @@ def inspect(path: Path, *, tensors: bool) -> Contents:
         graphs = [describe(model, Meter()) for model in found.models]
         files = [File(name, role, source.size, digests[name].result()) for name, (role, source) in found.files.items()]
     found.check_unchanged()
-    if not tensors:
-        graphs = [msgspec.structs.replace(graph, tensors=msgspec.UNSET) for graph in graphs]
-    return Contents(version_digest(files), files, graphs)
+    return found, Contents(version_digest(files), files, graphs)

@@ -23,7 +23,6 @@ WRITERS = {
 ENCODINGS = {
     "plain": str.encode,
     "bom-crlf": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
-    "utf16": lambda text: text.encode("utf-16"),  # what `>` writes in Windows PowerShell
 }
 
 

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import BigInteger, Connection, Select, cast, func, literal_column, or_, select, union
 
-from registry.index import schema
+from registry.index import details, schema
 from registry.index.query.values import Clause, compares, during, like, matches, split_comparison
 from registry.index.schema import aliases, metadata, metrics, models, operators, ops, opsets, tags, tensors, versions
 from registry.index.versions import Found, resolve
 from registry.records.facts import DEFAULT_DOMAIN, op_label
 from registry.records.limits import PAYLOAD_MIN
+from registry.records.names import parse_ref, pick_graph
 from registry.records.text import fold, suggestion
 
 TRAITS = ("dynamic-shapes", "external-data", "functions", "subgraphs", "custom-ops", "quantization", "nan", "warnings")
@@ -176,6 +177,15 @@ def _shares_weights(context: Context, value: str) -> Clause:
     return _versions(tensors, large_tensors(), tensors.c.digest.in_(digests)) & (versions.c.id != found.id)
 
 
+def _same_graph(context: Context, value: str) -> Clause:
+    ref, own = parse_ref(value), schema.version_graphs
+    contents = details.contents(context.connection, resolve(context.connection, ref))
+    only = ref.graph and pick_graph(ref, contents.files)
+    wanted = {graph.fingerprint.structure for graph in contents.graphs if only in (None, graph.path)}
+    having = select(own.c.version_id).where(own.c.structure.in_(wanted)).group_by(own.c.version_id)
+    return versions.c.id.in_(having.having(func.count(own.c.structure.distinct()) == len(wanted)))
+
+
 def word(context: Context, value: str) -> Clause:
     anywhere = f"*{value}*"
     tagged = union(
@@ -207,5 +217,6 @@ FILTERS = {
     "metric": Filter(_metric, "metric:accuracy>0.9", "has a metric"),
     "meta": Filter(_pair(metadata), "meta:author=*", "has a metadata entry"),
     "pushed": Filter(lambda _, value: during(versions.c.pushed_at, value), "pushed:>2026-12-01", "when it was pushed"),
+    "same-graph": Filter(_same_graph, "same-graph:bert:3", "has the same graph, whatever its weights", True),
     "shares-weights": Filter(_shares_weights, "shares-weights:bert:3", "has a large tensor in common", True),
 }

@@ -1,0 +1,29 @@
+"""A story on the terminal."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from registry.cli.output import bold, dim, line, styled, table
+
+if TYPE_CHECKING:
+    from registry.report.story import Story
+
+_TONES = {"plain": None, "good": "green", "warn": "yellow", "bad": "red"}
+_SIGNS = {"+": "green", "-": "red", "~": "yellow", "!": "red"}
+_INDENT = " " * 10
+
+
+def story_lines(story: "Story") -> Iterator[str]:
+    yield line(bold(story.title), "  ", dim(story.summary))
+    for chapter in story.chapters:
+        if chapter.title:
+            yield from ("", styled(chapter.title, bold=True, underline=True))
+        for section in chapter.sections:
+            yield from ("", line(bold(f"{section.title:<9} "), styled(section.headline, fg=_TONES[section.tone])))
+            yield from (
+                line(_INDENT, styled(item.sign or " ", fg=_SIGNS.get(item.sign)), " ", item.text)
+                for item in section.items
+            )
+            yield from table(section.columns, section.rows, _INDENT)
+            if section.hidden:
+                yield dim(f"{_INDENT}and {section.hidden:,} more; --detail lists them")

@@ -1,0 +1,159 @@
+"""How far one tensor's values are from another's. Both are streamed."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from registry.diff.quantisation import View
+from registry.model.dtypes import Array
+from registry.model.tensors import StoredTensor
+
+_READ = 1 << 20  # elements read at a time
+_STEP = 1 << 16  # elements computed with at a time: as float64 they stay in the processor's cache
+_STRIP = 1 << 22  # elements of a transposed tensor that are held at once
+_QUANTISED_TYPES = ("int8", "uint8", "int4", "uint4", "int2", "uint2")
+
+
+class Distance(NamedTuple):
+    max_abs: float | None
+    relative_l2: float | None
+    cosine: float | None
+    new_nans: int
+    note: str
+
+
+class NotComparable(Exception):
+    pass
+
+
+def distance(old: View, new: View) -> Distance:
+    """Raises NotComparable, with the reason."""
+    tensors = old.tensor, new.tensor
+    if not all(tensor.dtype.bits for tensor in tensors):
+        raise NotComparable("not numbers")
+    if any(tensor.indices or tensor.dtype.numpy.kind == "c" for tensor in tensors):
+        raise NotComparable("sparse or complex")
+    if old.tensor.dtype != new.tensor.dtype or bool(old.scale) != bool(new.scale):
+        floats = any(view.tensor.dtype.is_float or view.scale for view in (old, new))
+        if floats and any(not view.scale and view.tensor.dtype.name in _QUANTISED_TYPES for view in (old, new)):
+            raise NotComparable("quantised, and its scale was not found")
+    before, after = ([dim for dim in view.shape if dim != 1] for view in (old, new))
+    turned = old.transposed != new.transposed and len(before) == 2 and before == after[::-1]
+    if before != after and not turned:
+        raise NotComparable("another shape")
+    notes = ["dequantised"] * bool(old.scale or new.scale) + ["transposed"] * turned
+    with np.errstate(all="ignore"):
+        return _measure(_values(old), _transposed(new, *after) if turned else _values(new), notes)
+
+
+def _measure(olds: Iterable[Array], news: Iterable[Array], notes: list[str]) -> Distance:
+    largest = moved = old_norm = new_norm = 0.0
+    new_nans = other = 0
+    for before, after in _in_step(iter(olds), iter(news)):
+        old, new = before.astype(np.float64), after.astype(np.float64)
+        squares = np.einsum("i,i->", old, old), np.einsum("i,i->", new, new)
+        if not math.isfinite(sum(squares)):
+            finite = np.isfinite(old) & np.isfinite(new)
+            new_nans += int((np.isnan(new) & ~np.isnan(old)).sum())
+            other += int((~finite & (old != new) & ~np.isnan(new)).sum())
+            old, new = np.where(finite, old, 0), np.where(finite, new, 0)
+            squares = np.einsum("i,i->", old, old), np.einsum("i,i->", new, new)
+        new -= old
+        largest = max(largest, float(new.max()), -float(new.min()))
+        moved, old_norm, new_norm = moved + np.einsum("i,i->", new, new), old_norm + squares[0], new_norm + squares[1]
+    if other:
+        notes.append(f"{other:,} became or ceased to be infinite or NaN")
+    relative = math.sqrt(moved / old_norm) if old_norm else None if moved else 0.0
+    lengths = math.sqrt(old_norm) * math.sqrt(new_norm)
+    cosine = float(np.clip((old_norm + new_norm - moved) / (2 * lengths), -1, 1)) if lengths else None
+    largest_, relative, cosine = (
+        one if one is None or math.isfinite(one) else None for one in (largest, relative, cosine)
+    )
+    return Distance(largest_, relative, cosine, new_nans, ", ".join(notes))
+
+
+def _in_step(olds: Iterator[Array], news: Iterator[Array]) -> Iterator[tuple[Array, Array]]:
+    new = np.empty(0)
+    for old in olds:
+        while len(old):
+            new = new if len(new) else next(news)
+            count = min(len(old), len(new), _STEP)
+            yield old[:count], new[:count]
+            old, new = old[count:], new[count:]
+
+
+def _whole(tensor: StoredTensor) -> Array:
+    if not tensor.dtype.bits or not tensor.elements:
+        raise NotComparable("its scale cannot be read")
+    return np.concatenate(list(tensor.values(_READ)))
+
+
+def _values(view: View) -> Iterator[Array]:
+    """In the order in which they are stored."""
+    if not view.scale:
+        return view.tensor.values(_READ)
+    scale, zero = _whole(view.scale), _whole(view.zero_point) if view.zero_point else None
+    return _from_packed_rows(view, scale, zero) if view.bits else _dequantised(view, scale, zero)
+
+
+def _dequantised(view: View, scale: Array, zero: Array | None) -> Iterator[Array]:
+    shape = view.shape or [1]
+    axis = view.axis % len(shape)
+    length, inner = shape[axis], math.prod(shape[axis + 1 :])
+    blocks = -(-length // view.block) if view.block > 0 else 0
+    expected = math.prod(shape[:axis]) * blocks * inner if blocks else length
+    zero = np.zeros(1, np.float32) if zero is None else zero.astype(np.float32)
+    if {len(scale), len(zero)} - {1, expected}:
+        raise NotComparable("its scale does not fit its shape")
+    for number, values in enumerate(view.tensor.values(_STEP)):
+        at: Array | int = 0
+        if max(len(scale), len(zero)) > 1:
+            place = np.arange(number * _STEP, number * _STEP + len(values))
+            at = place // inner % length
+            if blocks:
+                at = (place // (inner * length) * blocks + at // view.block) * inner + place % inner
+        yield (values.astype(np.float32) - zero.take(at, mode="clip")) * scale.take(at, mode="clip")
+
+
+def _from_packed_rows(view: View, scale: Array, zero: Array | None) -> Iterator[Array]:
+    """MatMulNBits: a row for each output, in blocks with a scale each."""
+    rows, blocks = view.shape[0], -(-view.columns // max(view.block, 1))
+    fits = view.bits in (2, 4, 8) and view.tensor.elements * 8 == rows * blocks * view.block * view.bits > 0
+    if (
+        not fits
+        or view.tensor.dtype.name != "uint8"
+        or len(scale) != rows * blocks
+        or (zero is not None and len(zero) % rows)
+    ):
+        raise NotComparable("its packing is not known")
+
+    def unpacked(packed: Array) -> Array:
+        values: Array = packed[:, None] >> np.arange(0, 8, view.bits, dtype=np.uint8) & (1 << view.bits) - 1
+        return values
+
+    if zero is None:
+        zero = np.full(len(scale), 1 << view.bits - 1, np.float32)
+    zero = (unpacked(zero) if zero.dtype == np.uint8 else zero).reshape(rows, -1)[:, :blocks].astype(np.float32)
+    if zero.shape != (rows, blocks):
+        raise NotComparable("its packing is not known")
+    row_bytes = view.tensor.elements // rows
+    at_once = max(1, _STEP // row_bytes)
+    for number, packed in enumerate(view.tensor.values(at_once * row_bytes)):
+        part = slice(number * at_once, (number + 1) * at_once)
+        values = unpacked(packed).reshape(-1, blocks, view.block) - zero[part, :, None]
+        yield (values * scale.reshape(rows, blocks, 1)[part]).reshape(len(values), -1)[:, : view.columns].ravel()
+
+
+def _transposed(view: View, rows: int, columns: int) -> Iterator[Array]:
+    """A strip of columns at a time, each a pass over the tensor, so that memory stays bounded."""
+    width = max(1, _STRIP // rows)
+    for first in range(0, columns, width):
+        strips, held = [], np.empty(0, np.float32)
+        for values in _values(view):
+            held = np.concatenate([held, values])
+            whole = len(held) - len(held) % columns
+            strips.append(held[:whole].reshape(-1, columns)[:, first : first + width].T.copy())
+            held = held[whole:]
+        yield np.concatenate(strips, axis=1).ravel()

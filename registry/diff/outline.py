@@ -1,0 +1,91 @@
+"""How two versions differ, as far as the index alone can tell."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import PurePosixPath
+
+from registry.diff.grouping import groups
+from registry.diff.headers import compare_headers
+from registry.diff.interface import compare_interface
+from registry.records.diffs import Kind, in_order
+from registry.records.facts import Contents, File, Graph
+from registry.records.text import percent_text, plural
+
+
+def pair_graphs(olds: Sequence[Graph], news: Sequence[Graph]) -> list[tuple[Graph | None, Graph | None]]:
+    """By path, by file name, by structure; and two lone graphs whatever they are called."""
+    keys: list[Callable[[Graph], object]] = [
+        lambda graph: graph.path,
+        lambda graph: PurePosixPath(graph.path).stem,
+        lambda graph: graph.fingerprint.structure,
+        lambda _: True if len(olds) == len(news) == 1 else None,
+    ]
+    pairs: list[tuple[Graph | None, Graph | None]] = []
+    left, right = list(olds), list(news)
+    for key in keys:
+        for ones, others in groups(left, right, key):
+            if len(ones) == len(others) == 1:
+                pairs.append((ones[0], others[0]))
+                left.remove(ones[0])
+                right.remove(others[0])
+    return [*pairs, *((graph, None) for graph in left), *((None, graph) for graph in right)]
+
+
+def other_files(contents: Contents) -> dict[str, File]:
+    """The files that are neither a graph nor where its tensors lie."""
+    compiled = {path for graph in contents.graphs for path in graph.contexts}
+    return {file.path: file for file in contents.files if file.role == "attachment" or file.path in compiled}
+
+
+def lone_graph_kinds(old: Graph | None) -> list[Kind]:
+    return ["weights", "graph", "interface", "breaking"] if old else ["weights", "graph", "interface"]
+
+
+def kinds_between(old: Contents, new: Contents) -> list[Kind]:
+    """Renamed nodes leave no trace in the index, so `metadata` may be missing where a full diff has it."""
+    kinds: list[str] = ["files"] * (other_files(old) != other_files(new))
+    for one, other in pair_graphs(old.graphs, new.graphs):
+        kinds += _graph_kinds(one, other) if one and other else lone_graph_kinds(one)
+    return in_order(kinds)
+
+
+def _graph_kinds(old: Graph, new: Graph) -> Iterable[str]:
+    interface, labels = compare_interface(old, new)
+    before, after = old.fingerprint, new.fingerprint
+    same_graph = before.structure == after.structure
+    found = {
+        "metadata": labels or compare_headers(old, new),
+        "weights": before.values != after.values or (same_graph and before.computation != after.computation),
+        "graph": not same_graph,
+        "interface": interface,
+        "breaking": any(change.breaking for change in interface),
+    }
+    return (kind for kind, present in found.items() if present)
+
+
+def one_line(old: Contents, new: Contents, kinds: Sequence[Kind], identical: float) -> str:
+    """`identical` is the share of the new parameters that the old version has too."""
+    parts = []
+    if "interface" in kinds:
+        pairs = pair_graphs(old.graphs, new.graphs)
+        broken = [
+            change
+            for one, other in pairs
+            if one and other
+            for change in compare_interface(one, other)[0]
+            if change.breaking
+        ]
+        why = (
+            f"{broken[0].kind.partition('-')[0]} {broken[0].name}: {broken[0].reason}" if broken else "a graph is gone"
+        )
+        parts.append(f"breaks callers ({why})" if "breaking" in kinds else "interface changed, compatibly")
+    parts.append("another graph" if "graph" in kinds else "same graph")
+    if "weights" not in kinds:
+        parts.append("same weights")
+    else:
+        parts.append(f"{percent_text(identical)} of the parameters identical" if identical >= 0.001 else "new weights")
+    if "files" in kinds:
+        before, after = other_files(old), other_files(new)
+        parts.append(
+            f"{plural(sum(before.get(path) != after.get(path) for path in before | after), 'attachment')} changed"
+        )
+    return ", ".join(parts + ["metadata changed"] * (kinds == ["metadata"]))

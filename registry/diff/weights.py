@@ -1,0 +1,175 @@
+"""Matches tensors: through the graph, then by their values, then by their place and name."""
+
+import math
+import re
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from registry.diff.distance import NotComparable, distance
+from registry.diff.grouping import groups
+from registry.diff.pairing import Pairing
+from registry.diff.quantisation import View, view_of
+from registry.model.flow import Flow, Node
+from registry.model.tensors import StoredTensor
+from registry.records.diffs import TensorChange, TensorChanges, TensorRef
+from registry.records.facts import Tensor
+from registry.records.text import storable
+from registry.store.assembly import ahead
+
+_NUMBERED = re.compile(
+    r"(onnx::\w+|val|_?v|tensor|const\w*|initializer|t|permute|transpose)?[_:]*\d+(_quantized|_Q\d)?", re.I
+)
+_SUFFIX = re.compile(r"(_(quantized|transposed|Q\d|DQ_Q\d|fp16))+$")
+_SETTING = 8  # a constant this small is a shape, an axis or a factor, unless it is a short bias
+_STEPS = 6
+
+
+class Weighed(NamedTuple):
+    flow: Flow
+    facts: Mapping[int, Tensor]
+    """By the `id` of the stored tensor."""
+
+
+class _Side:
+    def __init__(self, weighed: Weighed) -> None:
+        self.flow, self.facts = weighed
+        self.views = {id(tensor): View(tensor) for tensor in self.flow.model.tensors if tensor.kind != "attribute"}
+        for node in reversed(self.flow.nodes):  # the first use wins
+            for slot, tensor in node.constants.items():
+                self.views[id(tensor)] = view_of(tensor, node, slot)
+        self.serving = {id(one) for view in self.views.values() for one in (view.scale, view.zero_point) if one}
+        self.free = dict(self.views)
+
+    def identity(self, view: View) -> Hashable:
+        """A quantised weight is the same only with the same scale."""
+        return tuple(one and self.flow.identity(one) for one in (view.tensor, view.scale, view.zero_point))
+
+    def is_parameter(self, tensor: StoredTensor) -> bool:
+        if id(tensor) in self.serving or tensor.dtype.name in ("int64", "bool", "string"):
+            return False
+        return tensor.elements > _SETTING or (tensor.elements > 1 and tensor.dtype.is_float)
+
+    def ref(self, view: View) -> TensorRef:
+        tensor = view.tensor
+        nans = self.facts[id(tensor)].nans or 0
+        return TensorRef(tensor.name, label(view), tensor.type, tensor.elements, self.is_parameter(tensor), nans)
+
+
+def compare_tensors(before: Weighed, after: Weighed, pairs: Pairing) -> tuple[TensorChanges, list[tuple[View, View]]]:
+    """Also gives the matched tensors. Those with equal digests are not read."""
+    old, new, matched = _Side(before), _Side(after), dict[tuple[int, int], tuple[View, View]]()
+
+    def join(one: View, other: View) -> None:
+        matched[id(one.tensor), id(other.tensor)] = one, other
+        old.free.pop(id(one.tensor), None)
+        new.free.pop(id(other.tensor), None)
+
+    for node, counterpart in pairs.new_of.items():
+        for slot in node.constants.keys() & counterpart.constants.keys():
+            join(old.views[id(node.constants[slot])], new.views[id(counterpart.constants[slot])])
+    for ones, others in groups(list(old.views.values()), list(new.views.values()), old.identity, new.identity):
+        # Exporters merge and repeat equal constants, so one may stand for many.
+        for one in ones:
+            if id(one.tensor) in old.free:
+                join(
+                    one,
+                    next((other for other in others if other.tensor.name == one.tensor.name), others[0])
+                    if len(others) < 50
+                    else others[0],
+                )
+        for other in others:
+            if id(other.tensor) in new.free:
+                join(ones[0], other)
+    for key in _keys(pairs):
+        left = [
+            [view for view in side.free.values() if side.is_parameter(view.tensor) or not view.user]
+            for side in (old, new)
+        ]
+        for ones, others in groups(left[0], left[1], partial(key, old), partial(key, new)):
+            if len(ones) == len(others) == 1:
+                join(ones[0], others[0])
+
+    differing = [(one, other) for one, other in matched.values() if old.identity(one) != new.identity(other)]
+    changed = list(ahead(lambda pair: _change(old, pair[0], new, pair[1]), differing))
+    same = new.views.keys() - new.free.keys() - {id(other.tensor) for _, other in differing}
+    found = TensorChanges(
+        added=sorted(map(new.ref, new.free.values()), key=lambda ref: -ref.elements),
+        removed=sorted(map(old.ref, old.free.values()), key=lambda ref: -ref.elements),
+        changed=sorted(changed, key=_most_changed_first),
+        unchanged=len(same),
+        identical_parameters=sum(new.views[key].tensor.elements for key in same),
+    )
+    return found, list(matched.values())
+
+
+def _keys(pairs: Pairing) -> list[Callable[[_Side, View], Hashable]]:
+    """Ways to recognise a tensor whose node has no counterpart, the surest first."""
+
+    def by_values(side: _Side, view: View) -> Hashable:  # what transposing or reshaping leaves alone
+        facts = side.facts[id(view.tensor)]
+        return None if facts.min == facts.max else (facts.dtype, facts.elements, facts.min, facts.max)
+
+    def by_place(_: _Side, view: View) -> Hashable:
+        place = view.user and _place(view.user, pairs)
+        return place and (place, math.prod(view.shape))
+
+    def by_name(_: _Side, view: View) -> Hashable:
+        name = _SUFFIX.sub("", view.tensor.name)
+        return name, math.prod(view.shape) if _NUMBERED.fullmatch(name) else None
+
+    return [by_values, by_place, by_name]
+
+
+def _place(node: Node, pairs: Pairing) -> Hashable:
+    """Where the node's result first reaches a node that both graphs have."""
+    slot: Hashable = None
+    for _ in range(_STEPS):
+        if not pairs.is_free(node):
+            return pairs.old_of.get(node, node), slot
+        if not (users := [use for use in node.users if use.node.op != "Shape"]):
+            break
+        node, slot, _ = next((use for use in users if not pairs.is_free(use.node)), users[0])
+    return None
+
+
+def _change(old: _Side, one: View, new: _Side, other: View) -> TensorChange:
+    before, after = one.tensor, other.tensor
+    name = label(one) if _NUMBERED.fullmatch(after.name) and not other.user else label(other)
+    change = TensorChange(
+        before.name, after.name, name, before.type, after.type, after.elements, new.is_parameter(after)
+    )
+    try:
+        change.max_abs, change.relative_l2, change.cosine, change.new_nans, change.note = distance(one, other)
+    except NotComparable as reason:
+        change.note = f"not comparable: {reason}"
+        change.new_nans = max(0, (new.facts[id(after)].nans or 0) - (old.facts[id(before)].nans or 0))
+    if not change.parameter and all(
+        tensor.dtype.bits and 0 < tensor.elements <= _SETTING for tensor in (before, after)
+    ):
+        values = " to ".join(
+            np.array2string(next(tensor.values(_SETTING)), separator=",", sign="-").replace(" ", "")
+            for tensor in (before, after)
+        )
+        change.note = ", ".join(filter(None, (values, change.note)))
+    return change
+
+
+def _most_changed_first(change: TensorChange) -> tuple[bool, bool, float, str]:
+    moved = math.inf if change.relative_l2 is None else change.relative_l2
+    return not change.new_nans, not change.parameter, -moved, change.new
+
+
+def label(view: View) -> str:
+    """A tensor's name, or for one called `val_100` the scope of the node that uses it."""
+    name, node = _SUFFIX.sub("", view.tensor.name), view.user
+    if not _NUMBERED.fullmatch(name) or not node or node.proto is None:
+        return name
+    notes = {entry.key: entry.value for entry in node.proto.metadata_props}
+    # PyTorch's newer exporter lists the modules around a node, then the node itself.
+    if len(scopes := re.findall(r"'([\w.]+)'", str(notes.get("pkg.torch.onnx.name_scopes", "")))) > 1:
+        return storable(f"{scopes[-2]} ({node.op})")
+    scope = node.name.strip("/").rpartition("/")[0].replace("/", ".")
+    return f"{scope} ({node.op})" if scope else f"{name} ({node.name})" if node.name else name

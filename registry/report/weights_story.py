@@ -1,0 +1,110 @@
+"""Tells what became of the weights: what share is identical, how far the rest moved, and what is new."""
+
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+
+from registry.records.diffs import GraphDiff, TensorChange, TensorRef
+from registry.records.text import count_text, percent_text, plural, some
+from registry.report.story import Item, Section
+
+_UNRELATED = 0.5  # a cosine below this is no longer the old tensor, moved
+
+
+def is_replaced(change: TensorChange) -> bool:
+    return change.relative_l2 is None or (change.relative_l2 > 0.5 and abs(change.cosine or 0) < _UNRELATED)
+
+
+def tell_weights(graph: GraphDiff, detail: bool) -> Section | None:
+    tensors, total = graph.tensors, graph.new_weights.parameters
+    if not tensors:
+        return Section("Weights", f"Identical: all {count_text(total)} parameters.", "good") if total else None
+    changed = [change for change in tensors.changed if change.parameter]
+    replaced = [change for change in changed if is_replaced(change)]
+    relaid = [change for change in changed if change.max_abs == 0 and not change.new_nans and not is_replaced(change)]
+    moved = [change for change in changed if not is_replaced(change) and (change.max_abs or change.new_nans)]
+    added, removed = ([ref for ref in refs if ref.parameter] for refs in (tensors.added, tensors.removed))
+
+    def share(listed: Sequence[TensorChange | TensorRef]) -> str:
+        return percent_text(sum(one.elements for one in listed) / max(total, 1))
+
+    if moved or replaced or added or removed:
+        identical = tensors.identical_parameters + sum(change.elements for change in relaid)
+        parts = [f"{percent_text(identical / max(total, 1))} of {count_text(total)} parameters identical"]
+        if moved:
+            median = statistics.median(change.relative_l2 or 0 for change in moved)
+            parts.append(f"{share(moved)} moved, by {percent_text(median)} (median relative L2)")
+        if replaced or added:
+            parts.append(f"{share([*replaced, *added])} new")
+        section = Section("Weights", "; ".join(parts) + ".", "warn")
+    else:
+        section = Section(
+            "Weights", f"The same weights: {count_text(total)} parameters. Only their layout or constants differ."
+        )
+
+    nans = [(change.label, change.new_nans) for change in tensors.changed] + [
+        (ref.label, ref.nans) for ref in tensors.added
+    ]
+    if poisoned := [f"{label} ({count:,})" for label, count in nans if count]:
+        section.tone = "bad"
+        section.items.append(Item("!", f"new NaNs in {some(poisoned)}"))
+    conversions = Counter((one.old_type.partition("[")[0], one.new_type.partition("[")[0]) for one in changed)
+    section.items += [
+        Item("~", f"{plural(count, 'tensor')} {old} → {new}") for (old, new), count in conversions.items() if old != new
+    ]
+    if detail:
+        for sign, refs in (("+", tensors.added), ("-", tensors.removed)):
+            section.items += [Item(sign, f"{ref.label} {ref.type}") for ref in refs]
+    else:
+        section.items += _summary(graph, replaced, relaid, added, removed)
+    section.columns = ["most changed", "type", ">max abs", ">relative L2", ">cosine", "note"]
+    section.rows = [
+        _row(change, detail) for change in section.first(tensors.changed if detail else moved, None if detail else 5)
+    ]
+    return section
+
+
+def _summary(
+    graph: GraphDiff,
+    replaced: list[TensorChange],
+    relaid: list[TensorChange],
+    added: list[TensorRef],
+    removed: list[TensorRef],
+) -> list[Item]:
+    by_size = sorted(replaced, key=lambda change: -change.elements)
+    lists = {
+        ("~", "new values, unrelated to the old"): [one.label for one in by_size if one.max_abs is not None],
+        ("~", "not comparable"): [
+            f"{one.label} ({one.old_type} → {one.new_type})" for one in by_size if one.max_abs is None
+        ],
+        ("~", "the same values, laid out anew"): [one.label for one in relaid],
+        ("+", "added"): [f"{ref.label} {ref.type}" for ref in added],
+        ("-", "removed"): [f"{ref.label} {ref.type}" for ref in removed],
+    }
+    items = [
+        Item(sign, f"{what}: {some(names, 4 if 'values' in what else 2)}")
+        for (sign, what), names in lists.items()
+        if names
+    ]
+    small = {
+        what: [one for one in getattr(graph.tensors, what) if not one.parameter]
+        for what in ("changed", "added", "removed")
+    }
+    if len(small["changed"]) <= 3:
+        items += [Item("~", f"{one.label}: {one.note or 'changed'}") for one in small.pop("changed")]
+    if counts := [f"{len(listed):,} {what}" for what, listed in small.items() if listed]:
+        items.append(Item("~", f"shapes, scales and other constants: {', '.join(counts)}"))
+    return items
+
+
+def _row(change: TensorChange, detail: bool) -> list[str]:
+    return [
+        change.label,
+        change.new_type
+        if change.old_type == change.new_type or not detail
+        else f"{change.old_type} → {change.new_type}",
+        "" if change.max_abs is None else f"{change.max_abs:.3g}",
+        "" if change.relative_l2 is None else f"{change.relative_l2:.3g}",
+        "" if change.cosine is None else f"{change.cosine:.4f}",
+        change.note if detail or "infinite" in change.note else "",
+    ]
