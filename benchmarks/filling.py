@@ -8,6 +8,7 @@ from benchmarks.catalogue import Listed, catalogue
 from registry.records.facts import Fingerprint, Graph, Header, Op, Totals, Value, weights_of
 from registry.records.recipes import Recipe
 from registry.records.settings import locate
+from registry.records.tokens import Caller
 from registry.service.site import open_site
 
 
@@ -37,7 +38,7 @@ def _graph(listed: Listed) -> Graph:
 
 
 def fill(size: int) -> None:
-    site, remaining = open_site(locate(), "bench"), catalogue(size)
+    site, remaining = open_site(locate(), Caller("bench", "admin")), catalogue(size)
     while batch := list(islice(remaining, 2000)):
         with site.change() as change:
             for listed in batch:

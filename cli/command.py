@@ -4,12 +4,13 @@ import json
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 
 from registry.records.errors import RegistryError, as_registry_error
-from registry.records.text import printable
+from registry.records.text import parse_duration, printable
 
 if TYPE_CHECKING:
     from registry.api import Registry
@@ -130,3 +131,10 @@ def confirm(question: str, yes: bool) -> None:
     if not sys.stdin.isatty():
         raise click.UsageError(f"{question} There is no terminal to ask on: add --yes, or --dry-run to look first.")
     click.confirm(printable(question), abort=True, err=True)
+
+
+def duration(_: click.Context, __: click.Parameter, given: str | None) -> timedelta | None:
+    try:
+        return None if given is None else parse_duration(given)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None

@@ -2,13 +2,13 @@
 
 import gc
 import io
-import os
 import sys
 
 import click
 
-from registry.cli import alias, cache, completion, diff, listing, pull, push, reindex, search, show, tag
+from registry.cli import alias, cache, completion, diff, listing, pull, push, reindex, search, serve, show, tag, token
 from registry.cli.command import Group, shared_options
+from registry.records.process import tune_process
 
 
 @click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -35,6 +35,10 @@ for command in (
     diff.diff,
     alias.alias,
     tag.tag,
+    serve.serve,
+    token.token,
+    token.login,
+    token.logout,
     reindex.reindex,
     cache.cache,
     completion.completion,
@@ -44,10 +48,7 @@ for command in (
 
 def run() -> None:
     """`main`, with the settings that suit a process of our own and would be rude in a library."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here uses BLAS, and its idle threads spin
-    sys.setswitchinterval(0.00005)  # or a hashing thread waits 5 ms for the interpreter after every chunk
-    bytes(30 << 20)  # never touched; freeing it teaches glibc to reuse chunk-sized buffers, not to map each anew
-    gc.set_threshold(200_000)  # imports make a great many objects, and no garbage
+    tune_process()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

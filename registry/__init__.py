@@ -10,9 +10,11 @@ if TYPE_CHECKING:
         BadModel,
         Conflict,
         Damaged,
+        Forbidden,
         NotFound,
         RegistryError,
         TooLarge,
+        Unauthorized,
         Unavailable,
     )
 
@@ -21,10 +23,12 @@ __all__ = [
     "BadModel",
     "Conflict",
     "Damaged",
+    "Forbidden",
     "NotFound",
     "Registry",
     "RegistryError",
     "TooLarge",
+    "Unauthorized",
     "Unavailable",
 ]
 

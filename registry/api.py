@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from datetime import timedelta
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, ParamSpec, Self, TypeVar
@@ -13,8 +14,10 @@ from registry.records.diffs import Diff
 from registry.records.errors import BadInput, as_registry_error
 from registry.records.facts import Contents
 from registry.records.limits import PAGE_SIZE
-from registry.records.names import parse_ref
+from registry.records.log import now
+from registry.records.names import is_path, parse_ref
 from registry.records.pushes import Intent, Progress, Pushed, PushReport
+from registry.records.tokens import Caller, NewToken, Role, Token
 from registry.records.versions import Alias, Hits, Labels, Model, OpUses, Pulled, Reindexed, Version
 
 if TYPE_CHECKING:
@@ -45,11 +48,16 @@ class Registry:
         self._backend = backend
 
     @classmethod
-    def open(cls, location: AnyPath | None = None) -> Self:
-        """The registry in a folder; by default the one that ONNX_REGISTRY_URL names, or else the user's own."""
+    def open(cls, location: AnyPath | None = None, *, token: str | None = None) -> Self:
+        """The registry in a folder or at an address; by default the one that ONNX_REGISTRY_URL names, or your own."""
+        where = settings.locate(location)
+        if where.is_remote:
+            from registry.client.remote import RemoteBackend
+
+            return cls(RemoteBackend(where.address, token or where.token))
         from registry.service.local import LocalBackend
 
-        return cls(LocalBackend(settings.locate(location)))
+        return cls(LocalBackend(where))
 
     @property
     def address(self) -> str:
@@ -147,6 +155,8 @@ class Registry:
     @_plain_errors
     def diff(self, old: AnyPath, new: AnyPath) -> Diff:
         """What changed from one model to another. Each is a reference or a file; an existing file wins."""
+        if isinstance(old, str) and isinstance(new, str) and not (is_path(old) or is_path(new)):
+            return self._call(requests.Compare(old, new))  # where the weights are
         from registry.diff.comparing import compare
         from registry.sides import open_side
 
@@ -197,6 +207,23 @@ class Registry:
     def reindex(self, ref: str | None = None, *, outdated: bool = False) -> Reindexed:
         """Work out facts again from the stored bytes: of one version, of all, or of those an older release read."""
         return self._call(requests.Reindex(ref, outdated))
+
+    def whoami(self) -> Caller:
+        return self._call(requests.WhoAmI())
+
+    def create_token(
+        self, name: str, role: Role, *, patterns: Iterable[str] = (), expires: timedelta | None = None
+    ) -> NewToken:
+        """`patterns`, such as `nlp/*`, limit which models a write token may change."""
+        return self._call(
+            requests.CreateToken(name, role, list(patterns), None if expires is None else now() + expires)
+        )
+
+    def tokens(self) -> list[Token]:
+        return self._call(requests.ListTokens()).tokens
+
+    def revoke_token(self, name: str) -> Token:
+        return self._call(requests.RevokeToken(name))
 
     @_plain_errors
     def _call(self, request: requests.Request[_Result]) -> _Result:

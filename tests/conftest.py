@@ -1,5 +1,6 @@
 import json
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,9 @@ from hypothesis import HealthCheck, settings
 
 from registry import Registry
 from registry.cli.main import main
+from tests.support import services
 from tests.support.needs import unavailable
+from tests.support.serving import running_server
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -25,6 +28,7 @@ def isolated(tmp_path_factory, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("ONNX_REGISTRY_URL", str(home / "registry"))
     monkeypatch.setenv("ONNX_REGISTRY_CACHE", str(home / "cache"))
+    monkeypatch.setenv("ONNX_REGISTRY_CONFIG", str(home / "config"))
     return home
 
 
@@ -63,3 +67,39 @@ def real_export():
             unavailable(f"the real exports cannot be downloaded ({type(error).__name__})")
 
     return download
+
+
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):  # xdist's workers inherit it, and share one PostgreSQL and one S3
+        os.environ["REGISTRY_TESTS_SERVICES"] = folder = tempfile.mkdtemp(prefix="registry-services-")
+        config.add_cleanup(lambda: services.stop(Path(folder)))
+
+
+@pytest.fixture(scope="session")
+def team_services():
+    if lacking := services.lacking():
+        unavailable(f"{lacking} is not installed, so nothing ran on PostgreSQL and S3")
+    return services.start(Path(os.environ["REGISTRY_TESTS_SERVICES"]))
+
+
+@pytest.fixture
+def team_stack(team_services, monkeypatch):
+    """Makes the environment name an empty PostgreSQL database and an empty place in S3."""
+    with team_services.registry() as variables:
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        yield variables
+
+
+@pytest.fixture(params=["folder", "team"])
+def stack(request):
+    if request.param == "team":
+        request.getfixturevalue("team_stack")
+    return request.param
+
+
+@pytest.fixture
+def server():
+    """The real app on a port, over the registry that the environment names."""
+    with running_server() as running:
+        yield running

@@ -77,6 +77,18 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_registry")),
     )
     op.create_table(
+        "tokens",
+        sa.Column("name_folded", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("secret", sa.Text(), nullable=False),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("patterns", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("expires_at", sa.DateTime(), nullable=True),
+        sa.PrimaryKeyConstraint("name_folded", name=op.f("pk_tokens")),
+        sa.UniqueConstraint("secret", name=op.f("uq_tokens_secret")),
+    )
+    op.create_table(
         "uploads",
         sa.Column("id", sa.Text(), autoincrement=False, nullable=False),
         sa.Column("touched_at", sa.DateTime(), nullable=False),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, bindparam, delete, insert, or_, select, update
 
-from registry.index import chunks, indexing, log
+from registry.index import chunks, indexing, log, tokens
 from registry.index.schema import aliases, files, metrics, models, tags, versions
 from registry.index.versions import LIVE, find_model, pack_recipe
 from registry.records.facts import Graph
@@ -26,6 +26,9 @@ _ADD_FILES = insert(files)
 def apply(connection: Connection, entry: Entry, graphs: Sequence[Graph] = ()) -> None:
     """`graphs` are the facts of a new version. Without them it waits for `reindex`."""
     log.append(connection, entry)
+    if entry.token:
+        tokens.change(connection, entry.token, entry.secret)
+        return
     assert entry.model
     model = find_model(connection, entry.model)
     if entry.created:

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from sqlalchemy import Connection, bindparam, delete, exists, insert, literal, select, update
 
 from registry.index.schema import chunks, leases, uploads, version_chunks
-from registry.records.errors import Conflict
+from registry.records.errors import BadInput, Conflict
 from registry.records.log import now
 from registry.records.recipes import Piece
 
@@ -61,10 +61,14 @@ def start_upload(connection: Connection) -> str:
     return upload
 
 
-def touch_upload(connection: Connection, upload: str) -> None:
-    alive = update(uploads).where(uploads.c.id == upload, uploads.c.outcome.is_(None))
-    if not connection.execute(alive.values(touched_at=now())).rowcount:
+def check_upload(connection: Connection, upload: str) -> None:
+    if not connection.scalar(select(uploads.c.id).where(uploads.c.id == upload, uploads.c.outcome.is_(None))):
         raise Conflict("The upload has ended, or was idle for so long that gc removed it. Push again.", "upload-ended")
+
+
+def touch_upload(connection: Connection, upload: str) -> None:
+    check_upload(connection, upload)
+    connection.execute(update(uploads).where(uploads.c.id == upload).values(touched_at=now()))
 
 
 def end_upload(connection: Connection, upload: str, outcome: bytes) -> None:
@@ -107,6 +111,8 @@ def require(connection: Connection, pieces: Sequence[Piece]) -> dict[str, Found]
     for piece in pieces:
         if piece.hash not in found or found[piece.hash].damaged:
             raise Conflict(f"The registry does not have the chunk {piece.hash[:12]}. Push again.", "missing-chunks")
+        if found[piece.hash].size != piece.size:
+            raise BadInput(f"A recipe gives the wrong size for the chunk {piece.hash[:12]}.", "bad-recipe")
     return found
 
 

@@ -11,6 +11,9 @@ from registry.records.errors import BadInput, Damaged, Unavailable
 
 _WRITE_LOCK = 0x6F6E6E78  # "onnx"
 _BUSY_SECONDS = 120
+# No prepared statements: one plan does not suit both a common op and a rare one, and poolers dislike them.
+_POSTGRES = {"connect_timeout": 10, "prepare_threshold": None}
+_SNAPSHOT = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off"
 
 
 class Database:
@@ -23,7 +26,7 @@ class Database:
         self.url = _checked(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self.address = (self.is_sqlite and self.url.database) or self.url.render_as_string(hide_password=True)
-        arguments = {"timeout": _BUSY_SECONDS} if self.is_sqlite else {"connect_timeout": 10}
+        arguments = {"timeout": _BUSY_SECONDS} if self.is_sqlite else _POSTGRES
         try:
             self._engine = create_engine(
                 self.url, connect_args=arguments, pool_pre_ping=not self.is_sqlite, pool_timeout=_BUSY_SECONDS
@@ -38,7 +41,7 @@ class Database:
     @contextmanager
     def read(self) -> Iterator[Connection]:
         """One snapshot. Keep it short: in SQLite it holds writers up."""
-        start = "BEGIN" if self.is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        start = "BEGIN" if self.is_sqlite else _SNAPSHOT
         with self._transaction(start) as connection:
             yield connection
 

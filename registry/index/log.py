@@ -25,7 +25,7 @@ def append(connection: Connection, entry: Entry) -> None:
         "version": entry.version,
         "alias": entry.alias,
         "git_commit": entry.provenance.get("commit", "").lower() or None,
-        "entry": msgspec.json.encode(msgspec.structs.replace(entry, files=[])).decode(),
+        "entry": msgspec.json.encode(msgspec.structs.replace(entry, files=[], secret="")).decode(),
     }
     connection.execute(_APPEND, row)
 

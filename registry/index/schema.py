@@ -285,6 +285,17 @@ leases = Table(
     sqlite_with_rowid=False,
 )
 
+tokens = Table(
+    "tokens",
+    schema,
+    _key("name_folded", Text),
+    *_needed(Text, "name", "secret", "role"),
+    *_needed(JSON, "patterns"),
+    *_needed(Moment, "created_at"),
+    *_optional(Moment, "expires_at"),
+    UniqueConstraint("secret"),
+)
+
 # History
 
 log = Table(

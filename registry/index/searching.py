@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, func, literal, select, true, tuple_
+from sqlalchemy import BigInteger, ColumnElement, Connection, Row, func, literal, select, true, tuple_
 
 from registry.index import log
 from registry.index.paging import check_limit, cursor_at, place_of
@@ -63,7 +63,7 @@ def search(connection: Connection, query: Compiled, sort: str, limit: int, curso
         last: tuple[Any, int] = place_of(cursor, tuple[kind, int])  # type: ignore[valid-type]
         here, there = (
             tuple_(key, versions.c.id),
-            tuple_(literal(last[0], key.type), literal(last[1], versions.c.id.type)),
+            tuple_(literal(last[0], BigInteger() if kind is int else key.type), literal(last[1], versions.c.id.type)),
         )
         page = page.where(here < there if descending else here > there)
     order = (key.desc(), versions.c.id.desc()) if descending else (key, versions.c.id)

@@ -51,6 +51,18 @@ class Unavailable(RegistryError):
     code = "unavailable"
 
 
+class Unauthorized(RegistryError):
+    """No token, or one that is unknown, expired or revoked."""
+
+    code = "unauthorized"
+
+
+class Forbidden(RegistryError):
+    """The token is good, but not for this."""
+
+    code = "forbidden"
+
+
 def as_registry_error(error: RegistryError | OSError) -> RegistryError:
     if isinstance(error, RegistryError):
         return error
@@ -63,5 +75,5 @@ def from_notice(code: str, message: str) -> RegistryError:
     """The error that a refusal stands for, when it comes as part of an answer."""
     if code.startswith("no-such-"):
         return NotFound(message, code)
-    kinds = {"name-taken": Conflict, "too-large": TooLarge}
+    kinds = {"name-taken": Conflict, "too-large": TooLarge, "forbidden": Forbidden}
     return kinds.get(code, BadInput)(message, code)

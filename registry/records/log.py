@@ -6,8 +6,9 @@ from typing import Literal
 from msgspec import Struct
 
 from registry.records.recipes import Recipe
+from registry.records.tokens import Token
 
-Action = Literal["push", "alias", "tag"]
+Action = Literal["push", "alias", "tag", "token-create", "token-revoke"]
 
 
 class Entry(Struct, kw_only=True, omit_defaults=True):
@@ -35,6 +36,10 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
     """In both, None removes."""
     replaced: dict[str, str | float] = {}
     """The values that those had before."""
+
+    token: Token | None = None
+    secret: str = ""
+    """A new token's SHA-256. Only in the journal."""
 
 
 def now() -> datetime:

@@ -4,16 +4,17 @@ import hashlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from registry.records.errors import BadInput, TooLarge
 from registry.records.facts import File
-from registry.records.limits import CHUNK_MAX, FILES_PER_VERSION
+from registry.records.limits import CHUNK_MAX, FILES_PER_VERSION, VERSION_CHUNKS
 from registry.records.paths import checked_path
 
 Bytes = bytes | bytearray | memoryview
+Hash = Annotated[str, Meta(pattern="^[0-9a-f]{64}$", max_length=64)]
 is_digest = re.compile("[0-9a-f]{64}").fullmatch
 
 
@@ -89,6 +90,8 @@ def check_paths(paths: Sequence[str]) -> None:
 def check_recipes(recipes: Sequence[Recipe]) -> None:
     """Refuse recipes from elsewhere unless `spans` can follow them and their paths are safe to write."""
     check_paths([recipe.path for recipe in recipes])
+    if sum(len(recipe.payloads) + len(recipe.filler) for recipe in recipes) > VERSION_CHUNKS:
+        raise TooLarge(f"A version may have at most {VERSION_CHUNKS:,} chunks.")
     if not any(recipe.role == "graph" for recipe in recipes):
         raise BadInput("A version needs at least one graph.", "bad-recipe")
     for recipe in recipes:

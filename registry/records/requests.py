@@ -1,16 +1,22 @@
 """Everything that can be asked of a registry. Each request names the type of its answer."""
 
 from collections.abc import Iterable
-from typing import Generic, Protocol, TypeVar
+from datetime import datetime
+from typing import Annotated, Generic, Protocol, TypeVar
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
+from registry.records.diffs import Diff
 from registry.records.facts import Graph
-from registry.records.pushes import Admission, Draft, Intent, Outcome, Upload
-from registry.records.recipes import Chunk
+from registry.records.limits import BATCH_CHUNKS
+from registry.records.pushes import Admission, Draft, Intent, Outcome, Pushed, Upload
+from registry.records.recipes import Chunk, Hash
+from registry.records.tokens import Caller, NewToken, Role, Token, Tokens
 from registry.records.versions import Alias, Hits, Labels, Manifest, Models, OpUses, Reindexed, Version
 
 Answer = TypeVar("Answer")
+Hashes = Annotated[list[Hash], Meta(max_length=10_000)]
+UploadId = Annotated[str, Meta(pattern="^[0-9a-f]{16}$", max_length=16)]
 
 
 class Request(Struct, Generic[Answer], forbid_unknown_fields=True):
@@ -32,26 +38,26 @@ class Backend(Protocol):
 class Admit(Request[list[Admission]]):
     """Ask whether pushes would be accepted, before any bytes are sent."""
 
-    intents: list[Intent]
+    intents: Annotated[list[Intent], Meta(max_length=BATCH_CHUNKS)]
 
 
 class FindMissing(Request[list[str]]):
     """Which of these chunks the registry lacks. Promises nothing about the others."""
 
-    hashes: list[str]
+    hashes: Hashes
 
 
 class Lease(Request[Upload]):
     """Start or extend an upload: keep these chunks until it ends, and say which must be sent."""
 
-    hashes: list[str]
-    upload: str | None = None
+    hashes: Hashes
+    upload: UploadId | None = None
 
 
 class SendChunks(Request[None]):
     """Store chunks for an upload."""
 
-    upload: str
+    upload: UploadId
     chunks: Iterable[Chunk]
     """Read one at a time, and from the start again if the request is retried."""
 
@@ -59,9 +65,24 @@ class SendChunks(Request[None]):
 class Record(Request[list[Outcome]]):
     """End an upload by making versions, with facts that this process worked out. Never taken from outside."""
 
-    upload: str
+    upload: UploadId
     drafts: list[Draft]
     graphs: list[list[Graph]]
+
+
+class Commit(Request[list[Outcome]]):
+    """End an upload by making versions. Every byte is read and checked. Sent twice, it happens once."""
+
+    upload: UploadId
+    drafts: Annotated[list[Draft], Meta(max_length=BATCH_CHUNKS)]
+
+
+class PushFile(Request[Pushed]):
+    """Make a version of a file that the server has spooled to its own disk. Never taken from outside."""
+
+    spooled: str
+    path: str
+    intent: Intent
 
 
 class Resolve(Request[Manifest]):
@@ -73,7 +94,7 @@ class Resolve(Request[Manifest]):
 class FetchChunks(Request[list[memoryview]]):
     """The plain bytes of chunks."""
 
-    hashes: list[str]
+    hashes: Hashes
 
 
 class Show(Request[Version]):
@@ -142,3 +163,33 @@ class Reindex(Request[Reindexed]):
 
     ref: str | None = None
     outdated: bool = False
+
+
+class Compare(Request[Diff]):
+    """What changed from one version to another."""
+
+    old: str
+    new: str
+
+
+class WhoAmI(Request[Caller]):
+    """Whose token this is, and what it allows."""
+
+
+class CreateToken(Request[NewToken]):
+    """Make a token. Its secret is in this answer and nowhere else."""
+
+    name: str
+    role: Role
+    patterns: Annotated[list[str], Meta(max_length=100)] = []
+    expires_at: Annotated[datetime, Meta(tz=True)] | None = None
+
+
+class ListTokens(Request[Tokens]):
+    """The tokens that have not been revoked."""
+
+
+class RevokeToken(Request[Token]):
+    """Stop a token from working, at once and on every server."""
+
+    name: str

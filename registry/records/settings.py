@@ -1,6 +1,7 @@
 """Where the registry and the cache are."""
 
 import os
+import re
 from pathlib import Path
 
 from msgspec import Struct
@@ -16,16 +17,24 @@ class Location(Struct, frozen=True):
     """An absolute folder, or an http(s) address."""
     database: str | None = None
     storage: str | None = None
+    token: str | None = None
+
+    @property
+    def is_remote(self) -> bool:
+        return "://" in self.address
 
 
 def _address(given: str) -> str:
-    if "://" in given:
-        raise BadInput(f"'{given}' is not a folder.", "bad-address")
-    return os.path.abspath(os.path.expanduser(given))
+    if "://" not in given:
+        return os.path.abspath(os.path.expanduser(given))
+    found = re.fullmatch(r"(?i)(https?://[^\s/?#@]+)(/[^\s?#]*)?", given.strip())
+    if not found:  # not repeated in the message, since it may hold a password
+        raise BadInput("A registry is a folder or an address like https://host/path, with no user name.", "bad-address")
+    return found[1].lower() + (found[2] or "").rstrip("/")
 
 
 def locate(given: str | os.PathLike[str] | None = None) -> Location:
-    """The environment's database and storage belong to the registry that it names, and to no other."""
+    """The environment's token, database and storage belong to the registry that it names, and to no other."""
     named = os.environ.get("ONNX_REGISTRY_URL")
     if given and not (named and _address(named) == _address(os.fspath(given))):
         return Location(_address(os.fspath(given)))
@@ -33,8 +42,9 @@ def locate(given: str | os.PathLike[str] | None = None) -> Location:
         from platformdirs import user_data_dir
 
         named = user_data_dir(_APP, appauthor=False)
-    database, storage = (os.environ.get(f"ONNX_REGISTRY_{part}") or None for part in ("DATABASE", "STORAGE"))
-    return Location(_address(named), database, storage)
+    return Location(
+        _address(named), *(os.environ.get(f"ONNX_REGISTRY_{part}") or None for part in ("DATABASE", "STORAGE", "TOKEN"))
+    )
 
 
 def cache_folder() -> Path:
@@ -43,6 +53,12 @@ def cache_folder() -> Path:
     from platformdirs import user_cache_path
 
     return user_cache_path(_APP, appauthor=False)
+
+
+def config_folder() -> Path:
+    from platformdirs import user_config_path
+
+    return Path(os.environ.get("ONNX_REGISTRY_CONFIG") or user_config_path(_APP, appauthor=False)).expanduser()
 
 
 def cache_limit() -> int:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from datetime import timedelta
 
 from registry.records.limits import INDEXED_NAME_CHARS
 
@@ -39,6 +40,14 @@ def parse_quantity(text: str, b: int = 1) -> float:
     if not found or not factor:
         raise ValueError(text)
     return float(found[1]) * factor
+
+
+def parse_duration(text: str) -> timedelta:
+    """`90d`, `12h`, `4w`."""
+    found = re.fullmatch(r"(\d{1,5})\s*(s|min|h|d|w)", text.strip().lower())
+    if not found:
+        raise ValueError(f"'{storable(text, 40)}' is not a length of time such as 30min, 12h, 90d or 4w.")
+    return timedelta(seconds=int(found[1]) * {"s": 1, "min": 60, "h": 3600, "d": 86400, "w": 604800}[found[2]])
 
 
 def _scaled(value: float, units: list[str]) -> str:

@@ -22,6 +22,7 @@ def remove_alias(site: Site, request: RemoveAlias) -> Alias:
 
 
 def move_alias(change: Change, name: str, alias: str, number: int | None) -> Alias:
+    change.caller.require_write(name)
     current = versions.find(change.connection, Ref(name, alias=alias))
     previous = current.number if current else None
     if previous != number:

@@ -13,6 +13,7 @@ from registry.records.names import Ref
 from registry.records.pushes import Admission, Draft, Intent, Outcome, Pushed
 from registry.records.recipes import version_digest
 from registry.records.requests import Admit, Record
+from registry.records.tokens import Caller
 from registry.service.aliases import move_alias
 from registry.service.site import Change, Site
 
@@ -20,7 +21,7 @@ from registry.service.site import Change, Site
 def admit(site: Site, request: Admit) -> list[Admission]:
     site.check_current()
     with site.database.read() as connection:
-        return [_admission(connection, intent) for intent in request.intents]
+        return [_admission(connection, site.caller, intent) for intent in request.intents]
 
 
 def record(site: Site, request: Record) -> list[Outcome]:
@@ -37,9 +38,10 @@ def record(site: Site, request: Record) -> list[Outcome]:
     return outcomes
 
 
-def _admission(connection: Connection, intent: Intent) -> Admission:
+def _admission(connection: Connection, caller: Caller, intent: Intent) -> Admission:
     try:
         intent = intent.checked()
+        caller.require_write(intent.name)
         model = versions.find_model(connection, intent.name)
         latest = versions.find(connection, Ref(intent.name)) if model else None
         if latest and intent.derived:
@@ -72,7 +74,7 @@ def _refuse_stranger(connection: Connection, intent: Intent, latest: versions.Fo
 
 def _record(change: Change, draft: Draft, graphs: list[Graph]) -> Outcome:
     signature = signature_digest((graph.inputs, graph.outputs) for graph in graphs)
-    admission = _admission(change.connection, msgspec.structs.replace(draft.intent, signature=signature))
+    admission = _admission(change.connection, change.caller, msgspec.structs.replace(draft.intent, signature=signature))
     if admission.refusal:
         return Outcome(refusal=admission.refusal)
     intent = draft.intent.checked()

@@ -13,6 +13,7 @@ def label(site: Site, request: Label) -> Labels:
     check_labels({key: value or "" for key, value in request.tags.items()}, request.metrics)
     with site.change() as change:
         found = versions.resolve(change.connection, request.ref)
+        site.caller.require_write(found.name)
         labels = versions.labels_of(change.connection, found)
         old_tags, old_metrics = (
             {fold(key): value for key, value in old.items()} for old in (labels.tags, labels.metrics)

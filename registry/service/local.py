@@ -9,6 +9,7 @@ from registry.records import requests
 from registry.records.requests import Answer, Request
 from registry.records.settings import Location
 from registry.records.text import storable
+from registry.records.tokens import Caller
 
 if TYPE_CHECKING:
     from registry.service.site import Site
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 _USE_CASES: dict[type, str] = {
     requests.Admit: "committing:admit",
     requests.Record: "committing:record",
+    requests.Commit: "examining:commit",
+    requests.PushFile: "examining:push_file",
     requests.FindMissing: "uploading:find_missing",
     requests.Lease: "uploading:lease",
     requests.SendChunks: "uploading:store",
@@ -31,6 +34,11 @@ _USE_CASES: dict[type, str] = {
     requests.RemoveAlias: "aliases:remove_alias",
     requests.Label: "labels:label",
     requests.Reindex: "reindexing:reindex",
+    requests.Compare: "comparing:compare_versions",
+    requests.WhoAmI: "tokens:who_am_i",
+    requests.CreateToken: "tokens:create",
+    requests.ListTokens: "tokens:list_tokens",
+    requests.RevokeToken: "tokens:revoke",
 }
 
 
@@ -42,10 +50,10 @@ def run(site: "Site", request: Request[Answer]) -> Answer:
 class LocalBackend:
     in_process = True
 
-    def __init__(self, location: Location) -> None:
+    def __init__(self, location: Location, site: "Site | None" = None) -> None:
         self.address = location.address
         self._location = location
-        self._site: Site | None = None
+        self._site = site
         self._opening = threading.Lock()
 
     @property
@@ -55,7 +63,7 @@ class LocalBackend:
             if not self._site:
                 from registry.service.site import open_site
 
-                self._site = open_site(self._location, _user())
+                self._site = open_site(self._location, Caller(_user(), "admin"))
             return self._site
 
     def call(self, request: Request[Answer]) -> Answer:
@@ -64,6 +72,11 @@ class LocalBackend:
     def close(self) -> None:
         if self._site:
             self._site.database.close()
+
+
+def backend_of(site: "Site") -> LocalBackend:
+    """For a use case that is built on other requests."""
+    return LocalBackend(Location(site.objects.address), site)
 
 
 def _user() -> str:

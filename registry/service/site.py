@@ -1,7 +1,7 @@
 """A database and the store that belongs to it, and the order in which a change reaches both."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -11,10 +11,11 @@ from sqlalchemy import URL, Connection, insert, select
 from registry.index import changes, log, schema
 from registry.index.database import Database
 from registry.index.migrating import migrate
-from registry.records.errors import Conflict
+from registry.records.errors import BadInput, Conflict
 from registry.records.facts import Graph
 from registry.records.log import Action, Entry, now
 from registry.records.settings import Location
+from registry.records.tokens import Caller
 from registry.store import journal
 from registry.store.folder import Folder
 from registry.store.objects import Objects
@@ -23,16 +24,18 @@ from registry.store.objects import Objects
 class Change:
     """A write transaction that is told in log entries."""
 
-    def __init__(self, connection: Connection, actor: str) -> None:
+    def __init__(self, connection: Connection, caller: Caller) -> None:
         self.connection = connection
         self.entries: list[Entry] = []
-        self._actor = actor
+        self.caller = caller
         self._head = log.head(connection)
 
     def record(self, action: Action, graphs: Sequence[Graph] = (), **fields: Any) -> None:
         seq = self._head + len(self.entries) + 1
-        fields = {"at": now(), "actor": self._actor, **fields, "seq": seq, "action": action}
+        fields = {"at": now(), "actor": self.caller.name, **fields, "seq": seq, "action": action}
         entry = Entry(**fields)
+        if entry.model:
+            self.caller.require_write(entry.model)
         changes.apply(self.connection, entry, graphs)
         self.entries.append(entry)
 
@@ -41,14 +44,16 @@ class Change:
 class Site:
     database: Database
     objects: Objects
-    actor: str
+    caller: Caller
+    pulse: Callable[[], None] = lambda: None
+    """Called as long work gets on, so that a watchdog can tell it from a hang."""
 
     @contextmanager
     def change(self) -> Iterator[Change]:
         """Commit, write the journal, and only then return: what is acknowledged outlives the database."""
         self.check_current()
         with self.database.write() as connection:
-            change = Change(connection, self.actor)
+            change = Change(connection, self.caller)
             yield change
             log.hold(connection, change.entries)
             held = log.held(connection)  # ours, and any that a writer before us did not get to flush
@@ -69,14 +74,14 @@ class Site:
             raise _behind(self, f"lacks the last {stored - known:,} of the changes that its store records")
 
 
-def open_site(location: Location, actor: str) -> Site:
+def open_site(location: Location, caller: Caller) -> Site:
     if not (location.database and location.storage):
         os.makedirs(location.address, exist_ok=True)
-    objects = Folder(location.storage or os.path.join(location.address, "store"))
+    objects = _objects(location.storage or os.path.join(location.address, "store"))
     database = Database(
         location.database or URL.create("sqlite", database=os.path.join(location.address, "registry.db"))
     )
-    site = Site(database, objects, actor)
+    site = Site(database, objects, caller)
     try:
         marker = journal.read_marker(objects)
         migrate(database)
@@ -88,6 +93,16 @@ def open_site(location: Location, actor: str) -> Site:
         database.close()
         raise
     return site
+
+
+def _objects(storage: str) -> Objects:
+    if "://" not in storage:
+        return Folder(storage)
+    try:
+        from registry.store.s3 import Bucket
+    except ImportError:
+        raise BadInput("S3 needs an extra: install onnx-registry[s3].", "missing-extra") from None
+    return Bucket(storage)
 
 
 def _pair(site: Site) -> None:

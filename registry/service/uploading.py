@@ -26,12 +26,17 @@ def lease(site: Site, request: Lease) -> Upload:
 
 
 def store(site: Site, request: SendChunks) -> None:
+    with site.database.read() as connection:
+        chunks.check_upload(connection, request.upload)
     written: dict[str, chunks.Written] = {}
 
     def encoded() -> Iterator[tuple[str, list[Bytes]]]:
         for chunk in request.chunks:
             if not 0 < len(chunk.data) <= CHUNK_MAX or codec.chunk_hash(chunk.data) != chunk.hash:
                 raise BadInput(f"The bytes sent as chunk {chunk.hash[:12]} do not have that hash.", "wrong-digest")
+            if chunk.hash in written:
+                continue
+            site.pulse()
             key, parts = layout.new_chunk_key(chunk.hash, request.upload), codec.encode(chunk.data, chunk.width)
             written[chunk.hash] = chunks.Written(chunk.hash, key, len(chunk.data), sum(map(len, parts)))
             yield key, parts

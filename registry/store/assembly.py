@@ -10,14 +10,13 @@ from itertools import chain
 from typing import TypeVar
 
 from registry.records.errors import Damaged
-from registry.records.limits import CHUNK_MAX
+from registry.records.limits import BATCH_CHUNKS, CHUNK_MAX
 from registry.records.recipes import Bytes, Piece, Recipe, Span
 
 Fetch = Callable[[list[str]], Sequence[memoryview]]
 """Gives the checked bytes of the chunks with these hashes."""
 
 WORKERS = min(6, (os.cpu_count() or 1) + 1)
-BATCH_CHUNKS = 256
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")

@@ -11,6 +11,8 @@ from registry.store.objects import Listed
 
 
 class Folder:
+    parallel = 1
+
     def __init__(self, root: str) -> None:
         self.address = os.path.abspath(os.path.expanduser(root))
         self._durable: set[str] = set()

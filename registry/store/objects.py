@@ -13,6 +13,8 @@ class Listed(NamedTuple):
 
 class Objects(Protocol):
     address: str
+    parallel: int
+    """How many small reads are worth making at once."""
 
     def put(self, objects: Iterable[tuple[str, Sequence[Bytes]]]) -> None:
         """Write each key's parts as one object. None is ever seen half written, and all are durable on return."""

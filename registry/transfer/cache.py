@@ -2,7 +2,7 @@
 
 models/<digest>/            the files, and .stamp, which says what they were like when they were written
 answers/<hash>.json         the version that a reference last named at a registry
-partial/<digest>-<random>/  a folder that is being filled, or removed
+partial/                    folders that are being filled or removed, or whose pull was interrupted
 """
 
 import hashlib
@@ -18,9 +18,11 @@ import msgspec
 
 from registry.records import settings
 from registry.records.names import Ref
+from registry.records.recipes import Recipe
 from registry.records.text import fold
 from registry.records.versions import Cached, Manifest
 from registry.transfer.receiving import place_of
+from registry.transfer.staging import staged
 
 _STAMP = ".stamp"
 _ABANDONED_SECONDS = 24 * 3600
@@ -66,23 +68,26 @@ class Cache:
         return stamp.manifest
 
     def fill(self, manifest: Manifest, write: Callable[[Path], None]) -> None:
-        staging, folder = self._partial(manifest.digest), self.folder(manifest.digest)
-        staging.mkdir()
-        folder.parent.mkdir(exist_ok=True)
+        folder = self.folder(manifest.digest)
+        folder.parent.mkdir(parents=True, exist_ok=True)
         try:
-            write(staging)
-            modified = {file.path: place_of(staging, file.path).stat().st_mtime_ns for file in manifest.files}
-            (staging / _STAMP).write_bytes(msgspec.json.encode(_Stamp(manifest, modified)))
-            if folder.exists() and not self.get(manifest.digest):
-                self.remove(manifest.digest)
-            try:
+            with staged(self.root / "partial", manifest.digest) as staging:
+                write(staging)
+                modified = {file.path: place_of(staging, file.path).stat().st_mtime_ns for file in manifest.files}
+                (staging / _STAMP).write_bytes(msgspec.json.encode(_Stamp(manifest, modified)))
+                if folder.exists() and not self.get(manifest.digest):
+                    self.remove(manifest.digest)
                 staging.rename(folder)
-            except OSError:
-                if not self.get(manifest.digest):  # or else another pull was quicker
-                    raise
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
+        except OSError:
+            if not self.get(manifest.digest):  # or else another pull was quicker
+                raise
         self._trim()
+
+    def relatives(self, name: str) -> Iterator[tuple[Path, list[Recipe]]]:
+        """The model's most recently used versions, which are likely to share chunks with its next."""
+        for entry in [entry for entry in self.entries() if fold(entry.name) == fold(name)][:3]:
+            if stamp := self._stamp(Path(entry.path)):
+                yield Path(entry.path), stamp.manifest.files
 
     def remove(self, digest: str) -> None:
         """Moved away first, so that nobody finds it half gone."""

@@ -22,6 +22,12 @@ def open_stored(recipes: Sequence[Recipe], fetch: Fetch, only: str | None = None
 def examine(recipes: Sequence[Recipe], fetch: Fetch) -> list[Graph]:
     """Reads every byte once, for both its file's SHA-256 and its tensor's statistics."""
     models = open_stored(recipes, fetch)
+    named = {path for model in models for path in model.data_files}
+    for recipe in recipes:
+        if recipe.role != "graph" and (recipe.role == "data") != (recipe.path in named):
+            raise BadInput(
+                f"The recipe of {recipe.path} gives it the role {recipe.role}, which it does not have.", "bad-recipe"
+            )
     meter = Meter(tensor for model in models for tensor in model.tensors)
     owned = [(recipe.path, span) for recipe in recipes for span in recipe.spans()]
     digests = {recipe.path: hashlib.sha256() for recipe in recipes}

@@ -60,10 +60,10 @@ def gather(path: Path, attachments: Sequence[Path] = ()) -> FileSet:
     return gatherer.finish(attachments)
 
 
-def gather_bytes(data: bytes, attachments: Sequence[Path] = ()) -> FileSet:
-    """Of a model in memory, which has no folder in which to look for external data."""
+def gather_alone(path: str, source: DiskFile | MemoryFile, attachments: Sequence[Path] = ()) -> FileSet:
+    """Of a model that has no folder in which to look for external data."""
     gatherer = _Gatherer(None)
-    gatherer.add_graph("model.onnx", MemoryFile(data))
+    gatherer.add_graph(path, source)
     return gatherer.finish(attachments)
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -10,10 +9,12 @@ from typing import TypeVar
 
 from registry.records.errors import Conflict, RegistryError
 from registry.records.facts import File
+from registry.records.recipes import version_digest
 from registry.records.text import some
 from registry.transfer.disk import DiskFile
 from registry.transfer.finding import is_model_file
 from registry.transfer.receiving import place_of
+from registry.transfer.staging import staged
 
 _File = TypeVar("_File", bound=File)
 
@@ -33,9 +34,7 @@ def place(folder: Path, files: Sequence[_File], write: Callable[[list[_File], Pa
     if not needed:
         return
     _spare_other_graphs(folder, files, needed)
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".pull-") as name:
-        staging = Path(name)
+    with staged(folder, version_digest(files)) as staging:
         write(needed, staging)
         # A runtime loads a graph beside another version's data without complaint. So the graphs go out first and
         # come in last, also those that stay the same.

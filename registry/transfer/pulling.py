@@ -14,6 +14,7 @@ from registry.transfer.cache import Cache
 from registry.transfer.donors import Donors
 from registry.transfer.placing import place
 from registry.transfer.receiving import place_of, receive
+from registry.transfer.staging import interrupted
 
 
 def resolve(backend: Backend, ref: Ref) -> Manifest:
@@ -75,9 +76,14 @@ class Pull:
     def _reuse(self, manifest: Manifest) -> None:
         if self.cache.get(manifest.digest):
             self._donors.add(self.cache.folder(manifest.digest), manifest.files)
+        elif not self.backend.in_process:
+            for folder, recipes in self.cache.relatives(manifest.name):
+                self._donors.add(folder, recipes)
 
     def _fetch(self, hashes: list[str]) -> list[memoryview]:
         return self._donors.fetch(hashes, lambda rest: self.backend.call(FetchChunks(rest)))
 
     def _receive(self, recipes: Sequence[Recipe], folder: Path) -> None:
+        for earlier in interrupted(folder):
+            self._donors.add(earlier, recipes)
         receive(recipes, self._fetch, folder, trusted=self.backend.in_process, progress=self.progress)

@@ -18,7 +18,8 @@ from registry.records.pushes import Failed, Intent, Progress, Pushed, PushReport
 from registry.records.requests import Backend
 from registry.store.assembly import batches
 from registry.transfer import finding
-from registry.transfer.gathering import FileSet, gather, gather_bytes
+from registry.transfer.disk import MemoryFile
+from registry.transfer.gathering import FileSet, gather, gather_alone
 from registry.transfer.shipping import Parcel, send
 
 # Small models share an upload and a commit, whose syncs would otherwise take most of the time.
@@ -57,7 +58,11 @@ def push_one(
         (candidate,), _ = finding.candidates(model, bundle=bundle)
         parcel = parcel_at(candidate, intent, attachments)
     else:
-        parcel = parcel_of("", gather_bytes(_serialised(model, intent), attachments), intent)
+        parcel = parcel_of("", gather_alone("model.onnx", MemoryFile(_serialised(model, intent)), attachments), intent)
+    return push_parcel(backend, parcel, dry_run=dry_run, progress=progress)
+
+
+def push_parcel(backend: Backend, parcel: Parcel, *, dry_run: bool = False, progress: Progress | None = None) -> Pushed:
     send(backend, [parcel], dry_run=dry_run, progress=progress)
     if parcel.error:
         raise parcel.error

@@ -8,14 +8,15 @@ from queue import SimpleQueue
 
 from msgspec.structs import replace
 
+from registry.diff.outline import kinds_between, one_line
 from registry.model.describing import describe
 from registry.model.weights import Meter
-from registry.records.errors import RegistryError, Unavailable, as_registry_error, from_notice
-from registry.records.facts import Graph
+from registry.records.errors import RegistryError, Unauthorized, Unavailable, as_registry_error, from_notice
+from registry.records.facts import Contents, Graph
 from registry.records.limits import BATCH_BYTES, CHUNK_MAX
 from registry.records.pushes import Admission, Draft, Intent, Outcome, Progress, Pushed
 from registry.records.recipes import Bytes, Recipe, version_digest
-from registry.records.requests import Admit, Backend, Record
+from registry.records.requests import Admit, Backend, Commit, Record, Show
 from registry.store.cutting import Cut, cut_file
 from registry.transfer.gathering import FileSet
 from registry.transfer.sending import Sender
@@ -47,7 +48,7 @@ def send(backend: Backend, parcels: list[Parcel], *, dry_run: bool, progress: Pr
         try:
             _ship(backend, parcels, dry_run, progress)
             return
-        except Unavailable:
+        except (Unavailable, Unauthorized):
             raise
         except (RegistryError, OSError) as raised:
             error, parcels = as_registry_error(raised), [parcel for parcel in parcels if not parcel.error]
@@ -76,7 +77,7 @@ def _ship(backend: Backend, parcels: list[Parcel], dry_run: bool, progress: Prog
         admissions = _upload(backend, sender, parcels, measure=backend.in_process or dry_run)
         ready = [(parcel, admission) for parcel, admission in zip(parcels, admissions, strict=True) if not parcel.error]
         if dry_run:
-            outcomes = [_foresee(parcel, admission) for parcel, admission in ready]
+            outcomes = [_foresee(backend, parcel, admission) for parcel, admission in ready]
         else:
             outcomes = _commit(backend, sender, [parcel for parcel, _ in ready])
         for (parcel, _), outcome in zip(ready, outcomes, strict=True):
@@ -147,9 +148,17 @@ def _cut(parcel: Parcel, emit: Callable[[Cut], None], stop: threading.Event, mea
         parcel.error = as_registry_error(error)
 
 
-def _foresee(parcel: Parcel, admission: Admission) -> Outcome:
-    digest = version_digest(parcel.recipes)
-    return Outcome(Pushed.foreseen(admission, digest, parcel.recipes, parcel.graphs, parcel.intent.aliases))
+def _foresee(backend: Backend, parcel: Parcel, admission: Admission) -> Outcome:
+    new = Contents(version_digest(parcel.recipes), [recipe.file() for recipe in parcel.recipes], parcel.graphs)
+    pushed = Pushed.foreseen(admission, new.digest, new.files, new.graphs, parcel.intent.aliases)
+    if pushed.created and admission.latest:
+        old = backend.call(Show(f"{admission.name}:{admission.latest}", tensors=True))
+        known = {tensor.digest for graph in old.graphs for tensor in graph.tensors or ()}
+        weights = [tensor for graph in new.graphs for tensor in graph.tensors or () if tensor.kind != "attribute"]
+        same = sum(tensor.elements for tensor in weights if tensor.digest in known)
+        pushed.previous, pushed.changes = admission.latest, kinds_between(old, new)
+        pushed.summary = one_line(old, new, pushed.changes, same / max(1, sum(tensor.elements for tensor in weights)))
+    return Outcome(pushed)
 
 
 def _commit(backend: Backend, sender: Sender, parcels: list[Parcel]) -> list[Outcome]:
@@ -157,6 +166,8 @@ def _commit(backend: Backend, sender: Sender, parcels: list[Parcel]) -> list[Out
         return []
     assert sender.upload
     drafts = [Draft(parcel.intent, parcel.recipes) for parcel in parcels]
+    if not backend.in_process:
+        return backend.call(Commit(sender.upload, drafts))
     return backend.call(Record(sender.upload, drafts, [parcel.graphs for parcel in parcels]))
 
 

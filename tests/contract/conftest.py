@@ -4,6 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from registry import Registry
 from tests.support.models import mlp, save
 
 
@@ -25,3 +26,12 @@ def bundle(tmp_path):
     save(mlp(2, width=4, activation="Tanh"), folder / "onnx/decoder.onnx")
     (folder / "tokenizer.json").write_text("{}")
     return folder
+
+
+@pytest.fixture(params=["folder", "http", "team"])
+def registry(request):
+    """SQLite with a folder; the same through a server; PostgreSQL with S3."""
+    if request.param == "team":
+        request.getfixturevalue("team_stack")
+    with request.getfixturevalue("server").open() if request.param == "http" else Registry.open() as opened:
+        yield opened

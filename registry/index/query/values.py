@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, true
+from sqlalchemy import BigInteger, ColumnElement, Double, and_, literal, true
 
 from registry.records.text import fold, parse_quantity
 
@@ -48,7 +48,7 @@ def compares(column: ColumnElement[Any], text: str, *, b: int = 1, whole: bool =
         # A whole number keeps the column's index usable, and 1.1M is 1100000.0000000002.
         exact = whole and abs(number) < _LARGEST and abs(number - round(number)) < 1e-3
         signs = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le, "=": operator.eq}
-        clause: Clause = signs[sign](column, round(number) if exact else number)
+        clause: Clause = signs[sign](column, literal(round(number), BigInteger) if exact else literal(number, Double))
         return clause
 
     return _ranged(text, bound)

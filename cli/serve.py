@@ -1,0 +1,52 @@
+import click
+
+from registry.cli.command import Command, given_registry, open_registry
+from registry.cli.output import bold, emit, line, note
+from registry.records.errors import BadInput
+
+
+@click.command(cls=Command, short_help="Serve the registry to a team.")
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on; 0.0.0.0 for all.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 picks a free one.")
+@click.option(
+    "--workers",
+    type=click.IntRange(1),
+    default=1,
+    envvar="ONNX_REGISTRY_WORKERS",
+    help="Processes, of 16 threads each.",
+)
+@click.option("--public-url", envvar="ONNX_REGISTRY_PUBLIC_URL", metavar="URL", help="What users type, behind a proxy.")
+@click.option(
+    "--allowed-host", multiple=True, envvar="ONNX_REGISTRY_ALLOWED_HOSTS", help="Another name that it answers to."
+)
+@click.option(
+    "--anonymous-read", is_flag=True, envvar="ONNX_REGISTRY_ANONYMOUS_READ", help="Let anyone read without a token."
+)
+def serve(
+    host: str, port: int, workers: int, public_url: str | None, allowed_host: tuple[str, ...], anonymous_read: bool
+) -> None:
+    """\b
+      registry serve
+      registry serve --host 0.0.0.0 --public-url https://models.example.com
+
+    Serve the HTTP API. Every request needs a token: see `registry token create`.
+    """
+    from registry.records.settings import locate
+    from registry.server import serving
+    from registry.server.state import Options
+
+    location, public = locate(given_registry()), locate(public_url) if public_url else None
+    if location.is_remote:
+        raise BadInput(f"{location.address} is another server. Say which folder to serve with --registry.")
+    if public and not public.is_remote:
+        raise click.BadParameter("it must start with http:// or https://.", param_hint="--public-url")
+    with open_registry() as registry:  # any fault in the settings shows now, and not in a worker
+        has_tokens = bool(registry.tokens())
+
+    def ready(address: str) -> None:
+        emit({"url": address}, lambda _: [line("Serving at ", bold(address))])
+        if not has_tokens:
+            note("There is no token yet. Make one with: registry token create NAME --role admin")
+
+    options = Options(location, host, public.address if public else None, allowed_host, anonymous_read)
+    serving.serve(options, port, workers, ready)

@@ -1,0 +1,112 @@
+"""HTTP with a token, bounded retries, and answers turned into the registry's own errors."""
+
+import os
+import random
+import re
+import time
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+import msgspec
+import urllib3
+from urllib3.exceptions import ConnectTimeoutError, HTTPError, SSLError
+
+from registry.records.errors import BadInput, RegistryError, Unauthorized, Unavailable
+from registry.records.facts import Notice
+from registry.records.recipes import Bytes
+from registry.records.routes import STATUSES
+
+_Result = TypeVar("_Result")
+_PAUSES = (0.2, 0.5, 1, 2, 4)
+_PASSING = (408, 429, 500, 502, 503, 504)
+_TIMEOUT = urllib3.Timeout(connect=5, read=180)
+
+
+class Garbled(Exception):
+    """An answer that arrived, but not intact."""
+
+
+class _Failure(msgspec.Struct):
+    error: Notice
+
+
+class Connection:
+    def __init__(self, address: str, token: str | None) -> None:
+        self._address = address
+        self._headers = {"User-Agent": "onnx-registry", "Prefer": "respond-async"}
+        if token:
+            if not re.fullmatch("[!-~]+", token.strip()):
+                raise Unauthorized("The token has spaces or other characters that no token has.")
+            self._headers["Authorization"] = f"Bearer {token.strip()}"
+        self._pool = _pool(address)
+
+    def exchange(
+        self,
+        method: str,
+        target: str,
+        read: Callable[[bytes], _Result],
+        *,
+        body: Callable[[], bytes | Iterable[Bytes] | None],
+        content_type: str,
+        repeatable: bool,
+    ) -> _Result:
+        pauses = iter(_PAUSES)
+        while True:
+            failure: RegistryError
+            try:
+                # No redirects: the token goes to the address that it belongs to, and nowhere else.
+                answer = self._pool.request(
+                    method,
+                    self._address + target,
+                    body=body(),  # type: ignore[arg-type]
+                    headers=self._headers | {"Content-Type": content_type},
+                    redirect=False,
+                    retries=False,
+                    timeout=_TIMEOUT,
+                )
+                if answer.status == 202:  # the server waited, and is still working: ask again
+                    time.sleep(0.1)
+                    continue
+                if answer.status in (200, 204):
+                    return read(answer.data)
+                failure, again = self._failure(answer), repeatable and answer.status in _PASSING
+            except Garbled as error:
+                failure, again = RegistryError(f"{self._address} answered wrongly: {error}", "bad-answer"), repeatable
+            except HTTPError as error:
+                cause = re.sub(r"^.*?(<.*?>|\(.*?\)): ", "", str(error))
+                failure = Unavailable(f"The registry at {self._address} cannot be reached: {cause}")
+                unsent = isinstance(error, ConnectTimeoutError)
+                again = (repeatable or unsent) and not (isinstance(error, SSLError) and "CERTIFICATE" in cause)
+            if not again or (pause := next(pauses, None)) is None:
+                raise failure
+            time.sleep(pause * random.uniform(0.5, 1))
+
+    def close(self) -> None:
+        self._pool.clear()
+
+    def _failure(self, answer: urllib3.BaseHTTPResponse) -> RegistryError:
+        kinds = {status: kind for kind, status in STATUSES.items()} | dict.fromkeys(_PASSING, Unavailable)
+        kind = kinds.get(answer.status, RegistryError)
+        try:
+            error = msgspec.json.decode(answer.data, type=_Failure).error
+            return kind(error.message, error.code)
+        except msgspec.DecodeError:  # from a proxy, or from something else altogether
+            advice = "Check the address and any proxy in front of it."
+            if moved := answer.get_redirect_location():
+                advice = f"It redirects to {moved}; use that address if you trust it."
+            return kind(f"{self._address} answered {answer.status}, and not as a registry does. {advice}")
+
+
+def _pool(address: str) -> urllib3.PoolManager:
+    try:
+        url = urllib3.util.parse_url(address)
+    except HTTPError:
+        raise BadInput(f"{address} is not an address.", "bad-address") from None
+    if any(name.lower().endswith("_proxy") for name in os.environ):
+        from urllib.request import getproxies, proxy_bypass
+
+        proxy = getproxies().get(url.scheme or "")
+        if proxy and url.host not in ("localhost", "127.0.0.1", "[::1]") and not proxy_bypass(url.netloc or ""):
+            login = urllib3.make_headers(proxy_basic_auth=urllib3.util.parse_url(proxy).auth)
+            return urllib3.ProxyManager(proxy, proxy_headers=login, maxsize=16)
+    return urllib3.PoolManager(maxsize=16)

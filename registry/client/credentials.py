@@ -1,0 +1,32 @@
+"""The tokens that `registry login` saved, each under the address that it belongs to."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import msgspec
+
+from registry.records.errors import BadInput
+from registry.records.settings import config_folder
+
+
+def path() -> Path:
+    return config_folder() / "tokens.json"
+
+
+def saved() -> dict[str, str]:
+    try:
+        return msgspec.json.decode(path().read_bytes(), type=dict[str, str])
+    except FileNotFoundError:
+        return {}
+    except msgspec.DecodeError:
+        raise BadInput(f"{path()} is damaged. Delete it and run `registry login`.", "bad-setting") from None
+
+
+def save(address: str, token: str | None) -> None:
+    """None forgets it."""
+    tokens = {known: secret for known, secret in (saved() | {address: token}).items() if secret}
+    path().parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=path().parent, delete=False) as draft:  # readable by its owner alone
+        draft.write(msgspec.json.format(msgspec.json.encode(tokens)))
+    os.replace(draft.name, path())

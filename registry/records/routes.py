@@ -1,0 +1,75 @@
+"""The HTTP API: one table, from which the server, the client and the OpenAPI document are all made.
+
+A request's fields go in the path where it names them; the rest go in the query of a GET or DELETE, and else in a
+JSON body. `/-/` ends a name or a reference, which may itself hold a slash.
+"""
+
+import re
+import struct
+from typing import Any, NamedTuple, get_args
+
+from registry.records import errors, requests
+from registry.records.tokens import Role
+
+PREFIX = "/api/v1"
+FRAME = struct.Struct("<32sBI")
+"""Before each chunk in a body: its hash, the width of its elements, and its size."""
+
+
+class Route(NamedTuple):
+    method: str
+    path: str
+    role: Role
+    repeatable: bool = True
+    """Whether it may be sent again when its answer was lost."""
+    reads_models: bool = False
+    """It runs native code on a model's bytes, and may take long."""
+
+    @property
+    def in_path(self) -> list[str]:
+        return re.findall(r"{(\w+)}", self.path)
+
+    @property
+    def has_body(self) -> bool:
+        return self.method not in ("GET", "DELETE")
+
+
+ROUTES: dict[type[requests.Request[Any]], Route] = {
+    requests.Search: Route("GET", "/search", "read"),
+    requests.CountOps: Route("GET", "/ops", "read"),
+    requests.ListModels: Route("GET", "/models", "read"),
+    requests.ListVersions: Route("GET", "/models/{name}", "read"),
+    requests.Show: Route("GET", "/versions/{ref}", "read"),
+    requests.Compare: Route("GET", "/diff", "read", reads_models=True),
+    requests.SetAlias: Route("PUT", "/versions/{ref}/-/aliases/{alias}", "write"),
+    requests.RemoveAlias: Route("DELETE", "/models/{name}/-/aliases/{alias}", "write", repeatable=False),
+    requests.Label: Route("PATCH", "/versions/{ref}/-/labels", "write", repeatable=False),
+    requests.Resolve: Route("GET", "/manifests/{ref}", "read"),
+    requests.FetchChunks: Route("POST", "/chunks/fetch", "read"),
+    requests.FindMissing: Route("POST", "/chunks/missing", "read"),
+    requests.Admit: Route("POST", "/admissions", "write"),
+    requests.Lease: Route("POST", "/uploads", "write"),
+    requests.SendChunks: Route("POST", "/uploads/{upload}/chunks", "write"),
+    requests.Commit: Route("POST", "/uploads/{upload}/commit", "write", reads_models=True),
+    requests.WhoAmI: Route("GET", "/whoami", "read"),
+    requests.ListTokens: Route("GET", "/tokens", "admin"),
+    requests.CreateToken: Route("POST", "/tokens", "admin", repeatable=False),
+    requests.RevokeToken: Route("DELETE", "/tokens/{name}", "admin", repeatable=False),
+    requests.Reindex: Route("POST", "/reindex", "admin", reads_models=True),
+}
+
+STATUSES: dict[type[errors.RegistryError], int] = {
+    errors.BadInput: 400,
+    errors.Unauthorized: 401,
+    errors.Forbidden: 403,
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.TooLarge: 413,
+    errors.BadModel: 422,
+    errors.Damaged: 424,
+    errors.Unavailable: 503,
+}
+
+
+def answer_type(kind: type[requests.Request[Any]]) -> Any:
+    return get_args(kind.__orig_bases__[0])[0]  # type: ignore[attr-defined]

@@ -1,0 +1,48 @@
+"""Who is asking, and what they may do."""
+
+from datetime import datetime
+from fnmatch import fnmatchcase
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+from registry.records.errors import Forbidden
+from registry.records.text import fold
+
+Role = Literal["read", "write", "admin"]
+ROLES: tuple[Role, ...] = get_args(Role)
+
+
+class Caller(Struct):
+    name: str
+    role: Role
+    patterns: list[str] = []
+    """If there are any, only models whose names match one may be changed."""
+
+    def has(self, role: Role) -> bool:
+        return ROLES.index(self.role) >= ROLES.index(role)
+
+    def may_write(self, model: str) -> bool:
+        return self.has("write") and any(fnmatchcase(fold(model), fold(one)) for one in self.patterns or ["*"])
+
+    def require(self, role: Role) -> None:
+        if not self.has(role):
+            raise Forbidden(f"This needs a token with the role {role}, and {self.name} has {self.role}.")
+
+    def require_write(self, model: str) -> None:
+        self.require("write")
+        if not self.may_write(model):
+            raise Forbidden(f"The token {self.name} may change only {', '.join(self.patterns)}, and not {model}.")
+
+
+class Token(Caller, kw_only=True):
+    created_at: datetime
+    expires_at: datetime | None = None
+
+
+class NewToken(Token, kw_only=True):
+    token: str
+
+
+class Tokens(Struct):
+    tokens: list[Token]

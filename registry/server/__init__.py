@@ -1,0 +1,1 @@
+"""The Flask app, and running it."""

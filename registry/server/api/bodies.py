@@ -1,0 +1,61 @@
+"""Reads typed requests from HTTP, and writes typed answers."""
+
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import msgspec
+from flask import Response, request
+
+from registry.records.errors import BadInput, TooLarge
+from registry.records.limits import BATCH_CHUNKS, CHUNK_MAX
+from registry.records.recipes import Chunk
+from registry.records.routes import FRAME
+
+_Typed = TypeVar("_Typed", bound=msgspec.Struct)
+
+
+def json_response(answer: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(answer), status, mimetype="application/json")
+
+
+def from_query(kind: type[_Typed], known: dict[str, Any]) -> _Typed:
+    """An empty parameter counts as absent."""
+    lists = {field.name for field in msgspec.structs.fields(kind) if field.default_factory is list}
+    given = {name: values if name in lists else values[-1] for name, values in request.args.lists() if values[-1]}
+    return _converted(kind, given | known, strict=False)
+
+
+def from_body(kind: type[_Typed], known: dict[str, Any]) -> _Typed:
+    try:
+        given = msgspec.json.decode(request.get_data() or b"{}", type=dict[str, Any])
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise BadInput(f"The body is not a JSON object: {error}", "bad-request") from None
+    return _converted(kind, given | known, strict=True)
+
+
+def _converted(kind: type[_Typed], fields: dict[str, Any], *, strict: bool) -> _Typed:
+    try:
+        return msgspec.convert(fields, kind, strict=strict)
+    except msgspec.ValidationError as error:
+        raise BadInput(f"{error}. /docs describes each request.", "bad-request") from None
+
+
+def framed_chunks() -> Iterator[Chunk]:
+    """One at a time, as they arrive."""
+    for _ in range(BATCH_CHUNKS + 1):
+        if not (frame := _exactly(FRAME.size, may_end=True)):
+            return
+        digest, width, size = FRAME.unpack(frame)
+        if size > CHUNK_MAX:
+            raise TooLarge(f"A chunk has at most {CHUNK_MAX:,} bytes, and this one declares {size:,}.")
+        yield Chunk(digest.hex(), width, memoryview(_exactly(size)))
+    raise TooLarge(f"Send at most {BATCH_CHUNKS} chunks at a time.")
+
+
+def _exactly(size: int, *, may_end: bool = False) -> bytearray:
+    data = bytearray()
+    while len(data) < size and (part := request.stream.read(size - len(data))):
+        data += part
+    if len(data) < size and (data or not may_end):
+        raise BadInput("The body ends in the middle of a chunk.", "bad-request")
+    return data

@@ -1,0 +1,46 @@
+"""A view for each row of the route table."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from flask import Blueprint, Response, request
+
+from registry.records.requests import FetchChunks, Lease, Request, SendChunks
+from registry.records.routes import FRAME, PREFIX, ROUTES, Route
+from registry.server.api import bodies
+from registry.server.guards import needs
+from registry.server.state import ask, state
+
+blueprint = Blueprint("api", __name__, url_prefix=PREFIX)
+
+
+def _view(kind: type[Request[Any]], route: Route) -> Callable[..., Response]:
+    @needs(route.role)
+    def view(**in_path: str) -> Response:
+        if kind is SendChunks:
+            checked = bodies.from_query(Lease, {"hashes": [], **in_path})
+            ask(SendChunks(checked.upload or "", bodies.framed_chunks()))
+            return Response(status=204)
+        asked = (bodies.from_body if route.has_body else bodies.from_query)(kind, in_path)
+        patient = "respond-async" not in request.headers.get("Prefer", "")
+        try:
+            answer = ask(asked, None if patient else state().options.wait_seconds)
+        except TimeoutError:
+            return bodies.json_response({"status": "working"}, 202)
+        return _chunks(asked.hashes, answer) if isinstance(asked, FetchChunks) else bodies.json_response(answer)
+
+    return view
+
+
+def _chunks(hashes: list[str], chunks: list[memoryview]) -> Response:
+    frames = (FRAME.pack(bytes.fromhex(one), 0, len(data)) for one, data in zip(hashes, chunks, strict=True))
+    return Response(
+        b"".join(part for pair in zip(frames, chunks, strict=True) for part in pair),
+        mimetype="application/octet-stream",
+    )
+
+
+for _kind, _route in ROUTES.items():
+    _rule = re.sub(r"{(\w+)}", r"<\1>", re.sub("{(ref|name)}", r"<path:\1>", _route.path))
+    blueprint.add_url_rule(_rule, _kind.__name__, _view(_kind, _route), methods=[_route.method])

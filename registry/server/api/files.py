@@ -1,0 +1,121 @@
+"""Whole files in and out, for plain `curl`."""
+
+import posixpath
+import shutil
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from urllib.parse import quote
+
+from flask import Blueprint, Response, g, request
+from msgspec import Struct
+from werkzeug.exceptions import RequestedRangeNotSatisfiable
+
+from registry.records.errors import BadInput, NotFound
+from registry.records.limits import MIB, UPLOADED_FILE_BYTES
+from registry.records.names import parse_ref, pick_graph
+from registry.records.paths import checked_path
+from registry.records.pushes import Intent
+from registry.records.recipes import Recipe
+from registry.records.requests import PushFile, Resolve
+from registry.records.routes import PREFIX
+from registry.records.text import some, storable
+from registry.records.versions import Manifest
+from registry.server.api import bodies
+from registry.server.guards import needs
+from registry.server.state import ask, site
+from registry.service.fetching import read_chunks
+from registry.store.assembly import stream
+
+blueprint = Blueprint("files", __name__, url_prefix=PREFIX)
+
+
+class UploadOptions(Struct, forbid_unknown_fields=True):
+    """Make a version of the body: one model file with no external data. `tag` and `metric` are KEY=VALUE."""
+
+    name: str
+    filename: str = "model.onnx"
+    alias: list[str] = []
+    tag: list[str] = []
+    metric: list[str] = []
+    message: str = ""
+    parent: str | None = None
+
+    def intent(self) -> Intent:
+        try:
+            tags, metrics = (dict(pair.split("=", 1) for pair in pairs) for pairs in (self.tag, self.metric))
+            numbers = {key: float(value) for key, value in metrics.items()}
+        except ValueError:
+            raise BadInput("Write a tag as KEY=VALUE and a metric as KEY=NUMBER.") from None
+        return Intent(
+            name=self.name, aliases=self.alias, tags=tags, metrics=numbers, message=self.message, parent=self.parent
+        )
+
+
+@blueprint.route("/models/<path:name>", methods=["PUT", "POST"])
+@needs("write")
+def upload(name: str) -> Response:
+    options = bodies.from_query(UploadOptions, {"name": name})
+    intent, path = options.intent().checked(), checked_path(options.filename)
+    g.caller.require_write(intent.name)
+    if request.mimetype.startswith("multipart/"):
+        raise BadInput("Send the file as the whole body, as `curl -T model.onnx` does, and not as a form.")
+    request.max_content_length = UPLOADED_FILE_BYTES
+    with tempfile.TemporaryDirectory(prefix="registry-upload-") as folder:
+        with open(spooled := Path(folder, "upload"), "wb") as file:
+            shutil.copyfileobj(request.stream, file, MIB)
+        if spooled.stat().st_size < (request.content_length or 0):
+            raise BadInput("The upload ended before all of it had come.", "bad-request")
+        return bodies.json_response(ask(PushFile(str(spooled), path, intent)))
+
+
+@blueprint.get("/files/<path:ref>")
+@blueprint.get("/files/<path:ref>/-/<path:path>")
+@needs("read")
+def download(ref: str, path: str | None = None) -> Response:
+    parsed, manifest = parse_ref(ref), ask(Resolve(ref))
+    graphs = [file.path for file in manifest.files if file.role == "graph"]
+    path = path or (pick_graph(parsed, manifest.files) if parsed.graph or len(graphs) > 1 else graphs[0])
+    return send_file(file_at(manifest, path))
+
+
+def file_at(manifest: Manifest, path: str) -> Recipe:
+    if found := next((file for file in manifest.files if file.path == path), None):
+        return found
+    others = some((file.path for file in manifest.files), 8)
+    raise NotFound(f"{manifest.name}:{manifest.version} has no file {storable(path)}. It has {others}.", "no-such-file")
+
+
+def send_file(file: Recipe) -> Response:
+    """With Range, ETag and HEAD. Always as a download, so that an attachment is never run as a page of ours."""
+    response = Response(mimetype="application/octet-stream")
+    response.set_etag(file.sha256)
+    response.headers["Content-Disposition"] = (
+        f"attachment; filename*=UTF-8''{quote(posixpath.basename(file.path), safe='')}"
+    )
+    response.headers.update({"Accept-Ranges": "bytes", "Cache-Control": "private, no-cache"})
+    if request.if_none_match.contains_weak(file.sha256):
+        response.status_code = 304
+        return response
+    start, stop = 0, file.size
+    same = "If-Range" not in request.headers or request.if_range.etag == file.sha256
+    if same and request.range and request.range.units == "bytes" and len(request.range.ranges) == 1:
+        first, last = request.range.ranges[0]
+        start, stop = max(0, file.size + first) if first < 0 else first, min(last or file.size, file.size)
+        if start >= stop:
+            raise RequestedRangeNotSatisfiable(file.size)
+        response.status_code, response.headers["Content-Range"] = 206, f"bytes {start}-{stop - 1}/{file.size}"
+    if request.method != "HEAD":
+        parts = _bytes_of(file, start, stop)
+        # The first part now, while a failure can still have a status. A later one cuts the answer short.
+        response.response = chain([next(parts, b"")], parts)
+    response.content_length = stop - start
+    return response
+
+
+def _bytes_of(file: Recipe, start: int, stop: int) -> Iterator[bytes]:
+    spans = [span for span in file.spans() if span.offset < stop and span.offset + span.length > start]
+    parts = stream(spans, partial(read_chunks, site()))
+    return (bytes(data[max(0, start - span.offset) : stop - span.offset]) for span, data in parts)

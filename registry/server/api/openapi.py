@@ -1,0 +1,118 @@
+"""The OpenAPI document, made from the route table and the shared records, and a page that shows it."""
+
+import inspect
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import msgspec
+from flask import Blueprint, Response, render_template, request
+
+from registry.records.facts import Notice
+from registry.records.pushes import Pushed
+from registry.records.requests import FetchChunks, SendChunks
+from registry.records.routes import PREFIX, ROUTES, Route, answer_type
+from registry.server.api.bodies import json_response
+from registry.server.api.files import UploadOptions
+from registry.server.guards import needs
+
+blueprint = Blueprint("openapi", __name__)
+_Schema = dict[str, Any]
+_BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+_FRAMES = "Each chunk follows its BLAKE3 (32 bytes), its element width (1) and its size (4, little-endian)."
+
+
+class Error(msgspec.Struct):
+    error: Notice
+
+
+class Download(msgspec.Struct):
+    """A version's graph. Takes Range, If-Range, If-None-Match and HEAD; the ETag is the file's SHA-256."""
+
+    ref: str
+
+
+class DownloadFile(msgspec.Struct):
+    """Any file of a version, in the same way."""
+
+    ref: str
+    path: str
+
+
+class _Upload(msgspec.Struct):
+    upload: str
+
+
+# (what is asked, its route, the answer, whether the body is bytes). `bytes` is an answer that is not JSON.
+_OPERATIONS: list[tuple[Any, Route, Any, bool]] = [
+    *(
+        (kind, route, bytes if kind is FetchChunks else answer_type(kind), kind is SendChunks)
+        for kind, route in ROUTES.items()
+    ),
+    (UploadOptions, Route("PUT", "/models/{name}", "write"), Pushed, True),
+    (Download, Route("GET", "/files/{ref}", "read"), bytes, False),
+    (DownloadFile, Route("GET", "/files/{ref}/-/{path}", "read"), bytes, False),
+]
+
+
+@cache
+def document() -> _Schema:
+    asked = [_Upload if kind is SendChunks else kind for kind, *_ in _OPERATIONS]
+    answers = [answer for _, _, answer, _ in _OPERATIONS]
+    (error, *schemas), components = msgspec.json.schema_components(
+        [Error, *asked, *answers], ref_template="#/components/schemas/{name}"
+    )
+    paths: dict[str, _Schema] = {}
+    for (kind, route, answer, raw), fields, answered in zip(_OPERATIONS, schemas, schemas[len(asked) :], strict=False):
+        operation = _operation(route, components.pop(fields["$ref"].rpartition("/")[2]), raw)
+        content = _BYTES if answer is bytes else {"application/json": {"schema": answered}}
+        responses: _Schema = (
+            {"204": {"description": "Done."}}
+            if kind is SendChunks
+            else {"200": {"description": "Done.", "content": content}}
+        )
+        if route.reads_models:
+            responses["202"] = {"description": "With `Prefer: respond-async`: still working. Send the same again."}
+        responses["default"] = {"description": "Refused.", "content": {"application/json": {"schema": error}}}
+        about = " ".join([*(inspect.getdoc(kind) or "").split(), *[_FRAMES] * (kind in (SendChunks, FetchChunks))])
+        operation |= {"operationId": kind.__name__, "description": about, "x-role": route.role, "responses": responses}
+        paths.setdefault(PREFIX + route.path, {})[route.method.lower()] = operation
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "onnx-registry", "version": version("onnx-registry")},
+        "security": [{"token": []}],
+        "paths": paths,
+        "components": {"schemas": components, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+    }
+
+
+def _operation(route: Route, fields: _Schema, raw: bool) -> _Schema:
+    properties, required = dict(fields["properties"]), fields["required"]
+    operation: _Schema = {"parameters": []}
+    for name in list(properties):
+        if name in route.in_path or raw or not route.has_body:
+            place = "path" if name in route.in_path else "query"
+            operation["parameters"].append(
+                {"name": name, "in": place, "required": name in required, "schema": properties.pop(name)}
+            )
+    if raw or properties:
+        body = {
+            "type": "object",
+            "properties": properties,
+            "required": [name for name in required if name in properties],
+        }
+        content = _BYTES if raw else {"application/json": {"schema": body | {"additionalProperties": False}}}
+        operation["requestBody"] = {"required": True, "content": content}
+    return operation
+
+
+@blueprint.get("/openapi.json")
+@needs(None)
+def specification() -> Response:
+    return json_response(document() | {"servers": [{"url": request.script_root or "/"}]})
+
+
+@blueprint.get("/docs")
+@needs(None)
+def docs() -> str:
+    return render_template("docs.html", document=document())

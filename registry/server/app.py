@@ -1,0 +1,57 @@
+"""The Flask app."""
+
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import urlsplit
+
+from flask import Flask, Response
+
+from registry.records.limits import REQUEST_BYTES
+from registry.server import failures, monitoring
+from registry.server.api import endpoints, files, openapi
+from registry.server.guards import ANONYMOUS, guard
+from registry.server.sandbox import Sandbox
+from registry.server.state import Options, State
+from registry.service.site import open_site
+
+_POLICY = (
+    "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+
+
+def create_app(options: Options) -> Flask:
+    app = Flask(__name__)
+    app.config.update(MAX_CONTENT_LENGTH=REQUEST_BYTES, PROVIDE_AUTOMATIC_OPTIONS=False)
+    app.url_map.merge_slashes = False
+    site = open_site(options.location, ANONYMOUS)
+    app.extensions["registry"] = State(options, site, Sandbox(options.location, options.stall_seconds))
+    monitoring.install(app)
+    app.before_request(guard)
+    app.after_request(_harden)
+    app.register_error_handler(Exception, failures.respond)
+    for blueprint in (endpoints.blueprint, files.blueprint, openapi.blueprint):
+        app.register_blueprint(blueprint)
+    if prefix := urlsplit(options.public_url or "").path.rstrip("/"):
+        _mount(app, prefix)
+    return app
+
+
+def _harden(response: Response) -> Response:
+    response.headers.setdefault("Content-Security-Policy", _POLICY)
+    response.headers.setdefault("Cache-Control", "no-store")
+    response.headers.update({"X-Content-Type-Options": "nosniff", "Referrer-Policy": "same-origin"})
+    return response
+
+
+def _mount(app: Flask, prefix: str) -> None:
+    """Under a path of a reverse proxy, which may or may not take the prefix off."""
+    inner = app.wsgi_app
+
+    def mounted(environ: dict[str, Any], start: Any) -> Iterable[bytes]:
+        path = environ["PATH_INFO"]
+        if f"{path}/".startswith(f"{prefix}/"):
+            path = path.removeprefix(prefix) or "/"
+        return inner(environ | {"SCRIPT_NAME": prefix, "PATH_INFO": path}, start)
+
+    app.wsgi_app = mounted  # type: ignore[method-assign,assignment]

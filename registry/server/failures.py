@@ -1,0 +1,39 @@
+"""Turns every failure into a status and a stable code."""
+
+import logging
+
+from flask import Response
+from werkzeug.exceptions import HTTPException
+
+from registry.records.errors import RegistryError, Unavailable
+from registry.records.routes import STATUSES
+from registry.records.text import storable
+from registry.server.api.bodies import json_response
+
+_log = logging.getLogger("registry.server")
+_CODES = {400: "bad-request", 404: "no-such-route", 405: "wrong-method", 413: "too-large", 416: "bad-range"}
+
+
+def respond(error: Exception) -> Response:
+    headers = {}
+    if isinstance(error, HTTPException):
+        status = error.code or 400
+        code, message = _CODES.get(status, "bad-request"), error.description or ""
+        headers = {name: value for name, value in error.get_headers() if name != "Content-Type"}
+    elif isinstance(error, OSError) or (isinstance(error, Unavailable) and error.code == Unavailable.code):
+        _log.error("%s", error)  # it names the server's own hosts and paths, which are for the log alone
+        status, code, message = (
+            503,
+            "unavailable",
+            "The registry's database or store failed. The server's log says how.",
+        )
+    elif isinstance(error, RegistryError):
+        status, code, message = STATUSES.get(type(error), 409), error.code, error.message
+    else:
+        _log.error("Unexpected failure", exc_info=error)
+        status, code, message = 500, "internal", "The server failed. Its log says how."
+    response = json_response(
+        {"error": {"code": code, "message": "\n".join(storable(line, 5000) for line in message.split("\n"))}}, status
+    )
+    response.headers.update(headers | ({"WWW-Authenticate": "Bearer"} if status == 401 else {}))
+    return response

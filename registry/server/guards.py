@@ -1,0 +1,83 @@
+"""What every request must get past: its Host, its Origin, and its token."""
+
+import ipaddress
+import platform
+from collections.abc import Callable
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from flask import current_app, g, request
+
+from registry.records.errors import BadInput, Forbidden, Unauthorized
+from registry.records.tokens import Caller, Role
+from registry.server.state import Options, state
+from registry.service.tokens import authenticate
+
+_View = TypeVar("_View", bound=Callable[..., Any])
+ANONYMOUS = Caller("anonymous", "read")
+
+
+def needs(role: Role | None) -> Callable[[_View], _View]:
+    """None for a view that shows nothing of the registry. A view that does not say needs an admin."""
+
+    def mark(view: _View) -> _View:
+        view.role = role  # type: ignore[attr-defined]
+        return view
+
+    return mark
+
+
+def guard() -> None:
+    options = state().options
+    _check_host(options)
+    _check_origin(options)
+    if request.endpoint is None or request.endpoint == "static":
+        return
+    role: Any = getattr(current_app.view_functions[request.endpoint], "role", "admin")
+    if role:
+        g.caller = _caller(options, role)
+        g.caller.require(role)
+
+
+def _caller(options: Options, role: Role) -> Caller:
+    scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return authenticate(state().site, secret.strip())
+    if options.anonymous_read and role == "read":
+        return ANONYMOUS
+    raise Unauthorized("This needs a token. Run `registry login`, or send it as `Authorization: Bearer TOKEN`.")
+
+
+def _host_name(netloc: str) -> str:
+    try:
+        return urlsplit(f"//{netloc}").hostname or ""
+    except ValueError:
+        return ""
+
+
+def _address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address("127.0.0.1" if name == "localhost" else name)
+    except ValueError:
+        return None
+
+
+def _check_host(options: Options) -> None:
+    """A page elsewhere can point a name of its own at this server. It cannot do that with a bare address."""
+    name, bound = _host_name(request.headers.get("Host", "")), _address(options.host)
+    exposed = not (bound and bound.is_loopback)
+    known = {*options.allowed_hosts, urlsplit(options.public_url or "").netloc}
+    known |= {options.host, platform.node()} if exposed else set()
+    if (address := _address(name)) and (exposed or address.is_loopback):
+        return
+    if not name or name not in map(_host_name, known):
+        raise BadInput(
+            "This server does not answer to that host name. Start it with --public-url or --allowed-host.", "bad-host"
+        )
+
+
+def _check_origin(options: Options) -> None:
+    origin, public = request.headers.get("Origin"), urlsplit(options.public_url or "")
+    own = {f"{scheme}://{request.headers.get('Host')}" for scheme in ("http", "https")}
+    if origin is not None and origin not in {*own, f"{public.scheme}://{public.netloc}"}:
+        raise Forbidden("Requests from other sites are refused.", "bad-origin")

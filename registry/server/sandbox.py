@@ -1,0 +1,141 @@
+"""Runs the requests that read models in other processes, so that a crash or a hang in native code costs only one."""
+
+import multiprocessing
+import signal
+import threading
+import time
+import traceback
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from importlib import import_module
+from multiprocessing.connection import Connection
+from queue import LifoQueue
+from typing import Any
+
+import msgspec
+
+from registry.records.errors import BadModel, RegistryError, Unavailable, as_registry_error
+from registry.records.process import tune_process
+from registry.records.requests import Answer, Request
+from registry.records.settings import Location
+from registry.records.tokens import Caller
+from registry.service import local
+from registry.service.site import open_site
+
+_PROCESSES = 4
+_UNCOLLECTED_SECONDS = 120
+_PULSE = "pulse"
+
+
+class Sandbox:
+    def __init__(self, location: Location, stall_seconds: float) -> None:
+        self._all = [_Process(location, stall_seconds) for _ in range(_PROCESSES)]
+        self._idle: LifoQueue[_Process] = LifoQueue()  # the last used is warm, and the others start only under load
+        for process in self._all:
+            self._idle.put(process)
+        self._threads = ThreadPoolExecutor(_PROCESSES)
+        self._jobs: dict[bytes, tuple[Future[Any], float]] = {}
+        self._lock = threading.Lock()
+
+    def warm(self) -> None:
+        self._all[-1].start()
+
+    def run(self, caller: Caller, request: Request[Answer], wait: float | None) -> Answer:
+        key = msgspec.json.encode([caller, type(request).__name__, request])
+        with self._lock:
+            stale = time.monotonic() - _UNCOLLECTED_SECONDS
+            self._jobs = {key: job for key, job in self._jobs.items() if not job[0].done() or job[1] > stale}
+            # Only a job that someone was told to come back for is shared; any other answer could be out of date.
+            waiting = self._jobs.pop(key, None)
+        job = waiting[0] if waiting else self._threads.submit(self._run, caller, request)
+        try:
+            answer: Answer = job.result(wait)
+        except TimeoutError:
+            with self._lock:
+                self._jobs[key] = job, time.monotonic()
+            raise
+        return answer
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        for process in self._all:
+            process.stop()
+
+    def _run(self, caller: Caller, request: Request[Any]) -> Any:
+        process = self._idle.get()
+        try:
+            return process.call(caller, request)
+        finally:
+            self._idle.put(process)
+
+
+class _Process:
+    def __init__(self, location: Location, stall_seconds: float) -> None:
+        self._location = location
+        self._stall_seconds = stall_seconds
+        self._running: tuple[Any, Any] | None = None
+
+    def start(self) -> Any:
+        if not (self._running and self._running[0].is_alive()):
+            context = multiprocessing.get_context("spawn")  # a fork would copy other threads' locks
+            ours, theirs = context.Pipe()
+            child = context.Process(target=_serve, args=(theirs, self._location), daemon=True)
+            child.start()
+            theirs.close()
+            self._running = child, ours
+        return self._running[1]
+
+    def call(self, caller: Caller, request: Request[Any]) -> Any:
+        pipe = self.start()
+        try:
+            pipe.send((caller, request))
+            allowed = max(60, self._stall_seconds)  # until the first pulse, it may still be starting
+            while pipe.poll(allowed):
+                if (message := pipe.recv()) != _PULSE:
+                    break
+                allowed = self._stall_seconds
+            else:
+                self.stop()
+                raise BadModel(f"Reading the model made no progress for {allowed:g} s, and was stopped.", "reader-hung")
+        except (EOFError, OSError):
+            if not self._running:
+                raise Unavailable("The server is shutting down.") from None
+            self.stop()
+            raise BadModel("The process that read the model crashed. Nothing was recorded.", "reader-crashed") from None
+        answer, error = message
+        if error:
+            raise error
+        return answer
+
+    def stop(self) -> None:
+        running, self._running = self._running, None
+        if running:
+            running[0].kill()
+            running[0].join()
+
+
+def _serve(pipe: Connection, location: Location) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the server decides when it ends
+    tune_process()
+    import_module("registry.service.examining")
+    sending, site = threading.Lock(), None
+
+    def send(message: object) -> None:
+        with sending:
+            pipe.send(message)
+
+    while True:
+        try:
+            caller, request = pipe.recv()
+        except EOFError:
+            return
+        try:
+            site = site or open_site(location, caller)
+            send(_PULSE)
+            send((local.run(replace(site, caller=caller, pulse=lambda: send(_PULSE)), request), None))
+        except RegistryError as error:
+            send((None, error))
+        except OSError as error:
+            send((None, Unavailable(as_registry_error(error).message)))
+        except Exception:
+            send((None, RuntimeError(traceback.format_exc())))

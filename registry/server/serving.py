@@ -1,0 +1,85 @@
+"""Runs the app on a production WSGI server: gunicorn, or on Windows, which gunicorn does not support, waitress."""
+
+import logging
+import os
+import shutil
+import socket
+import sys
+import tempfile
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from registry.records.errors import Conflict
+from registry.records.limits import UPLOADED_FILE_BYTES
+from registry.server.state import Options
+
+if TYPE_CHECKING:
+    from flask import Flask
+
+_THREADS = 16  # each may hold a chunk or two, so this also bounds a worker's memory
+
+
+def serve(options: Options, port: int, workers: int, ready: Callable[[str], None]) -> None:
+    """`ready` gets the address once the port is ours. Returns after SIGINT or SIGTERM."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    logging.getLogger("registry").addHandler(handler)
+    logging.getLogger("registry").setLevel(logging.INFO)
+    try:
+        listener = socket.create_server(
+            (options.host, port), family=socket.AF_INET6 if ":" in options.host else socket.AF_INET
+        )
+    except OSError as error:
+        raise Conflict(f"Cannot listen on {options.host}:{port}: {error.strerror}.", "port-taken") from None
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(options.host, options.host)
+    ready(options.public_url or f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
+    if sys.platform == "win32":
+        with_waitress(options, listener)
+    else:
+        _with_gunicorn(options, listener, workers)
+
+
+def _load(options: Options) -> "Flask":
+    from registry.server.app import create_app  # only now: prometheus_client reads its setting when it is imported
+
+    app = create_app(options)
+    app.extensions["registry"].sandbox.warm()
+    return app
+
+
+def with_waitress(options: Options, listener: socket.socket) -> None:
+    import waitress
+
+    app = _load(options)
+    try:
+        waitress.serve(app, sockets=[listener], threads=_THREADS, max_request_body_size=UPLOADED_FILE_BYTES + 1)
+    finally:
+        app.extensions["registry"].close()
+
+
+def _with_gunicorn(options: Options, listener: socket.socket, workers: int) -> None:
+    from gunicorn.app.base import BaseApplication
+
+    metrics = os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(prefix="registry-metrics-")
+    settings = {
+        "bind": f"fd://{listener.detach()}",
+        "workers": workers,
+        "worker_class": "gthread",
+        "threads": _THREADS,
+        "keepalive": 75,  # longer than a load balancer keeps an idle connection
+        "limit_request_line": 8190,
+        "loglevel": "warning",
+        "control_socket_disable": True,
+        "worker_exit": lambda _, worker: hasattr(worker, "wsgi") and worker.wsgi.extensions["registry"].close(),
+        "on_exit": lambda _: shutil.rmtree(metrics, ignore_errors=True),
+    }
+
+    class Application(BaseApplication):  # type: ignore[misc]
+        def load_config(self) -> None:
+            for name in settings.keys() & self.cfg.settings.keys():
+                self.cfg.set(name, settings[name])
+
+        def load(self) -> Any:
+            return _load(options)
+
+    Application().run()

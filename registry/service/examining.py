@@ -1,0 +1,50 @@
+"""Pushes from another machine, of which nothing is believed until it has been worked out here."""
+
+import time
+from pathlib import Path
+
+import msgspec
+
+from registry.index import chunks
+from registry.records.pushes import Outcome, Pushed
+from registry.records.recipes import check_recipes
+from registry.records.requests import Commit, PushFile, Record
+from registry.service import committing
+from registry.service.fetching import read_chunks
+from registry.service.local import backend_of
+from registry.service.site import Site
+from registry.transfer.disk import DiskFile
+from registry.transfer.examining import examine
+from registry.transfer.gathering import gather_alone
+from registry.transfer.pushing import parcel_of, push_parcel
+
+_RENEW_SECONDS = 30
+
+
+def commit(site: Site, request: Commit) -> list[Outcome]:
+    for draft in request.drafts:
+        check_recipes(draft.files)
+    pieces = [piece for draft in request.drafts for file in draft.files for piece in file.pieces()]
+    with site.database.write() as connection:
+        if earlier := chunks.outcome_of(connection, request.upload):
+            return msgspec.json.decode(earlier, type=list[Outcome])
+        chunks.touch_upload(connection, request.upload)
+        chunks.lease(connection, request.upload, chunks.require(connection, pieces))
+    renewed = time.monotonic()
+
+    def fetch(hashes: list[str]) -> list[memoryview]:
+        nonlocal renewed
+        if time.monotonic() - renewed > _RENEW_SECONDS:  # or gc would take a long examination for an abandoned upload
+            renewed = time.monotonic()
+            with site.database.write() as connection:
+                if not chunks.outcome_of(connection, request.upload):
+                    chunks.touch_upload(connection, request.upload)
+        return read_chunks(site, hashes)
+
+    graphs = [examine(draft.files, fetch) for draft in request.drafts]
+    return committing.record(site, Record(request.upload, request.drafts, graphs))
+
+
+def push_file(site: Site, request: PushFile) -> Pushed:
+    found = gather_alone(request.path, DiskFile(Path(request.spooled)))
+    return push_parcel(backend_of(site), parcel_of(request.path, found, request.intent))

@@ -1,0 +1,70 @@
+"""Making, checking and revoking tokens."""
+
+import hashlib
+import re
+import secrets
+
+from msgspec.structs import asdict
+
+from registry.index import tokens
+from registry.records.errors import BadInput, Conflict, NotFound, Unauthorized
+from registry.records.log import now
+from registry.records.names import model_name
+from registry.records.requests import CreateToken, ListTokens, RevokeToken, WhoAmI
+from registry.records.text import storable
+from registry.records.tokens import ROLES, Caller, NewToken, Token, Tokens
+from registry.service.site import Site
+
+
+def _hashed(secret: str) -> str:
+    # A secret has 256 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
+
+
+def authenticate(site: Site, secret: str) -> Caller:
+    with site.database.read() as connection:
+        token = tokens.with_secret(connection, _hashed(secret))
+    if not token:
+        raise Unauthorized("The token is unknown or has been revoked. Ask an admin for one, and run `registry login`.")
+    if token.expires_at and token.expires_at <= now():
+        raise Unauthorized(
+            f"The token {token.name} expired on {token.expires_at:%Y-%m-%d}. Ask an admin for a new one."
+        )
+    return Caller(token.name, token.role, token.patterns)
+
+
+def who_am_i(site: Site, _: WhoAmI) -> Caller:
+    return site.caller
+
+
+def create(site: Site, request: CreateToken) -> NewToken:
+    if not re.fullmatch(r"\w[\w.@+-]{0,127}", request.name):
+        raise BadInput(f"'{storable(request.name, 80)}' cannot name a token. Use letters, digits and ._-@.", "bad-name")
+    if request.role not in ROLES:
+        raise BadInput(f"A role is one of {', '.join(ROLES)}.")
+    if request.patterns and request.role != "write":
+        raise BadInput("Name patterns limit what a write token may change. Any token reads the whole registry.")
+    for pattern in request.patterns:
+        model_name(pattern.replace("*", "x"))
+    if request.expires_at and not now().timestamp() < request.expires_at.timestamp() < 2**37:
+        raise BadInput("A token must expire in the future.")
+    token = Token(request.name, request.role, request.patterns, created_at=now(), expires_at=request.expires_at)
+    secret = f"onnxreg_{secrets.token_hex(32)}"  # the prefix lets secret scanners know it
+    with site.change() as change:
+        if tokens.named(change.connection, token.name):
+            raise Conflict(f"There is already a token named {token.name}. Revoke it first.", "token-exists")
+        change.record("token-create", token=token, secret=_hashed(secret))
+    return NewToken(**asdict(token), token=secret)
+
+
+def list_tokens(site: Site, _: ListTokens) -> Tokens:
+    with site.database.read() as connection:
+        return Tokens(tokens.listed(connection))
+
+
+def revoke(site: Site, request: RevokeToken) -> Token:
+    with site.change() as change:
+        if not (token := tokens.named(change.connection, storable(request.name))):
+            raise NotFound(f"There is no token named {storable(request.name, 80)}.", "no-such-token")
+        change.record("token-revoke", token=token)
+    return token

@@ -1,0 +1,80 @@
+"""Objects in an S3 bucket, found by the usual AWS settings. A PUT is as durable as the service makes it."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import boto3
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+
+from registry.records.errors import BadInput, Unavailable
+from registry.records.recipes import Bytes
+from registry.store.assembly import ahead
+from registry.store.objects import Listed
+
+_DELETED_AT_ONCE = 1000  # S3's limit
+_CONFIG = Config(
+    retries={"mode": "standard", "max_attempts": 4},
+    connect_timeout=10,
+    read_timeout=60,
+    max_pool_connections=64,
+    # Many compatible stores lack the newer checksums, and every chunk is checked against its own hash.
+    request_checksum_calculation="when_required",
+    response_checksum_validation="when_required",
+)
+
+
+class Bucket:
+    parallel = 8
+
+    def __init__(self, address: str) -> None:
+        found = re.fullmatch("s3://([^/]+)/*(.*?)/*", address)
+        if not found:
+            raise BadInput("ONNX_REGISTRY_STORAGE must be a folder or s3://bucket/prefix.", "bad-setting")
+        self.address = address
+        self._bucket, self._prefix = found[1], f"{found[2]}/" if found[2] else ""
+        with self._errors():
+            self._client = boto3.session.Session().client("s3", config=_CONFIG)
+
+    def put(self, objects: Iterable[tuple[str, Sequence[Bytes]]]) -> None:
+        def send(item: tuple[str, bytes]) -> None:
+            with self._errors():
+                self._client.put_object(Bucket=self._bucket, Key=self._prefix + item[0], Body=item[1])
+
+        for _ in ahead(send, ((key, b"".join(parts)) for key, parts in objects), 3):
+            pass
+
+    def get(self, key: str) -> bytes | None:
+        with self._errors():
+            try:
+                data: bytes = self._client.get_object(Bucket=self._bucket, Key=self._prefix + key)["Body"].read()
+            except self._client.exceptions.NoSuchKey:
+                return None
+            return data
+
+    def list(self, prefix: str, after: str = "") -> Iterator[Listed]:
+        place = {"Bucket": self._bucket, "Prefix": self._prefix + prefix}
+        with self._errors():
+            pages = self._client.get_paginator("list_objects_v2")
+            for page in pages.paginate(**place, **({"StartAfter": self._prefix + after} if after else {})):
+                yield from (
+                    Listed(one["Key"].removeprefix(self._prefix), one["Size"]) for one in page.get("Contents", ())
+                )
+
+    def delete(self, keys: Sequence[str]) -> None:
+        for start in range(0, len(keys), _DELETED_AT_ONCE):
+            listed = [{"Key": self._prefix + key} for key in keys[start : start + _DELETED_AT_ONCE]]
+            with self._errors():
+                answer = self._client.delete_objects(Bucket=self._bucket, Delete={"Objects": listed, "Quiet": True})
+            if failures := answer.get("Errors"):  # the request as a whole succeeds
+                raise Unavailable(
+                    f"The store at {self.address} did not delete {failures[0]['Key']}: {failures[0]['Code']}"
+                )
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (BotoCoreError, ClientError) as error:
+            raise Unavailable(f"The store at {self.address} failed: {error}") from error
