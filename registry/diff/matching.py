@@ -55,8 +55,8 @@ class _Matcher:
         self.queue: list[tuple[float, int, int, Node, Node]] = []
         self.crowds: list[_Group] = []
         self.ticket = count()
-        self.upward = self.downward = 0
-        """Penalties for spreading in each direction."""
+        self.upward = self.downward = self.stepping = 0
+        """Penalties for spreading in each direction, and for stepping over a node."""
 
     def run(self) -> Pairing:
         for old, new in self._unique(lambda traits, node: (traits.above[node.index], traits.below[node.index])):
@@ -67,7 +67,9 @@ class _Matcher:
             self.pairs.join(old, new)
         anchors, best = self.pairs, None
         # One wrong step can slip a whole layer. So where the result looks costly, come at it from one end as well.
-        for self.upward, self.downward in ((0, 0), (_DETOUR, 0), (0, _DETOUR)):
+        # In a uniform chain a changed node is easily stepped over, so last of all go straight wherever that fits.
+        attempts = (0, 0, 0), (_DETOUR, 0, 0), (0, _DETOUR, 0), (0, 0, _DETOUR)
+        for self.upward, self.downward, self.stepping in attempts:
             self.pairs = anchors.copy()
             self._settle()
             best = min(best or self.pairs, self.pairs, key=self._cost)
@@ -88,7 +90,7 @@ class _Matcher:
                 self.pairs = kept
                 break
         for old, new in list(self.pairs.new_of.items()):
-            if old not in self.ports and self._is_stray(old, new):
+            if old.proto is not None and self._is_stray(old, new):
                 self.pairs.part(old)
 
     def _spread(self) -> None:
@@ -186,7 +188,7 @@ class _Matcher:
     def _offer_beyond(
         self, olds: list[Node], news: list[Node], step: Callable[[Node], Iterable[Node]], penalty: int
     ) -> None:
-        reached = []
+        reached, penalty = [], penalty + self.stepping
         for nodes in (olds, news):
             distance = dict.fromkeys(nodes[: 2 * _FEW], 0)
             for far in range(1, _REACH + 1):
@@ -220,9 +222,10 @@ class _Matcher:
         for old, new in changed:
             for slot in self.pairs.rewired(old, new):
                 doubtful += [old.links[slot].node] if slot in old.links else []
-                doubtful += [self.pairs.old_of[new.links[slot].node]] if slot in new.links else []
+                if (link := new.links.get(slot)) and link.node in self.pairs.old_of:
+                    doubtful.append(self.pairs.old_of[link.node])
         for old in dict.fromkeys(doubtful):
-            if old not in self.ports:
+            if old in self.pairs.new_of and old not in self.ports:
                 self.pairs.part(old)
         return bool(changed)
 

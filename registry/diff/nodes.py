@@ -8,6 +8,7 @@ import numpy as np
 from onnx import AttributeProto, helper
 
 from registry.diff.pairing import Pairing
+from registry.diff.traits import kind_of
 from registry.model.flow import Flow, Node, Slot
 from registry.model.signature import type_text
 from registry.model.tensors import StoredTensor
@@ -36,21 +37,41 @@ def compare_nodes(old: Flow, new: Flow, pairs: Pairing, succeeded: set[tuple[Nod
                 if before.attributes.get(name) != after.attributes.get(name)
             ]
             attributes = [_attribute_change(name, old, before, new, after) for name in names]
-            inputs = [
-                FieldChange(str(slot), _source(before, slot), _source(after, slot))
-                for slot in pairs.rewired(before, after)
-            ]
+            inputs = _input_changes(before, after, pairs)
             found.changed.append(
                 NodeChange(before.name, after.name, after.op, attributes, inputs, after.scope, after in new_shapes)
             )
         elif before and after.proto is not None:
             found.unchanged += 1
+    if not found:
+        found.added, found.removed = _spare_ports(new, old), _spare_ports(old, new)
     swaps = {pair for pair in succeeded | _in_one_place(pairs) if all(map(pairs.is_free, pair))}
     counts = Counter((before.op, after.op) for before, after in dict(swaps).items() if before.op != after.op)
     found.replaced = [
         Replacement(*ops, count) for ops, count in sorted(counts.items(), key=lambda item: (-item[1], item[0]))
     ]
     return found
+
+
+def _input_changes(old: Node, new: Node, pairs: Pairing) -> list[FieldChange]:
+    slots = list(pairs.rewired(old, new))
+
+    def moved(slot: Slot, to: Slot) -> bool:
+        before, after = old.links.get(slot), new.links.get(to)
+        if before and after:
+            return pairs.new_of.get(before.node) is after.node and before.output == after.output
+        return slot in old.constants and to in new.constants
+
+    if {*slots} == {0, 1} and moved(0, 1) and moved(1, 0):
+        return [FieldChange("order", *(f"{_source(node, 0)}, {_source(node, 1)}" for node in (old, new)))]
+    return [FieldChange(str(slot), _source(old, slot), _source(new, slot)) for slot in slots]
+
+
+def _spare_ports(flow: Flow, other: Flow) -> list[NodeRef]:
+    """The inputs of subgraphs and functions that the other lacks. They are told only when no node tells of them."""
+    ports, others = ([node for node in one.nodes if node.proto is None and node.scope] for one in (flow, other))
+    spare = Counter(map(kind_of, ports)) - Counter(map(kind_of, others))
+    return [NodeRef(node.name, node.op, node.scope) for node in ports if kind_of(node) in spare]
 
 
 def shape_arithmetic(flow: Flow) -> set[Node]:

@@ -28,10 +28,11 @@ class Pairing:
         """The inputs that differ, unless a node added or removed there explains it: an edit must not spread."""
         for slot in {**old.links, **old.constants, **new.links, **new.constants}:
             before, after = old.links.get(slot), new.links.get(slot)
-            if (before and before.node not in self.new_of) or (after and after.node not in self.old_of):
+            # A port is not told as added or removed, so it explains nothing.
+            if any(link and link.node.proto is not None and self.is_free(link.node) for link in (before, after)):
                 continue
             if before and after:
-                if self.new_of[before.node] is not after.node or before.output != after.output:
+                if self.new_of.get(before.node) is not after.node or before.output != after.output:
                     yield slot
             elif before or after or (slot in old.constants) != (slot in new.constants):
                 yield slot

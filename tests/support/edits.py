@@ -97,3 +97,12 @@ def edit(model, count, random):
         if graph.node[index].name in removed:
             del graph.node[index]
     return edits
+
+
+def reported(nodes, old_names):
+    """A diff's node changes, in the form that `edit` gives them."""
+    return sorted(
+        [("added", node.op_type, old_names[node.name]) for node in nodes.added]
+        + [("removed", node.op_type, node.name) for node in nodes.removed]
+        + [("changed", node.op_type, node.old) for node in nodes.changed]
+    )
