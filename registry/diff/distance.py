@@ -13,7 +13,7 @@ from registry.model.tensors import StoredTensor
 _READ = 1 << 20  # elements read at a time
 _STEP = 1 << 16  # elements computed with at a time: as float64 they stay in the processor's cache
 _STRIP = 1 << 22  # elements of a transposed tensor that are held at once
-_QUANTISED_TYPES = ("int8", "uint8", "int4", "uint4", "int2", "uint2")
+_QUANTISED_TYPES = ("int8", "uint8", "int4", "uint4", "int2", "uint2", "int16", "uint16", "int32")
 
 
 class Distance(NamedTuple):
@@ -36,8 +36,8 @@ def distance(old: View, new: View) -> Distance:
     if any(tensor.indices or tensor.dtype.numpy.kind == "c" for tensor in tensors):
         raise NotComparable("sparse or complex")
     if old.tensor.dtype != new.tensor.dtype or bool(old.scale) != bool(new.scale):
-        floats = any(view.tensor.dtype.is_float or view.scale for view in (old, new))
-        if floats and any(not view.scale and view.tensor.dtype.name in _QUANTISED_TYPES for view in (old, new)):
+        indices = any(tensor.dtype.name == "int64" for tensor in tensors)
+        if not indices and any(not view.scale and view.tensor.dtype.name in _QUANTISED_TYPES for view in (old, new)):
             raise NotComparable("quantised, and its scale was not found")
     before, after = ([dim for dim in view.shape if dim != 1] for view in (old, new))
     turned = old.transposed != new.transposed and len(before) == 2 and before == after[::-1]
@@ -49,25 +49,30 @@ def distance(old: View, new: View) -> Distance:
 
 
 def _measure(olds: Iterable[Array], news: Iterable[Array], notes: list[str]) -> Distance:
-    largest = moved = old_norm = new_norm = 0.0
-    new_nans = other = 0
+    largest = moved = old_norm = new_norm = product = 0.0
+    new_nans = other = compared = 0
     for before, after in _in_step(iter(olds), iter(news)):
         old, new = before.astype(np.float64), after.astype(np.float64)
         squares = np.einsum("i,i->", old, old), np.einsum("i,i->", new, new)
+        compared += len(old)
         if not math.isfinite(sum(squares)):
             finite = np.isfinite(old) & np.isfinite(new)
+            compared -= int((~finite).sum())
             new_nans += int((np.isnan(new) & ~np.isnan(old)).sum())
             other += int((~finite & (old != new) & ~np.isnan(new)).sum())
             old, new = np.where(finite, old, 0), np.where(finite, new, 0)
             squares = np.einsum("i,i->", old, old), np.einsum("i,i->", new, new)
+        product += np.einsum("i,i->", old, new)
         new -= old
         largest = max(largest, float(new.max()), -float(new.min()))
         moved, old_norm, new_norm = moved + np.einsum("i,i->", new, new), old_norm + squares[0], new_norm + squares[1]
     if other:
         notes.append(f"{other:,} became or ceased to be infinite or NaN")
+    if not compared:
+        return Distance(None, None, None, new_nans, ", ".join(["not comparable: no finite values", *notes]))
     relative = math.sqrt(moved / old_norm) if old_norm else None if moved else 0.0
     lengths = math.sqrt(old_norm) * math.sqrt(new_norm)
-    cosine = float(np.clip((old_norm + new_norm - moved) / (2 * lengths), -1, 1)) if lengths else None
+    cosine = float(np.clip(product / lengths, -1, 1)) if lengths else None
     largest_, relative, cosine = (
         one if one is None or math.isfinite(one) else None for one in (largest, relative, cosine)
     )
@@ -95,6 +100,8 @@ def _values(view: View) -> Iterator[Array]:
     if not view.scale:
         return view.tensor.values(_READ)
     scale, zero = _whole(view.scale), _whole(view.zero_point) if view.zero_point else None
+    if view.input_scale:
+        scale = scale * _whole(view.input_scale)[0]
     return _from_packed_rows(view, scale, zero) if view.bits else _dequantised(view, scale, zero)
 
 

@@ -18,6 +18,8 @@ _QUANTISED_INPUTS: dict[str, dict[Slot, tuple[int | None, int, int]]] = {
     "com.microsoft.MatMulIntegerToFloat": {1: (3, 5, -1)},
     "com.microsoft.QAttention": {1: (4, 7, -1)},
 }
+# op -> its bias's input. A bias has no scale of its own, but the product of the input's and the weight's.
+_BIASES = {"QLinearConv": 8, "com.microsoft.QGemm": 6}
 _DEQUANTISE = ("DequantizeLinear", "com.microsoft.DequantizeLinear")
 _PASS_ON = ("Identity", "Cast", "Transpose", "QuantizeLinear", *_DEQUANTISE)
 _STEPS = 6
@@ -37,6 +39,8 @@ class View(NamedTuple):
     bits: int = 0
     """Set for MatMulNBits, whose bytes hold values of this many bits, in rows of `columns` padded to whole blocks."""
     columns: int = 0
+    input_scale: StoredTensor | None = None
+    """A second factor, for a bias."""
 
     @property
     def shape(self) -> list[int]:
@@ -64,6 +68,8 @@ def view_of(tensor: StoredTensor, node: Node, slot: Slot) -> View:
         view = view._replace(transposed=not view.transposed)
     if place := _QUANTISED_INPUTS.get(node.op, {}).get(slot):
         return _scaled(view, node, place[0], place[1], 0 if view.transposed else place[2])
+    if _BIASES.get(node.op) == slot and {1, 4} <= node.constants.keys():
+        return view._replace(scale=node.constants[4], input_scale=node.constants[1], axis=-1)
     if node.op == "com.microsoft.MatMulNBits" and slot == 1 and tensor.shape and 4 not in node.constants:
         packing = {
             "block": _number(node, "block_size", 0),

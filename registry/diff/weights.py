@@ -45,12 +45,14 @@ class _Side:
 
     def identity(self, view: View) -> Hashable:
         """A quantised weight is the same only with the same scale."""
-        return tuple(one and self.flow.identity(one) for one in (view.tensor, view.scale, view.zero_point))
+        parts = view.tensor, view.scale, view.zero_point, view.input_scale
+        return tuple(one and self.flow.identity(one) for one in parts)
 
     def is_parameter(self, tensor: StoredTensor) -> bool:
         if id(tensor) in self.serving or tensor.dtype.name in ("int64", "bool", "string"):
             return False
-        return tensor.elements > _SETTING or (tensor.elements > 1 and tensor.dtype.is_float)
+        real = tensor.dtype.is_float or self.views[id(tensor)].scale is not None
+        return tensor.elements > _SETTING or (tensor.elements > 1 and real)
 
     def ref(self, view: View) -> TensorRef:
         tensor = view.tensor
