@@ -8,10 +8,10 @@ from onnx import StringStringEntryProto
 
 from registry.diff.files import compare_files
 from registry.diff.headers import compare_headers, compare_ops, compare_opsets
-from registry.diff.interface import compare_interface
+from registry.diff.interface import compare_interface, compare_paths
 from registry.diff.matching import match
 from registry.diff.nodes import compare_nodes
-from registry.diff.outline import lone_graph_kinds, other_files, pair_graphs
+from registry.diff.outline import are_bundles, lone_graph_kinds, other_files, pair_graphs
 from registry.diff.pairing import Pairing
 from registry.diff.quantisation import View
 from registry.diff.weights import Weighed, compare_tensors
@@ -84,6 +84,7 @@ def _graphs(old_side: Side, old: Graph, new_side: Side, new: Graph) -> GraphDiff
     }
     nodes = compare_nodes(before.flow, after.flow, pairs, succeeded)
     interface, labels = compare_interface(old, new)
+    interface = compare_paths(old, new, are_bundles(old_side.contents, new_side.contents)) + interface
     header, opsets = compare_headers(old, new) + labels, compare_opsets(old, new)
     if not nodes:
         header += _cosmetic(before.flow, after.flow, pairs, matched)
@@ -129,6 +130,7 @@ def _cosmetic(old: Flow, new: Flow, pairs: Pairing, tensors: list[tuple[View, Vi
             if one.metadata_props or other.metadata_props
         ),
         "graph doc string": [(old.model.proto.graph.doc_string, new.model.proto.graph.doc_string)],
+        "initializers that are inputs": [(_defaults(old), _defaults(new))],
         "declared value types": [
             (str(len(old.model.proto.graph.value_info)), str(len(new.model.proto.graph.value_info)))
         ],
@@ -143,6 +145,14 @@ def _cosmetic(old: Flow, new: Flow, pairs: Pairing, tensors: list[tuple[View, Vi
         if one.scope == other.scope == "" and place[pairs.new_of[one]] > place[pairs.new_of[other]]:
             yield FieldChange("order of nodes", f"{one.name} before {other.name}", "after it")
             return
+
+
+def _defaults(flow: Flow) -> str:
+    graph = flow.model.proto.graph
+    if flow.model.proto.ir_version < 4:  # where every initializer has to be listed
+        return ""
+    names = {value.name for value in graph.input} & {tensor.name for tensor in graph.initializer}
+    return ", ".join(sorted(map(storable, names)))
 
 
 def _notes(entries: Iterable[StringStringEntryProto]) -> str:

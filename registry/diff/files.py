@@ -11,6 +11,7 @@ from registry.records.sources import Opener
 from registry.records.text import storable
 
 _LISTED_KEYS = 200
+_SHOWN_CHARS = 200
 _ABSENT = object()
 
 
@@ -47,14 +48,25 @@ def _walk(path: str, crowd: int, old: Any, new: Any) -> Iterator[tuple[int, Fiel
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old | new:
             yield from _walk(
-                f"{path}.{key}".lstrip("."), max(crowd, len(new)), old.get(key, _ABSENT), new.get(key, _ABSENT)
+                f"{path}.{key}" if path else key, max(crowd, len(new)), old.get(key, _ABSENT), new.get(key, _ABSENT)
             )
     elif isinstance(old, list) and isinstance(new, list) and (len(old) == len(new) or max(len(old), len(new)) > 8):
         for index in range(max(len(old), len(new))):
             one, other = (items[index] if index < len(items) else _ABSENT for items in (old, new))
             yield from _walk(f"{path}[{index}]", max(crowd, len(new)), one, other)
     elif old != new or isinstance(old, bool) != isinstance(new, bool):  # True == 1 in Python alone
+        if isinstance(old, str) and isinstance(new, str):
+            old, new = where_they_differ(old, new, _SHOWN_CHARS)
         yield crowd if crowd > 100 else 0, FieldChange(storable(path), _shown(old), _shown(new))
+
+
+def where_they_differ(old: str, new: str, room: int) -> tuple[str, str]:
+    """Drops a common start that would push the difference out of `room` characters."""
+    differing = (at for at, (one, other) in enumerate(zip(old, new, strict=False)) if one != other)
+    start = next(differing, min(len(old), len(new))) - room // 4
+    if start > room // 4 and max(len(old), len(new)) > room:
+        return "…" + old[start:], "…" + new[start:]
+    return old, new
 
 
 def _shown(value: Any) -> Any:
@@ -62,4 +74,4 @@ def _shown(value: Any) -> Any:
         return None
     if isinstance(value, bool) or (isinstance(value, int | float) and abs(value) < 1e18):
         return value
-    return storable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), 200)
+    return storable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), _SHOWN_CHARS)

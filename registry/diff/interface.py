@@ -46,6 +46,13 @@ def compare_interface(old: Graph, new: Graph) -> tuple[list[InterfaceChange], li
     return sorted(changes, key=lambda change: not change.breaking), labels
 
 
+def compare_paths(old: Graph, new: Graph, bundles: bool) -> list[InterfaceChange]:
+    """A lone graph may be called anything, but callers find one of a bundle by its path."""
+    reason = "callers load it by its old path"
+    renamed = bundles and old.path != new.path
+    return [InterfaceChange("graph-renamed", old.path, old.path, new.path, True, reason)] if renamed else []
+
+
 def _pairs(olds: list[Value], news: list[Value]) -> list[tuple[Value | None, Value | None]]:
     """By name; failing that, a value that took another's position was renamed."""
     unpaired, old_names = {value.name: value for value in news}, {value.name for value in olds}

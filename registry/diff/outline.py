@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 
 from registry.diff.grouping import groups
 from registry.diff.headers import compare_headers
-from registry.diff.interface import compare_interface
+from registry.diff.interface import compare_interface, compare_paths
 from registry.records.diffs import Kind, in_order
 from registry.records.facts import Contents, File, Graph
 from registry.records.text import percent_text, plural
@@ -30,6 +30,10 @@ def pair_graphs(olds: Sequence[Graph], news: Sequence[Graph]) -> list[tuple[Grap
     return [*pairs, *((graph, None) for graph in left), *((None, graph) for graph in right)]
 
 
+def are_bundles(old: Contents, new: Contents) -> bool:
+    return len(old.graphs) > 1 and len(new.graphs) > 1
+
+
 def other_files(contents: Contents) -> dict[str, File]:
     """The files that are neither a graph nor where its tensors lie."""
     compiled = {path for graph in contents.graphs for path in graph.contexts}
@@ -44,22 +48,33 @@ def kinds_between(old: Contents, new: Contents) -> list[Kind]:
     """Renamed nodes leave no trace in the index, so `metadata` may be missing where a full diff has it."""
     kinds: list[str] = ["files"] * (other_files(old) != other_files(new))
     for one, other in pair_graphs(old.graphs, new.graphs):
-        kinds += _graph_kinds(one, other) if one and other else lone_graph_kinds(one)
+        kinds += _graph_kinds(one, other, are_bundles(old, new)) if one and other else lone_graph_kinds(one)
     return in_order(kinds)
 
 
-def _graph_kinds(old: Graph, new: Graph) -> Iterable[str]:
+def _graph_kinds(old: Graph, new: Graph, bundles: bool) -> Iterable[str]:
     interface, labels = compare_interface(old, new)
+    interface += compare_paths(old, new, bundles)
     before, after = old.fingerprint, new.fingerprint
-    same_graph = before.structure == after.structure
+    # A fingerprint knows inputs and outputs by position, and callers know them by name.
+    reordered = any(
+        one.name != other.name and other.name in {value.name for value in olds}
+        for olds, news in ((old.inputs, new.inputs), (old.outputs, new.outputs))
+        for one, other in zip(olds, news, strict=False)
+    )
+    same_graph = before.structure == after.structure and not reordered
     found = {
-        "metadata": labels or compare_headers(old, new),
+        "metadata": labels or compare_headers(old, new) or (same_graph and old.opsets != new.opsets),
         "weights": before.values != after.values or (same_graph and before.computation != after.computation),
         "graph": not same_graph,
         "interface": interface,
         "breaking": any(change.breaking for change in interface),
     }
     return (kind for kind, present in found.items() if present)
+
+
+def _values(contents: Contents) -> list[str]:
+    return sorted(graph.fingerprint.values for graph in contents.graphs)
 
 
 def one_line(old: Contents, new: Contents, kinds: Sequence[Kind], identical: float) -> str:
@@ -71,7 +86,7 @@ def one_line(old: Contents, new: Contents, kinds: Sequence[Kind], identical: flo
             change
             for one, other in pairs
             if one and other
-            for change in compare_interface(one, other)[0]
+            for change in compare_paths(one, other, are_bundles(old, new)) + compare_interface(one, other)[0]
             if change.breaking
         ]
         why = (
@@ -81,6 +96,8 @@ def one_line(old: Contents, new: Contents, kinds: Sequence[Kind], identical: flo
     parts.append("another graph" if "graph" in kinds else "same graph")
     if "weights" not in kinds:
         parts.append("same weights")
+    elif _values(old) == _values(new):
+        parts.append("the same weights in other places")
     else:
         parts.append(f"{percent_text(identical)} of the parameters identical" if identical >= 0.001 else "new weights")
     if "files" in kinds:

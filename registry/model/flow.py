@@ -91,6 +91,9 @@ class Flow:
             weights = ascii([self.identity(tensor) for tensor in node.constants.values()]).encode()
             bare[node.index] = blake3(own + b"".join(bare[link.node.index] for _, link in links)).digest()
             full[node.index] = blake3(own + weights + b"".join(full[link.node.index] for _, link in links)).digest()
+        for node in reversed(self.nodes):  # nodes that are fed alike may still feed different ones
+            fed = sorted(f"{use.slot!a} {use.output}".encode() + bare[use.node.index] for use in node.users)
+            bare[node.index] = blake3(bare[node.index] + b"".join(fed)).digest()
         imports = ascii(sorted(self.opsets.items())).encode()
         structure, computation = (blake3(imports + b"".join(sorted(digests))).hexdigest() for digests in (bare, full))
         values = sorted({self.identity(tensor) for tensor in self.model.tensors if tensor.kind != "attribute"})
