@@ -2,14 +2,18 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from registry.diff.files import where_they_differ
+from registry.model.dtypes import dtype_of
 from registry.records.diffs import Diff, FieldChange, FileChange, GraphDiff, NodeChange, NodeRef
 from registry.records.facts import op_label
 from registry.records.text import plural, size_text, some
 from registry.report.story import Chapter, Item, Section, Story
 from registry.report.weights_story import tell_weights
+
+_WIDTH = 70  # of a value
 
 
 def tell_diff(diff: Diff, *, detail: bool = False) -> Story:
@@ -40,11 +44,14 @@ def _value(value: Any) -> str:
         if isinstance(value, str) and value
         else json.dumps(value, ensure_ascii=False)
     )
-    return text if len(text) <= 70 else text[:69] + "…"
+    return text if len(text) <= _WIDTH else text[: _WIDTH - 1] + "…"
 
 
 def _change(change: FieldChange, prefix: str = "") -> str:
-    return f"{prefix}{change.name}: {_value(change.old)} → {_value(change.new)}"
+    old, new = change.old, change.new
+    if isinstance(old, str) and isinstance(new, str):
+        old, new = where_they_differ(old, new, _WIDTH)
+    return f"{prefix}{change.name}: {_value(old)} → {_value(new)}"
 
 
 def _callers(graph: GraphDiff, detail: bool) -> Section:
@@ -58,7 +65,7 @@ def _callers(graph: GraphDiff, detail: bool) -> Section:
         told = (
             f"{what} ({change.old or change.new})" if what in ("added", "removed") else f"{change.old} → {change.new}"
         )
-        told = what if side == "graph" else told
+        told = f"renamed to {change.new}" if what == "renamed" else what if side == "graph" else told
         name = change.name if what == "order" else f"{side} {change.name}"
         section.items.append(Item("!" if change.breaking else "~", f"{name} {told}: {change.reason}"))
     return section
@@ -123,15 +130,23 @@ def _place(op_type: str, name: str, scope: str) -> str:
     return f"{op_type} {name}" + (f" (in {scope})" if scope else "")
 
 
+def _attributes(node: NodeChange) -> Iterator[str]:
+    for change in node.attributes:
+        if (node.op_type, change.name) == ("Cast", "to") and {type(change.old), type(change.new)} == {int}:
+            change = FieldChange("to", dtype_of(change.old).name, dtype_of(change.new).name)
+        yield _change(change)
+
+
 def _how(node: NodeChange) -> str:
-    return "; ".join([*map(_change, node.attributes), *(_change(change, "input ") for change in node.inputs)])
+    return "; ".join([*_attributes(node), *(_change(change, "input ") for change in node.inputs)])
 
 
 def _folded_changes(nodes: Iterable[NodeChange]) -> list[Item]:
     alike: dict[str, list[NodeChange]] = {}
     for node in nodes:
         slots = " and ".join(sorted(change.name for change in node.inputs))
-        how = "; ".join([*map(_change, node.attributes), *[f"input {slots} rewired"] * bool(slots)])
+        wiring = "inputs swapped" if slots == "order" else f"input {slots} rewired"
+        how = "; ".join([*_attributes(node), *[wiring] * bool(slots)])
         alike.setdefault(f"{node.op_type}: {how}", []).append(node)
     return [
         Item(

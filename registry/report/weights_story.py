@@ -15,32 +15,44 @@ def is_replaced(change: TensorChange) -> bool:
     return change.relative_l2 is None or (change.relative_l2 > 0.5 and abs(change.cosine or 0) < _UNRELATED)
 
 
+def _infinite(change: TensorChange) -> bool:
+    return "infinite" in change.note
+
+
 def tell_weights(graph: GraphDiff, detail: bool) -> Section | None:
     tensors, total = graph.tensors, graph.new_weights.parameters
     if not tensors:
         return Section("Weights", f"Identical: all {count_text(total)} parameters.", "good") if total else None
-    changed = [change for change in tensors.changed if change.parameter]
-    replaced = [change for change in changed if is_replaced(change)]
-    relaid = [change for change in changed if change.max_abs == 0 and not change.new_nans and not is_replaced(change)]
-    moved = [change for change in changed if not is_replaced(change) and (change.max_abs or change.new_nans)]
+    # One tensor may have taken the place of several. It counts once, where it changed most.
+    changed = list({(one.new, one.label): one for one in reversed(tensors.changed) if one.parameter}.values())[::-1]
+    unknown = [change for change in changed if change.max_abs is None]
+    replaced = [change for change in changed if change.max_abs and is_replaced(change)]
+    moved = [change for change in changed if change.max_abs and not is_replaced(change)]
+    spoilt = [change for change in changed if change.max_abs == 0 and (change.new_nans or _infinite(change))]
+    relaid = [change for change in changed if change.max_abs == 0 and not (change.new_nans or _infinite(change))]
     added, removed = ([ref for ref in refs if ref.parameter] for refs in (tensors.added, tensors.removed))
 
     def share(listed: Sequence[TensorChange | TensorRef]) -> str:
         return percent_text(sum(one.elements for one in listed) / max(total, 1))
 
-    if moved or replaced or added or removed:
+    if len(relaid) < len(changed) or added or removed:
         identical = tensors.identical_parameters + sum(change.elements for change in relaid)
         parts = [f"{percent_text(identical / max(total, 1))} of {count_text(total)} parameters identical"]
         if moved:
             median = statistics.median(change.relative_l2 or 0 for change in moved)
-            parts.append(f"{share(moved)} moved, by {percent_text(median)} (median relative L2)")
+            far = f"{100 * median:.2g}%" if median < 0.001 else percent_text(median)  # float16 moves by 0.02%
+            parts.append(f"{share(moved)} moved, by {far} (median relative L2)")
         if replaced or added:
             parts.append(f"{share([*replaced, *added])} new")
+        if spoilt:
+            parts.append(f"{share(spoilt)} in tensors whose NaNs or infinities differ")
+        if unknown:
+            parts.append(f"{share(unknown)} not comparable")
         section = Section("Weights", "; ".join(parts) + ".", "warn")
     else:
-        section = Section(
-            "Weights", f"The same weights: {count_text(total)} parameters. Only their layout or constants differ."
-        )
+        constants = len(tensors.changed) > len(changed) or tensors.added or tensors.removed
+        apart = " and ".join(["their layout"] * bool(relaid) + ["some constants"] * bool(constants))
+        section = Section("Weights", f"The same {count_text(total)} parameters, but for {apart}.")
 
     nans = [(change.label, change.new_nans) for change in tensors.changed] + [
         (ref.label, ref.nans) for ref in tensors.added
@@ -48,6 +60,9 @@ def tell_weights(graph: GraphDiff, detail: bool) -> Section | None:
     if poisoned := [f"{label} ({count:,})" for label, count in nans if count]:
         section.tone = "bad"
         section.items.append(Item("!", f"new NaNs in {some(poisoned)}"))
+    if overflowed := [change.label for change in tensors.changed if _infinite(change)]:
+        section.tone = "bad"
+        section.items.append(Item("!", f"infinities or NaNs came or went in {some(overflowed)}"))
     conversions = Counter((one.old_type.partition("[")[0], one.new_type.partition("[")[0]) for one in changed)
     section.items += [
         Item("~", f"{plural(count, 'tensor')} {old} → {new}") for (old, new), count in conversions.items() if old != new
@@ -56,7 +71,7 @@ def tell_weights(graph: GraphDiff, detail: bool) -> Section | None:
         for sign, refs in (("+", tensors.added), ("-", tensors.removed)):
             section.items += [Item(sign, f"{ref.label} {ref.type}") for ref in refs]
     else:
-        section.items += _summary(graph, replaced, relaid, added, removed)
+        section.items += _summary(graph, replaced + unknown, relaid, added, removed)
     section.columns = ["most changed", "type", ">max abs", ">relative L2", ">cosine", "note"]
     section.rows = [
         _row(change, detail) for change in section.first(tensors.changed if detail else moved, None if detail else 5)
@@ -72,17 +87,19 @@ def _summary(
     removed: list[TensorRef],
 ) -> list[Item]:
     by_size = sorted(replaced, key=lambda change: -change.elements)
-    lists = {
-        ("~", "new values, unrelated to the old"): [one.label for one in by_size if one.max_abs is not None],
-        ("~", "not comparable"): [
-            f"{one.label} ({one.old_type} → {one.new_type})" for one in by_size if one.max_abs is None
-        ],
+    lists = {("~", "new values, unrelated to the old"): [one.label for one in by_size if one.max_abs is not None]}
+    for one in (one for one in by_size if one.max_abs is None):
+        reason = one.note.removeprefix("not comparable: ") if one.note.startswith("not") else "too large"
+        lists.setdefault(("~", f"not comparable ({reason})"), []).append(
+            f"{one.label} ({one.old_type} → {one.new_type})"
+        )
+    lists |= {
         ("~", "the same values, laid out anew"): [one.label for one in relaid],
         ("+", "added"): [f"{ref.label} {ref.type}" for ref in added],
         ("-", "removed"): [f"{ref.label} {ref.type}" for ref in removed],
     }
     items = [
-        Item(sign, f"{what}: {some(names, 4 if 'values' in what else 2)}")
+        Item(sign, f"{what}: {some(names, 4 if 'values,' in what else 2)}")
         for (sign, what), names in lists.items()
         if names
     ]
@@ -106,5 +123,5 @@ def _row(change: TensorChange, detail: bool) -> list[str]:
         "" if change.max_abs is None else f"{change.max_abs:.3g}",
         "" if change.relative_l2 is None else f"{change.relative_l2:.3g}",
         "" if change.cosine is None else f"{change.cosine:.4f}",
-        change.note if detail or "infinite" in change.note else "",
+        change.note if detail or _infinite(change) else "",
     ]

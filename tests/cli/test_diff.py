@@ -1,0 +1,70 @@
+import pytest
+
+from tests.support.models import conv, mlp, save
+
+HOSTILE = "\x1b[2J\n# [a](http://example.com) <b>@all</b> | ```"
+
+
+@pytest.mark.parametrize(
+    ("kinds", "status"), [("breaking", 0), ("graph,files", 0), ("weights", 3), ("graph, Weights", 3), ("wieghts", 2)]
+)
+def test_fail_on_exits_3_only_for_a_kind_that_changed(cli, workspace, kinds, status):
+    save(conv(1), workspace / "new.onnx")
+    result = cli("diff", "net.onnx", "new.onnx", "--fail-on", kinds, status=status)
+    assert ("Failed on: weights." in result.stderr) == (status == 3)
+    assert ("Changed: weights." in result.stdout) == (status != 2)
+
+
+def test_lost_batch_axis_fails_the_gate_and_still_prints_json(cli, workspace):
+    cli("push", save(mlp(width=4), workspace / "mlp.onnx"))
+    save(mlp(width=4, batch=1), workspace / "new.onnx")
+    found = cli.json("diff", "mlp:1", "new.onnx", "--fail-on", "breaking", status=3)
+    (graph,) = found["graphs"]
+    assert (found["changes"], found["files"]) == (["interface", "breaking"], [])
+    assert graph.keys() >= {"old", "new", "header", "opsets", "ops", "interface", "nodes", "tensors"}
+    assert graph["interface"][0].keys() == {"kind", "name", "old", "new", "breaking", "reason"}
+    assert (graph["nodes"]["unchanged"], graph["tensors"]["unchanged"]) == (6, 4)
+
+
+def test_attribute_that_is_not_finite_is_still_strict_json(cli, workspace):
+    save(conv(limit=float("nan")), workspace / "new.onnx")
+    (node,) = cli.json("diff", "net.onnx", "new.onnx")["graphs"][0]["nodes"]["changed"]
+    assert node["attributes"] == [{"name": "limit", "old": None, "new": "nan"}]
+
+
+def test_identical_models_take_one_line_and_pass_every_gate(cli):
+    cli("push", "net.onnx")
+    result = cli("diff", "net", "net.onnx", "--fail-on", "metadata,files,weights,graph,interface,breaking")
+    assert result.stdout == "net:1 → net.onnx  Identical.\n"
+
+
+def test_push_prints_how_the_version_differs_from_the_last(cli, workspace):
+    cli("push", "net.onnx")
+    assert "same graph, new weights" in cli("push", save(conv(1), workspace / "net.onnx")).stdout
+
+
+def test_missing_side_is_an_error_that_names_it(cli):
+    assert "gone.onnx" in cli("diff", "net.onnx", "gone.onnx", status=1).stderr
+
+
+@pytest.fixture
+def hostile(workspace):
+    model = conv(1, note=HOSTILE)
+    model.doc_string = model.graph.node[0].name = model.graph.node[0].input[1] = HOSTILE
+    model.graph.initializer[0].name = HOSTILE
+    return save(model, workspace / "new.onnx")
+
+
+@pytest.mark.parametrize("options", [[], ["--detail"]])
+def test_text_of_a_model_cannot_steer_the_terminal(cli, hostile, options):
+    text = cli("diff", "net.onnx", hostile, *options, color=True).stdout
+    assert "\\x1b[2J\\n# [a]" in text and "\x1b[2J" not in text and "\n# " not in text
+
+
+def test_text_of_a_model_is_not_markup_in_markdown(cli, hostile):
+    text = cli("diff", "net.onnx", hostile, "--format", "markdown", "--detail").stdout
+    parts = text.split("\n````")
+    outside, fenced = "".join(parts[::2]), "".join(parts[1::2])
+    assert "<b>@all</b>" in fenced and "\x1b" not in text and "\n# " not in text
+    assert not any(markup in outside for markup in ("<b>", "[a]", "@all", "http://", "```"))
+    assert {row.replace("\\|", "").count("|") for row in outside.splitlines() if row.startswith("|")} == {6}
