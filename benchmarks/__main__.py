@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import diff, local, search
+from benchmarks import diff, local, search, upkeep
 
 BENCHMARKS = {
     "transfer": local.transfer,
@@ -10,6 +10,8 @@ BENCHMARKS = {
     "many": local.many,
     "search": search.search,
     "diff": diff.diff,
+    "differences": upkeep.differences,
+    "gc": upkeep.gc,
 }
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):

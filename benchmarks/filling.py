@@ -1,4 +1,4 @@
-"""Fills a registry with the catalogue, by way of its own log, without making 100,000 files: SIZE."""
+"""Fills a registry with the catalogue, by way of its own log, without making 100,000 files: SIZE [--chunks]."""
 
 import hashlib
 import sys
@@ -6,10 +6,13 @@ from itertools import islice
 
 from benchmarks.catalogue import Listed, catalogue
 from registry.records.facts import Fingerprint, Graph, Header, Op, Totals, Value, weights_of
-from registry.records.recipes import Recipe
+from registry.records.recipes import Chunk, Piece, Recipe
+from registry.records.requests import Lease, Record, SendChunks
 from registry.records.settings import locate
 from registry.records.tokens import Caller
-from registry.service.site import open_site
+from registry.service.local import run
+from registry.service.site import Site, open_site
+from registry.store.codec import chunk_hash
 
 
 def _graph(listed: Listed) -> Graph:
@@ -37,16 +40,27 @@ def _graph(listed: Listed) -> Graph:
     )
 
 
-def fill(size: int) -> None:
+def _store_chunks(site: Site, batch: list[Listed]) -> list[list[Piece]]:
+    """One small chunk for each version."""
+    contents = [f"{listed.name}:{listed.number}".encode() for listed in batch]
+    chunks = [Chunk(chunk_hash(data), 0, memoryview(data)) for data in contents]
+    upload = run(site, Lease([])).id
+    run(site, SendChunks(upload, chunks))
+    run(site, Record(upload, [], []))
+    return [[Piece(chunk.hash, len(chunk.data), 0)] for chunk in chunks]
+
+
+def fill(size: int, with_chunks: bool) -> None:
     site, remaining = open_site(locate(), Caller("bench", "admin")), catalogue(size)
     while batch := list(islice(remaining, 2000)):
+        fillers = _store_chunks(site, batch) if with_chunks else [[] for _ in batch]
         with site.change() as change:
-            for listed in batch:
+            for listed, filler in zip(batch, fillers, strict=True):
                 digest = hashlib.sha256(f"{listed.name}:{listed.number}".encode()).hexdigest()
-                file = Recipe("model.onnx", "graph", 4 * listed.parameters, digest, [], [])
+                file = Recipe("model.onnx", "graph", 4 * listed.parameters, digest, [], filler)
                 version = {"model": listed.name, "version": listed.number, "digest": digest, "files": [file]}
                 change.record("push", [_graph(listed)], created=True, tags={"team": listed.team}, **version)
 
 
 if __name__ == "__main__":
-    fill(int(sys.argv[1]))
+    fill(int(sys.argv[1]), "--chunks" in sys.argv)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def alias() -> None:
     """\b
       registry alias set bert:3 production
-      registry alias rm bert production
+      registry alias rollback bert production
 
     Give versions names, such as production, that can be moved to another version.
     """
@@ -23,14 +23,15 @@ def alias() -> None:
 @alias.command("set", short_help="Point an alias at a version.")
 @click.argument("ref", shell_complete=references)
 @click.argument("name", metavar="ALIAS")
-def set_(ref: str, name: str) -> None:
+@click.option("--expect", type=click.IntRange(0), metavar="VERSION", help="Only if it is now there; 0 for not set.")
+def set_(ref: str, name: str, expect: int | None) -> None:
     """\b
       registry alias set bert:3 production
-      registry alias set bert:staging production
+      registry alias set bert:staging production --expect 2
 
     Point an alias at a version.
     """
-    emit(open_registry().set_alias(ref, name), _lines)
+    emit(open_registry().set_alias(ref, name, expect=expect), _lines)
 
 
 @alias.command(short_help="Remove an alias.")
@@ -44,6 +45,35 @@ def rm(model: str, name: str | None) -> None:
     Remove an alias. Its version stays.
     """
     emit(open_registry().remove_alias(*_model_and_alias(model, name)), _lines)
+
+
+@alias.command(short_help="Move an alias back to where it was.")
+@click.argument("model", shell_complete=references)
+@click.argument("name", metavar="[ALIAS]", required=False)
+def rollback(model: str, name: str | None) -> None:
+    """\b
+      registry alias rollback bert production
+
+    Move an alias to the version that it named before. A second rollback goes further back.
+    """
+    emit(open_registry().rollback(*_model_and_alias(model, name)), _lines)
+
+
+@alias.command(short_help="Let only admins move an alias.")
+@click.argument("model", shell_complete=references)
+@click.argument("name", metavar="[ALIAS]", required=False)
+@click.option("--off", is_flag=True, help="Let anyone who may write move it again.")
+def protect(model: str, name: str | None, off: bool) -> None:
+    """\b
+      registry alias protect bert production
+
+    Let only admins move, roll back or remove an alias.
+    """
+    done = open_registry().protect(*_model_and_alias(model, name), not off)
+    emit(
+        done,
+        lambda done: [line(bold(f"{done.name}:{done.alias}"), " is no longer protected" if off else " is protected")],
+    )
 
 
 def _model_and_alias(model: str, name: str | None) -> tuple[str, str]:

@@ -14,6 +14,7 @@ from registry.records.text import parse_duration, printable
 
 if TYPE_CHECKING:
     from registry.api import Registry
+    from registry.records.facts import Notice
 
 FAILED, WRONG_USAGE, GATE = 1, 2, 3
 _Callback = TypeVar("_Callback", bound=Callable[..., Any])
@@ -53,6 +54,14 @@ def finish(status: int) -> NoReturn:
 
 def say_error(message: str) -> None:
     click.echo(click.style("error: ", fg="red", bold=True) + "\n".join(map(printable, message.split("\n"))), err=True)
+
+
+def fail_with(failures: "Sequence[Notice]") -> None:
+    """For work that goes on past a failure."""
+    for failure in failures:
+        say_error(failure.message)
+    if failures:
+        finish(FAILED)
 
 
 def _print_error(code: str, message: str) -> None:

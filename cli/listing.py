@@ -14,15 +14,16 @@ if TYPE_CHECKING:
 
 @click.command("list", cls=Command, short_help="List the models, or one model's versions.")
 @click.argument("name", required=False, shell_complete=references)
-def list_(name: str | None) -> None:
+@click.option("--trash", is_flag=True, help="List what was deleted and can be restored.")
+def list_(name: str | None, trash: bool) -> None:
     """\b
       registry list
       registry list bert
 
     List the models, or the versions of one.
     """
-    if name:
-        emit(open_registry().versions(name), hit_lines)
+    if name or trash:
+        emit(open_registry().versions(name) if name and not trash else open_registry().trash(name), hit_lines)
         return
     models = open_registry().models()
     emit({"models": models}, lambda _: _model_lines(models))

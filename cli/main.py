@@ -6,7 +6,26 @@ import sys
 
 import click
 
-from registry.cli import alias, cache, completion, diff, listing, pull, push, reindex, search, serve, show, tag, token
+from registry.cli import (
+    alias,
+    cache,
+    completion,
+    copy,
+    diff,
+    listing,
+    log,
+    pull,
+    push,
+    reindex,
+    search,
+    serve,
+    show,
+    space,
+    tag,
+    token,
+    trash,
+    verify,
+)
 from registry.cli.command import Group, shared_options
 from registry.records.process import tune_process
 
@@ -35,6 +54,15 @@ for command in (
     diff.diff,
     alias.alias,
     tag.tag,
+    log.log,
+    trash.rm,
+    trash.restore,
+    trash.prune,
+    space.gc,
+    space.usage,
+    verify.verify,
+    verify.recover,
+    copy.copy,
     serve.serve,
     token.token,
     token.login,

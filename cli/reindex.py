@@ -1,6 +1,6 @@
 import click
 
-from registry.cli.command import FAILED, Command, finish, open_registry, say_error
+from registry.cli.command import Command, fail_with, open_registry
 from registry.cli.completion import references
 from registry.cli.output import emit
 from registry.records.text import plural
@@ -19,7 +19,4 @@ def reindex(ref: str | None, outdated: bool) -> None:
     """
     report = open_registry().reindex(ref, outdated=outdated)
     emit(report, lambda report: [f"Reindexed {plural(report.reindexed, 'version')}."])
-    for failure in report.failed:
-        say_error(failure.message)
-    if report.failed:
-        finish(FAILED)
+    fail_with(report.failed)

@@ -6,7 +6,7 @@ import click
 from registry.cli.command import Command, open_registry
 from registry.cli.completion import references_or_files
 from registry.cli.output import bar, bold, clipped, dim, emit, line, number, styled, table, when
-from registry.records.text import count_text, plural, size_text
+from registry.records.text import count_text, plural, size_text, some
 
 if TYPE_CHECKING:
     from registry.records.facts import Contents, Graph, Tensor
@@ -61,7 +61,9 @@ def _history(version: "Version") -> dict[str, object]:
     return {
         "pushed": f"{when(version.pushed_at)} by {version.pushed_by}",
         "message": clipped(version.message, 200),
-        "parent": version.parent,
+        "parent": " ← ".join(version.ancestors[:6]),
+        "children": some(version.children, 6),
+        "protected": ", ".join(version.protected),
         "tags": ", ".join(f"{key}={value}" for key, value in version.tags.items()),
         "metrics": ", ".join(f"{key}={value:g}" for key, value in version.metrics.items()),
         "source": ", ".join(f"{key} {value}" for key, value in version.provenance.items()),

@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from datetime import timedelta
-from functools import wraps
+from datetime import datetime, timedelta
+from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, ParamSpec, Self, TypeVar
 
@@ -14,10 +14,11 @@ from registry.records.diffs import Diff
 from registry.records.errors import BadInput, as_registry_error
 from registry.records.facts import Contents
 from registry.records.limits import PAGE_SIZE
-from registry.records.log import now
+from registry.records.log import AliasesThen, Entry, now
 from registry.records.names import is_path, parse_ref
 from registry.records.pushes import Intent, Progress, Pushed, PushReport
 from registry.records.tokens import Caller, NewToken, Role, Token
+from registry.records.upkeep import Collected, Copied, Moved, Recovered, Usage, Verified
 from registry.records.versions import Alias, Hits, Labels, Model, OpUses, Pulled, Reindexed, Version
 
 if TYPE_CHECKING:
@@ -191,8 +192,17 @@ class Registry:
         """The operators that the matching versions use."""
         return self._call(requests.CountOps(query, all_versions))
 
-    def set_alias(self, ref: str, alias: str) -> Alias:
-        return self._call(requests.SetAlias(ref, alias))
+    def set_alias(self, ref: str, alias: str, *, expect: int | None = None) -> Alias:
+        """With `expect`, only if the alias is now at that version, or for 0 not set."""
+        return self._call(requests.SetAlias(ref, alias, expect))
+
+    def rollback(self, name: str, alias: str) -> Alias:
+        """Move an alias to the version that it named before. Again, it goes further back."""
+        return self._call(requests.RollBack(name, alias))
+
+    def protect(self, name: str, alias: str, protected: bool = True) -> Alias:
+        """Let only admins move an alias."""
+        return self._call(requests.Protect(name, alias, protected))
 
     def remove_alias(self, name: str, alias: str) -> Alias:
         return self._call(requests.RemoveAlias(name, alias))
@@ -207,6 +217,81 @@ class Registry:
     def reindex(self, ref: str | None = None, *, outdated: bool = False) -> Reindexed:
         """Work out facts again from the stored bytes: of one version, of all, or of those an older release read."""
         return self._call(requests.Reindex(ref, outdated))
+
+    def log(self, ref: str | None = None, *, limit: int | None = None) -> list[Entry]:
+        """Newest first: of everything, or of one model, version or alias."""
+        page = self._call(requests.ReadLog(ref, _page_size(limit, 0)))
+        found = page.entries
+        while page.next and _page_size(limit, len(found)):
+            page = self._call(requests.ReadLog(ref, _page_size(limit, len(found)), page.next))
+            found += page.entries
+        return found
+
+    def aliases_at(self, name: str, at: datetime) -> AliasesThen:
+        """What the model's aliases named then. A time with no zone is local."""
+        return self._call(requests.LookBack(name, at.astimezone()))
+
+    def delete(self, ref: str, *, all_versions: bool = False, dry_run: bool = False) -> Moved:
+        """Move a version, or a whole model, to the trash."""
+        return self._call(requests.Delete(ref, all_versions, dry_run))
+
+    def restore(self, ref: str, *, all_versions: bool = False) -> Moved:
+        """Bring a version back; for a model's name, those that were deleted last."""
+        return self._call(requests.Restore(ref, all_versions))
+
+    def trash(self, name: str | None = None) -> Hits:
+        return self._pages(requests.ListTrash(name), None)
+
+    def prune(
+        self,
+        name: str = "*",
+        *,
+        keep_last: int | None = None,
+        older_than: timedelta | None = None,
+        dry_run: bool = False,
+    ) -> Moved:
+        """Move to the trash what every given rule lets go, sparing the latest and the aliased."""
+        seconds = None if older_than is None else int(older_than.total_seconds())
+        return self._call(requests.Prune(name, keep_last, seconds, dry_run))
+
+    def gc(
+        self, *, older_than: timedelta = timedelta(seconds=requests.TRASH_SECONDS), dry_run: bool = False
+    ) -> Collected:
+        """Free what has been in the trash that long, and abandoned uploads."""
+        return self._call(requests.Collect(int(older_than.total_seconds()), dry_run))
+
+    def usage(self) -> Usage:
+        return self._call(requests.MeasureUsage())
+
+    @_plain_errors
+    def verify(self, *, full: bool = False, repair: AnyPath | Iterable[AnyPath] = ()) -> Verified:
+        """Check the structure or, with `full`, every byte. `repair` names good copies to heal damage from."""
+        if paths := _paths(repair):
+            from registry.transfer import repairing
+
+            return repairing.repair(self._backend, paths)
+        return self._call(requests.Verify(full))
+
+    def recover(self) -> Recovered:
+        """Rebuild a lost database, or bring an old backup up to date, from the store."""
+        return self._call(requests.Recover())
+
+    @_plain_errors
+    def copy_to(
+        self,
+        destination: "Registry",
+        names: Iterable[str] = (),
+        *,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+    ) -> Copied:
+        """Copy all models, or those named, with their numbers and history. Only what is missing is sent."""
+        from registry.transfer.copying import copy
+
+        if destination.address == self.address:
+            raise BadInput("The source and the destination are the same registry.")
+        listed = [names] if isinstance(names, str) else list(names)
+        return copy(self._backend, destination._backend, listed, dry_run=dry_run, progress=progress)
 
     def whoami(self) -> Caller:
         return self._call(requests.WhoAmI())
@@ -229,16 +314,18 @@ class Registry:
     def _call(self, request: requests.Request[_Result]) -> _Result:
         return self._backend.call(request)
 
-    def _pages(self, request: requests.Search | requests.ListVersions, limit: int | None) -> Hits:
-        def size(held: int) -> int:
-            return PAGE_SIZE if limit is None else min(PAGE_SIZE, limit - held)
-
+    def _pages(self, request: requests.Search | requests.ListVersions | requests.ListTrash, limit: int | None) -> Hits:
+        size = partial(_page_size, limit)
         hits = self._call(replace(request, limit=size(0)))
         while hits.next and size(len(hits)):
             page = self._call(replace(request, limit=size(len(hits)), cursor=hits.next))
             hits.results += page.results
             hits.next = page.next
         return hits
+
+
+def _page_size(limit: int | None, held: int) -> int:
+    return PAGE_SIZE if limit is None else min(PAGE_SIZE, limit - held)
 
 
 def _paths(given: AnyPath | Iterable[AnyPath]) -> list[Path]:

@@ -186,6 +186,13 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("seq", name=op.f("pk_pending")),
     )
     op.create_table(
+        "protections",
+        sa.Column("model_id", ID, autoincrement=False, nullable=False),
+        sa.Column("alias", sa.Text(), autoincrement=False, nullable=False),
+        sa.ForeignKeyConstraint(["model_id"], ["models.id"], name=op.f("fk_protections_model_id")),
+        sa.PrimaryKeyConstraint("model_id", "alias", name=op.f("pk_protections")),
+    )
+    op.create_table(
         "signatures",
         sa.Column("architecture_id", ID, autoincrement=False, nullable=False),
         sa.Column("graph", sa.Integer(), autoincrement=False, nullable=False),

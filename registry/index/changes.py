@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import Connection, bindparam, delete, insert, or_, select, update
 
 from registry.index import chunks, indexing, log, tokens
-from registry.index.schema import aliases, files, metrics, models, tags, versions
+from registry.index.schema import aliases, files, metrics, models, protections, tags, versions
 from registry.index.versions import LIVE, find_model, pack_recipe
 from registry.records.facts import Graph
 from registry.records.log import Entry
@@ -20,6 +20,8 @@ _USED = or_(
 )
 _MARK_USED = update(versions).where(_OF_MODEL, versions.c.in_use != _USED).values(in_use=~versions.c.in_use)
 _COUNT = update(models).where(models.c.id == bindparam("model")).values(last_number=bindparam("number"))
+_BIN = update(versions).where(versions.c.id == bindparam("version")).values(deleted_at=bindparam("at"), in_use=False)
+_PURGE = delete(versions).where(versions.c.id == bindparam("version"))
 _ADD_FILES = insert(files)
 
 
@@ -28,23 +30,35 @@ def apply(connection: Connection, entry: Entry, graphs: Sequence[Graph] = ()) ->
     log.append(connection, entry)
     if entry.token:
         tokens.change(connection, entry.token, entry.secret)
+    if not entry.model:
         return
-    assert entry.model
     model = find_model(connection, entry.model)
-    if entry.created:
-        row = {"name": entry.model, "name_folded": fold(entry.model), "last_number": entry.version}
-        model_id = model.id if model else indexing.add_row(connection, models, row)
-        version_id: int | None = _add_version(connection, model_id, entry, graphs)
-        if model:
-            connection.execute(_COUNT, {"model": model_id, "number": max(model.last_number, entry.version or 0)})
-    else:
-        assert model
-        model_id = model.id
+    row = {"name": entry.model, "name_folded": fold(entry.model), "last_number": entry.version}
+    model_id = model.id if model else indexing.add_row(connection, models, row)
+    if model and entry.created:
+        connection.execute(_COUNT, {"model": model_id, "number": max(model.last_number, entry.version or 0)})
+    version_id: int | None
+    if entry.files:
+        version_id = _add_version(connection, model_id, entry, graphs)
+    else:  # None in a history that was copied after the version was freed
         version_id = connection.scalar(_VERSION, {"model": model_id, "number": entry.version})
-    if entry.action == "alias":
-        _move_alias(connection, model_id, entry, version_id)
-    elif version_id:
-        _label(connection, version_id, entry)
+    match entry.action:
+        case "alias" | "rollback":
+            _move_alias(connection, model_id, entry, version_id)
+        case "protect" | "unprotect":
+            connection.execute(
+                delete(protections).where(protections.c.model_id == model_id, protections.c.alias == entry.alias)
+            )
+            if entry.action == "protect":
+                connection.execute(insert(protections), {"model_id": model_id, "alias": entry.alias})
+        case "delete" | "restore":
+            deleted_at = entry.at if entry.action == "delete" else None
+            connection.execute(_BIN, {"version": version_id, "at": deleted_at})
+        case "purge":
+            connection.execute(_PURGE, {"version": version_id})
+            return
+        case _ if version_id:
+            _label(connection, version_id, entry)
     if model:
         connection.execute(_MARK_USED, {"model": model_id})
 
@@ -70,8 +84,7 @@ def _add_version(connection: Connection, model_id: int, entry: Entry, graphs: Se
         for file in entry.files
     ]
     connection.execute(_ADD_FILES, rows)
-    found = chunks.find(connection, (piece.hash for file in entry.files for piece in file.pieces()))
-    chunks.hold(connection, version_id, (chunk.id for chunk in found.values()))
+    chunks.hold(connection, version_id, [piece for file in entry.files for piece in file.pieces()])
     indexing.add_facts(connection, version_id, graphs)
     return version_id
 

@@ -6,7 +6,7 @@ that upload is alive. So once gc has ended an upload, whatever it wrote that has
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import Connection, bindparam, delete, exists, insert, literal, select, update
 
@@ -17,17 +17,27 @@ from registry.records.recipes import Piece
 
 _Item = TypeVar("_Item")
 _AMONG = chunks.c.hash.in_(bindparam("hashes", expanding=True))
-_FIND = select(chunks.c.hash, chunks.c.id, chunks.c.key, chunks.c.size, chunks.c.base_id, chunks.c.damaged).where(
-    _AMONG
+_base = chunks.alias("base")
+_FIELDS = ("id", "hash", "key", "size", "stored_size", "damaged")
+_EVERY = select(*(table.c[field] for table in (chunks, _base) for field in _FIELDS)).outerjoin_from(
+    chunks, _base, _base.c.id == chunks.c.base_id
 )
+_FIND = _EVERY.where(_AMONG)
 
 
 class Found(NamedTuple):
     id: int
+    hash: str
     key: str
+    """Empty for a chunk that a recovered version needs and the store has lost."""
     size: int
-    base_id: int | None
+    stored_size: int
     damaged: bool
+    base: "Found | None" = None
+
+    @property
+    def usable(self) -> bool:
+        return not (self.damaged or (self.base and self.base.damaged))
 
 
 class Written(NamedTuple):
@@ -35,7 +45,7 @@ class Written(NamedTuple):
     key: str
     size: int
     stored_size: int
-    base_id: int | None = None
+    base: str | None = None
 
 
 def in_groups(items: Iterable[_Item]) -> Iterator[list[_Item]]:
@@ -44,15 +54,24 @@ def in_groups(items: Iterable[_Item]) -> Iterator[list[_Item]]:
     return (listed[start : start + 2000] for start in range(0, len(listed), 2000))
 
 
+def _found(row: Sequence[Any]) -> Found:
+    own, base = row[: len(_FIELDS)], row[len(_FIELDS) :]
+    return Found(*own, Found(*base) if base[0] else None)  # type: ignore[call-arg]
+
+
 def find(connection: Connection, hashes: Iterable[str]) -> dict[str, Found]:
     groups = in_groups(set(hashes))
-    return {row[0]: Found(*row[1:]) for group in groups for row in connection.execute(_FIND, {"hashes": group})}
+    return {row[1]: _found(row) for group in groups for row in connection.execute(_FIND, {"hashes": group})}
+
+
+def every(connection: Connection) -> list[Found]:
+    return [_found(row) for row in connection.execute(_EVERY.order_by(chunks.c.id))]
 
 
 def missing(connection: Connection, hashes: Sequence[str]) -> list[str]:
     """A damaged chunk counts as missing, so that the next push of it repairs it."""
     found = find(connection, hashes)
-    return [one for one in dict.fromkeys(hashes) if one not in found or found[one].damaged]
+    return [one for one in dict.fromkeys(hashes) if one not in found or not found[one].usable]
 
 
 def start_upload(connection: Connection) -> str:
@@ -90,26 +109,45 @@ def lease(connection: Connection, upload: str, hashes: Iterable[str]) -> None:
         connection.execute(rows, {"hashes": group})
 
 
-def attach(connection: Connection, written: Sequence[Written]) -> None:
-    """Give durable objects their rows. Where another upload was first, ours is left for gc."""
+def attach(connection: Connection, written: Sequence[Written]) -> list[Written]:
+    """Give durable objects their rows. Where another upload was first, ours is left for gc.
+
+    Gives those that could replace a damaged chunk.
+    """
     found = find(connection, (one.hash for one in written))
-    if new := [one._asdict() | {"damaged": False} for one in written if one.hash not in found]:
-        connection.execute(insert(chunks), new)
+    adopt(connection, [one for one in written if one.hash not in found])
+    return [one for one in written if one.hash in found and not found[one.hash].usable and not one.base]
+
+
+def adopt(connection: Connection, written: Sequence[Written]) -> None:
+    """Make these objects the ones that their chunks' rows name."""
+    found = find(connection, (chunk_hash for one in written for chunk_hash in (one.hash, one.base) if chunk_hash))
+    new = []
     for one in written:
-        if one.hash in found and found[one.hash].damaged and one.base_id is None:
-            connection.execute(update(chunks).where(chunks.c.hash == one.hash).values(**one._asdict(), damaged=False))
+        base = found.get(one.base or "")
+        if one.base and (not base or base.base):  # freed since it was read; the commit will find this one missing
+            continue
+        row = {"hash": one.hash, "key": one.key, "size": one.size, "stored_size": one.stored_size}
+        row |= {"base_id": base.id if base else None, "damaged": False}
+        if one.hash in found:
+            connection.execute(update(chunks).where(chunks.c.hash == one.hash).values(row))
+        else:
+            new.append(row)
+    if new:
+        connection.execute(insert(chunks), new)
 
 
-def mark_damaged(connection: Connection, key: str) -> None:
-    """By key, so that a repair that came in between stands."""
-    chunk_hash = key.rpartition("/")[2].partition("-")[0]
-    connection.execute(update(chunks).where(chunks.c.hash == chunk_hash, chunks.c.key == key).values(damaged=True))
+def mark(connection: Connection, chunk: Found, *, damaged: bool) -> None:
+    """By key too, so that a repair that came in between stands."""
+    connection.execute(
+        update(chunks).where(chunks.c.hash == chunk.hash, chunks.c.key == chunk.key).values(damaged=damaged)
+    )
 
 
 def require(connection: Connection, pieces: Sequence[Piece]) -> dict[str, Found]:
     found = find(connection, (piece.hash for piece in pieces))
     for piece in pieces:
-        if piece.hash not in found or found[piece.hash].damaged:
+        if piece.hash not in found or not found[piece.hash].usable:
             raise Conflict(f"The registry does not have the chunk {piece.hash[:12]}. Push again.", "missing-chunks")
         if found[piece.hash].size != piece.size:
             raise BadInput(f"A recipe gives the wrong size for the chunk {piece.hash[:12]}.", "bad-recipe")
@@ -119,6 +157,11 @@ def require(connection: Connection, pieces: Sequence[Piece]) -> dict[str, Found]
 _HOLD = insert(version_chunks)
 
 
-def hold(connection: Connection, version_id: int, chunk_ids: Iterable[int]) -> None:
-    if rows := [{"version_id": version_id, "chunk_id": chunk_id} for chunk_id in set(chunk_ids)]:
-        connection.execute(_HOLD, rows)
+def hold(connection: Connection, version_id: int, pieces: Sequence[Piece]) -> None:
+    found = find(connection, (piece.hash for piece in pieces))
+    if lost := {piece.hash: piece.size for piece in pieces if piece.hash not in found}:  # only in a recovery
+        rows = [{"hash": one, "key": "", "size": size, "stored_size": 0, "damaged": True} for one, size in lost.items()]
+        connection.execute(insert(chunks), rows)
+        found |= find(connection, lost)
+    if found:
+        connection.execute(_HOLD, [{"version_id": version_id, "chunk_id": chunk.id} for chunk in found.values()])

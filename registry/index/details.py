@@ -7,7 +7,7 @@ import msgspec
 from sqlalchemy import Connection, Row, Table, case, func, select
 
 from registry.index import schema
-from registry.index.versions import Found, aliases_of, labels_of
+from registry.index.versions import Found, aliases_of, labels_of, lineage, protected_aliases
 from registry.records.facts import (
     Contents,
     File,
@@ -34,6 +34,7 @@ def version(connection: Connection, found: Found, *, tensors: bool) -> Version:
     row = connection.execute(select(schema.versions).where(schema.versions.c.id == found.id)).one()
     entry = connection.execute(select(schema.log.c.entry).where(schema.log.c.seq == found.id)).scalar_one()
     labels = labels_of(connection, found)
+    ancestors, children = lineage(connection, found)
     return Version(
         digest=found.digest,
         files=files(connection, found),
@@ -48,6 +49,9 @@ def version(connection: Connection, found: Found, *, tensors: bool) -> Version:
         pushed_at=row.pushed_at,
         pushed_by=row.pushed_by,
         parent=row.parent,
+        ancestors=ancestors,
+        children=children,
+        protected=protected_aliases(connection, found.name),
     )
 
 

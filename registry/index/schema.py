@@ -126,6 +126,8 @@ aliases = Table(
     Column("version_id", Id, ForeignKey("versions.id"), nullable=False, index=True),
 )
 
+protections = Table("protections", schema, _key("model_id", Id, ForeignKey("models.id")), _key("alias", Text))
+
 tags = _of_version(
     "tags",
     _key("key_folded", Text),

@@ -8,7 +8,7 @@ import msgspec
 import zstandard
 from sqlalchemy import Connection, bindparam, select
 
-from registry.index.schema import aliases, files, metrics, models, tags, versions
+from registry.index.schema import aliases, files, metrics, models, protections, tags, versions
 from registry.records.errors import Damaged, NotFound
 from registry.records.names import Ref, parse_ref
 from registry.records.recipes import Recipe
@@ -34,6 +34,7 @@ class Found(NamedTuple):
         return f"{self.name}:{self.number}"
 
 
+_RELATIVES = 100
 LIVE = versions.c.deleted_at.is_(None)
 FOUND = select(
     versions.c.id, versions.c.model_id, models.c.name, versions.c.number, versions.c.digest, versions.c.architecture_id
@@ -41,7 +42,8 @@ FOUND = select(
 
 _NAMED = models.c.name_folded == bindparam("name")
 _MODEL = select(models.c.id, models.c.name, models.c.last_number).where(_NAMED)
-_NEWEST = FOUND.where(_NAMED, LIVE).order_by(versions.c.number.desc()).limit(1)
+_NEWEST_EVER = FOUND.where(_NAMED).order_by(versions.c.number.desc()).limit(1)
+_NEWEST = _NEWEST_EVER.where(LIVE)
 
 
 def find_model(connection: Connection, name: str) -> FoundModel | None:
@@ -49,8 +51,8 @@ def find_model(connection: Connection, name: str) -> FoundModel | None:
     return FoundModel(*row) if row else None
 
 
-def find(connection: Connection, ref: Ref) -> Found | None:
-    query = _NEWEST
+def find(connection: Connection, ref: Ref, *, trash: bool = False) -> Found | None:
+    query = _NEWEST_EVER if trash else _NEWEST
     if ref.number is not None:
         query = query.where(versions.c.number == ref.number)
     elif ref.digest:
@@ -62,10 +64,13 @@ def find(connection: Connection, ref: Ref) -> Found | None:
     return Found(*row) if row else None
 
 
-def resolve(connection: Connection, reference: str | Ref) -> Found:
+def resolve(connection: Connection, reference: str | Ref, *, trash: bool = False) -> Found:
     ref = parse_ref(reference) if isinstance(reference, str) else reference
-    if found := find(connection, ref):
+    if found := find(connection, ref, trash=trash):
         return found
+    if binned := find(connection, ref, trash=True):
+        code = "no-such-model" if ref == Ref(ref.name, graph=ref.graph) else "no-such-version"
+        raise NotFound(f"{binned} is in the trash. `registry restore {binned}` brings it back.", code)
     latest = find(connection, Ref(ref.name))
     if not latest:
         names = connection.scalars(select(models.c.name).join(versions).where(versions.c.in_use).limit(5000))
@@ -97,6 +102,23 @@ def aliases_of(connection: Connection, version_ids: Iterable[int]) -> dict[int, 
     for version_id, name in sorted(map(tuple, connection.execute(query))):
         found[version_id].append(name)
     return found
+
+
+def protected_aliases(connection: Connection, name: str) -> list[str]:
+    return sorted(connection.scalars(select(protections.c.alias).join(models).where(_NAMED), {"name": fold(name)}))
+
+
+def lineage(connection: Connection, found: Found) -> tuple[list[str], list[str]]:
+    """The ancestors, nearest first, and the children."""
+    ancestors: list[str] = []
+    current: Found | None = found
+    while current and len(ancestors) < _RELATIVES:
+        if not (parent := connection.scalar(select(versions.c.parent).where(versions.c.id == current.id))):
+            break
+        ancestors.append(parent)
+        current = find(connection, parse_ref(parent), trash=True)
+    children = FOUND.where(versions.c.parent == str(found), LIVE).order_by(versions.c.id).limit(_RELATIVES)
+    return ancestors, [str(Found(*row)) for row in connection.execute(children)]
 
 
 def labels_of(connection: Connection, found: Found) -> Labels:

@@ -1,14 +1,18 @@
 """The log's entries. Every change to a registry is one, and replaying them rebuilds it."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
 
+from registry.records.errors import Conflict
 from registry.records.recipes import Recipe
 from registry.records.tokens import Token
 
-Action = Literal["push", "alias", "tag", "token-create", "token-revoke"]
+ModelAction = Literal["push", "alias", "rollback", "protect", "unprotect", "tag", "delete", "restore"]
+Action = Literal[ModelAction, "purge", "gc", "repair", "token-create", "token-revoke"]
+COPIED_ACTIONS = get_args(ModelAction)
 
 
 class Entry(Struct, kw_only=True, omit_defaults=True):
@@ -26,7 +30,7 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
     origin: str = ""
     provenance: dict[str, str] = {}
     files: list[Recipe] = []
-    """Only in the journal, for a push that made a version."""
+    """Only in the journal, for a push that made a version; and not even there if it was copied after gc freed it."""
 
     alias: str | None = None
     previous: int | None = None
@@ -40,6 +44,31 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
     token: Token | None = None
     secret: str = ""
     """A new token's SHA-256. Only in the journal."""
+
+    freed_bytes: int = 0
+
+    def identity(self) -> tuple[object, ...]:
+        """The same in every registry that the entry is copied to."""
+        return self.at, self.actor, self.action, self.version, self.alias
+
+
+class LogPage(Struct):
+    entries: list[Entry]
+    next: str | None
+
+
+class AliasesThen(Struct):
+    name: str
+    at: datetime
+    aliases: dict[str, int]
+
+
+def refuse_renumbering(name: str, theirs: Iterable[Entry], ours: Iterable[Entry]) -> None:
+    """A number names the same bytes for ever, also after they are deleted."""
+    digests: dict[int | None, str | None] = {}
+    for entry in (entry for entry in (*ours, *theirs) if entry.created):
+        if digests.setdefault(entry.version, entry.digest) != entry.digest:
+            raise Conflict(f"{name}:{entry.version} names other bytes at the destination.", "number-taken")
 
 
 def now() -> datetime:

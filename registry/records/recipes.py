@@ -48,6 +48,13 @@ class Recipe(File):
     def file(self) -> File:
         return File(self.path, self.role, self.size, self.sha256)
 
+    def ranges(self) -> dict[Piece, list[tuple[int, int]]]:
+        """Each chunk, as the offsets and lengths of the file that make it up."""
+        found: dict[Piece, list[tuple[int, int]]] = {}
+        for span in self.spans():
+            found.setdefault(span.piece, []).append((span.offset, span.length))
+        return found
+
     def spans(self) -> Iterator[Span]:
         filler = iter(self.filler)
         current, used, at = Piece("", 0, 0), 0, 0
@@ -70,6 +77,8 @@ class Chunk(Struct):
     hash: str
     width: int
     data: memoryview
+    base: str | None = None
+    """A stored chunk that may be much like it."""
 
 
 def version_digest(files: Iterable[File]) -> str:

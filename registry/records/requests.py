@@ -9,13 +9,17 @@ from msgspec import Meta, Struct
 from registry.records.diffs import Diff
 from registry.records.facts import Graph
 from registry.records.limits import BATCH_CHUNKS
+from registry.records.log import AliasesThen, Entry, LogPage
 from registry.records.pushes import Admission, Draft, Intent, Outcome, Pushed, Upload
 from registry.records.recipes import Chunk, Hash
 from registry.records.tokens import Caller, NewToken, Role, Token, Tokens
+from registry.records.upkeep import Collected, Moved, Recovered, Usage, Verified
 from registry.records.versions import Alias, Hits, Labels, Manifest, Models, OpUses, Reindexed, Version
 
 Answer = TypeVar("Answer")
 Hashes = Annotated[list[Hash], Meta(max_length=10_000)]
+Seconds = Annotated[int, Meta(ge=0, le=10**10)]
+TRASH_SECONDS = 7 * 24 * 3600
 UploadId = Annotated[str, Meta(pattern="^[0-9a-f]{16}$", max_length=16)]
 
 
@@ -89,6 +93,8 @@ class Resolve(Request[Manifest]):
     """The version that a reference names, with its files' recipes."""
 
     ref: str
+    trash: bool = False
+    """Look in the trash too."""
 
 
 class FetchChunks(Request[list[memoryview]]):
@@ -102,6 +108,7 @@ class Show(Request[Version]):
 
     ref: str
     tensors: bool = False
+    trash: bool = False
 
 
 class ListModels(Request[Models]):
@@ -137,10 +144,26 @@ class CountOps(Request[OpUses]):
 
 
 class SetAlias(Request[Alias]):
-    """Point an alias at a version."""
+    """Point an alias at a version. With `expect`, only if it is now at that version, or for 0 not set."""
 
     ref: str
     alias: str
+    expect: int | None = None
+
+
+class RollBack(Request[Alias]):
+    """Move an alias to the version that it named before. Again, it goes further back."""
+
+    name: str
+    alias: str
+
+
+class Protect(Request[Alias]):
+    """Let only admins move an alias, or everyone who may write."""
+
+    name: str
+    alias: str
+    protected: bool = True
 
 
 class RemoveAlias(Request[Alias]):
@@ -193,3 +216,79 @@ class RevokeToken(Request[Token]):
     """Stop a token from working, at once and on every server."""
 
     name: str
+
+
+class ReadLog(Request[LogPage]):
+    """The log, newest first: all of it, or that of one model, version or alias."""
+
+    ref: str | None = None
+    limit: int = 50
+    cursor: str | None = None
+
+
+class LookBack(Request[AliasesThen]):
+    """What a model's aliases named at a given time."""
+
+    name: str
+    at: Annotated[datetime, Meta(tz=True)]
+
+
+class Delete(Request[Moved]):
+    """Move a version, or with `all_versions` a whole model, to the trash."""
+
+    ref: str
+    all_versions: bool = False
+    dry_run: bool = False
+
+
+class Restore(Request[Moved]):
+    """Bring a version back from the trash. For a model's name: those deleted last, or with `all_versions` all."""
+
+    ref: str
+    all_versions: bool = False
+
+
+class ListTrash(Request[Hits]):
+    """The versions in the trash."""
+
+    name: str | None = None
+    limit: int = 100
+    cursor: str | None = None
+
+
+class Prune(Request[Moved]):
+    """Move to the trash what is not in use, not of the last `keep_last`, and older than `older_than` seconds."""
+
+    name: str = "*"
+    keep_last: int | None = None
+    older_than: Seconds | None = None
+    dry_run: bool = False
+
+
+class Collect(Request[Collected]):
+    """Free what has been in the trash for `older_than` seconds, and abandoned uploads."""
+
+    older_than: Seconds = TRASH_SECONDS
+    dry_run: bool = False
+
+
+class MeasureUsage(Request[Usage]):
+    """Bytes pushed against bytes stored."""
+
+
+class Verify(Request[Verified]):
+    """Check that every version's chunks are there; with `full`, read every byte."""
+
+    full: bool = False
+
+
+class Recover(Request[Recovered]):
+    """Replay the store's journal into a database that is behind it."""
+
+
+class Import(Request[int]):
+    """End an upload by adding entries of another registry's log, and the versions that they made."""
+
+    upload: UploadId
+    name: str
+    entries: Annotated[list[Entry], Meta(max_length=BATCH_CHUNKS)]

@@ -23,7 +23,7 @@ class Route(NamedTuple):
     repeatable: bool = True
     """Whether it may be sent again when its answer was lost."""
     reads_models: bool = False
-    """It runs native code on a model's bytes, and may take long."""
+    """It runs native code on stored bytes or may take long, so it runs in a process of its own."""
 
     @property
     def in_path(self) -> list[str]:
@@ -41,7 +41,16 @@ ROUTES: dict[type[requests.Request[Any]], Route] = {
     requests.ListVersions: Route("GET", "/models/{name}", "read"),
     requests.Show: Route("GET", "/versions/{ref}", "read"),
     requests.Compare: Route("GET", "/diff", "read", reads_models=True),
-    requests.SetAlias: Route("PUT", "/versions/{ref}/-/aliases/{alias}", "write"),
+    requests.SetAlias: Route("PUT", "/versions/{ref}/-/aliases/{alias}", "write", repeatable=False),
+    requests.RollBack: Route("POST", "/models/{name}/-/aliases/{alias}/rollback", "write", repeatable=False),
+    requests.Protect: Route("PATCH", "/models/{name}/-/aliases/{alias}", "admin"),
+    requests.LookBack: Route("GET", "/models/{name}/-/aliases", "read"),
+    requests.ReadLog: Route("GET", "/log", "read"),
+    requests.Delete: Route("DELETE", "/versions/{ref}", "write", repeatable=False),
+    requests.Restore: Route("POST", "/restore", "write", repeatable=False),
+    requests.ListTrash: Route("GET", "/trash", "read"),
+    requests.Prune: Route("POST", "/prune", "write", repeatable=False),
+    requests.MeasureUsage: Route("GET", "/usage", "read"),
     requests.RemoveAlias: Route("DELETE", "/models/{name}/-/aliases/{alias}", "write", repeatable=False),
     requests.Label: Route("PATCH", "/versions/{ref}/-/labels", "write", repeatable=False),
     requests.Resolve: Route("GET", "/manifests/{ref}", "read"),
@@ -56,6 +65,10 @@ ROUTES: dict[type[requests.Request[Any]], Route] = {
     requests.CreateToken: Route("POST", "/tokens", "admin", repeatable=False),
     requests.RevokeToken: Route("DELETE", "/tokens/{name}", "admin", repeatable=False),
     requests.Reindex: Route("POST", "/reindex", "admin", reads_models=True),
+    requests.Collect: Route("POST", "/gc", "admin", reads_models=True),
+    requests.Verify: Route("POST", "/verify", "admin", reads_models=True),
+    requests.Recover: Route("POST", "/recover", "admin", reads_models=True),
+    requests.Import: Route("POST", "/uploads/{upload}/import", "admin", reads_models=True),
 }
 
 STATUSES: dict[type[errors.RegistryError], int] = {

@@ -23,6 +23,11 @@ class Version(Contents):
     pushed_at: datetime
     pushed_by: str
     parent: str | None
+    ancestors: list[str]
+    """The parent, its parent, and so on."""
+    children: list[str]
+    protected: list[str]
+    """The model's aliases that only an admin moves."""
 
 
 class Manifest(Struct):
@@ -101,6 +106,7 @@ class Alias(Struct):
     alias: str
     version: int | None
     previous: int | None
+    protected: bool = False
 
 
 class Labels(Struct):

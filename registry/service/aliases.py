@@ -1,8 +1,14 @@
-"""Aliases: names for versions that can be moved."""
+"""Aliases: names for versions that can be moved, rolled back and protected."""
 
-from registry.index import versions
+from typing import Literal
+
+from sqlalchemy import Connection
+
+from registry.index import history, versions
+from registry.records.errors import Conflict, Forbidden, NotFound
 from registry.records.names import Ref, alias_name, model_name
-from registry.records.requests import RemoveAlias, SetAlias
+from registry.records.requests import Protect, RemoveAlias, RollBack, SetAlias
+from registry.records.tokens import Caller
 from registry.records.versions import Alias
 from registry.service.site import Change, Site
 
@@ -11,6 +17,12 @@ def set_alias(site: Site, request: SetAlias) -> Alias:
     alias = alias_name(request.alias)
     with site.change() as change:
         found = versions.resolve(change.connection, request.ref)
+        current = _current(change.connection, found.name, alias)
+        if request.expect is not None and request.expect != (current or 0):
+            now, expected = (f"version {number}" if number else "not set" for number in (current, request.expect))
+            raise Conflict(
+                f"{found.name}:{alias} is {now}, where {expected} was expected. It was not moved.", "alias-moved"
+            )
         return move_alias(change, found.name, alias, found.number)
 
 
@@ -21,10 +33,47 @@ def remove_alias(site: Site, request: RemoveAlias) -> Alias:
         return move_alias(change, found.name, alias, None)
 
 
-def move_alias(change: Change, name: str, alias: str, number: int | None) -> Alias:
-    change.caller.require_write(name)
-    current = versions.find(change.connection, Ref(name, alias=alias))
-    previous = current.number if current else None
+def roll_back(site: Site, request: RollBack) -> Alias:
+    alias = alias_name(request.alias)
+    with site.change() as change:
+        name = versions.resolve(change.connection, Ref(model_name(request.name))).name
+        if not (steps := history.trail(change.connection, name, alias)):
+            raise NotFound(f"{name} has never had an alias {alias}.", "no-such-alias")
+        if not (earlier := history.back_from(steps)):
+            raise Conflict(f"{name}:{alias} has no earlier version to go back to.", "no-history")
+        target = versions.resolve(change.connection, Ref(name, earlier[-1]))
+        return move_alias(change, name, alias, target.number, "rollback")
+
+
+def protect(site: Site, request: Protect) -> Alias:
+    alias = alias_name(request.alias)
+    with site.change() as change:
+        name = versions.resolve(change.connection, Ref(model_name(request.name))).name
+        if (alias in versions.protected_aliases(change.connection, name)) != request.protected:
+            change.record("protect" if request.protected else "unprotect", model=name, alias=alias)
+        current = _current(change.connection, name, alias)
+        return Alias(name, alias, current, current, request.protected)
+
+
+def require_movable(connection: Connection, caller: Caller, name: str, alias: str) -> bool:
+    """Gives whether the alias is protected."""
+    caller.require_write(name)
+    protected = alias in versions.protected_aliases(connection, name)
+    if protected and not caller.has("admin"):
+        raise Forbidden(f"{name}:{alias} is protected: only an admin moves it.")
+    return protected
+
+
+def move_alias(
+    change: Change, name: str, alias: str, number: int | None, action: Literal["alias", "rollback"] = "alias"
+) -> Alias:
+    protected = require_movable(change.connection, change.caller, name, alias)
+    previous = _current(change.connection, name, alias)
     if previous != number:
-        change.record("alias", model=name, alias=alias, version=number, previous=previous)
-    return Alias(name, alias, number, previous)
+        change.record(action, model=name, alias=alias, version=number, previous=previous)
+    return Alias(name, alias, number, previous, protected)
+
+
+def _current(connection: Connection, name: str, alias: str) -> int | None:
+    found = versions.find(connection, Ref(name, alias=alias))
+    return found.number if found else None

@@ -14,7 +14,7 @@ from registry.records.pushes import Admission, Draft, Intent, Outcome, Pushed
 from registry.records.recipes import version_digest
 from registry.records.requests import Admit, Record
 from registry.records.tokens import Caller
-from registry.service.aliases import move_alias
+from registry.service.aliases import move_alias, require_movable
 from registry.service.site import Change, Site
 
 
@@ -42,6 +42,8 @@ def _admission(connection: Connection, caller: Caller, intent: Intent) -> Admiss
     try:
         intent = intent.checked()
         caller.require_write(intent.name)
+        for alias in intent.aliases:
+            require_movable(connection, caller, intent.name, alias)
         model = versions.find_model(connection, intent.name)
         latest = versions.find(connection, Ref(intent.name)) if model else None
         if latest and intent.derived:

@@ -6,8 +6,9 @@ from pathlib import Path
 import msgspec
 
 from registry.index import chunks
+from registry.records.facts import Graph
 from registry.records.pushes import Outcome, Pushed
-from registry.records.recipes import check_recipes
+from registry.records.recipes import Recipe, check_recipes
 from registry.records.requests import Commit, PushFile, Record
 from registry.service import committing
 from registry.service.fetching import read_chunks
@@ -22,14 +23,21 @@ _RENEW_SECONDS = 30
 
 
 def commit(site: Site, request: Commit) -> list[Outcome]:
-    for draft in request.drafts:
-        check_recipes(draft.files)
-    pieces = [piece for draft in request.drafts for file in draft.files for piece in file.pieces()]
-    with site.database.write() as connection:
+    with site.database.read() as connection:
         if earlier := chunks.outcome_of(connection, request.upload):
             return msgspec.json.decode(earlier, type=list[Outcome])
-        chunks.touch_upload(connection, request.upload)
-        chunks.lease(connection, request.upload, chunks.require(connection, pieces))
+    graphs = examine_upload(site, request.upload, [draft.files for draft in request.drafts])
+    return committing.record(site, Record(request.upload, request.drafts, graphs))
+
+
+def examine_upload(site: Site, upload: str, versions: list[list[Recipe]]) -> list[list[Graph]]:
+    for files in versions:
+        check_recipes(files)
+    with site.database.write() as connection:
+        if not chunks.outcome_of(connection, upload):  # or a twin of this request has just finished
+            chunks.touch_upload(connection, upload)
+            pieces = [piece for files in versions for file in files for piece in file.pieces()]
+            chunks.lease(connection, upload, chunks.require(connection, pieces))
     renewed = time.monotonic()
 
     def fetch(hashes: list[str]) -> list[memoryview]:
@@ -37,12 +45,11 @@ def commit(site: Site, request: Commit) -> list[Outcome]:
         if time.monotonic() - renewed > _RENEW_SECONDS:  # or gc would take a long examination for an abandoned upload
             renewed = time.monotonic()
             with site.database.write() as connection:
-                if not chunks.outcome_of(connection, request.upload):
-                    chunks.touch_upload(connection, request.upload)
+                if not chunks.outcome_of(connection, upload):
+                    chunks.touch_upload(connection, upload)
         return read_chunks(site, hashes)
 
-    graphs = [examine(draft.files, fetch) for draft in request.drafts]
-    return committing.record(site, Record(request.upload, request.drafts, graphs))
+    return [examine(files, fetch) for files in versions]
 
 
 def push_file(site: Site, request: PushFile) -> Pushed:

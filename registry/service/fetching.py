@@ -11,7 +11,7 @@ from registry.service.site import Site
 from registry.store import codec
 from registry.store.assembly import ahead
 
-_REPAIR = "Push the same files again to repair it."
+_REPAIR = "Push the same files again, or run `registry verify --repair FILE`."
 
 
 def fetch(site: Site, request: FetchChunks) -> list[memoryview]:
@@ -19,25 +19,55 @@ def fetch(site: Site, request: FetchChunks) -> list[memoryview]:
 
 
 def read_chunks(site: Site, hashes: list[str], limit: int | None = None) -> list[memoryview]:
-    with site.database.read() as connection:
-        found = chunks.find(connection, hashes)
-    if absent := [one for one in hashes if one not in found]:
-        raise NotFound(f"The registry does not have the chunk {absent[0][:12]}.", "no-such-chunk")
-    if limit and sum(found[one].size for one in hashes) > limit:
+    found = _find(site, hashes)
+    if limit and sum(chunk.size for chunk in found) > limit:
         raise TooLarge(f"Ask for at most {size_text(limit)} of chunks at a time.")
     site.pulse()
     if len(hashes) > 1 and site.objects.parallel > 1:
-        return list(ahead(lambda one: _read(site, one, found[one]), hashes, site.objects.parallel))
-    return [_read(site, one, found[one]) for one in hashes]
+        return list(ahead(lambda chunk: _read(site, chunk), found, site.objects.parallel))
+    return [_read(site, chunk) for chunk in found]
 
 
-def _read(site: Site, chunk_hash: str, chunk: chunks.Found) -> memoryview:
+def decode_stored(site: Site, chunk: chunks.Found) -> memoryview:
+    """Raises Damaged."""
+    stored = site.objects.get(chunk.key) if chunk.key else None
+    if stored is None:
+        raise Damaged(f"The stored chunk {chunk.hash[:12]} is missing.")
+    return codec.decode(stored, chunk.hash, (site.objects.get(chunk.base.key) or b"") if chunk.base else None)
+
+
+def culprit(site: Site, chunk: chunks.Found) -> chunks.Found:
+    """Of a chunk that cannot be read and its base, the one at fault."""
     try:
-        stored = site.objects.get(chunk.key)
-        if stored is None:
-            raise Damaged(f"The stored chunk {chunk_hash[:12]} is missing.")
-        return codec.decode(stored, chunk_hash)
+        if chunk.base:
+            decode_stored(site, chunk.base)
+    except Damaged:
+        return chunk.base or chunk
+    return chunk
+
+
+def note_damage(site: Site, chunk: chunks.Found) -> None:
+    at_fault = culprit(site, chunk)
+    with suppress(Unavailable), site.database.write() as connection:  # a reader may not be allowed to write
+        chunks.mark(connection, at_fault, damaged=True)
+
+
+def _find(site: Site, hashes: list[str]) -> list[chunks.Found]:
+    with site.database.read() as connection:
+        found = chunks.find(connection, hashes)
+    if absent := [one for one in hashes if one not in found]:
+        raise NotFound(
+            f"The registry does not have the chunk {absent[0][:12]}. Its version may just have been deleted.",
+            "no-such-chunk",
+        )
+    return [found[one] for one in hashes]
+
+
+def _read(site: Site, chunk: chunks.Found) -> memoryview:
+    try:
+        return decode_stored(site, chunk)
     except Damaged as error:
-        with suppress(Unavailable), site.database.write() as connection:  # a reader may not be allowed to write
-            chunks.mark_damaged(connection, chunk.key)
+        if (current := _find(site, [chunk.hash])[0]) != chunk:  # repaired, or freed and pushed again, since we looked
+            return _read(site, current)
+        note_damage(site, chunk)
         raise Damaged(f"{error} {_REPAIR}") from None

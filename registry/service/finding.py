@@ -11,13 +11,15 @@ from registry.service.site import Site
 
 def manifest(site: Site, request: Resolve) -> Manifest:
     with site.database.read() as connection:
-        return versions.manifest(connection, versions.resolve(connection, request.ref))
+        return versions.manifest(connection, versions.resolve(connection, request.ref, trash=request.trash))
 
 
 def show(site: Site, request: Show) -> Version:
     ref = parse_ref(request.ref)
     with site.database.read() as connection:
-        version = details.version(connection, versions.resolve(connection, ref), tensors=request.tensors)
+        version = details.version(
+            connection, versions.resolve(connection, ref, trash=request.trash), tensors=request.tensors
+        )
     if ref.graph:
         path = pick_graph(ref, version.files)
         version.graphs = [graph for graph in version.graphs if graph.path == path]

@@ -2,6 +2,7 @@
 
 import getpass
 import threading
+from contextlib import closing
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
@@ -35,6 +36,19 @@ _USE_CASES: dict[type, str] = {
     requests.Label: "labels:label",
     requests.Reindex: "reindexing:reindex",
     requests.Compare: "comparing:compare_versions",
+    requests.RollBack: "aliases:roll_back",
+    requests.Protect: "aliases:protect",
+    requests.ReadLog: "history:read_log",
+    requests.LookBack: "history:look_back",
+    requests.Delete: "trash:delete",
+    requests.Restore: "trash:restore",
+    requests.ListTrash: "trash:list_trash",
+    requests.Prune: "trash:prune",
+    requests.Collect: "collecting:collect",
+    requests.MeasureUsage: "collecting:usage",
+    requests.Verify: "verifying:verify",
+    requests.Recover: "recovering:recover",
+    requests.Import: "importing:import_history",
     requests.WhoAmI: "tokens:who_am_i",
     requests.CreateToken: "tokens:create",
     requests.ListTokens: "tokens:list_tokens",
@@ -67,7 +81,14 @@ class LocalBackend:
             return self._site
 
     def call(self, request: Request[Answer]) -> Answer:
-        return run(self.site, request)
+        if not isinstance(request, requests.Recover):
+            return run(self.site, request)
+        from registry.service.site import open_site
+
+        site = open_site(self._location, Caller(_user(), "admin"), paired=False)
+        with closing(site.database):
+            answer: Answer = run(site, request)  # type: ignore[assignment]
+            return answer
 
     def close(self) -> None:
         if self._site:

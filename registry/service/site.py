@@ -74,7 +74,7 @@ class Site:
             raise _behind(self, f"lacks the last {stored - known:,} of the changes that its store records")
 
 
-def open_site(location: Location, caller: Caller) -> Site:
+def open_site(location: Location, caller: Caller, *, paired: bool = True) -> Site:
     if not (location.database and location.storage):
         os.makedirs(location.address, exist_ok=True)
     objects = _objects(location.storage or os.path.join(location.address, "store"))
@@ -87,7 +87,7 @@ def open_site(location: Location, caller: Caller) -> Site:
         migrate(database)
         with database.read() as connection:
             identity = connection.scalar(select(schema.registry.c.identity))
-        if not marker or marker.identity != identity:
+        if paired and (not marker or marker.identity != identity):
             _pair(site)
     except BaseException:
         database.close()

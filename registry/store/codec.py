@@ -1,7 +1,8 @@
 """A chunk as it is stored. docs/storage.md has the format.
 
 The bytes of a float differ in kind: the exponent's take few values and the mantissa's are noise. So the chunk is
-split into planes, one for each byte of an element, and only those that shrink are compressed.
+split into planes, one for each byte of an element, and only those that shrink are compressed. A fine-tuned
+weight is near its base, so the difference of their bit patterns is a small integer, with more planes that shrink.
 """
 
 import struct
@@ -20,12 +21,14 @@ from registry.records.recipes import Bytes
 _HEADER = struct.Struct("<4sBBI")  # magic, codec, planes, plain size
 _PLANE = struct.Struct("<BI")  # compressed or not, stored size
 _MAGIC = b"ORCK"
-_PLANES = 0
+_PLANES, _DIFFERENCE = 0, 1
+_HASH_SIZE = 32
 WIDTHS = (1, 2, 4, 8)
 
 _CACHED = 1 << 17  # elements that stay in the processor's cache
 _SAMPLE = 4096
 _WORTHWHILE = 0.97
+_WORTH_A_BASE = 0.9  # reading a difference takes two objects
 
 
 class _Coders(threading.local):
@@ -48,25 +51,76 @@ def chunk_hash(data: Bytes) -> str:
     return blake3(data).hexdigest()
 
 
-def encode(data: Bytes, width: int) -> list[Bytes]:
-    """The parts of the object. `width` is the size of the elements, or 0 for bytes that are not numbers."""
+def encode(data: Bytes, width: int, base: tuple[str, Bytes] | None = None) -> list[Bytes]:
+    """The parts of the object. `width` is the size of the elements, or 0 for bytes that are not numbers.
+
+    `base` is the hash and bytes of a chunk of the same size. It is used if a sample shows that it pays.
+    """
     coder = _coders.numbers if width else _coders.general
     if width not in WIDTHS or len(data) % width:
         width = 1
-    planes = [_pack(plane, coder) for plane in _split(np.frombuffer(data, f"<u{width}"))]
+    elements, header = np.frombuffer(data, f"<u{width}"), _HEADER.pack(_MAGIC, _PLANES, width, len(data))
+    if base and _pays(elements, older := np.frombuffer(base[1], elements.dtype), coder):
+        header = _HEADER.pack(_MAGIC, _DIFFERENCE, width, len(data)) + bytes.fromhex(base[0])
+        elements = _difference(elements, older)
+    planes = [_pack(plane, coder) for plane in _split(elements)]
     table = b"".join(_PLANE.pack(compressed, len(stored)) for compressed, stored in planes)
-    return [_HEADER.pack(_MAGIC, _PLANES, width, len(data)) + table, *(stored for _, stored in planes)]
+    return [header + table, *(stored for _, stored in planes)]
 
 
-def decode(stored: bytes, expected: str) -> memoryview:
-    """The plain bytes, checked against their hash."""
+def base_of(stored: Bytes) -> str | None:
+    """The hash of the chunk that an object is a difference from."""
+    return stored[_HEADER.size : _HEADER.size + _HASH_SIZE].hex() if stored[4:5] == bytes([_DIFFERENCE]) else None
+
+
+def decode(stored: bytes, expected: str, stored_base: bytes | None = None) -> memoryview:
+    """The plain bytes, checked against their hash. That checks the base's too."""
     try:
-        plain = _decode(memoryview(stored))
+        elements = _decode(memoryview(stored), _PLANES if stored_base is None else _DIFFERENCE)
+        if stored_base is not None:
+            _add_difference(elements, _decode(memoryview(stored_base), _PLANES).view(elements.dtype))
+        plain = elements.view(np.uint8).data
     except (struct.error, zstandard.ZstdError, ValueError):
         plain = None
     if plain is None or chunk_hash(plain) != expected:
         raise Damaged(f"The stored chunk {expected[:12]} is damaged.")
     return plain
+
+
+def _difference(elements: NDArray[Any], base: NDArray[Any]) -> NDArray[Any]:
+    """Zigzagged, so that a step of either sign is a small number."""
+    steps: NDArray[Any] = elements - base
+    for start in range(0, len(steps), _CACHED):
+        block = steps[start : start + _CACHED]
+        signs = block.view(f"<i{block.itemsize}") >> 8 * block.itemsize - 1
+        block <<= 1
+        block ^= signs.view(block.dtype)
+    return steps
+
+
+def _add_difference(steps: NDArray[Any], base: NDArray[Any]) -> None:
+    if len(steps) != len(base):
+        raise ValueError("base")
+    for start in range(0, len(steps), _CACHED):
+        block = steps[start : start + _CACHED]
+        signs = -(block & 1)
+        block >>= 1
+        block ^= signs
+        block += base[start : start + _CACHED]
+
+
+def _sample(elements: NDArray[Any]) -> NDArray[Any]:
+    step = max(1, len(elements) // 4)
+    return np.concatenate([elements[start : start + min(step, _SAMPLE)] for start in range(step // 2, 4 * step, step)])
+
+
+def _pays(elements: NDArray[Any], base: NDArray[Any], coder: zstandard.ZstdCompressor) -> bool:
+    ours = _sample(elements)
+    alone, against = (
+        sum(len(_pack(plane, coder)[1]) for plane in _split(sample))
+        for sample in (ours, _difference(ours, _sample(base)))
+    )
+    return against < _WORTH_A_BASE * alone
 
 
 def _split(elements: NDArray[Any]) -> list[NDArray[np.uint8]]:
@@ -91,22 +145,22 @@ def _join(planes: list[NDArray[np.uint8]]) -> NDArray[Any]:
 
 def _pack(plane: NDArray[np.uint8], coder: zstandard.ZstdCompressor) -> tuple[bool, Bytes]:
     if len(plane) > 8 * _SAMPLE:
-        step = len(plane) // 4
-        sample = b"".join(plane[start : start + _SAMPLE].data for start in range(step // 2, 4 * step, step))
+        sample = _sample(plane).data
         if len(coder.compress(sample)) > _WORTHWHILE * len(sample):
             return False, plane.data
     packed = coder.compress(plane.data)
     return (True, packed) if len(packed) < _WORTHWHILE * len(plane) else (False, plane.data)
 
 
-def _decode(stored: memoryview) -> memoryview:
+def _decode(stored: memoryview, expected_codec: int) -> NDArray[Any]:
     magic, codec, width, size = _HEADER.unpack_from(stored)
-    if magic != _MAGIC or codec != _PLANES or width not in WIDTHS or size > CHUNK_MAX or size % width:
+    if magic != _MAGIC or codec != expected_codec or width not in WIDTHS or size > CHUNK_MAX or size % width:
         raise ValueError("header")
     planes = []
-    at = _HEADER.size + width * _PLANE.size
+    table = _HEADER.size + _HASH_SIZE * (codec == _DIFFERENCE)
+    at = table + width * _PLANE.size
     for index in range(width):
-        compressed, length = _PLANE.unpack_from(stored, _HEADER.size + index * _PLANE.size)
+        compressed, length = _PLANE.unpack_from(stored, table + index * _PLANE.size)
         plane: Bytes = stored[at : at + length]
         at += length
         if compressed:
@@ -118,4 +172,4 @@ def _decode(stored: memoryview) -> memoryview:
         planes.append(np.frombuffer(plane, np.uint8))
     if at != len(stored):
         raise ValueError("length")
-    return _join(planes).view(np.uint8).data
+    return _join(planes).copy() if width == 1 and codec == _DIFFERENCE else _join(planes)  # it is added to in place

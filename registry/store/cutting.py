@@ -27,6 +27,7 @@ class Cut(NamedTuple):
     width: int
     source: Source
     ranges: list[tuple[int, int]]
+    base: str | None = None
 
     def read(self) -> memoryview:
         parts = [self.source.read(*part) for part in self.ranges]

@@ -18,19 +18,19 @@ class Donors:
 
     def add(self, folder: Path, recipes: Iterable[Recipe]) -> None:
         for recipe in recipes:
-            path, ranges = place_of(folder, recipe.path), {piece: [] for piece in recipe.pieces()}  # type: ignore[var-annotated]
-            for span in recipe.spans():
-                ranges[span.piece].append((span.offset, span.length))
-            for piece, parts in ranges.items():
-                self._places.setdefault(piece.hash, []).append((path, parts))
+            self.add_file(place_of(folder, recipe.path), recipe)
+
+    def add_file(self, path: Path, recipe: Recipe) -> None:
+        for piece, ranges in recipe.ranges().items():
+            self._places.setdefault(piece.hash, []).append((path, ranges))
 
     def fetch(self, hashes: list[str], otherwise: Fetch) -> list[memoryview]:
-        found = {one: data for one in hashes if (data := self._read(one))}
+        found = {one: data for one in hashes if (data := self.read(one))}
         if rest := [one for one in dict.fromkeys(hashes) if one not in found]:
             found |= zip(rest, otherwise(rest), strict=True)
         return [found[one] for one in hashes]
 
-    def _read(self, chunk_hash: str) -> memoryview | None:
+    def read(self, chunk_hash: str) -> memoryview | None:
         for path, ranges in self._places.get(chunk_hash, ()):
             try:
                 with open(path, "rb") as file:

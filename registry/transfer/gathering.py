@@ -9,9 +9,11 @@ from registry.model.external import SAVE_AGAIN
 from registry.model.reading import OpenModel, open_model
 from registry.records.errors import BadModel, NotFound
 from registry.records.facts import Role
+from registry.records.limits import PAYLOAD_MIN
 from registry.records.paths import checked_path
 from registry.records.recipes import check_paths
 from registry.store.cutting import Region
+from registry.transfer.bases import Placed
 from registry.transfer.disk import DiskFile, MemoryFile
 from registry.transfer.finding import is_model_file, walk
 
@@ -33,6 +35,14 @@ class FileSet:
                     Region(extent.offset, extent.length, tensor.dtype.width if extent.is_raw else 1)
                 )
         return found
+
+    def placed(self) -> list[Placed]:
+        return [
+            Placed(tensor.name, (tensor.dtype.name, tuple(tensor.shape)), extent.path, extent.offset, extent.length)
+            for model in self.models
+            for tensor in model.tensors
+            if (extent := tensor.extent) and extent.is_raw and extent.length >= PAYLOAD_MIN
+        ]
 
     def check_unchanged(self) -> None:
         for _, source in self.files.values():

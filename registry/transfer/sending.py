@@ -19,7 +19,7 @@ class _Chunks:
         self._cuts = cuts
 
     def __iter__(self) -> Iterator[Chunk]:
-        return (Chunk(cut.piece.hash, cut.width, cut.read()) for cut in self._cuts)
+        return (Chunk(cut.piece.hash, cut.width, cut.read(), cut.base) for cut in self._cuts)
 
 
 class Sender:
@@ -41,8 +41,9 @@ class Sender:
         if self._dry_run:
             missing = self._backend.call(FindMissing(list(fresh)))
         else:
-            upload = self._backend.call(Lease(list(fresh), self.upload))
-            self.upload, missing = upload.id, upload.missing
+            bases = [cut.base for cut in fresh.values() if cut.base]  # or gc could free one while it is being used
+            upload = self._backend.call(Lease([*fresh, *bases], self.upload))
+            self.upload, missing = upload.id, [one for one in upload.missing if one in fresh]
         self.sent.update(missing)
         to_send = [] if self._dry_run else [fresh[one] for one in missing]
         self._advance(sum(cut.piece.size for cut in cuts) - sum(cut.piece.size for cut in to_send))

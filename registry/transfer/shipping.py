@@ -18,6 +18,7 @@ from registry.records.pushes import Admission, Draft, Intent, Outcome, Progress,
 from registry.records.recipes import Bytes, Recipe, version_digest
 from registry.records.requests import Admit, Backend, Commit, Record, Show
 from registry.store.cutting import Cut, cut_file
+from registry.transfer.bases import Guesses, guess_bases
 from registry.transfer.gathering import FileSet
 from registry.transfer.sending import Sender
 
@@ -34,6 +35,7 @@ class Parcel:
     found: FileSet
     recipes: list[Recipe] = field(default_factory=list)
     graphs: list[Graph] = field(default_factory=list)
+    bases: Guesses = field(default_factory=dict)
     error: RegistryError | None = None
     pushed: Pushed | None = None
 
@@ -87,13 +89,13 @@ def _ship(backend: Backend, parcels: list[Parcel], dry_run: bool, progress: Prog
 
 
 def _upload(backend: Backend, sender: Sender, parcels: list[Parcel], *, measure: bool) -> list[Admission]:
-    cuts: SimpleQueue[tuple[Parcel, Cut] | None] = SimpleQueue()
+    cuts: SimpleQueue[tuple[Parcel, str, Cut] | None] = SimpleQueue()
     stop = threading.Event()
 
     def cut_all() -> None:
         try:
             for parcel in parcels:
-                _cut(parcel, lambda cut, parcel=parcel: cuts.put((parcel, cut)), stop, measure)  # type: ignore[misc]
+                _cut(parcel, cuts.put, stop, measure)
         finally:
             cuts.put(None)
 
@@ -104,12 +106,16 @@ def _upload(backend: Backend, sender: Sender, parcels: list[Parcel], *, measure:
             for parcel, admission in zip(parcels, admissions, strict=True):
                 if admission.refusal:
                     parcel.error = from_notice(admission.refusal.code, admission.refusal.message)
+                elif admission.parent or admission.latest:
+                    like = admission.parent or f"{admission.name}:{admission.latest}"
+                    parcel.bases = guess_bases(backend, like, parcel.found.placed())
             waiting: list[Cut] = []
             size = 0
             while item := cuts.get():
-                if not item[0].error:
-                    waiting.append(item[1])
-                    size += item[1].piece.size
+                parcel, path, cut = item
+                if not parcel.error:
+                    waiting.append(cut._replace(base=parcel.bases.get((path, cut.piece.offset))) if cut.width else cut)
+                    size += cut.piece.size
                 # Each offer is a transaction, so take all that is ready.
                 if size > BATCH_BYTES - CHUNK_MAX and (cuts.empty() or len(waiting) >= 1000):
                     sender.offer(waiting)
@@ -123,7 +129,7 @@ def _upload(backend: Backend, sender: Sender, parcels: list[Parcel], *, measure:
     return admissions
 
 
-def _cut(parcel: Parcel, emit: Callable[[Cut], None], stop: threading.Event, measure: bool) -> None:
+def _cut(parcel: Parcel, emit: Callable[[tuple[Parcel, str, Cut]], None], stop: threading.Event, measure: bool) -> None:
     """One pass gives the SHA-256, the chunks and, for a registry in this process, the statistics."""
     found = parcel.found
     meter = Meter(tensor for model in found.models for tensor in model.tensors) if measure else Meter()
@@ -131,7 +137,7 @@ def _cut(parcel: Parcel, emit: Callable[[Cut], None], stop: threading.Event, mea
     def note(cut: Cut, data: Bytes | None) -> None:
         if stop.is_set() or parcel.error:
             raise _Abandoned
-        emit(cut)
+        emit((parcel, path, cut))
         if data is not None:
             meter.observe(path, cut.piece.offset, data, cut.piece.hash)
 

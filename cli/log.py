@@ -1,0 +1,58 @@
+from collections.abc import Iterator
+from datetime import datetime, time
+from typing import TYPE_CHECKING
+
+import click
+
+from registry.cli.command import Command, open_registry
+from registry.cli.completion import references
+from registry.cli.output import bold, dim, emit, table, when
+
+if TYPE_CHECKING:
+    from registry.records.log import AliasesThen, Entry
+
+
+def _moment(_: click.Context, __: click.Parameter, given: str | None) -> datetime | None:
+    try:
+        moment = datetime.fromisoformat(given) if given else None
+        return moment and (datetime.combine(moment, time.max) if len(given or "") <= 10 else moment).astimezone()
+    except (ValueError, OverflowError):
+        raise click.BadParameter("write it like 2026-12-01 or 2026-12-01T14:00.") from None
+
+
+@click.command(cls=Command, short_help="Show who changed what, and when.")
+@click.argument("ref", metavar="[NAME]", required=False, shell_complete=references)
+@click.option("--limit", type=click.IntRange(1), default=50, show_default=True, help="How many entries.")
+@click.option("--at", metavar="TIME", callback=_moment, help="Show what the aliases named then. A date means its end.")
+def log(ref: str | None, limit: int, at: datetime | None) -> None:
+    """\b
+      registry log bert
+      registry log bert:production
+      registry log bert --at 2026-12-01      # what was in production then?
+
+    Show pushes, alias moves, tags, deletes and token changes, newest first.
+    """
+    if not at:
+        entries = open_registry().log(ref, limit=limit)
+        emit({"entries": entries}, lambda _: _entry_lines(entries))
+        return
+    if not ref:
+        raise click.UsageError("--at needs a model's name.")
+    name, _, alias = ref.partition(":")
+    then = open_registry().aliases_at(name, at)
+    then.aliases = {one: number for one, number in then.aliases.items() if alias.casefold() in ("", one)}
+    emit(then, _alias_lines)
+
+
+def _entry_lines(entries: "list[Entry]") -> Iterator[str]:
+    from registry.report.events import tell_entry
+
+    return table(
+        ["when", "who", "model", "what"],
+        ((dim(when(one.at)), one.actor, bold(one.model) if one.model else "", tell_entry(one)) for one in entries),
+    )
+
+
+def _alias_lines(then: "AliasesThen") -> list[str]:
+    told = [f"{then.name}:{alias} was version {number}" for alias, number in then.aliases.items()]
+    return told or [f"It named no version at {when(then.at)}."]

@@ -1,0 +1,73 @@
+"""gc and usage."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+import click
+
+from registry.cli.command import Command, confirm, destructive, duration, open_registry
+from registry.cli.output import bold, emit, table
+from registry.cli.trash import listed
+from registry.records.text import percent_text, plural, size_text
+
+if TYPE_CHECKING:
+    from registry.records.upkeep import Collected, Usage
+
+
+@click.command(cls=Command, short_help="Free the space of what was deleted.")
+@click.option(
+    "--older-than", metavar="TIME", default="7d", show_default=True, callback=duration, help="Time in the trash."
+)
+@click.option("--now", is_flag=True, help="Empty the whole trash.")
+@destructive
+def gc(older_than: timedelta, now: bool, dry_run: bool, yes: bool) -> None:
+    """\b
+      registry gc --dry-run
+      registry gc --now --yes
+
+    Remove for good what has been in the trash past its time, and abandoned uploads. Safe beside pushes and pulls.
+    """
+    registry, older_than = open_registry(), timedelta() if now else older_than
+    if not dry_run and not yes:
+        plan = registry.gc(older_than=older_than, dry_run=True)
+        if plan.versions or plan.objects:
+            confirm(
+                f"Remove {plural(len(plan.versions), 'version')} for good, and free {size_text(plan.freed_bytes)}?", yes
+            )
+    emit(registry.gc(older_than=older_than, dry_run=dry_run), _collected_lines)
+
+
+def _collected_lines(collected: "Collected") -> Iterator[str]:
+    removed, freed = ("Would remove", "Would free") if collected.dry_run else ("Removed", "Freed")
+    if collected.versions:
+        yield f"{removed} for good: {listed(collected.versions)}."
+    if collected.uploads:
+        yield f"{removed} {plural(collected.uploads, 'abandoned upload')}."
+    yield f"{freed} {size_text(collected.freed_bytes)} in {plural(collected.objects, 'object')}."
+
+
+@click.command(cls=Command, short_help="Show bytes pushed against bytes stored.")
+def usage() -> None:
+    """\b
+      registry usage
+
+    Show how much was pushed, how much that takes in the store, and which models take the most.
+    """
+    emit(open_registry().usage(), _usage_lines)
+
+
+def _usage_lines(usage: "Usage") -> Iterator[str]:
+    rows = [
+        (bold(one.name), f"{one.versions:,}", size_text(one.pushed_bytes), size_text(one.stored_bytes))
+        for one in usage.models
+    ]
+    yield from table(["model", ">versions", ">pushed", ">stored"], rows[:20])
+    yield from [""] * bool(rows)
+    yield f"Pushed  {size_text(usage.pushed_bytes)} in {plural(usage.versions, 'version')}"
+    if usage.trash_versions:
+        yield f"Trash   {size_text(usage.trash_bytes)} in {plural(usage.trash_versions, 'version')}"
+    total = usage.pushed_bytes + usage.trash_bytes
+    yield f"Stored  {size_text(usage.stored_bytes)}" + (
+        f", {percent_text(usage.stored_bytes / total)} of that" if total else ""
+    )

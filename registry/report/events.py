@@ -1,0 +1,44 @@
+"""A log entry in words."""
+
+from registry.records.log import Entry
+from registry.records.text import size_text
+
+
+def tell_entry(entry: Entry) -> str:
+    version, token = f"version {entry.version}", entry.token
+    match entry.action:
+        case "push":
+            told = f"pushed {version}" + ("" if entry.created else " again")
+            commit = entry.provenance.get("commit", "")[:8]
+            notes = [f"commit {commit}" if commit else "", *_labels(entry), entry.message.strip().split("\n")[0][:80]]
+            return "; ".join([told, *filter(None, notes)])
+        case "alias" if entry.version is None:
+            return f"removed {entry.alias}, which was {entry.previous}"
+        case "alias" | "rollback":
+            verb = "set" if entry.action == "alias" else "rolled back"
+            return f"{verb} {entry.alias}: {entry.previous or 'none'} → {entry.version}"
+        case "protect" | "unprotect":
+            return f"{entry.action}ed {entry.alias}"
+        case "tag":
+            return f"labelled {version}: {', '.join(_labels(entry))}"
+        case "delete":
+            return f"moved {version} to the trash"
+        case "restore":
+            return f"restored {version}"
+        case "purge":
+            return f"removed {version} for good"
+        case "gc":
+            return f"freed {size_text(entry.freed_bytes)}"
+        case "repair":
+            return "repaired damaged chunks"
+        case "token-create" | "token-revoke":
+            assert token
+            return f"{'made' if entry.action == 'token-create' else 'revoked'} the {token.role} token {token.name}"
+
+
+def _labels(entry: Entry) -> list[str]:
+    return [
+        (f"{key} removed" if value is None else f"{key}={value}")
+        + (f" (was {entry.replaced[key]})" if key in entry.replaced else "")
+        for key, value in (*entry.tags.items(), *entry.metrics.items())
+    ]

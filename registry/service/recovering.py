@@ -1,0 +1,91 @@
+"""Rebuilds a database that was lost, or brings an old backup up to date, from the store alone."""
+
+from collections import defaultdict
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+
+from sqlalchemy import delete, insert, select
+
+from registry.index import changes, chunks, log, schema
+from registry.records.errors import Conflict, Damaged, NotFound
+from registry.records.requests import Recover, Reindex
+from registry.records.upkeep import Recovered
+from registry.service.reindexing import reindex
+from registry.service.site import Site
+from registry.store import codec, journal, layout
+from registry.store.assembly import WORKERS, ahead
+
+_ENTRIES_AT_ONCE = 500
+
+
+def recover(site: Site, _: Recover) -> Recovered:
+    """Safe to interrupt and repeat. Until the last entry is in, the database stays behind and refuses changes."""
+    marker = journal.read_marker(site.objects)
+    if not marker:
+        raise NotFound(f"There is no store at {site.objects.address} to recover from.", "no-such-store")
+    with site.database.read() as connection:
+        identity, known = connection.scalar(select(schema.registry.c.identity)), log.head(connection)
+    if identity not in (None, marker.identity):
+        raise Conflict(
+            f"The database at {site.database.address} is another registry's. Use an empty one.", "wrong-store"
+        )
+    replayed = 0
+    if journal.head(site.objects, known) > known:
+        _find_chunks(site)
+        entries = journal.entries(site.objects, known)
+        while batch := list(islice(entries, _ENTRIES_AT_ONCE)):
+            site.pulse()
+            with site.database.write() as connection:
+                known = log.head(connection)  # another recover may be running
+                for entry in (entry for entry in batch if entry.seq > known):
+                    changes.apply(connection, entry)
+                    replayed += 1
+    with site.database.write() as connection:
+        if not connection.scalar(select(schema.registry.c.identity)):
+            connection.execute(insert(schema.registry), {"id": 1, "identity": marker.identity})
+    indexed = reindex(site, Reindex(outdated=True))
+    return Recovered(replayed, indexed.reindexed + len(indexed.failed), indexed.failed)
+
+
+def _find_chunks(site: Site) -> None:
+    """Makes the rows say what the store has: since the backup, chunks were added, repaired and freed."""
+    copies = defaultdict(list)
+    for key, _ in site.objects.list(layout.CHUNKS):
+        if (parsed := layout.parse_chunk_key(key)) and not key.endswith(layout.PARTIAL):
+            copies[parsed.hash].append(key)
+    with site.database.write() as connection:
+        connection.execute(delete(schema.uploads))  # their objects may be gone
+        for chunk in chunks.every(connection):
+            if copies.get(chunk.hash) != [chunk.key]:
+                chunks.mark(connection, chunk, damaged=True)
+        wanted = chunks.missing(connection, list(copies))
+    for differences in (False, True):  # bases first
+        for group in chunks.in_groups(wanted):
+            candidates = [(one, key) for one in group for key in copies[one]]
+            read = ahead(partial(_checked, site, differences), candidates, max(WORKERS, site.objects.parallel))
+            sound = {written.hash: written for written in read if written}
+            with site.database.write() as connection:
+                chunks.adopt(connection, list(sound.values()))
+        with site.database.read() as connection:
+            wanted = chunks.missing(connection, wanted)
+
+
+def _checked(site: Site, difference: bool, candidate: tuple[str, str]) -> chunks.Written | None:
+    chunk_hash, key = candidate
+    site.pulse()
+    with suppress(Damaged):
+        stored = site.objects.get(key) or b""
+        if not (base_hash := codec.base_of(stored)):
+            return (
+                None
+                if difference
+                else chunks.Written(chunk_hash, key, len(codec.decode(stored, chunk_hash)), len(stored))
+            )
+        if difference:
+            with site.database.read() as connection:
+                base = chunks.find(connection, [base_hash]).get(base_hash)
+            if base and not base.base:
+                size = len(codec.decode(stored, chunk_hash, site.objects.get(base.key) or b""))
+                return chunks.Written(chunk_hash, key, size, len(stored), base_hash)
+    return None

@@ -1,0 +1,112 @@
+"""Deleting into the trash, by name or by retention, and bringing back."""
+
+from collections import defaultdict
+from datetime import timedelta
+from fnmatch import fnmatchcase
+
+from sqlalchemy import Connection, func, select
+
+from registry.index import searching, space, versions
+from registry.index.query.compiling import Compiled
+from registry.index.query.filters import Context
+from registry.index.query.values import Clause
+from registry.index.schema import aliases, models
+from registry.index.schema import versions as rows
+from registry.records.errors import BadInput, Conflict, NotFound
+from registry.records.log import now
+from registry.records.names import Ref, model_name, parse_ref
+from registry.records.requests import Delete, ListTrash, Prune, Restore
+from registry.records.text import fold, some
+from registry.records.upkeep import Moved, Named
+from registry.records.versions import Hits
+from registry.service.site import Change, Site
+
+
+def _is_whole_model(reference: str) -> bool:
+    return not {":", "@"} & {*reference}
+
+
+def delete(site: Site, request: Delete) -> Moved:
+    if parse_ref(request.ref).graph:
+        raise BadInput("A version is removed whole. Leave out the #graph.")
+    with site.change() as change:
+        found = versions.resolve(change.connection, request.ref)
+        site.caller.require_write(found.name)
+        if _is_whole_model(request.ref) and not request.all_versions:
+            raise BadInput(
+                f"{found.name} is a whole model. Name a version, such as {found}, or add --all-versions.", "whole-model"
+            )
+        if request.all_versions and not _is_whole_model(request.ref):
+            raise BadInput(f"--all-versions takes a model's name alone: {found.name}.")
+        going = rows.c.model_id == found.model_id if request.all_versions else rows.c.id == found.id
+        if held := change.connection.execute(select(aliases.c.name, rows.c.number).join(rows).where(going)).all():
+            listed = some(f"{found.name}:{number} is {alias}" for alias, number in sorted(map(tuple, held)))
+            raise Conflict(f"{listed}. Move or remove the alias first.", "aliased")
+        return _bin(change, space.named(change.connection, going, versions.LIVE), request.dry_run)
+
+
+def prune(site: Site, request: Prune) -> Moved:
+    if request.keep_last is None and request.older_than is None:
+        raise BadInput("Say what to keep, with --keep-last, --older-than or both.")
+    if min(request.keep_last or 0, request.older_than or 0) < 0:
+        raise BadInput("--keep-last and --older-than cannot be negative.")
+    with site.change() as change:
+        expired = [one for one in _expired(change.connection, request) if site.caller.may_write(one.name)]
+        return _bin(change, expired, request.dry_run)
+
+
+def _expired(connection: Connection, request: Prune) -> list[Named]:
+    """Those that every given rule lets go. The latest and the aliased are in use, and stay."""
+    if "*" not in request.name:
+        versions.resolve(connection, Ref(model_name(request.name)))
+    before = now() - timedelta(seconds=request.older_than or 0)
+    query = select(models.c.name, rows.c.number, rows.c.size, rows.c.in_use, rows.c.pushed_at).join_from(rows, models)
+    seen, expired = defaultdict[str, int](int), []
+    for row in connection.execute(query.where(versions.LIVE).order_by(models.c.name_folded, rows.c.number.desc())):
+        seen[row.name] += 1
+        surplus = seen[row.name] > (request.keep_last or 0) and (request.older_than is None or row.pushed_at <= before)
+        if surplus and not row.in_use and fnmatchcase(fold(row.name), fold(request.name)):
+            expired.append(Named(row.name, row.number, row.size))
+    return sorted(expired, key=lambda one: (fold(one.name), one.version))
+
+
+def _bin(change: Change, going: list[Named], dry_run: bool) -> Moved:
+    at = now()  # the same for all, so that `restore NAME` can undo them together
+    for one in () if dry_run else going:
+        change.record("delete", model=one.name, version=one.version, at=at)
+    return Moved(going, dry_run)
+
+
+def restore(site: Site, request: Restore) -> Moved:
+    ref = parse_ref(request.ref)
+    with site.change() as change:
+        model = versions.find_model(change.connection, ref.name)
+        wanted = [~versions.LIVE, rows.c.model_id == (model.id if model else None)]
+        if ref.number is not None:
+            wanted.append(rows.c.number == ref.number)
+        elif ref.digest:
+            wanted.append(rows.c.digest.startswith(ref.digest))
+        elif not _is_whole_model(request.ref):
+            raise BadInput(f"What is in the trash has no alias. Give its number: `registry list {ref.name} --trash`.")
+        elif not request.all_versions:
+            wanted.append(
+                rows.c.deleted_at
+                == select(func.max(rows.c.deleted_at)).where(*wanted).correlate(None).scalar_subquery()
+            )
+        if not (found := space.named(change.connection, *wanted)):
+            raise NotFound(f"{ref} is not in the trash. `registry list --trash` shows what is.", "not-in-trash")
+        for one in found:
+            change.record("restore", model=one.name, version=one.version)
+        return Moved(found)
+
+
+def list_trash(site: Site, request: ListTrash) -> Hits:
+    with site.database.read() as connection:
+        where: Clause = ~versions.LIVE
+        if request.name:
+            where &= rows.c.model_id.in_(
+                select(models.c.id).where(models.c.name_folded == fold(model_name(request.name)))
+            )
+        return searching.search(
+            connection, Compiled(where, True, Context(connection)), "pushed", request.limit, request.cursor
+        )

@@ -1,0 +1,111 @@
+"""Checks that every version can be read back, and marks the chunks that cannot."""
+
+from collections.abc import Iterator
+
+from sqlalchemy import Connection
+
+from registry.index import chunks, log, schema, space, versions
+from registry.records.errors import Conflict, Damaged
+from registry.records.facts import Notice
+from registry.records.limits import CHUNK_MAX
+from registry.records.recipes import version_digest
+from registry.records.requests import Verify
+from registry.records.upkeep import Verified
+from registry.service.fetching import culprit, decode_stored
+from registry.service.site import Site
+from registry.store import journal, layout
+from registry.store.assembly import WORKERS, ahead, batches
+
+_VERSIONS_AT_ONCE = 200
+_LISTED_PROBLEMS = 100
+
+
+def verify(site: Site, request: Verify) -> Verified:
+    report = Verified(0, 0, 0, [], list(_journal_problems(site, request.full)))
+    with site.database.read() as connection:
+        found = chunks.every(connection)
+    sizes = dict(site.objects.list(layout.CHUNKS))  # after the rows, since an object comes before its row
+
+    def faults(batch: list[chunks.Found]) -> list[tuple[chunks.Found, str | None]]:
+        site.pulse()
+        return [(chunk, _fault(site, chunk, sizes.get(chunk.key), request.full)) for chunk in batch]
+
+    groups = batches(found, lambda chunk: chunk.size, CHUNK_MAX // site.objects.parallel)
+    checked = [one for batch in ahead(faults, groups, max(WORKERS, site.objects.parallel)) for one in batch]
+    report.chunks, report.read_bytes = len(found), sum(chunk.size for chunk in found) * request.full
+    if news := [(chunk, fault) for chunk, fault in checked if bool(fault) != chunk.damaged]:
+        with site.database.write() as connection:
+            for chunk, fault in news:
+                chunks.mark(connection, chunk, damaged=bool(fault))
+    _check_versions(site, report, {chunk.hash: fault for chunk, fault in checked if fault})
+    del report.problems[_LISTED_PROBLEMS:]
+    return report
+
+
+def _fault(site: Site, chunk: chunks.Found, size: int | None, full: bool) -> str | None:
+    if size is None:
+        return "missing"
+    if size != chunk.stored_size:
+        return "of the wrong size"
+    if full or chunk.damaged:  # a mark is looked at again: the store may only have been away
+        try:
+            decode_stored(site, chunk)
+        except Damaged:
+            return "damaged" if culprit(site, chunk) is chunk else None  # repairing its base will heal it
+    return None
+
+
+def _journal_problems(site: Site, full: bool) -> Iterator[Notice]:
+    advice = "The versions are not affected. For a whole journal, `registry copy` to a new registry."
+    try:
+        with site.change() as change:  # flushes what is pending
+            known = log.head(change.connection)
+        last = (
+            max((entry.seq for entry in journal.entries(site.objects)), default=0)
+            if full
+            else journal.head(site.objects)
+        )
+        if last < known:
+            yield Notice("journal", f"The journal ends at entry {last:,} of {known:,}. {advice}")
+    except Conflict as error:
+        yield Notice(error.code, error.message)
+    except Damaged as error:
+        yield Notice("journal", f"{error} {advice}")
+
+
+def _check_versions(site: Site, report: Verified, faults: dict[str, str]) -> None:
+    """Against the rows as they are now: a chunk that gc or a repair took away meanwhile is no damage."""
+    after, told = 0, set[str]()
+    page = versions.FOUND.order_by(schema.versions.c.id).limit(_VERSIONS_AT_ONCE)
+    while True:
+        with site.database.read() as connection:
+            listed = [versions.Found(*row) for row in connection.execute(page.where(schema.versions.c.id > after))]
+            if not listed:
+                return
+            problems = {one: list(_version_problems(connection, one, faults)) for one in listed}
+            report.damaged += space.named(
+                connection, schema.versions.c.id.in_([one.id for one in listed if problems[one]])
+            )
+        for notice in (notice for notices in problems.values() for notice in notices if notice.message not in told):
+            told.add(notice.message)
+            report.problems.append(notice)
+        report.versions, after = report.versions + len(listed), listed[-1].id
+
+
+def _version_problems(connection: Connection, version: versions.Found, faults: dict[str, str]) -> Iterator[Notice]:
+    try:
+        files = versions.manifest(connection, version).files
+    except Damaged as error:
+        yield Notice("bad-recipe", error.message)
+        return
+    if version_digest(files) != version.digest:
+        yield Notice("bad-recipe", f"The files of {version} do not have its digest.")
+    pieces = [piece for file in files for piece in file.pieces()]
+    found = chunks.find(connection, (piece.hash for piece in pieces))
+    for piece in pieces:
+        chunk = found.get(piece.hash)
+        if not chunk or not chunk.usable:
+            culprit = chunk.base.hash if chunk and chunk.base and chunk.base.damaged else piece.hash
+            yield Notice(
+                "damaged", f"The chunk {culprit[:12]} is {faults.get(culprit, 'damaged' if chunk else 'missing')}."
+            )

@@ -1,0 +1,116 @@
+"""Copies models between registries by replaying their history, so that it can be repeated as a backup."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+
+from msgspec.structs import replace
+
+from registry.records.errors import Conflict, Forbidden, NotFound, RegistryError, Unauthorized, Unavailable
+from registry.records.facts import Notice
+from registry.records.limits import BATCH_CHUNKS, MIB, PAGE_SIZE
+from registry.records.log import COPIED_ACTIONS, Entry, refuse_renumbering
+from registry.records.pushes import Progress
+from registry.records.recipes import check_recipes
+from registry.records.requests import Backend, FetchChunks, Import, ReadLog, Resolve, Show, WhoAmI
+from registry.records.text import fold
+from registry.records.upkeep import Copied
+from registry.store.assembly import StoredFiles, batches
+from registry.store.cutting import Cut
+from registry.transfer.bases import guess_bases, placed_in
+from registry.transfer.sending import Sender
+
+_GROUP_BYTES = 64 * MIB
+
+
+def copy(
+    source: Backend, destination: Backend, patterns: Sequence[str], *, dry_run: bool, progress: Progress | None
+) -> Copied:
+    destination.call(WhoAmI()).require("admin")
+    theirs, ours, report = _histories(source), _histories(destination), Copied()
+    for pattern in patterns:
+        if not any(fnmatchcase(name, fold(pattern)) for name in theirs):
+            raise NotFound(f"{source.address} has no model named {pattern}.", "no-such-model")
+    names = [name for name in theirs if any(fnmatchcase(name, fold(pattern)) for pattern in patterns or ["*"])]
+    for done, name in enumerate(names, 1):
+        try:
+            _copy_model(source, destination, theirs[name], ours[name], report, dry_run)
+        except (Unavailable, Unauthorized, Forbidden):
+            raise
+        except RegistryError as error:
+            report.failed.append(Notice(error.code, f"{theirs[name][0].model}: {error}"))
+        if progress:
+            progress(done, len(names))
+    return report
+
+
+def _histories(backend: Backend) -> dict[str, list[Entry]]:
+    """Each model's, oldest first; models in the order of their first push, so that parents come before children."""
+    page = backend.call(ReadLog(limit=PAGE_SIZE))
+    entries = page.entries
+    while page.next:
+        page = backend.call(ReadLog(limit=PAGE_SIZE, cursor=page.next))
+        entries += page.entries
+    found = defaultdict(list)
+    for entry in reversed(entries):
+        if entry.model:
+            found[fold(entry.model)].append(entry)
+    return found
+
+
+def _copy_model(
+    source: Backend, destination: Backend, theirs: list[Entry], ours: list[Entry], report: Copied, dry_run: bool
+) -> None:
+    name, known = theirs[0].model or "", {entry.identity() for entry in ours}
+    refuse_renumbering(name, theirs, ours)
+    # A purge is not copied: each registry's own gc empties its trash.
+    fresh = [entry for entry in theirs if entry.action in COPIED_ACTIONS and entry.identity() not in known]
+    present = {entry.version for entry in ours if entry.created}
+    gone_there, gone_here = ({entry.version for entry in log if entry.action == "purge"} for log in (theirs, ours))
+    if lost := {entry.version for entry in fresh if entry.action == "restore"} & (gone_here - gone_there):
+        raise Conflict(
+            f"version {lost.pop()} was restored at the source after gc freed it here. Copy to a new registry.", "purged"
+        )
+
+    def with_files() -> Iterator[Entry]:
+        for entry in fresh:
+            if entry.created and entry.version not in present | gone_there:
+                entry = replace(entry, files=source.call(Resolve(f"{name}:{entry.version}", trash=True)).files)
+                check_recipes(entry.files)
+            yield entry
+
+    previous = max(filter(None, present), default=None)
+    for group in batches(with_files(), lambda entry: sum(file.size for file in entry.files), _GROUP_BYTES):
+        sender = Sender(destination, lambda _: None, dry_run=dry_run)
+        try:
+            sender.offer([])
+            for entry in (entry for entry in group if entry.files):
+                cuts = _cuts(source, entry, entry.parent or (f"{name}:{previous}" if previous else None))
+                for start in range(0, len(cuts), BATCH_CHUNKS):
+                    sender.offer(cuts[start : start + BATCH_CHUNKS])
+                sender.wait()  # they may be the next version's bases
+                sizes = {cut.piece.hash: cut.piece.size for cut in cuts if cut.piece.hash in sender.sent}
+                sender.sent -= sizes.keys()
+                report.sent_bytes, previous = report.sent_bytes + sum(sizes.values()), entry.version
+        finally:
+            sender.close()
+        report.entries += destination.call(Import(sender.upload, name, group)) if sender.upload else len(group)
+        report.versions += sum(bool(entry.files) for entry in group)
+    report.models += bool(fresh)
+
+
+def _cuts(source: Backend, entry: Entry, like: str | None) -> list[Cut]:
+    tensors = placed_in(source.call(Show(f"{entry.model}:{entry.version}", tensors=True, trash=True)).graphs)
+    guesses = guess_bases(source, like, tensors) if like else {}
+    widths = {(one.path, one.offset): one.size // max(1, math.prod(one.kind[1])) or 1 for one in tensors}
+    files, cuts = StoredFiles(entry.files, lambda hashes: source.call(FetchChunks(hashes))), []
+    for recipe in entry.files:
+        width = 1
+        for piece, ranges in recipe.ranges().items():
+            width = min(8, widths.get((recipe.path, piece.offset), width))
+            if piece in recipe.filler:
+                cuts.append(Cut(piece, 0, files[recipe.path], ranges))
+            else:
+                cuts.append(Cut(piece, width, files[recipe.path], ranges, guesses.get((recipe.path, piece.offset))))
+    return cuts

@@ -1,0 +1,43 @@
+"""Heals damaged versions from good copies of their files, without making a version."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from registry.records.errors import NotFound
+from registry.records.limits import BATCH_BYTES
+from registry.records.recipes import Chunk
+from registry.records.requests import Backend, Commit, Lease, Resolve, SendChunks, Verify
+from registry.records.upkeep import Verified
+from registry.store.assembly import batches
+from registry.transfer.donors import Donors
+
+_LIKELY_WIDTH = 4  # a wrong guess only compresses worse
+
+
+def repair(backend: Backend, paths: Sequence[Path]) -> Verified:
+    """A path is any file of a version, with the others beside it or not, or a folder that holds them."""
+    if absent := [path for path in paths if not path.exists()]:
+        raise NotFound(f"{absent[0]} does not exist.", "no-such-file")
+    before, repaired = backend.call(Verify(full=True)), 0
+    for version in before.damaged:
+        donors, recipes = Donors(), backend.call(Resolve(str(version), trash=True)).files
+        for path in paths:
+            donors.add(path if path.is_dir() else path.parent, recipes)
+            for recipe in recipes:
+                if path.is_file() and path.stat().st_size == recipe.size:
+                    donors.add_file(path, recipe)
+        widths = {
+            piece.hash: _LIKELY_WIDTH * (piece not in recipe.filler) for recipe in recipes for piece in recipe.pieces()
+        }
+        upload = None
+        for group in batches(widths, lambda _: 1, BATCH_BYTES):
+            upload = backend.call(Lease(group, upload.id if upload else None))
+            for one in upload.missing:
+                if data := donors.read(one):
+                    backend.call(SendChunks(upload.id, [Chunk(one, widths[one], data)]))
+                    repaired += 1
+        if upload:
+            backend.call(Commit(upload.id, []))
+    after = backend.call(Verify()) if repaired else before
+    after.repaired, after.read_bytes = repaired, before.read_bytes
+    return after
