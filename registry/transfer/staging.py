@@ -2,28 +2,35 @@
 
 import os
 import shutil
+import sys
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from registry.records.errors import Unavailable
+
+_ABANDONED_SECONDS = 24 * 3600
 
 
 @contextmanager
 def staged(parent: Path, digest: str) -> Iterator[Path]:
     staging = parent / f".pull-{digest[:16]}-{os.urandom(4).hex()}"
     staging.mkdir(parents=True)
-    earlier = {folder: _size(folder) for folder in interrupted(staging)}
     try:
-        yield staging
+        with ExitStack() as running:
+            with suppress(OSError):  # a file system may have no locks
+                running.enter_context(_locked(staging))
+            yield staging
     except (Unavailable, KeyboardInterrupt):
+        # Files are written in order, so the attempt that got furthest has all that the others have.
+        *shorter, furthest = sorted([staging, *interrupted(staging)], key=_size)
+        _remove(shorter if _size(furthest) else [*shorter, furthest], staging)
         raise
     except BaseException:
-        shutil.rmtree(staging, ignore_errors=True)
+        _remove([staging], staging)
         raise
-    # One that has grown meanwhile belongs to a pull that is still running.
-    for folder in (staging, *(folder for folder, size in earlier.items() if _size(folder) == size)):
-        shutil.rmtree(folder, ignore_errors=True)
+    _remove([staging, *interrupted(staging), *filter(_abandoned, parent.glob(".pull-*-????????"))], staging)
 
 
 def interrupted(staging: Path) -> list[Path]:
@@ -31,7 +38,39 @@ def interrupted(staging: Path) -> list[Path]:
     return [folder for folder in staging.parent.glob(f"{staging.name.rpartition('-')[0]}-*") if folder != staging]
 
 
+def _remove(folders: list[Path], own: Path) -> None:
+    """Spares those of pulls that are still running."""
+    for folder in folders:
+        with suppress(OSError), ExitStack() as stack:
+            if folder != own:
+                stack.enter_context(_locked(folder))
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Raises OSError if a running pull has it."""
+    if sys.platform == "win32":
+        folder.rename(folder)  # refused while a file in it is open
+        yield
+    else:
+        import fcntl
+
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            yield
+        finally:
+            os.close(descriptor)
+
+
+def _abandoned(folder: Path) -> bool:
+    with suppress(OSError):
+        return folder.stat().st_mtime < time.time() - _ABANDONED_SECONDS
+    return False
+
+
 def _size(folder: Path) -> int:
     with suppress(OSError):
-        return sum(path.stat().st_size for path in folder.rglob("*"))
-    return -1
+        return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    return 0
