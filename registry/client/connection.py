@@ -11,7 +11,7 @@ import msgspec
 import urllib3
 from urllib3.exceptions import ConnectTimeoutError, HTTPError, SSLError
 
-from registry.records.errors import BadInput, RegistryError, Unauthorized, Unavailable
+from registry.records.errors import BadInput, RegistryError, TooLarge, Unauthorized, Unavailable
 from registry.records.facts import Notice
 from registry.records.recipes import Bytes
 from registry.records.routes import STATUSES
@@ -64,7 +64,7 @@ class Connection:
                     retries=False,
                     timeout=_TIMEOUT,
                 )
-                if answer.status == 202:  # the server waited, and is still working: ask again
+                if answer.status == 202 and b'"working"' in answer.data:  # the server has waited already: ask again
                     time.sleep(0.1)
                     continue
                 if answer.status in (200, 204):
@@ -85,12 +85,14 @@ class Connection:
         self._pool.clear()
 
     def _failure(self, answer: urllib3.BaseHTTPResponse) -> RegistryError:
+        if answer.status == 414:  # from the WSGI server or a proxy, before the app has seen it
+            return TooLarge(f"The query or reference is too long for {self._address}. Shorten it.")
         kinds = {status: kind for kind, status in STATUSES.items()} | dict.fromkeys(_PASSING, Unavailable)
         kind = kinds.get(answer.status, RegistryError)
         try:
             error = msgspec.json.decode(answer.data, type=_Failure).error
             return kind(error.message, error.code)
-        except msgspec.DecodeError:  # from a proxy, or from something else altogether
+        except (msgspec.DecodeError, UnicodeError):  # from a proxy, or from something else altogether
             advice = "Check the address and any proxy in front of it."
             if moved := answer.get_redirect_location():
                 advice = f"It redirects to {moved}; use that address if you trust it."
@@ -107,6 +109,9 @@ def _pool(address: str) -> urllib3.PoolManager:
 
         proxy = getproxies().get(url.scheme or "")
         if proxy and url.host not in ("localhost", "127.0.0.1", "[::1]") and not proxy_bypass(url.netloc or ""):
+            proxy = proxy if "://" in proxy else f"http://{proxy}"  # as curl and pip read it
+            if not proxy.lower().startswith(("http://", "https://")):
+                raise BadInput(f"The proxy in {url.scheme}_proxy must be an http:// or https:// one.", "bad-setting")
             login = urllib3.make_headers(proxy_basic_auth=urllib3.util.parse_url(proxy).auth)
             return urllib3.ProxyManager(proxy, proxy_headers=login, maxsize=16)
     return urllib3.PoolManager(maxsize=16)

@@ -19,7 +19,7 @@ def saved() -> dict[str, str]:
         return msgspec.json.decode(path().read_bytes(), type=dict[str, str])
     except FileNotFoundError:
         return {}
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, UnicodeError):
         raise BadInput(f"{path()} is damaged. Delete it and run `registry login`.", "bad-setting") from None
 
 

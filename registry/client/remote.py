@@ -68,7 +68,7 @@ def _read(request: Request[Any], data: bytes) -> Any:
         return _unframed(request.hashes, memoryview(data))
     try:
         return msgspec.json.decode(data or b"null", type=answer_type(type(request)))
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, UnicodeError) as error:
         raise Garbled(f"{error}. Check that this is a registry's address.") from None
 
 
