@@ -3,6 +3,7 @@
 import logging
 import os
 import shutil
+import signal
 import socket
 import sys
 import tempfile
@@ -31,6 +32,7 @@ def serve(options: Options, port: int, workers: int, ready: Callable[[str], None
         )
     except OSError as error:
         raise Conflict(f"Cannot listen on {options.host}:{port}: {error.strerror}.", "port-taken") from None
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # for waitress, and for gunicorn until it has its own
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(options.host, options.host)
     ready(options.public_url or f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
     if sys.platform == "win32":
@@ -52,7 +54,9 @@ def with_waitress(options: Options, listener: socket.socket) -> None:
 
     app = _load(options)
     try:
-        waitress.serve(app, sockets=[listener], threads=_THREADS, max_request_body_size=UPLOADED_FILE_BYTES + 1)
+        # Not waitress.serve, which adds a handler to the root logger, so that each request is logged twice.
+        largest = UPLOADED_FILE_BYTES + 1
+        waitress.create_server(app, sockets=[listener], threads=_THREADS, max_request_body_size=largest).run()
     finally:
         app.extensions["registry"].close()
 
@@ -60,7 +64,6 @@ def with_waitress(options: Options, listener: socket.socket) -> None:
 def _with_gunicorn(options: Options, listener: socket.socket, workers: int) -> None:
     from gunicorn.app.base import BaseApplication
 
-    metrics = os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(prefix="registry-metrics-")
     settings = {
         "bind": f"fd://{listener.detach()}",
         "workers": workers,
@@ -68,10 +71,10 @@ def _with_gunicorn(options: Options, listener: socket.socket, workers: int) -> N
         "threads": _THREADS,
         "keepalive": 75,  # longer than a load balancer keeps an idle connection
         "limit_request_line": 8190,
+        "forwarded_allow_ips": "",  # by default it believes X-Forwarded-* and SCRIPT_NAME from loopback
         "loglevel": "warning",
         "control_socket_disable": True,
         "worker_exit": lambda _, worker: hasattr(worker, "wsgi") and worker.wsgi.extensions["registry"].close(),
-        "on_exit": lambda _: shutil.rmtree(metrics, ignore_errors=True),
     }
 
     class Application(BaseApplication):  # type: ignore[misc]
@@ -82,4 +85,10 @@ def _with_gunicorn(options: Options, listener: socket.socket, workers: int) -> N
         def load(self) -> Any:
             return _load(options)
 
-    Application().run()
+    application, master = Application(), os.getpid()
+    metrics = os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(prefix="registry-metrics-")
+    try:
+        application.run()
+    finally:
+        if os.getpid() == master:  # a worker is a fork, and leaves this way too
+            shutil.rmtree(metrics, ignore_errors=True)
