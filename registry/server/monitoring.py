@@ -2,19 +2,23 @@
 
 import logging
 import os
+import re
 import time
 
 from flask import Flask, Response, g, request
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
 
+from registry.records.errors import RegistryError, Unavailable
 from registry.records.text import printable
 from registry.server.api.bodies import json_response
 from registry.server.guards import needs
 from registry.server.state import state
+from registry.store import journal
 
 _log = logging.getLogger("registry.requests")
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
+_SECRET = re.compile("(?<=onnxreg_)[0-9a-f]+")  # as when a token is revoked by its secret, and not its name
 
 
 def install(app: Flask) -> None:
@@ -36,7 +40,7 @@ def install(app: Flask) -> None:
         sent.labels(route).inc(0 if request.method == "HEAD" else response.content_length or 0)
         if request.endpoint not in ("healthz", "readyz") or response.status_code != 200:
             who = g.caller.name if "caller" in g else "-"
-            what = printable(f"{request.method} {request.path[:300]}")
+            what = printable(f"{request.method} {_SECRET.sub('...', request.path[:300])}")
             _log.info("%s %s %s %d %.0f ms", request.remote_addr, who, what, response.status_code, 1000 * taken)
         return response
 
@@ -48,7 +52,13 @@ def install(app: Flask) -> None:
     @app.get("/readyz")
     @needs(None)
     def readyz() -> Response:
-        state().site.check_current()  # asks both the database and the store
+        site = state().site
+        try:
+            site.check_current()
+            if not journal.read_marker(site.objects):  # a volume that is not mounted looks like an empty journal
+                raise Unavailable(f"The store at {site.objects.address} is missing or empty.")
+        except RegistryError as error:
+            raise Unavailable(error.message) from error  # anyone may ask, so the reason goes to the log alone
         return json_response({"status": "ok"})
 
     @app.get("/metrics")
