@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from flask import Flask, Response
 
 from registry.records.limits import REQUEST_BYTES
+from registry.records.routes import PREFIX
 from registry.server import failures, monitoring
 from registry.server.api import endpoints, files, openapi
 from registry.server.guards import ANONYMOUS, guard
@@ -50,7 +51,7 @@ def _mount(app: Flask, prefix: str) -> None:
 
     def mounted(environ: dict[str, Any], start: Any) -> Iterable[bytes]:
         path = environ["PATH_INFO"]
-        if f"{path}/".startswith(f"{prefix}/"):
+        if f"{path}/".startswith(f"{prefix}/") and not path.startswith(f"{PREFIX}/"):  # the prefix may be /api
             path = path.removeprefix(prefix) or "/"
         return inner(environ | {"SCRIPT_NAME": prefix, "PATH_INFO": path}, start)
 

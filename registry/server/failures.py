@@ -2,10 +2,11 @@
 
 import logging
 
-from flask import Response
+from flask import Response, request
 from werkzeug.exceptions import HTTPException
 
 from registry.records.errors import RegistryError, Unavailable
+from registry.records.limits import MIB
 from registry.records.routes import STATUSES
 from registry.records.text import storable
 from registry.server.api.bodies import json_response
@@ -20,6 +21,8 @@ def respond(error: Exception) -> Response:
         status = error.code or 400
         code, message = _CODES.get(status, "bad-request"), error.description or ""
         headers = {name: value for name, value in error.get_headers() if name != "Content-Type"}
+        if status == 413:
+            message = f"The body of this request may have at most {(request.max_content_length or 0) // MIB:,} MiB."
     elif isinstance(error, OSError) or (isinstance(error, Unavailable) and error.code == Unavailable.code):
         _log.error("%s", error)  # it names the server's own hosts and paths, which are for the log alone
         status, code, message = (

@@ -79,5 +79,6 @@ def _check_host(options: Options) -> None:
 def _check_origin(options: Options) -> None:
     origin, public = request.headers.get("Origin"), urlsplit(options.public_url or "")
     own = {f"{scheme}://{request.headers.get('Host')}" for scheme in ("http", "https")}
-    if origin is not None and origin not in {*own, f"{public.scheme}://{public.netloc}"}:
+    own |= {f"{public.scheme}://{public.netloc}"} if options.public_url else set()
+    if origin is not None and origin not in own:
         raise Forbidden("Requests from other sites are refused.", "bad-origin")

@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 import traceback
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import replace
 from importlib import import_module
 from multiprocessing.connection import Connection
@@ -25,6 +25,10 @@ from registry.service.site import open_site
 _PROCESSES = 4
 _UNCOLLECTED_SECONDS = 120
 _PULSE = "pulse"
+
+
+class StillWorking(Exception):
+    """The wait is over, and the work is not."""
 
 
 class Sandbox:
@@ -50,10 +54,12 @@ class Sandbox:
         job = waiting[0] if waiting else self._threads.submit(self._run, caller, request)
         try:
             answer: Answer = job.result(wait)
+        except CancelledError:
+            raise Unavailable("The server is shutting down.") from None
         except TimeoutError:
             with self._lock:
                 self._jobs[key] = job, time.monotonic()
-            raise
+            raise StillWorking from None
         return answer
 
     def close(self) -> None:
@@ -98,20 +104,23 @@ class _Process:
                 self.stop()
                 raise BadModel(f"Reading the model made no progress for {allowed:g} s, and was stopped.", "reader-hung")
         except (EOFError, OSError):
-            if not self._running:
+            # A service manager may send SIGTERM to all of the server's processes. That is not the model's doing.
+            if self.stop() in (None, -signal.SIGTERM):
                 raise Unavailable("The server is shutting down.") from None
-            self.stop()
             raise BadModel("The process that read the model crashed. Nothing was recorded.", "reader-crashed") from None
         answer, error = message
         if error:
             raise error
         return answer
 
-    def stop(self) -> None:
+    def stop(self) -> int | None:
+        """Its exit code, or None if it had been stopped already."""
         running, self._running = self._running, None
-        if running:
-            running[0].kill()
-            running[0].join()
+        if not running:
+            return None
+        running[0].kill()
+        running[0].join()
+        return running[0].exitcode or 0
 
 
 def _serve(pipe: Connection, location: Location) -> None:

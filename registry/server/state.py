@@ -47,7 +47,7 @@ def site() -> Site:
 
 
 def ask(request: Request[Answer], wait: float | None = None) -> Answer:
-    """Raises TimeoutError after `wait`, while the work goes on: asking the same again picks it up."""
+    """Raises StillWorking after `wait`, while the work goes on: asking the same again picks it up."""
     route = ROUTES.get(type(request))
     g.caller.require(route.role if route else "write")
     if isinstance(request, PushFile) or (route and route.reads_models):

@@ -21,13 +21,17 @@ def json_response(answer: object, status: int = 200) -> Response:
 def from_query(kind: type[_Typed], known: dict[str, Any]) -> _Typed:
     """An empty parameter counts as absent."""
     lists = {field.name for field in msgspec.structs.fields(kind) if field.default_factory is list}
-    given = {name: values if name in lists else values[-1] for name, values in request.args.lists() if values[-1]}
+    filled = {name: [value for value in values if value] for name, values in request.args.lists()}
+    given = {name: values if name in lists else values[-1] for name, values in filled.items() if values}
     return _converted(kind, given | known, strict=False)
 
 
 def from_body(kind: type[_Typed], known: dict[str, Any]) -> _Typed:
+    body = request.get_data()
+    if request.content_length is None:
+        request.stream.read(1)  # raises if the body was cut off at the limit, which get_data does silently
     try:
-        given = msgspec.json.decode(request.get_data() or b"{}", type=dict[str, Any])
+        given = msgspec.json.decode(body or b"{}", type=dict[str, Any])
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise BadInput(f"The body is not a JSON object: {error}", "bad-request") from None
     return _converted(kind, given | known, strict=True)

@@ -10,6 +10,7 @@ from registry.records.requests import FetchChunks, Lease, Request, SendChunks
 from registry.records.routes import FRAME, PREFIX, ROUTES, Route
 from registry.server.api import bodies
 from registry.server.guards import needs
+from registry.server.sandbox import StillWorking
 from registry.server.state import ask, state
 
 blueprint = Blueprint("api", __name__, url_prefix=PREFIX)
@@ -26,7 +27,7 @@ def _view(kind: type[Request[Any]], route: Route) -> Callable[..., Response]:
         patient = "respond-async" not in request.headers.get("Prefer", "")
         try:
             answer = ask(asked, None if patient else state().options.wait_seconds)
-        except TimeoutError:
+        except StillWorking:
             return bodies.json_response({"status": "working"}, 202)
         return _chunks(asked.hashes, answer) if isinstance(asked, FetchChunks) else bodies.json_response(answer)
 
