@@ -1,0 +1,125 @@
+"""Ways to talk to the app, and to stand between it and a client."""
+
+import hashlib
+import io
+from dataclasses import dataclass, replace
+
+import msgspec
+from blake3 import blake3
+from werkzeug.wrappers import Request, Response
+
+from registry.client import connection
+from registry.records.recipes import Piece, Recipe
+from registry.records.routes import FRAME, PREFIX, ROUTES
+from registry.server import sandbox
+from registry.service import local
+
+RETRIES = len(connection._PAUSES)
+
+
+def hurry(monkeypatch):
+    monkeypatch.setattr(connection, "_PAUSES", (0,) * RETRIES)
+
+
+def read_in_process(app, monkeypatch):
+    """Spares the second that a reader process takes to start."""
+    site = app.extensions["registry"].site
+    monkeypatch.setattr(sandbox._Process, "call", lambda _, who, asked: local.run(replace(site, caller=who), asked))
+
+
+def bearer(token):
+    return {"Authorization": f"Bearer {token}"} if token else {}
+
+
+def refusal(response):
+    return response.status_code, (response.get_json(silent=True) or {}).get("error", {}).get("code")
+
+
+def frame(data, claimed=None):
+    return FRAME.pack(blake3(claimed or data).digest(), 0, len(data)) + data
+
+
+def recipe(path, role, data):
+    return Recipe(
+        path, role, len(data), hashlib.sha256(data).hexdigest(), [], [Piece(blake3(data).hexdigest(), len(data), 0)]
+    )
+
+
+class Api:
+    """Plain HTTP, with none of the client's own checks."""
+
+    def __init__(self, server):
+        self._server = server
+
+    def __call__(self, method, path, *, token=..., headers=None, json=None, **options):
+        """A path with no slash ahead of it is under the API's prefix."""
+        return self._server.app.test_client(use_cookies=False).open(
+            path if path.startswith("/") else f"{PREFIX}/{path}",
+            method=method,
+            headers=bearer(self._server.token if token is ... else token) | (headers or {}),
+            buffered=True,
+            **({} if json is None else {"data": msgspec.json.encode(json)}),
+            **options,
+        )
+
+    def upload(self, *chunks):
+        upload = self("POST", "uploads", json={"hashes": []}).json["id"]
+        assert self("POST", f"uploads/{upload}/chunks", data=b"".join(map(frame, chunks))).status_code == 204
+        return upload
+
+    def commit(self, upload, files, name="net", **options):
+        drafts = [{"intent": {"name": name}, "files": files}]
+        return self("POST", f"uploads/{upload}/commit", json={"drafts": drafts}, **options)
+
+
+@dataclass
+class Exchange:
+    kind: type
+    body: bytes
+    status: int = 0
+    answer: bytes = b""
+
+
+class Front:
+    """Notes each request. `faults[kind]` answers in the app's place: it is given a function that asks the app."""
+
+    def __init__(self, app):
+        self.seen, self.faults = [], {}
+        self._routes, self._inner = app.url_map.bind("localhost"), app.wsgi_app
+        app.wsgi_app = self
+
+    def of(self, kind):
+        return [exchange for exchange in self.seen if exchange.kind is kind]
+
+    def __call__(self, environ, start):
+        request = Request(environ)
+        endpoint, _ = self._routes.match(request.path, request.method)
+        kind = next(kind for kind in ROUTES if endpoint == f"api.{kind.__name__}")
+        self.seen.append(exchange := Exchange(kind, request.get_data()))
+
+        def forward():
+            return Response.from_app(self._inner, environ | {"wsgi.input": io.BytesIO(exchange.body)}, buffered=True)
+
+        response = self.faults[kind](forward) if kind in self.faults else forward()
+        if response is None:  # the answer is lost on its way
+            environ["werkzeug.socket"].shutdown(2)
+            response = Response()
+        exchange.status, exchange.answer = response.status_code, response.get_data()
+        return response(environ, start)
+
+
+def in_turn(*faults, then=lambda forward: forward()):
+    waiting = iter(faults)
+    return lambda forward: next(waiting, then)(forward)
+
+
+def passed(forward):
+    return forward()
+
+
+def lost(forward):
+    forward()
+
+
+def answered(status, body="", **headers):
+    return lambda _: Response(body, status, headers)

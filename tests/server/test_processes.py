@@ -1,0 +1,150 @@
+"""`registry serve` as it is really run."""
+
+import http.client
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from pathlib import Path
+
+import pytest
+import urllib3
+
+from registry import Registry, TooLarge
+from registry.records.limits import REQUEST_BYTES
+from registry.records.routes import PREFIX
+from tests.server.harness import bearer
+from tests.support.models import conv, mlp
+
+pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs signals")
+GUNICORN = ["-m", "registry"]
+WAITRESS = [
+    "-c",
+    "from registry.server import serving; from registry.cli.main import run;"
+    "serving._with_gunicorn = lambda options, listener, _: serving.with_waitress(options, listener); run()",
+]
+
+
+class Served:
+    def __init__(self, folder, program, options):
+        folder.mkdir()
+        self.temporary, self._log = folder, folder.with_suffix(".log")
+        with open(self._log, "w") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, *program, "serve", "--port", "0", "--json", *options],
+                cwd=Path(__file__).parents[2],
+                env=os.environ | {"TMPDIR": str(folder)},
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+                start_new_session=True,
+            )
+
+    def url(self):
+        printed = ""
+        for line in self.process.stdout:
+            with suppress(ValueError):
+                return json.loads(printed := printed + line)["url"]
+        pytest.fail(printed + self._log.read_text())
+
+    def ended(self):
+        """Its children share its stdout, which therefore closes only when none is left."""
+        assert self.process.communicate(timeout=25)[0] == ""
+        log = self._log.read_text()
+        assert (self.process.returncode, list(self.temporary.iterdir())) == (0, []), log
+        assert "Traceback" not in log
+        return log
+
+
+@pytest.fixture
+def serve(tmp_path):
+    started = []
+
+    def start(*options, program=GUNICORN):
+        started.append(Served(tmp_path / f"server{len(started)}", program, options))
+        return started[-1]
+
+    yield start
+    for served in started:
+        if not served.process.stdout.closed:
+            with suppress(ProcessLookupError):
+                os.killpg(served.process.pid, signal.SIGKILL)
+            served.process.communicate()
+
+
+@pytest.mark.parametrize("program", [GUNICORN, WAITRESS], ids=["gunicorn", "waitress"])
+def test_server_serves_and_then_ends_cleanly_with_a_client_still_connected(serve, registry, program):
+    token, model = registry.create_token("alice", "write").token, mlp(1).SerializeToString()
+    served = serve("--workers", "2", program=program)
+    url, headers = served.url(), bearer(token)
+    with Registry.open(url, token=token) as remote, urllib3.PoolManager(headers=headers, retries=False) as plain:
+        remote.push(mlp(), name="net")
+        assert Path(remote.pull("net").path).read_bytes() == mlp().SerializeToString()
+        assert plain.request("PUT", f"{url}{PREFIX}/models/net", body=iter([model])).json()["version"] == 2
+        assert (
+            plain.request("GET", f"{url}{PREFIX}/files/net", headers=headers | {"Range": "bytes=9-"}).data == model[9:]
+        )
+        assert b"registry_requests_total{" in plain.request("GET", f"{url}/metrics").data
+        forwarded = {"X-Forwarded-Proto": "https", "X-Forwarded-Ssl": "off", "SCRIPT_NAME": "/healthz"}
+        assert plain.request("GET", f"{url}/healthz", headers=forwarded).status == 200
+        with pytest.raises(TooLarge):
+            remote.search("x" * 10_000)
+        with pytest.raises(TooLarge, match="32 MiB"):
+            remote.tag("net", {"key": "x" * REQUEST_BYTES})
+        assert remote.whoami().name == "alice"
+        served.process.terminate()
+        log = served.ended()
+    assert log.count("alice GET /api/v1/whoami 200") == 1
+    assert token not in log
+
+
+def test_sigterm_lets_an_upload_finish(serve, registry):
+    token, model = registry.create_token("alice", "write").token, conv().SerializeToString()
+    served = serve()
+    with closing(http.client.HTTPConnection(served.url().removeprefix("http://"), timeout=60)) as connection:
+        headers = bearer(token) | {"Content-Length": str(len(model)), "Expect": "100-continue"}
+        connection.request("PUT", f"{PREFIX}/models/net", headers=headers)
+        assert connection.sock.recv(12, socket.MSG_PEEK) == b"HTTP/1.1 100"
+        served.process.terminate()
+        connection.send(model)
+        assert connection.getresponse().status == 200
+    served.ended()
+    assert registry.show("net").pushed_by == "alice"
+
+
+def test_sigterm_as_soon_as_the_address_is_printed_ends_it_cleanly(serve):
+    served = serve()
+    served.url()
+    served.process.terminate()
+    assert "ERROR" not in served.ended()
+
+
+def test_two_servers_started_together_give_sixteen_clients_distinct_gapless_versions(stack, serve):
+    servers = [serve(), serve()]
+    urls = [served.url() for served in servers]
+    with Registry.open() as local:
+        token = local.create_token("ci", "write").token
+
+        def push(seed):
+            with Registry.open(urls[seed % 2], token=token) as remote:
+                return remote.push(mlp(seed), name="net")
+
+        with ThreadPoolExecutor(16) as clients:
+            pushed = list(clients.map(push, range(16)))
+        assert sorted(one.version for one in pushed) == list(range(1, 17))
+        assert {hit.version: hit.digest for hit in local.versions("net")} == {one.version: one.digest for one in pushed}
+    for served in servers:
+        served.process.terminate()
+    for served in servers:
+        statuses = {line.split()[-3] for line in served.ended().splitlines() if PREFIX in line}
+        assert {"200"} <= statuses <= {"200", "202", "204"}  # a retry would hide a failure from the clients
+
+
+def test_wrong_settings_are_told_before_anything_is_served(cli, server):
+    assert cli.json("serve", "--port", server.url.rpartition(":")[2], status=1)["error"]["code"] == "port-taken"
+    assert "another server" in cli("serve", "--registry", server.url, status=1).stderr
+    assert "http://" in cli("serve", "--public-url", "models.example", status=2).stderr
