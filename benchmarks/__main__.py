@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import diff, local, search, upkeep
+from benchmarks import diff, local, search, server, team, upkeep
 
 BENCHMARKS = {
     "transfer": local.transfer,
@@ -12,6 +12,10 @@ BENCHMARKS = {
     "diff": diff.diff,
     "differences": upkeep.differences,
     "gc": upkeep.gc,
+    "server-transfer": server.transfer,
+    "server-memory": server.memory,
+    "postgres-search": team.search,
+    "postgres-million": team.million,
 }
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):

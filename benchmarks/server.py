@@ -1,0 +1,169 @@
+"""Push and pull through `registry serve` and `mlflow server`: one worker each, on loopback, SQLite and a folder."""
+
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+from urllib.request import ProxyHandler, Request, build_opener
+
+from benchmarks.harness import (
+    BIN,
+    ENVIRONMENT,
+    Cost,
+    at_most,
+    fresh,
+    heading,
+    output,
+    peer,
+    race,
+    registry,
+    row,
+    versus,
+)
+from benchmarks.inputs import model
+from benchmarks.local import pull
+
+_open = build_opener(ProxyHandler({})).open
+
+
+class Ours(NamedTuple):
+    url: str
+    token: str
+    pid: int
+
+    def push(self, file: Path, name: str = "m") -> Cost:
+        return registry(self.url, "push", file, "--name", name, ONNX_REGISTRY_TOKEN=self.token)
+
+    def pull(self, name: str = "m") -> Cost:
+        return pull(self.url, name, ONNX_REGISTRY_TOKEN=self.token)
+
+    def percent_sent(self, file: Path) -> float:
+        variables = {"ONNX_REGISTRY_URL": self.url, "ONNX_REGISTRY_TOKEN": self.token}
+        (pushed,) = json.loads(output(BIN / "registry", "push", file, "--name", "m", "--json", **variables))["pushed"]
+        return float(100 * pushed["new_bytes"] / pushed["bytes"])
+
+
+@contextmanager
+def _serving(folder: Path, health: str, *command: object, **variables: str) -> Iterator[tuple[str, int]]:
+    """The address of a server, once it answers, and its process, which leads a group of its own."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    url, deadline = f"http://127.0.0.1:{port}", time.monotonic() + 180
+    with open(folder / "log", "wb") as log:
+        process = subprocess.Popen(
+            [*map(str, command), "--host=127.0.0.1", f"--port={port}", "--workers=1"],
+            env=ENVIRONMENT | variables,
+            cwd=folder,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    try:
+        while True:
+            with suppress(OSError), _open(url + health, timeout=10):
+                break
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise SystemExit(f"{command} did not start:\n{(folder / 'log').read_text()}")
+            time.sleep(0.1)
+        yield url, process.pid
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+@contextmanager
+def _ours() -> Iterator[Ours]:
+    """A new server, whose store holds only the tiny model that warmed it."""
+    folder = fresh("served")
+    where = {"ONNX_REGISTRY_URL": str(folder / "registry")}
+    token = json.loads(output(BIN / "registry", "token", "create", "bench", "--role=write", "--json", **where))["token"]
+    with _serving(folder, "/readyz", BIN / "registry", "serve", TMPDIR=str(folder), **where) as (url, pid):
+        ours = Ours(url, token, pid)
+        ours.push(model("small") / "small-0.onnx", "warm")
+        ours.pull("warm")
+        yield ours
+
+
+@contextmanager
+def _mlflow() -> Iterator[str]:
+    folder = fresh("mlflow-served")
+    stores = f"--backend-store-uri=sqlite:///{folder}/mlflow.db", f"--artifacts-destination={folder}/artifacts"
+    # Its job runners have no part in a transfer, and would take processor time from both sides.
+    quiet = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    with _serving(folder, "/health", BIN / "mlflow", "server", "--serve-artifacts", *stores, **quiet) as (url, _):
+        peer("mlflow_transfer", "prepare", url, folder)
+        yield url
+
+
+def _mlflow_push(action: str, url: str, file: Path) -> Cost:
+    fresh("mlflow-served/artifacts")
+    for method, verb in (("DELETE", "delete"), ("POST", "create")):  # the download asks for version 1
+        address = f"{url}/api/2.0/mlflow/registered-models/{verb}"
+        _open(Request(address, b'{"name": "bare"}', {"Content-Type": "application/json"}, method=method)).close()
+    return peer("mlflow_transfer", action, url, file)
+
+
+def transfer() -> None:
+    file = model("real") / "model.onnx"
+    heading(f"One model of {file.stat().st_size / 1e6:.0f} MB, through a server")
+    with _mlflow() as url, ExitStack() as running:
+        ours: Ours
+
+        def push() -> Cost:
+            nonlocal ours
+            running.close()
+            ours = running.enter_context(_ours())
+            return ours.push(file)
+
+        costs = race(
+            {
+                "push": push,
+                "log_model": lambda: _mlflow_push("log_model", url, file),
+                "bare": lambda: _mlflow_push("bare", url, file),
+                "pull": lambda: ours.pull(),
+                "download": lambda: peer("mlflow_transfer", "download", url, fresh("download")),
+            }
+        )
+        versus("`push`; `mlflow.onnx.log_model`", costs["push"], costs["log_model"], 3.5)
+        versus("`push`; MLflow's bare upload and register", costs["push"], costs["bare"], 1.5)
+        versus("`pull`; MLflow's download", costs["pull"], costs["download"], 3)
+        for name, how in (("real_again", "inline"), ("real_external", "as external data")):
+            at_most(f"sent of the same weights again, {how}", ours.percent_sent(model(name) / "model.onnx"), 1, "%")
+    for name in ("served", "mlflow-served", "download", "cache"):
+        fresh(name)
+
+
+def _peaks(leader: int) -> Iterator[tuple[str, float]]:
+    """What each living process of the server is, and its peak in megabytes."""
+    for pid in sorted(int(name) for name in os.listdir("/proc") if name.isdigit()):
+        with suppress(ProcessLookupError, FileNotFoundError):
+            if os.getpgid(pid) != leader:
+                continue
+            status, command = (Path(f"/proc/{pid}/{name}").read_text() for name in ("status", "cmdline"))
+            roles = {"spawn_main": "model reader", "resource_tracker": "resource tracker"}
+            role = next((roles[mark] for mark in roles if mark in command), "master" if pid == leader else "worker")
+            if peak := re.search(r"VmHWM:\s*(\d+) kB", status):
+                yield role, int(peak[1]) * 1024 / 1e6
+
+
+def memory() -> None:
+    file = model("huge") / "model.onnx"
+    heading("A 3 GB model with external data, through a server")
+    with _ours() as ours:
+        for name, cost in {"push": ours.push(file), "pull": ours.pull()}.items():
+            at_most(f"peak memory of `{name}` ({cost.seconds:.1f} s)", cost.megabytes, 250, " MB")
+        if sys.platform == "linux":
+            for role, megabytes in _peaks(ours.pid):
+                at_most(f"peak memory of the server's {role}", megabytes, 250, " MB")
+        else:
+            row("peak memory of the server", "measured only on Linux")
+    fresh("cache"), fresh("served")
