@@ -1,6 +1,6 @@
 import click
 
-from registry.cli.command import Command, given_registry, open_registry
+from registry.cli.command import Command, given_registry
 from registry.cli.output import bold, emit, line, note
 from registry.records.errors import BadInput
 
@@ -40,8 +40,7 @@ def serve(
         raise BadInput(f"{location.address} is another server. Say which folder to serve with --registry.")
     if public and not public.is_remote:
         raise click.BadParameter("it must start with http:// or https://.", param_hint="--public-url")
-    with open_registry() as registry:  # any fault in the settings shows now, and not in a worker
-        has_tokens = bool(registry.tokens())
+    has_tokens = serving.prepare(location)
 
     def ready(address: str) -> None:
         emit({"url": address}, lambda _: [line("Serving at ", bold(address))])

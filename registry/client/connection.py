@@ -20,6 +20,7 @@ _Result = TypeVar("_Result")
 _PAUSES = (0.2, 0.5, 1, 2, 4)
 _PASSING = (408, 429, 500, 502, 503, 504)
 _TIMEOUT = urllib3.Timeout(connect=5, read=180)
+_QUICK = urllib3.Timeout(connect=5, read=10)  # so that a server that hangs does not keep a container from starting
 
 
 class Garbled(Exception):
@@ -49,6 +50,7 @@ class Connection:
         body: Callable[[], bytes | Iterable[Bytes] | None],
         content_type: str,
         repeatable: bool,
+        quick: bool = False,
     ) -> _Result:
         pauses = iter(_PAUSES)
         while True:
@@ -62,7 +64,7 @@ class Connection:
                     headers=self._headers | {"Content-Type": content_type},
                     redirect=False,
                     retries=False,
-                    timeout=_TIMEOUT,
+                    timeout=_QUICK if quick else _TIMEOUT,
                 )
                 if answer.status == 202 and b'"working"' in answer.data:  # the server has waited already: ask again
                     time.sleep(0.1)

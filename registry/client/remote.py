@@ -11,8 +11,8 @@ from registry.client import credentials
 from registry.client.connection import Connection, Garbled
 from registry.records.errors import BadInput
 from registry.records.recipes import Bytes, Chunk
-from registry.records.requests import Answer, FetchChunks, Request, SendChunks
-from registry.records.routes import FRAME, PREFIX, ROUTES, answer_type
+from registry.records.requests import Answer, FetchChunks, Request, Resolve, SendChunks
+from registry.records.routes import FRAME, HAS_BASE, PREFIX, ROUTES, answer_type
 
 
 class RemoteBackend:
@@ -39,6 +39,7 @@ class RemoteBackend:
             body=lambda: _framed(request.chunks) if isinstance(request, SendChunks) else encoded,
             content_type="application/octet-stream" if isinstance(request, SendChunks) else "application/json",
             repeatable=route.repeatable,
+            quick=isinstance(request, Resolve),
         )
         return answer
 
@@ -59,7 +60,8 @@ def _in_path(name: str, value: str) -> str:
 
 def _framed(chunks: Iterable[Chunk]) -> Iterator[Bytes]:
     for chunk in chunks:
-        yield FRAME.pack(bytes.fromhex(chunk.hash), chunk.width, len(chunk.data))
+        frame = FRAME.pack(bytes.fromhex(chunk.hash), chunk.width | HAS_BASE * bool(chunk.base), len(chunk.data))
+        yield frame + bytes.fromhex(chunk.base or "")
         yield chunk.data
 
 

@@ -14,6 +14,8 @@ from registry.records.tokens import Role
 PREFIX = "/api/v1"
 FRAME = struct.Struct("<32sBI")
 """Before each chunk in a body: its hash, the width of its elements, and its size."""
+HAS_BASE = 0x80
+"""Added to the width when the hash of a likely base comes between the frame and the chunk."""
 
 
 class Route(NamedTuple):

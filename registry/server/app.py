@@ -26,6 +26,7 @@ def create_app(options: Options) -> Flask:
     app.config.update(MAX_CONTENT_LENGTH=REQUEST_BYTES, PROVIDE_AUTOMATIC_OPTIONS=False)
     app.url_map.merge_slashes = False
     site = open_site(options.location, ANONYMOUS)
+    site.check_current()  # an old backup would let revoked tokens in
     app.extensions["registry"] = State(options, site, Sandbox(options.location, options.stall_seconds))
     monitoring.install(app)
     app.before_request(guard)

@@ -8,16 +8,27 @@ import socket
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 from registry.records.errors import Conflict
 from registry.records.limits import UPLOADED_FILE_BYTES
+from registry.records.requests import ListTokens
+from registry.records.settings import Location
 from registry.server.state import Options
+from registry.service.local import LocalBackend
 
 if TYPE_CHECKING:
     from flask import Flask
 
 _THREADS = 16  # each may hold a chunk or two, so this also bounds a worker's memory
+
+
+def prepare(location: Location) -> bool:
+    """Lets any fault in the settings show now, and not in a worker. Gives whether there is a token."""
+    with closing(LocalBackend(location)) as backend:
+        backend.site.check_current()
+        return bool(backend.call(ListTokens()).tokens)
 
 
 def serve(options: Options, port: int, workers: int, ready: Callable[[str], None]) -> None:

@@ -23,11 +23,20 @@ _RENEW_SECONDS = 30
 
 
 def commit(site: Site, request: Commit) -> list[Outcome]:
-    with site.database.read() as connection:
-        if earlier := chunks.outcome_of(connection, request.upload):
-            return msgspec.json.decode(earlier, type=list[Outcome])
+    if earlier := earlier_outcome(site, request.upload):
+        return msgspec.json.decode(earlier, type=list[Outcome])
     graphs = examine_upload(site, request.upload, [draft.files for draft in request.drafts])
     return committing.record(site, Record(request.upload, request.drafts, graphs))
+
+
+def earlier_outcome(site: Site, upload: str) -> bytes | None:
+    """Of a request that is sent again. The first may have failed between its commit and the journal."""
+    with site.database.read() as connection:
+        earlier = chunks.outcome_of(connection, upload)
+    if earlier:
+        with site.change():
+            pass
+    return earlier
 
 
 def examine_upload(site: Site, upload: str, versions: list[list[Recipe]]) -> list[list[Graph]]:

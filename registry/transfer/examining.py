@@ -31,10 +31,18 @@ def examine(recipes: Sequence[Recipe], fetch: Fetch) -> list[Graph]:
     meter = Meter(tensor for model in models for tensor in model.tensors)
     owned = [(recipe.path, span) for recipe in recipes for span in recipe.spans()]
     digests = {recipe.path: hashlib.sha256() for recipe in recipes}
-    for (path, _), (span, data) in zip(owned, stream([span for _, span in owned], fetch), strict=True):
+    places = {piece.hash: (recipe.path, piece.offset) for recipe in recipes for piece in recipe.payloads}
+
+    def measuring(hashes: list[str]) -> Sequence[memoryview]:
+        """On the fetching threads, which leaves this one to the SHA-256 that cannot be shared out."""
+        chunks = fetch(hashes)
+        for one, data in zip(hashes, chunks, strict=True):
+            if one in places:
+                meter.observe(*places[one], data, one)
+        return chunks
+
+    for (path, _), (_, data) in zip(owned, stream([span for _, span in owned], measuring), strict=True):
         digests[path].update(data)
-        if not span.filler:
-            meter.observe(path, span.offset, data, span.piece.hash)
     for recipe in recipes:
         if digests[recipe.path].hexdigest() != recipe.sha256:
             raise BadInput(

@@ -7,11 +7,12 @@ import msgspec
 from flask import Response, request
 
 from registry.records.errors import BadInput, TooLarge
-from registry.records.limits import BATCH_CHUNKS, CHUNK_MAX
+from registry.records.limits import BATCH_CHUNKS, CHUNK_MAX, KIB
 from registry.records.recipes import Chunk
-from registry.records.routes import FRAME
+from registry.records.routes import FRAME, HAS_BASE
 
 _Typed = TypeVar("_Typed", bound=msgspec.Struct)
+_STEP = 256 * KIB  # the WSGI server copies what it reads several times, which is cheap while it stays in the cache
 
 
 def json_response(answer: object, status: int = 200) -> Response:
@@ -52,14 +53,16 @@ def framed_chunks() -> Iterator[Chunk]:
         digest, width, size = FRAME.unpack(frame)
         if size > CHUNK_MAX:
             raise TooLarge(f"A chunk has at most {CHUNK_MAX:,} bytes, and this one declares {size:,}.")
-        yield Chunk(digest.hex(), width, memoryview(_exactly(size)))
+        base = _exactly(len(digest)).hex() if width & HAS_BASE else None
+        yield Chunk(digest.hex(), width & ~HAS_BASE, memoryview(_exactly(size)), base)
     raise TooLarge(f"Send at most {BATCH_CHUNKS} chunks at a time.")
 
 
-def _exactly(size: int, *, may_end: bool = False) -> bytearray:
-    data = bytearray()
-    while len(data) < size and (part := request.stream.read(size - len(data))):
-        data += part
-    if len(data) < size and (data or not may_end):
+def _exactly(size: int, *, may_end: bool = False) -> bytes:
+    parts, stream = [], request.stream
+    while size and (part := stream.read(min(size, _STEP))):
+        parts.append(part)
+        size -= len(part)
+    if size and (parts or not may_end):
         raise BadInput("The body ends in the middle of a chunk.", "bad-request")
-    return data
+    return b"".join(parts)

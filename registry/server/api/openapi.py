@@ -19,7 +19,10 @@ from registry.server.guards import needs
 blueprint = Blueprint("openapi", __name__)
 _Schema = dict[str, Any]
 _BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
-_FRAMES = "Each chunk follows its BLAKE3 (32 bytes), its element width (1) and its size (4, little-endian)."
+_FRAMES = (
+    "Each chunk follows its BLAKE3 (32 bytes), its element width (1) and its size (4, little-endian). "
+    "If 128 is added to the width, the BLAKE3 of a stored chunk that is much like it comes next."
+)
 
 
 class Error(msgspec.Struct):
