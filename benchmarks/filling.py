@@ -5,7 +5,7 @@ import sys
 from itertools import islice
 
 from benchmarks.catalogue import Listed, catalogue
-from registry.records.facts import Fingerprint, Graph, Header, Op, Totals, Value, weights_of
+from registry.records.facts import Fingerprint, Graph, Header, Need, Needed, Op, Totals, Value, weights_of
 from registry.records.recipes import Chunk, Piece, Recipe
 from registry.records.requests import Lease, Record, SendChunks
 from registry.records.settings import locate
@@ -23,7 +23,13 @@ def _graph(listed: Listed) -> Graph:
     fingerprint = Fingerprint(
         hashlib.sha256(str(listed.ops).encode()).hexdigest(), f"{listed.name}:{listed.number}", ""
     )
-    return Graph(
+    single = ("tensor(float)",)
+    needs = [
+        Need("ir", version=8),
+        Need("opset", "ai.onnx", listed.opset),
+        *(Need("op", op, listed.opset, single, single) for op in listed.ops),
+    ]
+    graph = Graph(
         "model.onnx",
         header,
         {"ai.onnx": listed.opset},
@@ -38,6 +44,8 @@ def _graph(listed: Listed) -> Graph:
         [],
         [],
     )
+    graph.needs = [Needed(need, 1, "") for need in needs]
+    return graph
 
 
 def _store_chunks(site: Site, batch: list[Listed]) -> list[list[Piece]]:

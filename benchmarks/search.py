@@ -9,6 +9,7 @@ from benchmarks.catalogue import QUERIES
 from benchmarks.harness import WORK, Cost, fresh, heading, output, row, run, versus
 
 SIZE = 100_000
+RUNS_ON = "runs-on:onnxruntime@1.18"
 _PEER = (sys.executable, "-m", "benchmarks.peers.mlflow_search")
 
 
@@ -43,6 +44,7 @@ def compare(title: str, variables: dict[str, str], uri: str) -> None:
         versus(f"`{query}`", Cost(ours[query]), Cost(theirs[query]))
     ratio = statistics.median(theirs[query] / ours[query] for query in QUERIES)
     row("median", "", "", f"{ratio:.1f}x", "10x" if ratio >= 10 else "10x, **missed**")
+    row(f"`{RUNS_ON}`, which MLflow cannot answer", Cost(ours[RUNS_ON]))
 
 
 def search() -> None:
@@ -60,7 +62,7 @@ def _time_queries() -> dict[str, float]:
                 timeit.repeat(lambda: models.search(query, all_versions=True, limit=50), number=1, repeat=9)
             )
 
-        return {query: median(query) for query in QUERIES}
+        return {query: median(query) for query in (*QUERIES, RUNS_ON)}
 
 
 if __name__ == "__main__":

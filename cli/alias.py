@@ -2,7 +2,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from registry.cli.command import Group, open_registry
+from registry.cli.check import target_option
+from registry.cli.command import Group, gates, open_registry
 from registry.cli.completion import references
 from registry.cli.output import bold, emit, line
 
@@ -24,14 +25,19 @@ def alias() -> None:
 @click.argument("ref", shell_complete=references)
 @click.argument("name", metavar="ALIAS")
 @click.option("--expect", type=click.IntRange(0), metavar="VERSION", help="Only if it is now there; 0 for not set.")
-def set_(ref: str, name: str, expect: int | None) -> None:
+@click.option(
+    "--fail-on", multiple=True, metavar="GATE,...", callback=gates, help="Exit 3, as `ci` would, and do not move it."
+)
+@target_option
+def set_(ref: str, name: str, expect: int | None, fail_on: list[str], targets: tuple[str, ...]) -> None:
     """\b
       registry alias set bert:3 production
       registry alias set bert:staging production --expect 2
+      registry alias set bert:3 production --fail-on breaking --target onnxruntime@1.20
 
     Point an alias at a version.
     """
-    emit(open_registry().set_alias(ref, name, expect=expect), _lines)
+    emit(open_registry().set_alias(ref, name, expect=expect, fail_on=fail_on, targets=targets), _lines)
 
 
 @alias.command(short_help="Remove an alias.")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import click
 
-from registry.records.errors import RegistryError, as_registry_error
+from registry.records.errors import GateFailed, RegistryError, as_registry_error
 from registry.records.text import parse_duration, printable
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ class Command(click.Command):
                 _print_error(error.code, error.message)
             else:
                 say_error(error.message)
-            ctx.exit(FAILED)
+            ctx.exit(GATE if isinstance(error, GateFailed) else FAILED)
 
 
 class Group(click.Group):
@@ -147,3 +147,24 @@ def duration(_: click.Context, __: click.Parameter, given: str | None) -> timede
         return None if given is None else parse_duration(given)
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
+
+
+def _one_of(given: Sequence[str], known: Sequence[str]) -> list[str]:
+    from registry.records.diffs import parse_kinds
+
+    try:
+        return parse_kinds(given, known)
+    except RegistryError as error:
+        raise click.BadParameter(error.message) from None
+
+
+def kinds(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[str]:
+    from registry.records.diffs import KINDS
+
+    return _one_of(given, KINDS)
+
+
+def gates(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[str]:
+    from registry.records.gates import GATES
+
+    return _one_of(given, GATES)

@@ -9,6 +9,8 @@ import click
 from registry.cli import (
     alias,
     cache,
+    check,
+    ci,
     completion,
     copy,
     diff,
@@ -52,6 +54,9 @@ for command in (
     search.search,
     search.ops,
     diff.diff,
+    check.check,
+    check.target,
+    ci.ci,
     alias.alias,
     tag.tag,
     log.log,

@@ -19,6 +19,7 @@ from registry.cli.output import emit, progress, warn
     type=click.Choice(["json", "textproto", "onnxtxt", "onnx"]),
     help="Convert the graph, and write it to DIR or the current folder.",
 )
+@click.option("--layout", type=click.Choice(["triton"]), help="Write a model repository, to DIR or ./model_repository.")
 def pull(ref: str, **options: Any) -> None:
     """\b
       registry pull bert:production

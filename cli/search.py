@@ -58,7 +58,8 @@ def search(query: str, all_versions: bool, limit: int, sort: str, cursor: str | 
       input:pixel_values  input:float32[?,3,224,224]  output:logits  dtype:int8  size:>2GB
       has:dynamic-shapes|external-data|functions|subgraphs|custom-ops|quantization|nan|warnings
       name:nlp/*  alias:production  tag:team=vision  metric:accuracy>0.9  meta:author=*
-      pushed:>2026-12-01  shares-weights:bert:3  same-graph:bert:3
+      pushed:>2026-12-01  shares-weights:bert:3  same-graph:bert:3  commit:1f3a9c
+      runs-on:onnxruntime@1.20  fails-on:my-npu
     """
     hits = open_registry().search(query, all_versions=all_versions, limit=limit, sort=sort, cursor=cursor)
     emit(hits, hit_lines)
@@ -72,15 +73,16 @@ def search(query: str, all_versions: bool, limit: int, sort: str, cursor: str | 
 @click.command(cls=Command, context_settings=_QUERY_SETTINGS, short_help="Count the operators that models use.")
 @click.argument("query", nargs=-1, callback=_query)
 @_all_versions
-def ops(query: str, all_versions: bool) -> None:
+@click.option("--unsupported-by", metavar="T", help="Only what stands in the way of this target.")
+def ops(query: str, all_versions: bool, unsupported_by: str | None) -> None:
     """\b
       registry ops
-      registry ops alias:production
+      registry ops alias:production --unsupported-by onnxruntime@1.18
 
     List the operators that the matching versions use, and how many use each.
     """
-    uses = open_registry().ops(query, all_versions=all_versions)
-    emit(uses, _op_lines)
+    uses = open_registry().ops(query, all_versions=all_versions, unsupported_by=unsupported_by)
+    emit(uses, _obstacle_lines if unsupported_by else _op_lines)
     if not wants_json():
         note(f"{plural(len(uses.ops), 'operator')} in {plural(uses.total, 'version')}{_scope(uses.all_versions)}.")
 
@@ -101,3 +103,9 @@ def _op_lines(uses: "OpUses") -> Iterator[str]:
             for use in uses.ops
         ),
     )
+
+
+def _obstacle_lines(uses: "OpUses") -> Iterator[str]:
+    rows = [(f"{limit.versions:,}", "", limit.reason) for limit in uses.limits]
+    rows += [(f"{use.versions:,}", f"{use.nodes:,}", use.reason) for use in uses.ops]
+    return table([">versions", ">nodes", "in the way"], rows)

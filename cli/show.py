@@ -58,6 +58,8 @@ def _fields(fields: dict[str, object]) -> Iterator[str]:
 
 
 def _history(version: "Version") -> dict[str, object]:
+    from registry.report.events import provenance_text
+
     return {
         "pushed": f"{when(version.pushed_at)} by {version.pushed_by}",
         "message": clipped(version.message, 200),
@@ -66,7 +68,7 @@ def _history(version: "Version") -> dict[str, object]:
         "protected": ", ".join(version.protected),
         "tags": ", ".join(f"{key}={value}" for key, value in version.tags.items()),
         "metrics": ", ".join(f"{key}={value:g}" for key, value in version.metrics.items()),
-        "source": ", ".join(f"{key} {value}" for key, value in version.provenance.items()),
+        "source": provenance_text(version.provenance),
     }
 
 
@@ -90,6 +92,7 @@ def _graph(graph: "Graph") -> Iterator[str]:
             "format": ", ".join(
                 [f"IR {header.ir_version}", *(f"{domain} {one}" for domain, one in graph.opsets.items())]
             ),
+            "loads on": graph.runtimes,
             "graph": header.graph_name,
             "domain": header.domain,
             "version": header.model_version,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from registry.cli.output import bold, dim, line, styled, table
+from registry.cli.output import Styled, bold, dim, emit, line, styled, table
 
 if TYPE_CHECKING:
     from registry.report.story import Story
@@ -13,7 +13,18 @@ _SIGNS = {"+": "green", "-": "red", "~": "yellow", "!": "red"}
 _INDENT = " " * 10
 
 
-def story_lines(story: "Story") -> Iterator[str]:
+def emit_stories(result: object, stories: "list[Story]", form: str = "text") -> None:
+    from registry.report.markdown import to_markdown
+
+    def lines(_: object) -> Iterator[str]:
+        for number, story in enumerate(stories):
+            yield from [""] * bool(number)
+            yield from [Styled(to_markdown(story).rstrip())] if form == "markdown" else _lines(story)
+
+    emit(result, lines)
+
+
+def _lines(story: "Story") -> Iterator[str]:
     yield line(bold(story.title), "  ", dim(story.summary))
     for chapter in story.chapters:
         if chapter.title:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime, timedelta
 from functools import partial, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Self, TypeVar
 
 from msgspec.structs import replace
 
@@ -13,10 +13,12 @@ from registry.records import requests, settings
 from registry.records.diffs import Diff
 from registry.records.errors import BadInput, as_registry_error
 from registry.records.facts import Contents
+from registry.records.gates import Review
 from registry.records.limits import PAGE_SIZE
 from registry.records.log import AliasesThen, Entry, now
 from registry.records.names import is_path, parse_ref
 from registry.records.pushes import Intent, Progress, Pushed, PushReport
+from registry.records.targets import Check, TargetInfo
 from registry.records.tokens import Caller, NewToken, Role, Token
 from registry.records.upkeep import Collected, Copied, Moved, Recovered, Usage, Verified
 from registry.records.versions import Alias, Hits, Labels, Model, OpUses, Pulled, Reindexed, Version
@@ -90,12 +92,20 @@ class Registry:
         progress: Progress | None = None,
     ) -> Pushed:
         """Make one version: of a file, a ModelProto or, with `bundle`, a whole folder."""
+        from registry.ci.provenance import Origins
         from registry.transfer.pushing import push_one
 
         intent = _intent(name, alias, tags, metrics, message, parent)
         source = Path(model) if isinstance(model, str | os.PathLike) else model
         return push_one(
-            self._backend, source, intent, _paths(attach), bundle=bundle, dry_run=dry_run, progress=progress
+            self._backend,
+            source,
+            intent,
+            _paths(attach),
+            Origins().of,
+            bundle=bundle,
+            dry_run=dry_run,
+            progress=progress,
         )
 
     @_plain_errors
@@ -115,11 +125,19 @@ class Registry:
         progress: Progress | None = None,
     ) -> PushReport:
         """Push files, and every model under folders. One that fails is in the report, and does not stop the others."""
+        from registry.ci.provenance import Origins
         from registry.transfer.pushing import push_paths
 
         intent = _intent(name, alias, tags, metrics, message, parent)
         return push_paths(
-            self._backend, _paths(paths), intent, _paths(attach), bundle=bundle, dry_run=dry_run, progress=progress
+            self._backend,
+            _paths(paths),
+            intent,
+            _paths(attach),
+            Origins().of,
+            bundle=bundle,
+            dry_run=dry_run,
+            progress=progress,
         )
 
     @_plain_errors
@@ -132,6 +150,7 @@ class Registry:
         offline: bool = False,
         allow_stale: bool = False,
         format: str | None = None,
+        layout: Literal["triton"] | None = None,
         progress: Progress | None = None,
     ) -> Pulled:
         """Fetch a version into the cache, or into the folder `output`. `path` is ready for a runtime."""
@@ -139,6 +158,12 @@ class Registry:
         from registry.transfer.pulling import Pull
 
         pull = Pull(self._backend, Cache.default(), parse_ref(ref), progress)
+        if layout:
+            if layout != "triton" or format:
+                raise BadInput("The only layout is triton, and it does not go with a format.")
+            return pull.for_triton(
+                Path(output) if output else None, force=force, offline=offline, allow_stale=allow_stale
+            )
         return pull.run(Path(output) if output else None, format, force=force, offline=offline, allow_stale=allow_stale)
 
     def show(self, ref: str, *, tensors: bool = False) -> Version:
@@ -162,6 +187,48 @@ class Registry:
         from registry.sides import open_side
 
         return compare(open_side(self._backend, old), open_side(self._backend, new))
+
+    @_plain_errors
+    def check(self, subject: AnyPath, targets: str | Iterable[str] = ()) -> Check:
+        """Whether each target loads a version or a file. With none, the oldest onnxruntime that does."""
+        if isinstance(subject, str) and not is_path(subject):
+            return self._call(requests.CheckVersion(subject, _words(targets)))
+        from registry.sides import check_file
+
+        return check_file(self._backend, Path(subject), _words(targets))
+
+    def targets(self) -> list[TargetInfo]:
+        return self._call(requests.ListTargets()).targets
+
+    @_plain_errors
+    def add_target(self, name: str, file: AnyPath | None = None) -> TargetInfo:
+        """Of a file that lists ops, or else of the onnxruntime that is installed here."""
+        from registry.compat import listing, probing
+
+        return self._call(requests.AddTarget(listing.read_listing(name, Path(file)) if file else probing.capture(name)))
+
+    def remove_target(self, name: str) -> TargetInfo:
+        return self._call(requests.RemoveTarget(name))
+
+    @_plain_errors
+    def ci(
+        self,
+        paths: AnyPath | Iterable[AnyPath] = (),
+        *,
+        accept: str | Iterable[str] = (),
+        record: bool | None = None,
+        tags: Mapping[str, str] | None = None,
+        metrics: Mapping[str, float] | None = None,
+        message: str = "",
+        **overrides: Any,
+    ) -> Review:
+        """What `registry ci` does. `overrides` are settings of [tool.onnx-registry], with `_` for `-`."""
+        from registry.ci.reviewing import review
+        from registry.ci.settings import project_settings
+
+        overrides |= {"paths": list(map(str, found))} if (found := _paths(paths)) else {}
+        chosen = replace(project_settings(Path()), **overrides)
+        return review(self._backend, chosen, _intent(None, (), tags, metrics, message, None), _words(accept), record)
 
     def models(self) -> list[Model]:
         """Every model, by name."""
@@ -188,12 +255,24 @@ class Registry:
         """The versions that match: all of them, or `limit`, with `next` as the `cursor` for more."""
         return self._pages(requests.Search(query, all_versions, sort=sort, cursor=cursor), limit)
 
-    def ops(self, query: str = "", *, all_versions: bool = False) -> OpUses:
-        """The operators that the matching versions use."""
-        return self._call(requests.CountOps(query, all_versions))
+    def ops(self, query: str = "", *, all_versions: bool = False, unsupported_by: str | None = None) -> OpUses:
+        """The operators that the matching versions use, or those of them that a target lacks."""
+        return self._call(requests.CountOps(query, all_versions, unsupported_by))
 
-    def set_alias(self, ref: str, alias: str, *, expect: int | None = None) -> Alias:
-        """With `expect`, only if the alias is now at that version, or for 0 not set."""
+    def set_alias(
+        self,
+        ref: str,
+        alias: str,
+        *,
+        expect: int | None = None,
+        fail_on: str | Iterable[str] = (),
+        targets: str | Iterable[str] = (),
+    ) -> Alias:
+        """With `expect`, only if the alias is now at that version, or for 0 not set. Gates raise `GateFailed`."""
+        if fail_on or targets:
+            from registry.ci.promoting import promote
+
+            return promote(self._backend, requests.SetAlias(ref, alias, expect), _words(fail_on), _words(targets))
         return self._call(requests.SetAlias(ref, alias, expect))
 
     def rollback(self, name: str, alias: str) -> Alias:
@@ -290,8 +369,7 @@ class Registry:
 
         if destination.address == self.address:
             raise BadInput("The source and the destination are the same registry.")
-        listed = [names] if isinstance(names, str) else list(names)
-        return copy(self._backend, destination._backend, listed, dry_run=dry_run, progress=progress)
+        return copy(self._backend, destination._backend, _words(names), dry_run=dry_run, progress=progress)
 
     def whoami(self) -> Caller:
         return self._call(requests.WhoAmI())
@@ -301,7 +379,7 @@ class Registry:
     ) -> NewToken:
         """`patterns`, such as `nlp/*`, limit which models a write token may change."""
         return self._call(
-            requests.CreateToken(name, role, list(patterns), None if expires is None else now() + expires)
+            requests.CreateToken(name, role, _words(patterns), None if expires is None else now() + expires)
         )
 
     def tokens(self) -> list[Token]:
@@ -328,6 +406,10 @@ def _page_size(limit: int | None, held: int) -> int:
     return PAGE_SIZE if limit is None else min(PAGE_SIZE, limit - held)
 
 
+def _words(given: str | Iterable[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
+
+
 def _paths(given: AnyPath | Iterable[AnyPath]) -> list[Path]:
     return [Path(given)] if isinstance(given, str | os.PathLike) else [Path(one) for one in given]
 
@@ -349,7 +431,7 @@ def _intent(
 ) -> Intent:
     intent = Intent(
         name="unnamed" if name is None else name,
-        aliases=[alias] if isinstance(alias, str) else list(alias),
+        aliases=_words(alias),
         tags={key: str(value) for key, value in (tags or {}).items()},
         metrics=_numbers(metrics),
         message=message,

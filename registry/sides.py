@@ -1,13 +1,21 @@
 """Opens a version or a file, for the commands that take either."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
+from registry.compat import shipped
+from registry.compat.checking import Needs, check
+from registry.compat.needs import needs_of
 from registry.diff.comparing import Side
 from registry.model.reading import open_model
+from registry.records.facts import Contents
 from registry.records.names import is_path, parse_ref
-from registry.records.requests import Backend, FetchChunks, Show
+from registry.records.requests import Backend, FetchChunks, GetTarget, Show
+from registry.records.targets import Check, Target
+from registry.records.text import fold
 from registry.store.assembly import StoredFiles
+from registry.transfer.gathering import FileSet, gather
 from registry.transfer.inspecting import open_and_inspect
 from registry.transfer.pulling import resolve
 
@@ -15,12 +23,29 @@ from registry.transfer.pulling import resolve
 def open_side(backend: Backend, target: str | os.PathLike[str]) -> Side:
     if isinstance(target, str) and not is_path(target):
         return stored_side(backend, target)
-    found, contents = open_and_inspect(Path(target))
+    return disk_side(os.fspath(target), *open_and_inspect(Path(target)))
+
+
+def disk_side(label: str, found: FileSet, contents: Contents) -> Side:
     models, sources = (
         {model.path: model for model in found.models},
         {path: file[1] for path, file in found.files.items()},
     )
-    return Side(os.fspath(target), contents, sources.get, models.__getitem__)
+    return Side(label, contents, sources.get, models.__getitem__)
+
+
+def check_file(backend: Backend, path: Path, targets: Iterable[str]) -> Check:
+    """Reads no weights."""
+    wanted = targets_named(backend, targets)
+    return check(str(path), [Needs(model.path, needs_of(model.proto)) for model in gather(path).models], wanted)
+
+
+def targets_named(backend: Backend, names: Iterable[str]) -> list[Target]:
+    """A shipped target needs no registry."""
+    return [
+        shipped.target(full) if (full := shipped.full_name(fold(name))) else backend.call(GetTarget(name))
+        for name in names
+    ]
 
 
 def stored_side(backend: Backend, reference: str) -> Side:

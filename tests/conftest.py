@@ -24,7 +24,7 @@ def isolated(tmp_path_factory, monkeypatch):
     """No test sees the developer's registry, cache or CI variables."""
     home = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
-        if name.startswith(("ONNX_REGISTRY_", "GITHUB_", "GITLAB_", "CI_", "JENKINS_")) or name == "CI":
+        if name.startswith(("ONNX_REGISTRY_", "GITHUB_", "GITLAB_", "CI_", "JENKINS_", "GIT_")) or name == "CI":
             monkeypatch.delenv(name)
     monkeypatch.setenv("ONNX_REGISTRY_URL", str(home / "registry"))
     monkeypatch.setenv("ONNX_REGISTRY_CACHE", str(home / "cache"))

@@ -57,6 +57,14 @@ def upgrade() -> None:
         sa.UniqueConstraint("name_folded", name=op.f("uq_models_name_folded")),
     )
     op.create_table(
+        "needs",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("need", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_needs")),
+        sa.UniqueConstraint("digest", name=op.f("uq_needs_digest")),
+    )
+    op.create_table(
         "operators",
         sa.Column("id", ID, nullable=False),
         sa.Column("domain", sa.Text(), nullable=False),
@@ -75,6 +83,12 @@ def upgrade() -> None:
         sa.Column("identity", sa.Text(), nullable=False),
         sa.CheckConstraint("id = 1", name=op.f("ck_registry_one_row")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_registry")),
+    )
+    op.create_table(
+        "targets",
+        sa.Column("name", sa.Text(), autoincrement=False, nullable=False),
+        sa.Column("definition", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_targets")),
     )
     op.create_table(
         "tokens",
@@ -111,6 +125,24 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("architecture_id", "graph", "position", name=op.f("pk_functions")),
         sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "graph_needs",
+        sa.Column("architecture_id", ID, autoincrement=False, nullable=False),
+        sa.Column("graph", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("position", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("need_id", ID, nullable=False),
+        sa.Column("count", sa.BigInteger(), nullable=False),
+        sa.Column("example", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["architecture_id"], ["architectures.id"], name=op.f("fk_graph_needs_architecture_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(["need_id"], ["needs.id"], name=op.f("fk_graph_needs_need_id")),
+        sa.PrimaryKeyConstraint("architecture_id", "graph", "position", name=op.f("pk_graph_needs")),
+        sqlite_with_rowid=False,
+    )
+    op.create_index(
+        op.f("ix_graph_needs_need_id_architecture_id"), "graph_needs", ["need_id", "architecture_id"], unique=False
     )
     op.create_table(
         "graphs",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, bindparam, delete, insert, or_, select, update
 
-from registry.index import chunks, indexing, log, tokens
+from registry.index import chunks, indexing, log, targets, tokens
 from registry.index.schema import aliases, files, metrics, models, protections, tags, versions
 from registry.index.versions import LIVE, find_model, pack_recipe
 from registry.records.facts import Graph
@@ -30,6 +30,8 @@ def apply(connection: Connection, entry: Entry, graphs: Sequence[Graph] = ()) ->
     log.append(connection, entry)
     if entry.token:
         tokens.change(connection, entry.token, entry.secret)
+    if entry.target_name:
+        targets.change(connection, entry.target_name, entry.target)
     if not entry.model:
         return
     model = find_model(connection, entry.model)

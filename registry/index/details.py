@@ -15,6 +15,8 @@ from registry.records.facts import (
     Function,
     Graph,
     Header,
+    Need,
+    Needed,
     Notice,
     Op,
     Property,
@@ -28,6 +30,7 @@ from registry.records.log import Entry
 from registry.records.versions import Version
 
 _Record = TypeVar("_Record", bound=msgspec.Struct)
+_need = msgspec.json.Decoder(Need).decode
 
 
 def version(connection: Connection, found: Found, *, tensors: bool) -> Version:
@@ -38,7 +41,7 @@ def version(connection: Connection, found: Found, *, tensors: bool) -> Version:
     return Version(
         digest=found.digest,
         files=files(connection, found),
-        graphs=graphs(connection, found, tensors=tensors),
+        graphs=graphs(connection, found, tensors=tensors, needs=True),
         name=found.name,
         version=found.number,
         aliases=aliases_of(connection, [found.id])[found.id],
@@ -76,7 +79,7 @@ def files(connection: Connection, found: Found) -> list[File]:
     return sorted((File(*row) for row in rows), key=lambda file: file.path)
 
 
-def graphs(connection: Connection, found: Found, *, tensors: bool) -> list[Graph]:
+def graphs(connection: Connection, found: Found, *, tensors: bool, needs: bool = False) -> list[Graph]:
     def by_graph(table: Table, *joined: Table) -> dict[int, list[Row[Any]]]:
         owner, *order = table.primary_key
         query = select(table, *joined).where(
@@ -91,6 +94,7 @@ def graphs(connection: Connection, found: Found, *, tensors: bool) -> list[Graph
     opsets, ops, values = by_graph(schema.opsets), by_graph(schema.ops, schema.operators), by_graph(schema.signatures)
     functions, weights, traits = by_graph(schema.functions), by_graph(schema.weights), by_graph(schema.traits)
     stored = by_graph(schema.tensors) if tensors else None
+    needed = by_graph(schema.graph_needs, schema.needs) if needs else None
     return [
         Graph(
             path=row.path,
@@ -118,6 +122,9 @@ def graphs(connection: Connection, found: Found, *, tensors: bool) -> list[Graph
             fingerprint=Fingerprint(own[index][0].structure, own[index][0].values_digest, own[index][0].computation),
             contexts=own[index][0].contexts,
             tensors=msgspec.UNSET if stored is None else _records(Tensor, stored[index]),
+            needs=msgspec.UNSET
+            if needed is None
+            else [Needed(_need(one.need), one._mapping["count"], one.example) for one in needed[index]],
         )
         for index, (row,) in by_graph(schema.graphs).items()
     ]

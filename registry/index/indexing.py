@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Table, bindparam, delete, insert, select, upd
 
 from registry.index import schema
 from registry.index.chunks import in_groups
-from registry.records.facts import INDEXER, Graph, Op, signature_digest
+from registry.records.facts import INDEXER, Graph, Need, Op, signature_digest
 from registry.records.text import fold
 
 _Rows = dict[Table, list[dict[str, Any]]]
@@ -20,6 +20,9 @@ _SEARCHED_CHARS = 1000
 
 _INSERT = {table: insert(table) for table in schema.schema.tables.values()}
 _ARCHITECTURE = select(schema.architectures.c.id).where(schema.architectures.c.digest == bindparam("digest"))
+_NEEDS = select(schema.needs.c.id, schema.needs.c.digest).where(
+    schema.needs.c.digest.in_(bindparam("digests", expanding=True))
+)
 _OPERATORS = select(schema.operators).where(schema.operators.c.op_type.in_(bindparam("types", expanding=True)))
 
 
@@ -118,6 +121,13 @@ def _graph_rows(connection: Connection, rows: _Rows, owner: dict[str, Any], grap
     rows[schema.weights] += [
         owner | asdict(total) | {"dtype": dtype} for dtype, total in graph.weights.by_dtype.items()
     ]
+    needed = graph.needs or []
+    ids = _need_ids(connection, [one.need for one in needed])
+    uses = [
+        {"need_id": need_id, "count": one.count, "example": one.example}
+        for need_id, one in zip(ids, needed, strict=True)
+    ]
+    rows[schema.graph_needs] += _numbered(owner, uses)
     rows[schema.traits] += [owner | {"trait": trait} for trait in graph.traits]
 
 
@@ -134,6 +144,18 @@ def _operator_ids(connection: Connection, ops: list[Op]) -> list[int]:
             folded = {"domain_folded": fold(domain), "op_type_folded": fold(op_type)}
             known[domain, op_type, since] = add_row(connection, schema.operators, row | folded)
     return [known[key] for key in keys]
+
+
+def _need_ids(connection: Connection, needs: list[Need]) -> list[int]:
+    texts = [msgspec.json.encode(need) for need in needs]
+    digests = [hashlib.sha256(text).hexdigest()[:32] for text in texts]
+    known = {
+        row.digest: row.id for group in in_groups(digests) for row in connection.execute(_NEEDS, {"digests": group})
+    }
+    for digest, text in zip(digests, texts, strict=True):
+        if digest not in known:
+            known[digest] = add_row(connection, schema.needs, {"digest": digest, "need": text.decode()})
+    return [known[digest] for digest in digests]
 
 
 def _numbered(owner: dict[str, Any], rows: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -24,8 +24,8 @@ def append(connection: Connection, entry: Entry) -> None:
         "model_folded": entry.model and fold(entry.model),
         "version": entry.version,
         "alias": entry.alias,
-        "git_commit": entry.provenance.get("commit", "").lower() or None,
-        "entry": msgspec.json.encode(msgspec.structs.replace(entry, files=[], secret="")).decode(),
+        "git_commit": str(entry.provenance.get("commit", "")).lower() or None,
+        "entry": msgspec.json.encode(msgspec.structs.replace(entry, files=[], secret="", target=None)).decode(),
     }
     connection.execute(_APPEND, row)
 
@@ -42,3 +42,10 @@ def held(connection: Connection) -> dict[int, bytes]:
 
 def release(connection: Connection, through: int) -> None:
     connection.execute(delete(pending).where(pending.c.seq <= through))
+
+
+def pushed_from(connection: Connection, name: str, digest: str, commit: str) -> int | None:
+    """The version, even if it has been deleted since."""
+    query = select(log.c.entry).where(log.c.git_commit == commit.lower(), log.c.model_folded == fold(name))
+    entries = (msgspec.json.decode(entry, type=Entry) for entry in connection.scalars(query.order_by(log.c.seq)))
+    return next((entry.version for entry in entries if entry.digest == digest), None)

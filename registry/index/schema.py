@@ -215,6 +215,21 @@ weights = _of_graph("weights", _key("dtype", Text), *_needed(BigInteger, "tensor
 
 traits = _of_graph("traits", _key("trait", Text))
 
+needs = Table(
+    "needs", schema, Column("id", Id, primary_key=True), *_needed(Text, "digest", "need"), UniqueConstraint("digest")
+)
+
+graph_needs = _of_graph(
+    "graph_needs",
+    _key("position"),
+    Column("need_id", Id, ForeignKey("needs.id"), nullable=False),
+    *_needed(BigInteger, "count"),
+    *_needed(Text, "example"),
+    Index(None, "need_id", "architecture_id"),
+)
+
+targets = Table("targets", schema, _key("name", Text), *_needed(Text, "definition"))
+
 # Facts of one version
 
 version_graphs = _of_version(

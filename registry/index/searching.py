@@ -12,12 +12,12 @@ from registry.index.paging import check_limit, cursor_at, place_of
 from registry.index.query.compiling import Compiled
 from registry.index.query.filters import large_tensors
 from registry.index.query.values import Clause
-from registry.index.schema import aliases, graphs, metrics, models, operators, ops, opsets, tensors, versions
+from registry.index.schema import aliases, graphs, metrics, models, opsets, tensors, versions
 from registry.index.versions import LIVE, Found, aliases_of
 from registry.records.errors import BadInput
 from registry.records.facts import DEFAULT_DOMAIN
 from registry.records.text import fold, storable
-from registry.records.versions import Hit, Hits, Model, Models, OpUse, OpUses
+from registry.records.versions import Hit, Hits, Model, Models
 
 _OPSET = select(func.max(opsets.c.version)).where(
     opsets.c.architecture_id == versions.c.architecture_id, opsets.c.domain == DEFAULT_DOMAIN
@@ -149,32 +149,3 @@ def list_models(connection: Connection, limit: int, cursor: str | None) -> Model
         for row in rows
     ]
     return Models(found[:limit], cursor_at(rows[limit - 1].name_folded) if len(rows) > limit else None)
-
-
-def count_ops(connection: Connection, query: Compiled) -> OpUses:
-    matched = (
-        select(versions.c.architecture_id, func.count().label("versions"))
-        .where(query.where)
-        .group_by(versions.c.architecture_id)
-        .subquery()
-    )
-    joined = matched.join(ops, ops.c.architecture_id == matched.c.architecture_id).join(operators)
-    name = (operators.c.domain, operators.c.op_type)
-    each = (
-        select(*name, matched.c.versions, func.sum(ops.c["count"]).label("nodes"))
-        .select_from(joined)
-        .group_by(*name, matched.c.architecture_id, matched.c.versions)
-        .subquery()
-    )
-    totals = select(each.c.domain, each.c.op_type, func.sum(each.c.versions), func.sum(each.c.versions * each.c.nodes))
-    since: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for domain, op_type, version in connection.execute(
-        select(*name, operators.c.since_version).select_from(joined).distinct()
-    ):
-        since[domain, op_type] += [version] if version else []
-    uses = [
-        OpUse(domain, op_type, sorted(since[domain, op_type]), int(users), int(nodes))
-        for domain, op_type, users, nodes in connection.execute(totals.group_by(each.c.domain, each.c.op_type))
-    ]
-    uses.sort(key=lambda use: (-use.versions, -use.nodes, use.domain, use.op_type))
-    return OpUses(count(connection, query.where), uses, query.all_versions)

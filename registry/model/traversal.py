@@ -78,7 +78,7 @@ def tensors_in(body: GraphProto | FunctionProto) -> Iterator[Held]:
         constant = is_constant(node) and len(node.output) > 0
         for attribute in node.attribute:
             if constant:
-                yield from _in_constant(attribute, storable(node.output[0]))
+                yield from in_constant(attribute, storable(node.output[0]))
             elif attribute.type not in _PLAIN:
                 owner = storable(node.name or node.op_type)
                 yield from _in_attribute(attribute, f"{owner}.{storable(attribute.name)}", "attribute")
@@ -95,7 +95,7 @@ def _in_attribute(attribute: AttributeProto, name: str, kind: TensorKind) -> Ite
             yield Held(f"{name}[{index}]", kind, tensor, attribute)
 
 
-def _in_constant(attribute: AttributeProto, name: str) -> Iterator[Held]:
+def in_constant(attribute: AttributeProto, name: str) -> Iterator[Held]:
     if attribute.ref_attr_name or attribute.name not in _CONSTANT_FORMS:
         yield from _in_attribute(attribute, name, "constant")
         return

@@ -63,6 +63,12 @@ class Forbidden(RegistryError):
     code = "forbidden"
 
 
+class GateFailed(RegistryError):
+    """A promotion was refused by one of the gates that were asked for."""
+
+    code = "gate"
+
+
 def as_registry_error(error: RegistryError | OSError) -> RegistryError:
     if isinstance(error, RegistryError):
         return error

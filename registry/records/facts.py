@@ -11,6 +11,7 @@ INDEXER = 1
 """Raised whenever reading a model gives other facts than before, so that `reindex` knows what is out of date."""
 
 DEFAULT_DOMAIN = "ai.onnx"
+UNKNOWN_TYPE = "?"
 Role = Literal["graph", "data", "attachment"]
 TensorKind = Literal["initializer", "constant", "sparse", "attribute"]
 
@@ -102,6 +103,26 @@ class Tensor(Struct):
     """None for a small tensor that lies among the graph's own bytes."""
 
 
+class Need(Struct, frozen=True, array_like=True):
+    """Something that a runtime must have. Types are as in ONNX's schemas; an empty one is an absent value."""
+
+    kind: Literal["ir", "opset", "type", "op", "depth"]
+    name: str = ""
+    version: int | None = None
+    """Of the IR or the opset; for an op, the opset that the model imports for it."""
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    settings: tuple[str, ...] = ()
+    body: "tuple[Need, ...] | None" = None
+    """What it needs instead where the op has no kernel and is expanded from its function."""
+
+
+class Needed(Struct):
+    need: Need
+    count: int
+    example: str
+
+
 class Fingerprint(Struct):
     """Digests that no name, order or layout of a file affects."""
 
@@ -130,6 +151,9 @@ class Graph(Struct):
     contexts: list[str]
     """The compiled files that its EPContext nodes name."""
     tensors: list[Tensor] | UnsetType = UNSET
+    needs: list[Needed] | UnsetType = UNSET
+    runtimes: str | UnsetType = UNSET
+    """Which releases of onnxruntime load it, in words."""
 
 
 class File(Struct):

@@ -8,10 +8,11 @@ from msgspec import Struct
 
 from registry.records.errors import Conflict
 from registry.records.recipes import Recipe
+from registry.records.targets import Target
 from registry.records.tokens import Token
 
 ModelAction = Literal["push", "alias", "rollback", "protect", "unprotect", "tag", "delete", "restore"]
-Action = Literal[ModelAction, "purge", "gc", "repair", "token-create", "token-revoke"]
+Action = Literal[ModelAction, "purge", "gc", "repair", "token-create", "token-revoke", "target-add", "target-remove"]
 COPIED_ACTIONS = get_args(ModelAction)
 
 
@@ -28,7 +29,8 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
     message: str = ""
     parent: str | None = None
     origin: str = ""
-    provenance: dict[str, str] = {}
+    provenance: dict[str, str | bool] = {}
+    accepted: list[str] = []
     files: list[Recipe] = []
     """Only in the journal, for a push that made a version; and not even there if it was copied after gc freed it."""
 
@@ -44,6 +46,10 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
     token: Token | None = None
     secret: str = ""
     """A new token's SHA-256. Only in the journal."""
+
+    target_name: str | None = None
+    target: Target | None = None
+    """Only in the journal."""
 
     freed_bytes: int = 0
 

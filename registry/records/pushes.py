@@ -13,6 +13,7 @@ from registry.records.names import alias_name, check_labels, model_name, parse_r
 from registry.records.recipes import Recipe
 from registry.records.text import storable
 
+Provenance = dict[str, str | bool]
 Progress = Callable[[int, int], None]
 """Told how much is done, and how much there is in all."""
 
@@ -31,7 +32,11 @@ class Intent(Struct, kw_only=True):
     metrics: dict[str, float] = {}
     message: str = ""
     parent: str | None = None
-    provenance: dict[str, str] = {}
+    provenance: Provenance = {}
+    accepted: list[str] = []
+    """Gates that it failed, and was admitted past."""
+    once: bool = False
+    """Do nothing if these files were already pushed under this name from this commit."""
 
     def checked(self) -> "Intent":
         """With its names in their stored form. Raises BadInput."""
@@ -47,7 +52,11 @@ class Intent(Struct, kw_only=True):
             signature=storable(self.signature),
             aliases=list(dict.fromkeys(map(alias_name, self.aliases))),
             message=storable(self.message, MESSAGE_CHARS),
-            provenance={storable(key): storable(value) for key, value in self.provenance.items()},
+            provenance={
+                storable(key): value if isinstance(value, bool) else storable(value)
+                for key, value in self.provenance.items()
+            },
+            accepted=[storable(gate) for gate in self.accepted],
         )
 
 

@@ -12,6 +12,7 @@ from registry.records.limits import BATCH_CHUNKS
 from registry.records.log import AliasesThen, Entry, LogPage
 from registry.records.pushes import Admission, Draft, Intent, Outcome, Pushed, Upload
 from registry.records.recipes import Chunk, Hash
+from registry.records.targets import Check, Target, TargetInfo, Targets
 from registry.records.tokens import Caller, NewToken, Role, Token, Tokens
 from registry.records.upkeep import Collected, Moved, Recovered, Usage, Verified
 from registry.records.versions import Alias, Hits, Labels, Manifest, Models, OpUses, Reindexed, Version
@@ -108,6 +109,7 @@ class Show(Request[Version]):
 
     ref: str
     tensors: bool = False
+    needs: bool = False
     trash: bool = False
 
 
@@ -137,10 +139,11 @@ class Search(Request[Hits]):
 
 
 class CountOps(Request[OpUses]):
-    """The operators that the versions matching a query use."""
+    """The operators that the versions matching a query use; with `unsupported_by`, those that a target lacks."""
 
     q: str = ""
     all_versions: bool = False
+    unsupported_by: str | None = None
 
 
 class SetAlias(Request[Alias]):
@@ -292,3 +295,40 @@ class Import(Request[int]):
     upload: UploadId
     name: str
     entries: Annotated[list[Entry], Meta(max_length=BATCH_CHUNKS)]
+
+
+class CheckVersion(Request[Check]):
+    """Whether each target loads a version. With none, the oldest onnxruntime that does."""
+
+    ref: str
+    target: Annotated[list[str], Meta(max_length=100)] = []
+
+
+class ListTargets(Request[Targets]):
+    """The runtimes that models can be checked against."""
+
+
+class GetTarget(Request[Target]):
+    """All that a target offers."""
+
+    name: str
+
+
+class AddTarget(Request[TargetInfo]):
+    """Add a target, or replace the one of its name."""
+
+    target: Target
+
+
+class RemoveTarget(Request[TargetInfo]):
+    """Remove a target that was added."""
+
+    name: str
+
+
+class FindPush(Request[int | None]):
+    """The version that these files became when they were pushed under this name from this commit, if they were."""
+
+    name: str
+    digest: str
+    commit: str

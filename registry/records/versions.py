@@ -17,7 +17,7 @@ class Version(Contents):
     aliases: list[str]
     tags: dict[str, str]
     metrics: dict[str, float]
-    provenance: dict[str, str]
+    provenance: dict[str, str | bool]
     """Of the push that made the version. The log has that of any later push of it."""
     message: str
     pushed_at: datetime
@@ -92,6 +92,13 @@ class OpUse(Struct):
     since_versions: list[int]
     versions: int
     nodes: int
+    reason: str = ""
+    """With `unsupported_by`, one of the things that the target lacks for it."""
+
+
+class Limit(Struct):
+    reason: str
+    versions: int
 
 
 class OpUses(Struct):
@@ -99,6 +106,8 @@ class OpUses(Struct):
     """How many versions were counted."""
     ops: list[OpUse]
     all_versions: bool
+    limits: list[Limit] = []
+    """With `unsupported_by`, the IR versions, opsets and types that stand in the way."""
 
 
 class Alias(Struct):

@@ -9,8 +9,13 @@ def tell_entry(entry: Entry) -> str:
     match entry.action:
         case "push":
             told = f"pushed {version}" + ("" if entry.created else " again")
-            commit = entry.provenance.get("commit", "")[:8]
-            notes = [f"commit {commit}" if commit else "", *_labels(entry), entry.message.strip().split("\n")[0][:80]]
+            commit = str(entry.provenance.get("commit", ""))[:8]
+            notes = [
+                f"commit {commit}" if commit else "",
+                *(f"accepted {gate}" for gate in entry.accepted),
+                *_labels(entry),
+                entry.message.strip().split("\n")[0][:80],
+            ]
             return "; ".join([told, *filter(None, notes)])
         case "alias" if entry.version is None:
             return f"removed {entry.alias}, which was {entry.previous}"
@@ -31,6 +36,8 @@ def tell_entry(entry: Entry) -> str:
             return f"freed {size_text(entry.freed_bytes)}"
         case "repair":
             return "repaired damaged chunks"
+        case "target-add" | "target-remove":
+            return f"{'added' if entry.action == 'target-add' else 'removed'} the target {entry.target_name}"
         case "token-create" | "token-revoke":
             assert token
             return f"{'made' if entry.action == 'token-create' else 'revoked'} the {token.role} token {token.name}"
@@ -42,3 +49,16 @@ def _labels(entry: Entry) -> list[str]:
         + (f" (was {entry.replaced[key]})" if key in entry.replaced else "")
         for key, value in (*entry.tags.items(), *entry.metrics.items())
     ]
+
+
+def provenance_text(provenance: dict[str, str | bool]) -> str:
+    """`1f3a9c04 (dirty) on main of https://...`."""
+    words = {
+        "commit": "{:.12}",
+        "dirty": "(with uncommitted changes)",
+        "branch": "on {}",
+        "repository": "of {}",
+        "run": "in {}",
+        "actor": "by {}",
+    }
+    return " ".join(form.format(str(provenance[key])) for key, form in words.items() if provenance.get(key))

@@ -9,7 +9,7 @@ from flask import Flask, Response
 from registry.records.limits import REQUEST_BYTES
 from registry.records.routes import PREFIX
 from registry.server import failures, monitoring
-from registry.server.api import endpoints, files, openapi
+from registry.server.api import endpoints, files, hub, openapi
 from registry.server.guards import ANONYMOUS, guard
 from registry.server.sandbox import Sandbox
 from registry.server.state import Options, State
@@ -32,7 +32,7 @@ def create_app(options: Options) -> Flask:
     app.before_request(guard)
     app.after_request(_harden)
     app.register_error_handler(Exception, failures.respond)
-    for blueprint in (endpoints.blueprint, files.blueprint, openapi.blueprint):
+    for blueprint in (endpoints.blueprint, files.blueprint, hub.blueprint, openapi.blueprint):
         app.register_blueprint(blueprint)
     if prefix := urlsplit(options.public_url or "").path.rstrip("/"):
         _mount(app, prefix)

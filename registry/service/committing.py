@@ -4,15 +4,16 @@ import msgspec
 from sqlalchemy import Connection, exists, select
 
 from registry.diff.outline import kinds_between, one_line
-from registry.index import chunks, details, versions
+from registry.index import chunks, details, log, versions
 from registry.index.schema import architectures
 from registry.index.schema import versions as version_rows
 from registry.records.errors import Conflict, RegistryError
 from registry.records.facts import Graph, Notice, signature_digest
-from registry.records.names import Ref
+from registry.records.names import Ref, model_name
 from registry.records.pushes import Admission, Draft, Intent, Outcome, Pushed
 from registry.records.recipes import version_digest
-from registry.records.requests import Admit, Record
+from registry.records.requests import Admit, FindPush, Record
+from registry.records.text import storable
 from registry.records.tokens import Caller
 from registry.service.aliases import move_alias, require_movable
 from registry.service.site import Change, Site
@@ -22,6 +23,11 @@ def admit(site: Site, request: Admit) -> list[Admission]:
     site.check_current()
     with site.database.read() as connection:
         return [_admission(connection, site.caller, intent) for intent in request.intents]
+
+
+def find_push(site: Site, request: FindPush) -> int | None:
+    with site.database.read() as connection:
+        return log.pushed_from(connection, model_name(request.name), request.digest, storable(request.commit))
 
 
 def record(site: Site, request: Record) -> list[Outcome]:
@@ -81,6 +87,9 @@ def _record(change: Change, draft: Draft, graphs: list[Graph]) -> Outcome:
         return Outcome(refusal=admission.refusal)
     intent = draft.intent.checked()
     pushed = Pushed.foreseen(admission, version_digest(draft.files), draft.files, graphs, intent.aliases)
+    commit = str(intent.provenance.get("commit", ""))
+    if intent.once and commit and (number := log.pushed_from(change.connection, pushed.name, pushed.digest, commit)):
+        return Outcome(msgspec.structs.replace(pushed, version=number, created=False, aliases=[]))
     change.record(
         "push",
         graphs,
@@ -93,6 +102,7 @@ def _record(change: Change, draft: Draft, graphs: list[Graph]) -> Outcome:
         parent=admission.parent,
         origin=intent.origin,
         provenance=intent.provenance,
+        accepted=intent.accepted,
         tags=intent.tags,
         metrics=intent.metrics,
     )

@@ -1,6 +1,7 @@
 """Questions that the index answers alone."""
 
-from registry.index import details, schema, searching, versions
+from registry.compat.checking import for_display
+from registry.index import counting, details, schema, searching, versions
 from registry.index.query.compiling import Compiled, compile_query
 from registry.index.query.filters import Context
 from registry.records.names import Ref, model_name, parse_ref, pick_graph
@@ -23,6 +24,7 @@ def show(site: Site, request: Show) -> Version:
     if ref.graph:
         path = pick_graph(ref, version.files)
         version.graphs = [graph for graph in version.graphs if graph.path == path]
+    version.graphs = [for_display(graph, tensors=request.tensors, needs=request.needs) for graph in version.graphs]
     return version
 
 
@@ -46,4 +48,7 @@ def search(site: Site, request: Search) -> Hits:
 
 def count_ops(site: Site, request: CountOps) -> OpUses:
     with site.database.read() as connection:
-        return searching.count_ops(connection, compile_query(connection, request.q, all_versions=request.all_versions))
+        query = compile_query(connection, request.q, all_versions=request.all_versions)
+        if request.unsupported_by:
+            return counting.count_unsupported(connection, query, request.unsupported_by)
+        return counting.count_ops(connection, query)

@@ -3,13 +3,13 @@
 import hashlib
 from collections.abc import Sequence
 
-from registry.model.describing import describe
 from registry.model.reading import OpenModel, open_model
 from registry.model.weights import Meter
 from registry.records.errors import BadInput
 from registry.records.facts import Graph
 from registry.records.recipes import Recipe
 from registry.store.assembly import Fetch, StoredFiles, stream
+from registry.transfer.facts import graph_facts
 
 
 def open_stored(recipes: Sequence[Recipe], fetch: Fetch, only: str | None = None) -> list[OpenModel]:
@@ -48,4 +48,4 @@ def examine(recipes: Sequence[Recipe], fetch: Fetch) -> list[Graph]:
             raise BadInput(
                 f"The chunks of {recipe.path} do not have the SHA-256 that its recipe gives.", "wrong-digest"
             )
-    return [describe(model, meter) for model in models]
+    return [graph_facts(model, meter) for model in models]

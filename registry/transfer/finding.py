@@ -81,6 +81,13 @@ def candidates(path: Path, *, bundle: bool) -> tuple[list[Candidate], list[str]]
     return named, left_out + [str(file) for file in files if not is_model_file(file)]
 
 
+def name_in(file: Path, folder: Path) -> str:
+    """From the parts of its path below the folder that say something."""
+    parts = Path(os.path.abspath(file)).with_suffix("")
+    folder = Path(os.path.abspath(folder))
+    return (_name(parts.relative_to(folder).parts) if parts.is_relative_to(folder) else _folder_name(parts)) or "model"
+
+
 def _name(parts: Sequence[str]) -> str:
     return "-".join(
         filter(None, (slug(part.removeprefix("models--")) for part in parts if not _SAYS_NOTHING.fullmatch(fold(part))))

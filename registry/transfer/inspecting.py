@@ -1,11 +1,10 @@
 """The facts of a file that is not in any registry."""
 
 import hashlib
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-import msgspec
 
 from registry.records.facts import Contents, File
 from registry.records.recipes import version_digest
@@ -27,23 +26,24 @@ def _sha256(source: Source) -> str:
 
 def inspect(path: Path, *, tensors: bool) -> Contents:
     _, contents = open_and_inspect(path)
-    if not tensors:
-        contents.graphs = [msgspec.structs.replace(graph, tensors=msgspec.UNSET) for graph in contents.graphs]
+    from registry.compat.checking import for_display
+
+    contents.graphs = [for_display(graph, tensors=tensors) for graph in contents.graphs]
     return contents
 
 
-def open_and_inspect(path: Path) -> "tuple[FileSet, Contents]":
+def open_and_inspect(path: Path, attachments: Sequence[Path] = ()) -> "tuple[FileSet, Contents]":
     with ThreadPoolExecutor(1) as hasher:
         # SHA-256 is the longest step and cannot be split, so it starts before onnx is even loaded.
         digests = {} if path.is_dir() else {path.name: hasher.submit(_sha256, DiskFile(path))}
-        from registry.model.describing import describe
         from registry.model.weights import Meter
+        from registry.transfer.facts import graph_facts
         from registry.transfer.gathering import gather
 
-        found = gather(path)
+        found = gather(path, attachments)
         for name, (_, source) in found.files.items():
             digests[name] = digests.get(name) or hasher.submit(_sha256, source)
-        graphs = [describe(model, Meter()) for model in found.models]
+        graphs = [graph_facts(model, Meter()) for model in found.models]
         files = [File(name, role, source.size, digests[name].result()) for name, (role, source) in found.files.items()]
     found.check_unchanged()
     return found, Contents(version_digest(files), files, graphs)

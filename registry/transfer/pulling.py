@@ -8,7 +8,7 @@ from registry.records.errors import Damaged, NotFound, Unavailable
 from registry.records.names import Ref, pick_graph
 from registry.records.pushes import Progress
 from registry.records.recipes import Recipe, check_recipes, version_digest
-from registry.records.requests import Backend, FetchChunks, Resolve
+from registry.records.requests import Backend, FetchChunks, Resolve, Show
 from registry.records.versions import Manifest, Pulled
 from registry.transfer.cache import Cache
 from registry.transfer.donors import Donors
@@ -55,6 +55,24 @@ class Pull:
             self.cache.remember(self.backend.address, self.ref, manifest)
         path = place_of(folder, graphs[0]) if len(graphs) == 1 else folder
         return Pulled(manifest.name, manifest.version, manifest.digest, str(path), stale)
+
+    def for_triton(self, output: Path | None, *, force: bool, offline: bool, allow_stale: bool) -> Pulled:
+        from registry.transfer.triton import write_repository
+
+        manifest, stale = self._manifest(offline=offline, allow_stale=allow_stale)
+        self._reuse(manifest)
+        if stale:
+            from registry.transfer.examining import examine
+
+            graphs = examine(manifest.files, self._fetch)
+        else:
+            graphs = self.backend.call(Show(f"{manifest.name}:{manifest.version}", tensors=True)).graphs
+        only = pick_graph(self.ref, manifest.files) if self.ref.graph else None
+        folder = (output or Path("model_repository")).absolute()
+        write_repository(
+            manifest, [graph for graph in graphs if only in (None, graph.path)], folder, self._receive, force=force
+        )
+        return Pulled(manifest.name, manifest.version, manifest.digest, str(folder), stale)
 
     def _manifest(self, *, offline: bool, allow_stale: bool) -> tuple[Manifest, bool]:
         if offline:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import platform
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from google.protobuf.message import EncodeError
@@ -14,7 +14,7 @@ from registry.model import signature
 from registry.records.errors import BadInput, RegistryError, TooLarge, as_registry_error
 from registry.records.facts import signature_digest
 from registry.records.limits import MIB
-from registry.records.pushes import Failed, Intent, Progress, Pushed, PushReport
+from registry.records.pushes import Failed, Intent, Progress, Provenance, Pushed, PushReport
 from registry.records.requests import Backend
 from registry.store.assembly import batches
 from registry.transfer import finding
@@ -24,6 +24,7 @@ from registry.transfer.shipping import Parcel, send
 
 # Small models share an upload and a commit, whose syncs would otherwise take most of the time.
 _GROUP_BYTES = 32 * MIB
+SourceOf = Callable[[Path | None], Provenance]
 
 
 def parcel_of(label: str, found: FileSet, intent: Intent) -> Parcel:
@@ -32,13 +33,19 @@ def parcel_of(label: str, found: FileSet, intent: Intent) -> Parcel:
     return Parcel(label, replace(intent, signature=digest).checked(), found)
 
 
-def parcel_at(candidate: finding.Candidate, intent: Intent, attachments: Sequence[Path]) -> Parcel:
+def parcel_at(candidate: finding.Candidate, intent: Intent, attachments: Sequence[Path], source_of: SourceOf) -> Parcel:
     """An intent without a name gets the candidate's."""
     found = gather(candidate.path, attachments)
     if not intent.name and not candidate.name:
         raise BadInput(f"No model name can be made from {candidate.path.name}. Give one with --name.", "bad-name")
     origin = hashlib.sha256(os.fsencode(f"{platform.node()}:{os.path.abspath(candidate.path)}")).hexdigest()[:32]
-    named = replace(intent, name=intent.name or candidate.name, derived=not intent.name, origin=origin)
+    named = replace(
+        intent,
+        name=intent.name or candidate.name,
+        derived=not intent.name,
+        origin=origin,
+        provenance=source_of(candidate.path),
+    )
     return parcel_of(str(candidate.path), found, named)
 
 
@@ -47,6 +54,7 @@ def push_one(
     model: Path | ModelProto,
     intent: Intent,
     attachments: Sequence[Path],
+    source_of: SourceOf,
     *,
     bundle: bool,
     dry_run: bool,
@@ -56,9 +64,13 @@ def push_one(
         if model.is_dir() and not bundle:
             raise BadInput(f"{model} is a folder. Pass bundle=True for one version of it, or use push_all.")
         (candidate,), _ = finding.candidates(model, bundle=bundle)
-        parcel = parcel_at(candidate, intent, attachments)
+        parcel = parcel_at(candidate, intent, attachments, source_of)
     else:
-        parcel = parcel_of("", gather_alone("model.onnx", MemoryFile(_serialised(model, intent)), attachments), intent)
+        parcel = parcel_of(
+            "",
+            gather_alone("model.onnx", MemoryFile(_serialised(model, intent)), attachments),
+            replace(intent, provenance=source_of(None)),
+        )
     return push_parcel(backend, parcel, dry_run=dry_run, progress=progress)
 
 
@@ -86,6 +98,7 @@ def push_paths(
     paths: Iterable[Path],
     intent: Intent,
     attachments: Sequence[Path],
+    source_of: SourceOf,
     *,
     bundle: bool,
     dry_run: bool,
@@ -116,7 +129,7 @@ def push_paths(
             try:
                 if candidate in clashes:
                     raise clashes[candidate]
-                parcel = parcel_at(candidate, intent, attachments)
+                parcel = parcel_at(candidate, intent, attachments, source_of)
             except (RegistryError, OSError) as error:
                 fail(candidate.path, error)
                 continue

@@ -9,7 +9,6 @@ from queue import SimpleQueue
 from msgspec.structs import replace
 
 from registry.diff.outline import kinds_between, one_line
-from registry.model.describing import describe
 from registry.model.weights import Meter
 from registry.records.errors import RegistryError, Unauthorized, Unavailable, as_registry_error, from_notice
 from registry.records.facts import Contents, Graph
@@ -19,6 +18,7 @@ from registry.records.recipes import Bytes, Recipe, version_digest
 from registry.records.requests import Admit, Backend, Commit, Record, Show
 from registry.store.cutting import Cut, cut_file
 from registry.transfer.bases import Guesses, guess_bases
+from registry.transfer.facts import graph_facts
 from registry.transfer.gathering import FileSet
 from registry.transfer.sending import Sender
 
@@ -146,7 +146,7 @@ def _cut(parcel: Parcel, emit: Callable[[tuple[Parcel, str, Cut]], None], stop: 
         for path, (role, source) in found.files.items():
             parcel.recipes.append(cut_file(path, role, source, regions[path], note))
         if measure:
-            parcel.graphs = [describe(model, meter) for model in found.models]
+            parcel.graphs = [graph_facts(model, meter) for model in found.models]
         found.check_unchanged()
     except _Abandoned:
         pass

@@ -5,7 +5,7 @@ import pytest
 
 from registry import Unavailable
 from registry.records.requests import Commit, FetchChunks, Resolve, SendChunks
-from registry.records.routes import FRAME
+from registry.records.routes import FRAME, HAS_BASE
 from registry.store import assembly
 from registry.transfer import sending
 from tests.server.harness import answered, in_turn, passed
@@ -20,9 +20,9 @@ def chunks(bodies):
     found = []
     for body in bodies:
         while body:
-            digest, _, size = FRAME.unpack_from(body)
+            digest, width, size = FRAME.unpack_from(body)
             found.append(digest)
-            body = body[FRAME.size + size :]
+            body = body[FRAME.size + len(digest) * bool(width & HAS_BASE) + size :]
     return found
 
 

@@ -5,10 +5,15 @@ from onnx import TensorProto, helper, numpy_helper
 
 from registry.model.describing import describe
 from registry.model.weights import Meter
-from registry.transfer.gathering import gather_bytes
+from registry.transfer.disk import MemoryFile
+from registry.transfer.gathering import gather_alone
 from tests.support.models import make_model, value
 
 NUMERIC = sorted(set(helper.get_all_tensor_dtypes()) - {TensorProto.STRING})
+
+
+def gather_bytes(content):
+    return gather_alone("model.onnx", MemoryFile(content))
 
 
 def facts_of(model):

@@ -1,8 +1,7 @@
 import pytest
 from onnx import AttributeProto, ModelProto, NodeProto, TensorProto
 
-from registry.transfer.gathering import gather_bytes
-from tests.model.building import holding
+from tests.model.building import gather_bytes, holding
 
 ATTRIBUTE_TYPES = {"t": "TENSOR", "g": "GRAPH"}
 

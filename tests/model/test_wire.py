@@ -12,8 +12,7 @@ from registry.model import wire
 from registry.model.reading import whole_proto
 from registry.records.errors import BadModel
 from registry.transfer.disk import MemoryFile
-from registry.transfer.gathering import gather_bytes
-from tests.model.building import NUMERIC, any_bits, facts_of, holding, sized, typed, varint
+from tests.model.building import NUMERIC, any_bits, facts_of, gather_bytes, holding, sized, typed, varint
 from tests.model.oracle import assert_agrees
 from tests.support.models import mlp, weight
 

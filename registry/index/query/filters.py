@@ -1,13 +1,13 @@
 """What each key of the query language means."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from sqlalchemy import BigInteger, Connection, Select, cast, func, literal_column, or_, select, union
+from sqlalchemy import BigInteger, Connection, Select, bindparam, cast, func, literal_column, or_, select, union
 
-from registry.index import details, schema
+from registry.index import details, schema, targets
 from registry.index.query.values import Clause, compares, during, like, matches, split_comparison
 from registry.index.schema import aliases, metadata, metrics, models, operators, ops, opsets, tags, tensors, versions
 from registry.index.versions import Found, resolve
@@ -186,6 +186,35 @@ def _same_graph(context: Context, value: str) -> Clause:
     return versions.c.id.in_(having.having(func.count(own.c.structure.distinct()) == len(wanted)))
 
 
+def needing(ids: Iterable[int]) -> Clause:
+    # Written into the statement, since there may be more of them than a database takes parameters.
+    return schema.graph_needs.c.need_id.in_(
+        bindparam(None, sorted(ids), BigInteger, expanding=True, literal_execute=True)
+    )
+
+
+def _fails_on(context: Context, value: str) -> Architectures:
+    unmet = targets.unmet(context.connection, value)
+    return _architectures(schema.graph_needs, needing(one for one, (_, obstacle) in unmet.items() if obstacle.certain))
+
+
+def _runs_on(context: Context, value: str) -> Architectures:
+    hindered = _architectures(schema.graph_needs, needing(targets.unmet(context.connection, value)))
+    return Architectures(
+        select(schema.architectures.c.id).where(schema.architectures.c.id.not_in(hindered.ids)).correlate(None)
+    )
+
+
+def _commit(_: Context, value: str) -> Clause:
+    log, start = schema.log, fold(value)
+    if not re.fullmatch("[0-9a-f]{4,64}", start):
+        raise ValueError("commit: takes the start of a commit's hash, at least 4 digits.")
+    # Any push counts, not only the one that made the version. A range, since LIKE would not use the index.
+    made = versions.alias()
+    same = (models.c.name_folded == log.c.model_folded, made.c.model_id == models.c.id, made.c.number == log.c.version)
+    return versions.c.id.in_(select(made.c.id).where(log.c.git_commit >= start, log.c.git_commit < f"{start}g", *same))
+
+
 def word(context: Context, value: str) -> Clause:
     anywhere = f"*{value}*"
     tagged = union(
@@ -217,6 +246,9 @@ FILTERS = {
     "metric": Filter(_metric, "metric:accuracy>0.9", "has a metric"),
     "meta": Filter(_pair(metadata), "meta:author=*", "has a metadata entry"),
     "pushed": Filter(lambda _, value: during(versions.c.pushed_at, value), "pushed:>2026-12-01", "when it was pushed"),
+    "commit": Filter(_commit, "commit:1f3a9c", "was pushed from a commit", True),
+    "runs-on": Filter(_runs_on, "runs-on:onnxruntime@1.20", "a target loads it"),
+    "fails-on": Filter(_fails_on, "fails-on:onnxruntime@1.20", "a target does not load it"),
     "same-graph": Filter(_same_graph, "same-graph:bert:3", "has the same graph, whatever its weights", True),
     "shares-weights": Filter(_shares_weights, "shares-weights:bert:3", "has a large tensor in common", True),
 }

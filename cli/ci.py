@@ -1,0 +1,60 @@
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from registry.cli.check import target_option
+from registry.cli.command import FAILED, GATE, Command, finish, gates, numbers, open_registry, pairs, wants_json
+from registry.cli.story import emit_stories
+
+_FILE = click.Path(path_type=Path, dir_okay=False)
+
+
+@click.command(cls=Command, short_help="Check exported models, and record those that pass.")
+@click.argument("paths", metavar="[PATH]...", nargs=-1)
+@click.option("--against", metavar="ALIAS", help="The baseline. Default: latest.")
+@target_option
+@click.option(
+    "--fail-on", multiple=True, metavar="GATE,...", callback=gates, help="Default: breaking, target, nan, files, size."
+)
+@click.option(
+    "--max-growth", type=click.FloatRange(0), metavar="PERCENT", help="What the size gate allows. Default: 10."
+)
+@click.option(
+    "--accept", multiple=True, metavar="GATE", callback=gates, help="Admit an intended change; the log says so."
+)
+@click.option("--record/--no-record", default=None, help="Default: record on the main branch only.")
+@click.option("--main-branch", help="Default: what the CI system says, or else main or master.")
+@click.option("--name", help="The name, for one model.")
+@click.option("--prefix", help="What names start with. Default: the repository's name.")
+@click.option("--alias", "aliases", multiple=True, help="Point this alias at what is recorded.")
+@click.option("--tag", "tags", multiple=True, metavar="KEY=VALUE", callback=pairs, help="Set a tag.")
+@click.option("--metric", "metrics", multiple=True, metavar="KEY=NUMBER", callback=numbers, help="Set a metric.")
+@click.option("-m", "--message", default="", help="Say what this version is.")
+@click.option("--attach", multiple=True, metavar="PATH", help="A file or folder to keep with each model.")
+@click.option("--bundle", is_flag=True, default=None, help="Each PATH is a folder that makes one version.")
+@click.option("--report", type=_FILE, help="Write the Markdown report here too.")
+@click.option("--outputs", type=_FILE, help="Write the results here as a dotenv file.")
+def ci(report: Path | None, outputs: Path | None, **options: Any) -> None:
+    """\b
+      registry ci exports/ --against production --target onnxruntime@1.20
+      registry ci exports/ --accept breaking
+
+    Compare each model with its baseline, check targets, and exit 3 if a gate says no. On the main branch, record
+    those that pass. Settings may be in [tool.onnx-registry] of pyproject.toml; options override them.
+    """
+    from registry.ci.publishing import publish
+    from registry.report.review_story import tell_review
+
+    review = open_registry().ci(**{name: value for name, value in options.items() if value not in (None, (), [])})
+    publish(review, report, outputs)
+    # GitHub's runner obeys commands that it finds in a log, and a model's names are printed there.
+    pause = os.urandom(16).hex() if os.environ.get("GITHUB_ACTIONS") and not wants_json() else None
+    if pause:
+        click.echo(f"::stop-commands::{pause}")
+    emit_stories(review, tell_review(review))
+    if pause:
+        click.echo(f"::{pause}::")
+    if not review.passed:
+        finish(FAILED if any(model.error for model in review.models) else GATE)

@@ -1,0 +1,17 @@
+# For .gitlab-ci.yml. Set ONNX_REGISTRY_URL, ONNX_REGISTRY_TOKEN and ONNX_REGISTRY_SOURCE (the git address where you
+# keep onnx-registry) as CI/CD variables.
+models:
+  image: python:3.12
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+  before_script:
+    - pip install -r requirements.txt "git+$ONNX_REGISTRY_SOURCE"
+    - python export.py --to exports
+  script:
+    - registry ci exports --against production --target onnxruntime@1.20 --report report.md --outputs registry.env
+  artifacts:
+    when: always
+    paths: [report.md]
+    reports:
+      dotenv: registry.env

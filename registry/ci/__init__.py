@@ -1,0 +1,1 @@
+"""Provenance, gates, and the `ci` command's work."""

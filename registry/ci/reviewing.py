@@ -1,0 +1,140 @@
+"""`registry ci`: finds the exported models, holds each to the gates, and records those that pass."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from registry.ci.environment import current_job
+from registry.ci.gates import failing_gates
+from registry.ci.provenance import Origins, work_tree
+from registry.compat.checking import check
+from registry.diff.comparing import Side, compare
+from registry.records.diffs import parse_kinds
+from registry.records.errors import BadInput, NotFound, RegistryError, Unauthorized, Unavailable, as_registry_error
+from registry.records.facts import Notice
+from registry.records.gates import GATES, CiSettings, Review, Reviewed
+from registry.records.names import model_name, parse_ref, slug
+from registry.records.pushes import Intent, Provenance
+from registry.records.requests import Backend, FindPush
+from registry.records.targets import Target
+from registry.sides import disk_side, stored_side, targets_named
+from registry.transfer import finding
+from registry.transfer.inspecting import open_and_inspect
+from registry.transfer.pushing import parcel_of, push_parcel
+
+
+def review(
+    backend: Backend, settings: CiSettings, intent: Intent, accept: Sequence[str], record: bool | None
+) -> Review:
+    """`intent` has the labels for what is recorded. With `record` None, the branch decides."""
+    origins = Origins()
+    here = origins.of(Path())
+    recording, reason = (
+        (record, "it was told to" if record else "it was told not to")
+        if record is not None
+        else _should_record(settings, here)
+    )
+    parse_ref(f"model:{settings.against}")
+    settings = replace(settings, fail_on=parse_kinds(settings.fail_on, GATES))
+    candidates = _named(settings, here)
+    reviewer = _Reviewer(
+        backend, settings, targets_named(backend, settings.targets), parse_kinds(accept, GATES), recording
+    )
+    models = []
+    for candidate in candidates:
+        try:
+            labelled = replace(
+                intent, name=candidate.name, aliases=settings.aliases, provenance=origins.of(candidate.path), once=True
+            )
+            models.append(reviewer.review(candidate.path, labelled))
+        except (Unavailable, Unauthorized):
+            raise
+        except (RegistryError, OSError) as raised:
+            error = as_registry_error(raised)
+            models.append(
+                Reviewed(
+                    path=str(candidate.path),
+                    name=candidate.name,
+                    status="error",
+                    error=Notice(error.code, error.message),
+                )
+            )
+    return Review(models, recording, reason, all(model.status not in ("failed", "error") for model in models))
+
+
+def _should_record(settings: CiSettings, here: Provenance) -> tuple[bool, str]:
+    job, branch = current_job(), here.get("branch")
+    if job and job.is_review:
+        return False, "this is a pull request"
+    main = settings.main_branch or (job.main_branch if job else "")
+    if branch in ([main] if main else ["main", "master"]):
+        return True, f"this is {branch}"
+    return False, f"{branch} is not the main branch" if branch else "this is not on a branch"
+
+
+def _named(settings: CiSettings, here: Provenance) -> list[finding.Candidate]:
+    if not settings.paths:
+        raise BadInput("Say where the exported models are, as PATH or as `paths` in [tool.onnx-registry].")
+    found = {
+        one.path.absolute(): one
+        for path in settings.paths
+        for one in finding.candidates(Path(path), bundle=settings.bundle)[0]
+    }
+    if settings.name:
+        if len(found) > 1:
+            raise BadInput(f"--name names one model, and there are {len(found):,}.")
+        return [one._replace(name=model_name(settings.name)) for one in found.values()]
+    repository = str(here.get("repository", "")).replace(":", "/").rstrip("/").rpartition("/")[2].removesuffix(".git")
+    prefix = slug(repository or (work_tree(Path()) or Path.cwd()).name) if settings.prefix is None else settings.prefix
+    # Two files called model.onnx are told apart by their folders.
+    paths = {*map(Path, settings.paths)}
+    named = [
+        one._replace(name=finding.name_in(one.path, Path())) if one.path in paths and one.name == "model" else one
+        for one in found.values()
+    ]
+    named = [one._replace(name=model_name(f"{prefix}/{one.name}".lstrip("/"))) for one in named]
+    for clash in finding.name_clashes(named).values():
+        raise clash
+    return named
+
+
+@dataclass
+class _Reviewer:
+    backend: Backend
+    settings: CiSettings
+    targets: list[Target]
+    accepted: list[str]
+    recording: bool
+
+    def review(self, path: Path, intent: Intent) -> Reviewed:
+        found, contents = open_and_inspect(path, [Path(one) for one in self.settings.attach])
+        result = Reviewed(path=str(path), name=intent.name, status="passed")
+        # Before the gates, which would hold an old job's model against a newer baseline.
+        commit = str(intent.provenance.get("commit", ""))
+        if self.recording and commit and (number := self.backend.call(FindPush(intent.name, contents.digest, commit))):
+            return replace(result, status="already-recorded", version=number)
+        if baseline := self._baseline(intent.name):
+            result.baseline, result.diff = baseline.label, compare(baseline, disk_side(str(path), found, contents))
+        result.check = check(str(path), contents.graphs, self.targets) if self.targets else None
+        result.gates = failing_gates(
+            self.settings.fail_on, contents.graphs, result.diff, result.check, self.settings.max_growth
+        )
+        for gate in result.gates:
+            gate.accepted = gate.gate in self.accepted
+        if not all(gate.accepted for gate in result.gates):
+            return replace(result, status="failed")
+        if not self.recording:
+            return result
+        # The very files that were judged: a change to them since makes the push fail.
+        parcel = parcel_of(str(path), found, replace(intent, accepted=[gate.gate for gate in result.gates]))
+        return replace(result, status="recorded", version=push_parcel(self.backend, parcel).version)
+
+    def _baseline(self, name: str) -> Side | None:
+        try:
+            return stored_side(self.backend, f"{name}:{self.settings.against}")
+        except NotFound as error:
+            if error.code not in ("no-such-model", "no-such-alias"):
+                raise
+            return None

@@ -1,0 +1,89 @@
+"""The verdict on a whole model."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from registry.compat import shipped
+from registry.compat.judging import obstacle, type_names
+from registry.records.facts import Graph, Need, Needed
+from registry.records.targets import RUNTIME, Check, Checked, Problem, Target, Verdict, releases_text
+
+
+class Needs(NamedTuple):
+    """All of a graph that a check looks at."""
+
+    path: str
+    needs: list[Needed]
+
+
+def _needs(graphs: Iterable[Graph | Needs]) -> list[Need]:
+    return [needed.need for graph in graphs for needed in graph.needs or ()]
+
+
+def loads_on(graphs: Sequence[Graph | Needs]) -> list[str]:
+    """The shipped releases, oldest first."""
+    needs = _needs(graphs)
+    return [
+        name for name in shipped.names() if needs and not any(obstacle(need, shipped.target(name)) for need in needs)
+    ]
+
+
+def for_display(graph: Graph, *, tensors: bool, needs: bool = False) -> Graph:
+    """With the runtimes that load it in words, and without the long lists that were not asked for."""
+    if names := loads_on([graph]):
+        runtimes = releases_text(names, shipped.names())
+    else:
+        newest = _judge([graph], shipped.target(shipped.names()[-1]))
+        runtimes = (
+            f"{'no' if newest.verdict == 'fails' else 'perhaps no'} {RUNTIME} release: {newest.problems[0].message}"
+        )
+    return replace(
+        graph, runtimes=runtimes, tensors=graph.tensors if tensors else UNSET, needs=graph.needs if needs else UNSET
+    )
+
+
+def check(subject: str, graphs: Sequence[Graph | Needs], targets: Sequence[Target]) -> Check:
+    """With no target: on the oldest release that loads it, or if there is none, on the newest."""
+    loading = loads_on(graphs)
+    targets = targets or [shipped.target(loading[0] if loading else shipped.names()[-1])]
+    return Check(subject, [_judge(graphs, target) for target in targets], loading)
+
+
+def _judge(graphs: Sequence[Graph | Needs], target: Target) -> Checked:
+    alike: dict[tuple[str, str], Problem] = {}
+    for problem in (
+        problem for graph in graphs for needed in graph.needs or () if (problem := _problem(needed, graph, target))
+    ):
+        if (first := alike.setdefault((problem.graph, problem.message), problem)) is not problem:
+            first.count += problem.count
+    problems = list(alike.values())
+    if not _needs(graphs):
+        problems.append(Problem("not-indexed", "it has not been read by this release", "run `registry reindex`", False))
+    verdict: Verdict = "fails" if any(problem.certain for problem in problems) else "unknown" if problems else "loads"
+    return Checked(
+        target.name,
+        verdict,
+        sorted(problems, key=lambda problem: (not problem.certain, bool(problem.op))),
+        target.basis,
+    )
+
+
+def _problem(needed: Needed, graph: Graph | Needs, target: Target) -> Problem | None:
+    need = needed.need
+    if not (found := obstacle(need, target)):
+        return None
+    later = shipped.names()[shipped.names().index(target.name) + 1 :] if target.name in shipped.names() else []
+    upgrade = next((name for name in later if not obstacle(need, shipped.target(name))), None)
+    advice = f"use {upgrade.replace('@', ' ')}, or {found.way_out}" if upgrade else found.way_out
+    problem = Problem(found.code, found.message, advice, found.certain, node=needed.example or None, graph=graph.path)
+    if need.kind == "op":
+        problem.op, problem.opset, problem.types, problem.count = (
+            need.name,
+            need.version,
+            type_names(need.inputs),
+            needed.count,
+        )
+    return problem

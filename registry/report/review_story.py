@@ -1,0 +1,56 @@
+"""Tells what `registry ci` found."""
+
+from collections import Counter
+
+from registry.records.gates import Review, Reviewed
+from registry.report.check_story import tell_verdict
+from registry.report.diff_story import tell_diff
+from registry.report.markdown import to_markdown
+from registry.report.story import Chapter, Item, Section, Story
+
+
+def tell_review(review: Review) -> list[Story]:
+    """An overview, then each model, those that need attention first."""
+    counts = Counter(model.status.replace("-", " ") for model in review.models)
+    summary = ", ".join(f"{count:,} {status}" for status, count in counts.items())
+    mode = "Recording" if review.recording else "Only reporting"
+    overview = Story(
+        f"ONNX models: {'passed' if review.passed else 'failed'}", f"{summary}. {mode}, since {review.reason}.", []
+    )
+    return [overview, *map(_model, sorted(review.models, key=lambda model: model.status not in ("failed", "error")))]
+
+
+def review_markdown(review: Review, most_bytes: int) -> str:
+    overview, *models = tell_review(review)
+    parts = [to_markdown(overview)]
+    size = len(parts[0].encode())
+    for story in models:
+        parts.append(to_markdown(story, 3))
+        if (size := size + len(parts[-1].encode()) + 1) > most_bytes:
+            parts[-1] = f"…and {len(models) - len(parts) + 2:,} more, which are in the job's log.\n"
+            break
+    return "\n".join(parts)
+
+
+def _model(model: Reviewed) -> Story:
+    if model.error:
+        return Story(model.name, model.path, [Chapter("", [Section("Error", model.error.message, "bad")])])
+    ref, diff = f"{model.name}:{model.version}", tell_diff(model.diff) if model.diff else None
+    if model.status == "already-recorded":
+        return Story(model.name, f"{model.path} was recorded for this commit before, as {ref}. Nothing changed.", [])
+    headline = {
+        "recorded": f"Passed, and recorded as {ref}.",
+        "passed": "Passed.",
+        "failed": "Failed, and not recorded.",
+    }
+    gates = Section("Gates", headline[model.status], "bad" if model.status == "failed" else "good")
+    for gate in model.gates:
+        note = "accepted" if gate.accepted else f"if it is intended, add --accept {gate.gate}"
+        gates.items.append(Item("~" if gate.accepted else "!", f"{gate.gate}: {gate.message} ({note})"))
+    runtimes = [tell_verdict(checked, False) for checked in model.check.targets] if model.check else []
+    summary = (
+        f"{model.path} against {model.baseline}. {diff.summary}"
+        if diff
+        else f"{model.path} is new: there is no baseline."
+    )
+    return Story(model.name, summary, [Chapter("", [gates, *runtimes]), *(diff.chapters if diff else ())])

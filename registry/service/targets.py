@@ -1,0 +1,76 @@
+"""Targets, and checking versions against them."""
+
+import re
+
+import msgspec
+
+from registry.compat import checking, shipped
+from registry.index import targets
+from registry.records.errors import BadInput, Forbidden
+from registry.records.facts import DEFAULT_DOMAIN
+from registry.records.requests import AddTarget, CheckVersion, GetTarget, ListTargets, RemoveTarget, Show
+from registry.records.targets import Check, Target, TargetInfo, Targets
+from registry.records.text import fold, storable
+from registry.service.finding import show
+from registry.service.site import Site
+
+
+def check(site: Site, request: CheckVersion) -> Check:
+    version = show(site, Show(request.ref, needs=True))
+    with site.database.read() as connection:
+        wanted = [targets.get(connection, name) for name in request.target]
+    return checking.check(f"{version.name}:{version.version}", version.graphs, wanted)
+
+
+def get(site: Site, request: GetTarget) -> Target:
+    with site.database.read() as connection:
+        return shipped.unpacked(targets.get(connection, request.name))
+
+
+def list_targets(site: Site, _: ListTargets) -> Targets:
+    with site.database.read() as connection:
+        return Targets(
+            [_info(target) for target in (*map(shipped.target, shipped.names()), *targets.added(connection))]
+        )
+
+
+def add(site: Site, request: AddTarget) -> TargetInfo:
+    name = _own_name(site, request.target.name)
+    target = msgspec.structs.replace(request.target, name=name, about=storable(request.target.about))
+    for places, _ in (
+        one for listed in target.ops.values() for op in listed for kernel in op.kernels for one in kernel.constraints
+    ):
+        if not re.fullmatch(r"([io]\d{1,4}\+? ?)+", places) or re.search(r"[\d+][io]", places):
+            raise BadInput(f"'{storable(places, 40)}' does not name a kernel's inputs and outputs.", "bad-target")
+    with site.change() as change:
+        change.record("target-add", target_name=name, target=target)
+    return _info(target)
+
+
+def remove(site: Site, request: RemoveTarget) -> TargetInfo:
+    name = _own_name(site, request.name)
+    with site.change() as change:
+        target = targets.get(change.connection, name)
+        change.record("target-remove", target_name=name)
+    return _info(target)
+
+
+def _own_name(site: Site, given: str) -> str:
+    if site.caller.patterns:
+        raise Forbidden(f"Targets are the whole team's, and the token {site.caller.name} is limited to some models.")
+    if not re.fullmatch(r"\w[\w.@+-]{0,127}", name := fold(given)):
+        raise BadInput(f"'{storable(given, 80)}' cannot name a target. Use letters, digits and ._-@.", "bad-name")
+    if shipped.full_name(name):
+        raise BadInput(f"{name} comes with onnx-registry, and cannot be changed. Choose another name.", "bad-name")
+    return name
+
+
+def _info(target: Target) -> TargetInfo:
+    built_in = target.name in shipped.names()
+    count = (
+        shipped.op_count(target.name)
+        if built_in
+        else sum(target.basis != "kernels" or any(one.kernels for one in listed) for listed in target.ops.values())
+    )
+    newest = target.opsets[DEFAULT_DOMAIN][1] if DEFAULT_DOMAIN in target.opsets else None
+    return TargetInfo(target.name, target.basis, target.about, target.ir, newest, count, built_in)

@@ -1,0 +1,91 @@
+"""Writes registry/compat/onnxruntime.json by probing each CPU release of onnxruntime.
+
+    python scripts/probe_onnxruntime.py FOLDER
+
+Run it in the project's environment, on Python 3.11, which every release supports. Each release is installed under
+FOLDER, and kept there for the next run.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import msgspec
+
+from registry.compat.shipped import Release, Row
+from registry.records.targets import Target
+
+OUTPUT = Path(__file__).parent.parent / "registry" / "compat" / "onnxruntime.json"
+OLDEST = (1, 16)
+_PIP = (sys.executable, "-m", "pip")
+_PROBE = (
+    "import sys, msgspec; from registry.compat import probing;"
+    "sys.stdout.buffer.write(msgspec.json.encode([probing.capture(''), probing.contrib_signatures()]))"
+)
+Signatures = dict[str, tuple[list[str], list[str]]]
+
+
+def releases() -> list[tuple[int, ...]]:
+    """The last patch of each minor release."""
+    listed = subprocess.run([*_PIP, "index", "versions", "onnxruntime"], capture_output=True, text=True, check=True)
+    found = sorted(tuple(map(int, parts)) for parts in re.findall(r"(\d+)\.(\d+)\.(\d+)", listed.stdout))
+    return list({version[:2]: version for version in found if version >= OLDEST}.values())
+
+
+def install(version: tuple[int, ...], folder: Path) -> dict[str, str]:
+    """The environment in which Python finds that release."""
+    text = ".".join(map(str, version))
+    if not (folder / text).exists():
+        packages = [f"onnxruntime=={text}", *["numpy<2"] * (version < (1, 19))]
+        subprocess.run([*_PIP, "install", "--quiet", "--no-deps", "--target", folder / text, *packages], check=True)
+    return os.environ | {"PYTHONPATH": str(folder / text)}
+
+
+def main(folder: Path) -> None:
+    described, sets, signatures, ops = {}, dict[str, int](), Signatures(), dict[str, list[Row]]()
+    for position, version in enumerate(releases()):
+        probed = subprocess.run(
+            [sys.executable, "-c", _PROBE], env=install(version, folder), stdout=subprocess.PIPE, check=True
+        )
+        target, own = msgspec.json.decode(probed.stdout, type=tuple[Target, Signatures])
+        print(target.about, target.ir, target.opsets)
+        described[f"{version[0]}.{version[1]}"] = Release(target.about, target.ir or 0, target.opsets, target.types)
+        signatures |= own
+        for op, definitions in target.ops.items():
+            rows = ops.setdefault(op, [])
+            for one in definitions:
+                kernels = tuple(
+                    tuple((places, sets.setdefault(types, len(sets))) for places, types in kernel.constraints)
+                    for kernel in one.kernels
+                )
+                row = Row(
+                    position, position, one.since, kernels, one.deprecated, one.refuses, one.attributes, one.most_inputs
+                )
+                earlier = [
+                    old for old in rows if msgspec.structs.replace(old, first=position, last=old.last + 1) == row
+                ]
+                if earlier:
+                    rows[rows.index(earlier[0])] = msgspec.structs.replace(earlier[0], last=position)
+                else:
+                    rows.append(row)
+
+    def block(name: str, entries: dict[str, object] | list[str]) -> str:
+        """An entry a line, so that a new release is a readable change."""
+        lines = [
+            msgspec.json.encode({key: entries[key]} if isinstance(entries, dict) else [key]).decode() for key in entries
+        ]
+        return f'"{name}":{lines[0][0]}\n' + ",\n".join(line[1:-1] for line in lines) + f"\n{lines[0][-1]}"
+
+    parts = {
+        "releases": described,
+        "type_sets": list(sets),
+        "signatures": dict(sorted(signatures.items())),
+        "ops": dict(sorted(ops.items())),
+    }
+    OUTPUT.write_text("{" + ",\n".join(block(*part) for part in parts.items()) + "}\n", newline="\n")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).absolute())
