@@ -1,0 +1,7 @@
+import pytest
+
+
+@pytest.fixture
+def root(isolated):
+    """The folder of the `registry` fixture."""
+    return isolated / "registry"
