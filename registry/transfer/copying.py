@@ -12,7 +12,7 @@ from registry.records.facts import Notice
 from registry.records.limits import BATCH_CHUNKS, MIB, PAGE_SIZE
 from registry.records.log import COPIED_ACTIONS, Entry, refuse_renumbering
 from registry.records.pushes import Progress
-from registry.records.recipes import check_recipes
+from registry.records.recipes import Recipe, check_recipes
 from registry.records.requests import Backend, FetchChunks, Import, ReadLog, Resolve, Show, WhoAmI
 from registry.records.text import fold
 from registry.records.upkeep import Copied
@@ -67,17 +67,17 @@ def _copy_model(
     # A purge is not copied: each registry's own gc empties its trash.
     fresh = [entry for entry in theirs if entry.action in COPIED_ACTIONS and entry.identity() not in known]
     present = {entry.version for entry in ours if entry.created}
-    gone_there, gone_here = ({entry.version for entry in log if entry.action == "purge"} for log in (theirs, ours))
-    if lost := {entry.version for entry in fresh if entry.action == "restore"} & (gone_here - gone_there):
-        raise Conflict(
-            f"version {lost.pop()} was restored at the source after gc freed it here. Copy to a new registry.", "purged"
-        )
+    needed = {entry.version for entry in fresh if entry.action == "restore" or entry.alias}
+    for number in needed & present:
+        if not _files(destination, f"{name}:{number}") and _files(source, f"{name}:{number}", trash=False):
+            raise Conflict(
+                f"version {number} is in use at the source, and gc has freed it here. Copy to a new registry.", "purged"
+            )
 
     def with_files() -> Iterator[Entry]:
         for entry in fresh:
-            if entry.created and entry.version not in present | gone_there:
-                entry = replace(entry, files=source.call(Resolve(f"{name}:{entry.version}", trash=True)).files)
-                check_recipes(entry.files)
+            if entry.created and entry.version not in present:
+                entry = replace(entry, files=_files(source, f"{name}:{entry.version}"))
             yield entry
 
     previous = max(filter(None, present), default=None)
@@ -98,6 +98,18 @@ def _copy_model(
         report.entries += destination.call(Import(sender.upload, name, group)) if sender.upload else len(group)
         report.versions += sum(bool(entry.files) for entry in group)
     report.models += bool(fresh)
+
+
+def _files(backend: Backend, ref: str, *, trash: bool = True) -> list[Recipe]:
+    """Empty if it was freed. The log cannot tell: a history that was copied afterwards has no purge in it."""
+    try:
+        files = backend.call(Resolve(ref, trash=trash)).files
+    except NotFound as error:
+        if error.code not in ("no-such-model", "no-such-version"):
+            raise
+        return []
+    check_recipes(files)
+    return files
 
 
 def _cuts(source: Backend, entry: Entry, like: str | None) -> list[Cut]:
