@@ -39,6 +39,8 @@ def log(ref: str | None, limit: int, at: datetime | None) -> None:
     if not ref:
         raise click.UsageError("--at needs a model's name.")
     name, _, alias = ref.partition(":")
+    if alias.isdecimal():
+        raise click.UsageError("--at takes a model or an alias, not a version's number.")
     then = open_registry().aliases_at(name, at)
     then.aliases = {one: number for one, number in then.aliases.items() if alias.casefold() in ("", one)}
     emit(then, _alias_lines)

@@ -1,7 +1,7 @@
 """What takes up the store, and what of it nothing needs."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, delete, exists, func, select
@@ -10,15 +10,21 @@ from registry.index.chunks import in_groups
 from registry.index.query.values import Clause
 from registry.index.schema import architectures, chunks, leases, models, uploads, version_chunks, versions
 from registry.index.versions import LIVE
+from registry.records.log import now
 from registry.records.upkeep import ModelUsage, Named, Usage
 
 _LARGEST_MODELS = 100
+_FOREVER = 2**32  # seconds; far more would pass the first date that there is
 
 
 class Unneeded(NamedTuple):
     id: int
     key: str
     base_id: int | None
+
+
+def ago(seconds: int) -> datetime:
+    return now() - timedelta(seconds=min(seconds, _FOREVER))
 
 
 def named(connection: Connection, *conditions: Clause) -> list[Named]:

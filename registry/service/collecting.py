@@ -23,7 +23,7 @@ def collect(site: Site, request: Collect) -> Collected:
     if request.older_than < 0:
         raise BadInput("--older-than cannot be negative.")
     site.check_current()
-    due = versions.c.deleted_at <= now() - timedelta(seconds=request.older_than)
+    due = versions.c.deleted_at <= space.ago(request.older_than)
     idle_since = now() - (IDLE if request.older_than else IDLE_WHEN_HURRIED)
     with site.database.read() as connection:
         purged = space.named(connection, due)

@@ -1,7 +1,6 @@
 """Deleting into the trash, by name or by retention, and bringing back."""
 
 from collections import defaultdict
-from datetime import timedelta
 from fnmatch import fnmatchcase
 
 from sqlalchemy import Connection, func, select
@@ -59,7 +58,7 @@ def _expired(connection: Connection, request: Prune) -> list[Named]:
     """Those that every given rule lets go. The latest and the aliased are in use, and stay."""
     if "*" not in request.name:
         versions.resolve(connection, Ref(model_name(request.name)))
-    before = now() - timedelta(seconds=request.older_than or 0)
+    before = space.ago(request.older_than or 0)
     query = select(models.c.name, rows.c.number, rows.c.size, rows.c.in_use, rows.c.pushed_at).join_from(rows, models)
     seen, expired = defaultdict[str, int](int), []
     for row in connection.execute(query.where(versions.LIVE).order_by(models.c.name_folded, rows.c.number.desc())):

@@ -1,0 +1,94 @@
+from datetime import date
+
+import pytest
+
+from tests.durability.support import flip, objects
+from tests.support.models import conv
+
+
+@pytest.fixture(autouse=True)
+def three_versions(registry):
+    for seed in range(3):
+        registry.push(conv(seed), name="net", alias="production")
+
+
+def test_log_and_alias_commands_tell_what_moved(cli):
+    assert "is now version 2 (was 3)" in cli("alias", "rollback", "net", "production").stdout
+    assert "where version 3 was expected" in cli("alias", "set", "net:1", "production", "--expect", 3, status=1).stderr
+    assert "is protected" in cli("alias", "protect", "net:production").stdout
+    lines = cli("log", "net:production", "--limit", 2).stdout.splitlines()
+    assert "protected production" in lines[-2]
+    assert "rolled back production: 3 → 2" in lines[-1]
+    assert len(cli.json("log")["entries"]) == 8
+    assert cli("log", "net:production", "--at", date.today()).stdout == "net:production was version 2\n"
+    assert cli.json("log", "net", "--at", date.today())["aliases"] == {"latest": 3, "production": 2}
+    assert "named no version" in cli("log", "net", "--at", "2001-01-01").stdout
+    for wrong in (["--at", "2001-01-01"], ["net", "--at", "tuesday"], ["net:2", "--at", date.today()]):
+        cli("log", *wrong, status=2)
+    cli("log", "absent", status=1)
+
+
+def test_nothing_is_removed_without_yes_or_a_terminal(cli, registry):
+    registry.delete("net:1")
+    before = registry.log()
+    for command in (["rm", "net:2"], ["prune", "--keep-last", 1], ["gc", "--now"]):
+        assert "add --yes" in cli(*command, status=2).stderr
+        assert cli(*command, "--dry-run").stdout.startswith("Would ")
+        assert cli.json(*command, "--dry-run", "--yes")["dry_run"]
+    cli("prune", "--yes", status=2)
+    assert "--all-versions" in cli("rm", "net", "--yes", status=1).stderr
+    assert cli.json("rm", "net:3", "--yes", status=1)["error"]["code"] == "aliased"
+    assert cli("prune", "--keep-last", 5).stdout == "Nothing to remove.\n"
+    assert registry.log() == before
+
+
+@pytest.mark.parametrize(("answer", "status", "binned"), [("y", 0, 1), ("n", 1, 0)])
+def test_terminal_is_asked(cli, registry, monkeypatch, answer, status, binned):
+    monkeypatch.setattr("click.testing._NamedTextIOWrapper.isatty", lambda _: True)
+    assert "Move net:1" in cli("rm", "net:1", input=answer, status=status).stderr
+    assert registry.trash().total == binned
+
+
+def test_removing_restoring_and_freeing_say_what_they_did(cli):
+    assert cli("rm", "net:1", "--yes").stdout.startswith("Moved to the trash: net:1 (")
+    assert cli("restore", "net:1").stdout.startswith("Restored net:1 (")
+    assert "2 versions" in cli("prune", "net", "--keep-last", 1, "-y").stdout
+    assert [hit["version"] for hit in cli.json("list", "--trash")["results"]] == [2, 1]
+    assert "Trash " in cli("usage").stdout
+    assert "in 0 objects" in cli("gc").stdout
+    told = cli("gc", "--now", "--yes").stdout
+    assert "Removed for good: 2 versions" in told
+    assert "in 2 objects" in told
+    assert cli.json("usage")["trash_versions"] == 0
+    assert "removed version 2 for good" in cli("log").stdout
+    cli("restore", "net:1", status=1)
+
+
+def test_verify_exits_1_until_the_damage_is_repaired(cli, isolated):
+    assert cli("verify").stdout.startswith("All is well: 3 versions")
+    cli("rm", "net:2", "--yes")
+    for path in objects(isolated / "registry"):
+        flip(path)
+    assert "Damaged: net:2" in cli("verify", "--full", status=1).stdout
+    cli("verify", "--repair", "absent.onnx", status=1)
+    assert "Repaired 1 chunk." in cli("verify", "--repair", "net.onnx", status=1).stdout
+    assert [one["version"] for one in cli.json("verify", status=1)["damaged"]] == [2, 3]
+
+
+def test_recover_is_advised_and_says_what_it_replayed(cli, registry, isolated):
+    assert cli("recover").stdout == "The database is up to date.\n"
+    registry.close()
+    (isolated / "registry/registry.db").unlink()
+    assert "registry recover" in cli("gc", "--now", "--yes", status=1).stderr
+    assert cli("recover").stdout == "Replayed 6 changes and indexed 3 versions.\n"
+
+
+def test_copy_says_what_it_sent_and_exits_1_for_a_refused_model(cli, registry, workspace):
+    assert "no registry at" in cli("copy", "typo", "backup", status=1).stderr
+    assert not (workspace / "typo").exists()
+    assert cli("copy", registry.address, "backup", "--dry-run").stdout.startswith("Would copy 3 versions of 1 model")
+    assert cli("copy", registry.address, "backup").stdout.startswith("Copied 3 versions of 1 model, with 6 changes")
+    assert cli.json("copy", registry.address, "backup")["sent_bytes"] == 0
+    cli("push", "net.onnx", "--name", "net", "--registry", "backup")
+    registry.push(conv(9), name="net")
+    assert "net:4 names other bytes" in cli("copy", registry.address, "backup", status=1).stderr
