@@ -154,14 +154,19 @@ def require(connection: Connection, pieces: Sequence[Piece]) -> dict[str, Found]
     return found
 
 
+def add_lost(connection: Connection, sizes: dict[str, int]) -> None:
+    """Rows with no object, which a repair can fill."""
+    rows = [{"hash": one, "key": "", "size": size, "stored_size": 0, "damaged": True} for one, size in sizes.items()]
+    connection.execute(insert(chunks), rows)
+
+
 _HOLD = insert(version_chunks)
 
 
 def hold(connection: Connection, version_id: int, pieces: Sequence[Piece]) -> None:
     found = find(connection, (piece.hash for piece in pieces))
     if lost := {piece.hash: piece.size for piece in pieces if piece.hash not in found}:  # only in a recovery
-        rows = [{"hash": one, "key": "", "size": size, "stored_size": 0, "damaged": True} for one, size in lost.items()]
-        connection.execute(insert(chunks), rows)
+        add_lost(connection, lost)
         found |= find(connection, lost)
     if found:
         connection.execute(_HOLD, [{"version_id": version_id, "chunk_id": chunk.id} for chunk in found.values()])

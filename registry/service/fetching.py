@@ -28,12 +28,19 @@ def read_chunks(site: Site, hashes: list[str], limit: int | None = None) -> list
     return [_read(site, chunk) for chunk in found]
 
 
-def decode_stored(site: Site, chunk: chunks.Found) -> memoryview:
-    """Raises Damaged."""
+def decode_stored(site: Site, chunk: chunks.Found, *, strict: bool = False) -> memoryview:
+    """Raises Damaged. If `strict`, also for an object that could not be read without the database."""
     stored = site.objects.get(chunk.key) if chunk.key else None
     if stored is None:
         raise Damaged(f"The stored chunk {chunk.hash[:12]} is missing.")
-    return codec.decode(stored, chunk.hash, (site.objects.get(chunk.base.key) or b"") if chunk.base else None)
+    if strict and chunk.base and codec.base_of(stored) != chunk.base.hash:
+        raise Damaged(f"The stored chunk {chunk.hash[:12]} names the wrong base.")
+    return codec.decode(stored, chunk.hash, stored_base(site, chunk.base) if chunk.base else None)
+
+
+def stored_base(site: Site, base: chunks.Found) -> bytes:
+    """Empty if it is lost."""
+    return (site.objects.get(base.key) if base.key else None) or b""
 
 
 def culprit(site: Site, chunk: chunks.Found) -> chunks.Found:

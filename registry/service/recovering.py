@@ -7,10 +7,14 @@ from itertools import islice
 
 from sqlalchemy import delete, insert, select
 
-from registry.index import changes, chunks, log, schema
+from registry.index import changes, chunks, log, schema, space
 from registry.records.errors import Conflict, Damaged, NotFound
+from registry.records.log import now
+from registry.records.recipes import is_digest
 from registry.records.requests import Recover, Reindex
 from registry.records.upkeep import Recovered
+from registry.service.collecting import IDLE
+from registry.service.fetching import stored_base
 from registry.service.reindexing import reindex
 from registry.service.site import Site
 from registry.store import codec, journal, layout
@@ -30,8 +34,10 @@ def recover(site: Site, _: Recover) -> Recovered:
         raise Conflict(
             f"The database at {site.database.address} is another registry's. Use an empty one.", "wrong-store"
         )
-    replayed = 0
-    if journal.head(site.objects, known) > known:
+    replayed, stored = 0, journal.head(site.objects, known)
+    with site.database.read() as connection:  # beside a writer, it may only have seemed to be behind
+        known = log.head(connection)
+    if stored > known:
         _find_chunks(site)
         entries = journal.entries(site.objects, known)
         while batch := list(islice(entries, _ENTRIES_AT_ONCE)):
@@ -41,6 +47,9 @@ def recover(site: Site, _: Recover) -> Recovered:
                 for entry in (entry for entry in batch if entry.seq > known):
                     changes.apply(connection, entry)
                     replayed += 1
+        with site.database.write() as connection:  # the rows of what was freed since, which would count as damaged
+            idle_since = now() - IDLE
+            space.forget(connection, idle_since, space.unneeded_chunks(connection, idle_since, None))
     with site.database.write() as connection:
         if not connection.scalar(select(schema.registry.c.identity)):
             connection.execute(insert(schema.registry), {"id": 1, "identity": marker.identity})
@@ -69,6 +78,26 @@ def _find_chunks(site: Site) -> None:
                 chunks.adopt(connection, list(sound.values()))
         with site.database.read() as connection:
             wanted = chunks.missing(connection, wanted)
+    for one in wanted:
+        for key in copies[one]:
+            _keep_stranded(site, one, key)
+
+
+def _keep_stranded(site: Site, chunk_hash: str, key: str) -> None:
+    """A difference whose base is lost gets its row unchecked, or gc would take what a repair of the base can heal."""
+    stored = site.objects.get(key) or b""
+    base_hash, size = codec.base_of(stored) or "", codec.size_of(stored)
+    if not (is_digest(base_hash) and size):
+        return
+    with site.database.write() as connection:
+        found = chunks.find(connection, [chunk_hash, base_hash])
+        if chunk_hash in found and found[chunk_hash].key == key:
+            return
+        if base_hash not in found:
+            chunks.add_lost(connection, {base_hash: size})
+        elif not found[base_hash].damaged:
+            return
+        chunks.adopt(connection, [chunks.Written(chunk_hash, key, size, len(stored), base_hash)])
 
 
 def _checked(site: Site, difference: bool, candidate: tuple[str, str]) -> chunks.Written | None:
@@ -86,6 +115,6 @@ def _checked(site: Site, difference: bool, candidate: tuple[str, str]) -> chunks
             with site.database.read() as connection:
                 base = chunks.find(connection, [base_hash]).get(base_hash)
             if base and not base.base:
-                size = len(codec.decode(stored, chunk_hash, site.objects.get(base.key) or b""))
+                size = len(codec.decode(stored, chunk_hash, stored_base(site, base)))
                 return chunks.Written(chunk_hash, key, size, len(stored), base_hash)
     return None

@@ -49,7 +49,7 @@ def _fault(site: Site, chunk: chunks.Found, size: int | None, full: bool) -> str
         return "of the wrong size"
     if full or chunk.damaged:  # a mark is looked at again: the store may only have been away
         try:
-            decode_stored(site, chunk)
+            decode_stored(site, chunk, strict=True)
         except Damaged:
             return "damaged" if culprit(site, chunk) is chunk else None  # repairing its base will heal it
     return None

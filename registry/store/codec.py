@@ -73,6 +73,12 @@ def base_of(stored: Bytes) -> str | None:
     return stored[_HEADER.size : _HEADER.size + _HASH_SIZE].hex() if stored[4:5] == bytes([_DIFFERENCE]) else None
 
 
+def size_of(stored: Bytes) -> int:
+    """The plain size that an object's header gives, or 0 if that cannot be right."""
+    size: int = _HEADER.unpack_from(stored)[3] if len(stored) >= _HEADER.size else 0
+    return size if size <= CHUNK_MAX else 0
+
+
 def decode(stored: bytes, expected: str, stored_base: bytes | None = None) -> memoryview:
     """The plain bytes, checked against their hash. That checks the base's too."""
     try:

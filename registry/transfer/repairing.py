@@ -7,7 +7,7 @@ from registry.records.errors import NotFound
 from registry.records.limits import BATCH_BYTES
 from registry.records.recipes import Chunk
 from registry.records.requests import Backend, Commit, Lease, Resolve, SendChunks, Verify
-from registry.records.upkeep import Verified
+from registry.records.upkeep import Named, Verified
 from registry.store.assembly import batches
 from registry.transfer.donors import Donors
 
@@ -18,8 +18,19 @@ def repair(backend: Backend, paths: Sequence[Path]) -> Verified:
     """A path is any file of a version, with the others beside it or not, or a folder that holds them."""
     if absent := [path for path in paths if not path.exists()]:
         raise NotFound(f"{absent[0]} does not exist.", "no-such-file")
-    before, repaired = backend.call(Verify(full=True)), 0
-    for version in before.damaged:
+    report, repaired = backend.call(Verify(full=True)), 0
+    # A damaged base hides the damage of its differences, so those are seen only after it is healed.
+    for _ in range(2):
+        if not (healed := _heal(backend, report.damaged, paths)):
+            break
+        report, repaired = backend.call(Verify(full=True)), repaired + healed
+    report.repaired = repaired
+    return report
+
+
+def _heal(backend: Backend, damaged: list[Named], paths: Sequence[Path]) -> int:
+    repaired = 0
+    for version in damaged:
         donors, recipes = Donors(), backend.call(Resolve(str(version), trash=True)).files
         for path in paths:
             donors.add(path if path.is_dir() else path.parent, recipes)
@@ -38,6 +49,4 @@ def repair(backend: Backend, paths: Sequence[Path]) -> Verified:
                     repaired += 1
         if upload:
             backend.call(Commit(upload.id, []))
-    after = backend.call(Verify()) if repaired else before
-    after.repaired, after.read_bytes = repaired, before.read_bytes
-    return after
+    return repaired
