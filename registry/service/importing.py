@@ -19,8 +19,8 @@ from registry.service.site import Change, Site
 def import_history(site: Site, request: Import) -> int:
     name = model_name(request.name)
     entries = [_checked(entry) for entry in request.entries]
-    with site.database.read() as connection:
-        if earlier := chunks.outcome_of(connection, request.upload):
+    with site.change() as change:  # the first try may have failed between its commit and the journal
+        if earlier := chunks.outcome_of(change.connection, request.upload):
             return msgspec.json.decode(earlier, type=int)
     examined = iter(examine_upload(site, request.upload, [entry.files for entry in entries if entry.files]))
     graphs = [next(examined) if entry.files else [] for entry in entries]

@@ -48,7 +48,12 @@ def store(site: Site, request: SendChunks) -> None:
             written[chunk.hash] = chunks.Written(chunk.hash, key, len(chunk.data), sum(map(len, parts)), base_hash)
             yield key, parts
 
-    site.objects.put(encoded())
+    try:
+        site.objects.put(encoded())
+    except FileNotFoundError:  # gc takes the half-written files of an upload that it ends
+        with site.database.read() as connection:
+            chunks.check_upload(connection, request.upload)
+        raise
     with site.database.write() as connection:
         chunks.touch_upload(connection, request.upload)
         repairs = chunks.attach(connection, list(written.values()))
