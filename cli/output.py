@@ -63,10 +63,6 @@ def when(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M}"
 
 
-def number(value: float | None) -> str:
-    return "" if value is None else f"{value:.4g}"
-
-
 def clipped(text: str, most: int) -> str:
     first = text.strip().split("\n")[0].rstrip()
     return first if len(first) <= most and first == text.strip() else first[: most - 1] + "…"

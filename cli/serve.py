@@ -1,3 +1,5 @@
+import sys
+
 import click
 
 from registry.cli.command import Command, given_registry
@@ -29,10 +31,12 @@ def serve(
       registry serve
       registry serve --host 0.0.0.0 --public-url https://models.example.com
 
-    Serve the HTTP API. Every request needs a token: see `registry token create`.
+    Serve the web pages and the HTTP API. In a terminal it prints a link that signs you in; everyone else needs a
+    token from `registry token create`.
     """
     from registry.records.settings import locate
     from registry.server import serving
+    from registry.server.sessions import OneTimeLink
     from registry.server.state import Options
 
     location, public = locate(given_registry()), locate(public_url) if public_url else None
@@ -40,12 +44,15 @@ def serve(
         raise BadInput(f"{location.address} is another server. Say which folder to serve with --registry.")
     if public and not public.is_remote:
         raise click.BadParameter("it must start with http:// or https://.", param_hint="--public-url")
+    link = OneTimeLink() if sys.stderr.isatty() else None  # never into a log
     has_tokens = serving.prepare(location)
 
     def ready(address: str) -> None:
         emit({"url": address}, lambda _: [line("Serving at ", bold(address))])
-        if not has_tokens:
+        if link:
+            click.echo(line("Sign in, once, with ", bold(f"{address}/login#{link.secret}")), err=True)
+        elif not has_tokens:
             note("There is no token yet. Make one with: registry token create NAME --role admin")
 
-    options = Options(location, host, public.address if public else None, allowed_host, anonymous_read)
+    options = Options(location, host, public.address if public else None, allowed_host, anonymous_read, link)
     serving.serve(options, port, workers, ready)

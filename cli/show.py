@@ -5,8 +5,8 @@ import click
 
 from registry.cli.command import Command, open_registry
 from registry.cli.completion import references_or_files
-from registry.cli.output import bar, bold, clipped, dim, emit, line, number, styled, table, when
-from registry.records.text import count_text, plural, size_text, some
+from registry.cli.output import bar, bold, clipped, dim, emit, line, styled, table, when
+from registry.records.text import count_text, number_text, plural, size_text, some
 
 if TYPE_CHECKING:
     from registry.records.facts import Contents, Graph, Tensor
@@ -132,7 +132,7 @@ def _tensor(tensor: "Tensor") -> tuple[object, ...]:
         tensor.name if len(tensor.name) <= 64 else "…" + tensor.name[-63:],
         f"{tensor.dtype}[{','.join(map(str, tensor.shape))}]",
         size_text(tensor.bytes),
-        *map(number, (tensor.min, tensor.max, tensor.mean, tensor.std)),
+        *map(number_text, (tensor.min, tensor.max, tensor.mean, tensor.std)),
         f"{100 * tensor.zeros / tensor.elements:.3g}%" if tensor.zeros else "",
         styled(f"{tensor.nans:,}", fg="red") if tensor.nans else "",
         f"{tensor.infs:,}" if tensor.infs else "",

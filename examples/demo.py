@@ -5,6 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from models import write_all
@@ -32,7 +33,13 @@ def main(folder: Path) -> None:
     for command in TOUR.strip().splitlines():
         print(f"\n$ registry {command}", flush=True)
         subprocess.run([program, *shlex.split(command)], cwd=folder / "models", env=variables, check=True)
-    print(f"\nLook further with: {program} --registry {folder / 'registry'} --help")
+    serve = [str(program), "serve", "--port", "0", "--registry", str(folder / "registry")]
+    print(f"\n$ {shlex.join(serve)}", flush=True)
+    if sys.stdout.isatty():
+        with suppress(KeyboardInterrupt):
+            subprocess.run(serve, env=variables)
+    else:
+        print("Run that to see the same in a browser.")
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ def upgrade() -> None:
         sa.Column("id", ID, nullable=False),
         sa.Column("digest", sa.Text(), nullable=False),
         sa.Column("signature", sa.Text(), nullable=False),
+        sa.Column("facets", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_architectures")),
         sa.UniqueConstraint("digest", name=op.f("uq_architectures_digest")),
     )
@@ -32,6 +33,13 @@ def upgrade() -> None:
         sa.UniqueConstraint("hash", name=op.f("uq_chunks_hash")),
     )
     op.create_index(op.f("ix_chunks_base_id"), "chunks", ["base_id"], unique=False)
+    op.create_table(
+        "facet_values",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("term", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_facet_values")),
+        sa.UniqueConstraint("term", name=op.f("uq_facet_values_term")),
+    )
     op.create_table(
         "log",
         sa.Column("seq", ID, autoincrement=False, nullable=False),

@@ -68,6 +68,8 @@ def _framed(chunks: Iterable[Chunk]) -> Iterator[Bytes]:
 def _read(request: Request[Any], data: bytes) -> Any:
     if isinstance(request, FetchChunks):
         return _unframed(request.hashes, memoryview(data))
+    if answer_type(type(request)) is bytes:
+        return data
     try:
         return msgspec.json.decode(data or b"null", type=answer_type(type(request)))
     except (msgspec.DecodeError, UnicodeError) as error:

@@ -14,6 +14,7 @@ from registry.diff.nodes import compare_nodes
 from registry.diff.outline import are_bundles, lone_graph_kinds, other_files, pair_graphs
 from registry.diff.pairing import Pairing
 from registry.diff.quantisation import View
+from registry.diff.regions import changed_regions
 from registry.diff.weights import Weighed, compare_tensors
 from registry.model.describing import tensor_facts
 from registry.model.flow import Flow
@@ -109,6 +110,7 @@ def _graphs(old_side: Side, old: Graph, new_side: Side, new: Graph) -> GraphDiff
         interface,
         nodes,
         tensors,
+        changed_regions(before.flow, after.flow, pairs) if nodes else [],
     )
 
 

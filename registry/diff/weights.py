@@ -143,6 +143,7 @@ def _change(old: _Side, one: View, new: _Side, other: View) -> TensorChange:
     change = TensorChange(
         before.name, after.name, name, before.type, after.type, after.elements, new.is_parameter(after)
     )
+    change.position = other.user.index if other.user else 0
     try:
         change.max_abs, change.relative_l2, change.cosine, change.new_nans, change.note = distance(one, other)
     except NotComparable as reason:

@@ -1,10 +1,12 @@
 """Reads back all that is known of one version."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
-from sqlalchemy import Connection, Row, Table, case, func, select
+from sqlalchemy import Connection, Row, Select, Table, bindparam, case, func, select
 
 from registry.index import schema
 from registry.index.versions import Found, aliases_of, labels_of, lineage, protected_aliases
@@ -36,12 +38,13 @@ _need = msgspec.json.Decoder(Need).decode
 def version(connection: Connection, found: Found, *, tensors: bool) -> Version:
     row = connection.execute(select(schema.versions).where(schema.versions.c.id == found.id)).one()
     entry = connection.execute(select(schema.log.c.entry).where(schema.log.c.seq == found.id)).scalar_one()
+    (held,) = contents(connection, [found], tensors=tensors, needs=True)
     labels = labels_of(connection, found)
     ancestors, children = lineage(connection, found)
     return Version(
         digest=found.digest,
-        files=files(connection, found),
-        graphs=graphs(connection, found, tensors=tensors, needs=True),
+        files=held.files,
+        graphs=held.graphs,
         name=found.name,
         version=found.number,
         aliases=aliases_of(connection, [found.id])[found.id],
@@ -58,8 +61,12 @@ def version(connection: Connection, found: Found, *, tensors: bool) -> Version:
     )
 
 
-def contents(connection: Connection, found: Found) -> Contents:
-    return Contents(found.digest, files(connection, found), graphs(connection, found, tensors=False))
+def contents(
+    connection: Connection, found: Sequence[Found], *, tensors: bool = False, needs: bool = False
+) -> list[Contents]:
+    """In the same few queries for any number of versions."""
+    listed, graphs = _files(connection, found), _graphs(connection, found, tensors, needs)
+    return [Contents(one.digest, listed[one.id], graphs[one.id]) for one in found]
 
 
 def identical_share(connection: Connection, old: Found, new: Found) -> float:
@@ -71,63 +78,75 @@ def identical_share(connection: Connection, old: Found, new: Found) -> float:
     return float(same / total) if total else 1.0
 
 
-def files(connection: Connection, found: Found) -> list[File]:
-    table = schema.files.c
-    rows = connection.execute(
-        select(table.path, table.role, table.size, table.sha256).where(table.version_id == found.id)
-    )
-    return sorted((File(*row) for row in rows), key=lambda file: file.path)
+def _files(connection: Connection, found: Sequence[Found]) -> dict[int, list[File]]:
+    table, files = schema.files.c, defaultdict(list)
+    query = select(table.version_id, table.path, table.role, table.size, table.sha256)
+    for version_id, *file in sorted(
+        map(tuple, connection.execute(query.where(table.version_id.in_([one.id for one in found]))))
+    ):
+        files[version_id].append(File(*file))
+    return files
 
 
-def graphs(connection: Connection, found: Found, *, tensors: bool, needs: bool = False) -> list[Graph]:
-    def by_graph(table: Table, *joined: Table) -> dict[int, list[Row[Any]]]:
-        owner, *order = table.primary_key
-        query = select(table, *joined).where(
-            owner == (found.id if owner.name == "version_id" else found.architecture_id)
-        )
+def _graphs(connection: Connection, found: Sequence[Found], tensors: bool, needs: bool) -> dict[int, list[Graph]]:
+    owners = {"version_id": [one.id for one in found], "architecture_id": list({one.architecture_id for one in found})}
+
+    def rows_of(table: Table, joined: Table | None = None) -> dict[tuple[int | None, int], list[Row[Any]]]:
+        """By owner and graph."""
         rows = defaultdict(list)
-        for row in connection.execute((query.join_from(table, joined[0]) if joined else query).order_by(*order)):
-            rows[row.graph].append(row)
+        for row in connection.execute(_query(table, joined), {"owners": owners[table.c[0].name]}):
+            rows[row[0], row.graph].append(row)
         return rows
 
-    own, metadata, warnings = by_graph(schema.version_graphs), by_graph(schema.metadata), by_graph(schema.warnings)
-    opsets, ops, values = by_graph(schema.opsets), by_graph(schema.ops, schema.operators), by_graph(schema.signatures)
-    functions, weights, traits = by_graph(schema.functions), by_graph(schema.weights), by_graph(schema.traits)
-    stored = by_graph(schema.tensors) if tensors else None
-    needed = by_graph(schema.graph_needs, schema.needs) if needs else None
-    return [
-        Graph(
-            path=row.path,
+    own, metadata, warnings = rows_of(schema.version_graphs), rows_of(schema.metadata), rows_of(schema.warnings)
+    headers, opsets, values = rows_of(schema.graphs), rows_of(schema.opsets), rows_of(schema.signatures)
+    ops, functions = rows_of(schema.ops, schema.operators), rows_of(schema.functions)
+    weights, traits = rows_of(schema.weights), rows_of(schema.traits)
+    stored = rows_of(schema.tensors) if tensors else None
+    needed = rows_of(schema.graph_needs, schema.needs) if needs else None
+    architectures, graphs = {one.id: one.architecture_id for one in found}, defaultdict(list)
+    for mine, (row,) in own.items():
+        shared = architectures[row.version_id], row.graph
+        (head,) = headers[shared]
+        model_version = int(head.model_version) if head.model_version.isdigit() else head.model_version
+        graph = Graph(
+            path=head.path,
             header=Header(
-                row.ir_version,
-                row.producer_name,
-                row.producer_version,
-                row.domain,
-                int(row.model_version) if row.model_version.isdigit() else row.model_version,
-                own[index][0].doc_string,
-                row.graph_name,
-                _records(Property, metadata[index]),
+                head.ir_version,
+                head.producer_name,
+                head.producer_version,
+                head.domain,
+                model_version,
+                row.doc_string,
+                head.graph_name,
+                _records(Property, metadata[mine]),
             ),
-            opsets=dict(sorted((one.domain, one.version) for one in opsets[index])),
+            opsets=dict(sorted((one.domain, one.version) for one in opsets[shared])),
             ops=sorted(
-                (Op(op.domain, op.op_type, op.since_version or None, op._mapping["count"]) for op in ops[index]),
+                (Op(op.domain, op.op_type, op.since_version or None, op._mapping["count"]) for op in ops[shared]),
                 key=op_order,
             ),
-            inputs=_records(Value, [value for value in values[index] if value.direction == "input"]),
-            outputs=_records(Value, [value for value in values[index] if value.direction == "output"]),
-            functions=_records(Function, functions[index]),
-            weights=weights_of({one.dtype: Totals(one.tensors, one.parameters, one.bytes) for one in weights[index]}),
-            traits=sorted(one.trait for one in traits[index]),
-            warnings=_records(Notice, warnings[index]),
-            fingerprint=Fingerprint(own[index][0].structure, own[index][0].values_digest, own[index][0].computation),
-            contexts=own[index][0].contexts,
-            tensors=msgspec.UNSET if stored is None else _records(Tensor, stored[index]),
-            needs=msgspec.UNSET
-            if needed is None
-            else [Needed(_need(one.need), one._mapping["count"], one.example) for one in needed[index]],
+            inputs=_records(Value, [value for value in values[shared] if value.direction == "input"]),
+            outputs=_records(Value, [value for value in values[shared] if value.direction == "output"]),
+            functions=_records(Function, functions[shared]),
+            weights=weights_of({one.dtype: Totals(one.tensors, one.parameters, one.bytes) for one in weights[shared]}),
+            traits=sorted(one.trait for one in traits[shared]),
+            warnings=_records(Notice, warnings[mine]),
+            fingerprint=Fingerprint(row.structure, row.values_digest, row.computation),
+            contexts=row.contexts,
         )
-        for index, (row,) in by_graph(schema.graphs).items()
-    ]
+        if stored is not None:
+            graph.tensors = _records(Tensor, stored[mine])
+        if needed is not None:
+            graph.needs = [Needed(_need(one.need), one._mapping["count"], one.example) for one in needed[shared]]
+        graphs[row.version_id].append(graph)
+    return graphs
+
+
+@cache
+def _query(table: Table, joined: Table | None) -> Select[Any]:
+    query = select(table) if joined is None else select(table, joined).join_from(table, joined)
+    return query.where(table.c[0].in_(bindparam("owners", expanding=True))).order_by(*table.primary_key)
 
 
 def _records(kind: type[_Record], rows: list[Row[Any]]) -> list[_Record]:

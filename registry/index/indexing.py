@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import asdict, astuple
 from sqlalchemy import Connection, Table, bindparam, delete, insert, select, update
 
-from registry.index import schema
+from registry.index import facets, schema
 from registry.index.chunks import in_groups
 from registry.records.facts import INDEXER, Graph, Need, Op, signature_digest
 from registry.records.text import fold
@@ -80,7 +80,11 @@ def _architecture(connection: Connection, graphs: Sequence[Graph]) -> int:
     if known:
         return known
     signature = signature_digest((graph.inputs, graph.outputs) for graph in graphs)
-    made = add_row(connection, schema.architectures, {"digest": digest, "signature": signature})
+    made = add_row(
+        connection,
+        schema.architectures,
+        {"digest": digest, "signature": signature, "facets": facets.packed(connection, graphs)},
+    )
     rows: _Rows = defaultdict(list)
     for index, graph in enumerate(graphs):
         _graph_rows(connection, rows, {"architecture_id": made, "graph": index}, graph)

@@ -158,7 +158,12 @@ architectures = Table(
     schema,
     Column("id", Id, primary_key=True),
     *_needed(Text, "digest", "signature"),
+    *_needed(LargeBinary, "facets"),
     UniqueConstraint("digest"),
+)
+
+facet_values = Table(
+    "facet_values", schema, Column("id", Id, primary_key=True), *_needed(Text, "term"), UniqueConstraint("term")
 )
 
 graphs = _of_graph(

@@ -63,10 +63,14 @@ def open_uploads(connection: Connection) -> dict[str, datetime]:
     return {row.id: row.touched_at for row in connection.execute(select(uploads).where(uploads.c.outcome.is_(None)))}
 
 
-def usage(connection: Connection) -> Usage:
+def usage(connection: Connection, *, by_model: bool) -> Usage:
     sums = select(func.count(), func.coalesce(func.sum(versions.c.size), 0))
     (kept, pushed), (binned, in_trash) = (connection.execute(sums.where(where)).one() for where in (LIVE, ~LIVE))
     stored = connection.scalar(select(func.sum(chunks.c.stored_size))) or 0
+    return Usage(kept, int(pushed), binned, int(in_trash), int(stored), _largest(connection) if by_model else [])
+
+
+def _largest(connection: Connection) -> list[ModelUsage]:
     total = func.sum(versions.c.size)
     sized = (
         select(versions.c.model_id, func.count().label("versions"), total.label("size"))
@@ -82,11 +86,4 @@ def usage(connection: Connection) -> Usage:
     )
     held = {model_id: int(size) for model_id, size in connection.execute(by_model.group_by(own.c.model_id))}
     listed = [ModelUsage(row.name, row.versions, int(row.size), held.get(row.model_id, 0)) for row in largest]
-    return Usage(
-        kept,
-        int(pushed),
-        binned,
-        int(in_trash),
-        int(stored),
-        sorted(listed, key=lambda one: (-one.pushed_bytes, one.name)),
-    )
+    return sorted(listed, key=lambda one: (-one.pushed_bytes, one.name))

@@ -119,6 +119,8 @@ class TensorChange(Struct):
     cosine: float | None = None
     new_nans: int = 0
     note: str = ""
+    position: int = 0
+    """Of the node that uses it, in an order that follows the data."""
 
 
 class TensorChanges(Struct):
@@ -131,6 +133,24 @@ class TensorChanges(Struct):
 
     def __bool__(self) -> bool:
         return bool(self.added or self.removed or self.changed)
+
+
+NodeState = Literal["same", "added", "removed", "changed"]
+
+
+class RegionNode(Struct):
+    op_type: str
+    name: str
+    state: NodeState
+
+
+class Region(Struct):
+    """Changed nodes that touch each other, with their neighbours."""
+
+    nodes: list[RegionNode]
+    edges: list[tuple[int, int, NodeState]]
+    count: int
+    """How many regions are like it."""
 
 
 class GraphDiff(Struct):
@@ -147,6 +167,7 @@ class GraphDiff(Struct):
     interface: list[InterfaceChange] = []
     nodes: NodeChanges = field(default_factory=NodeChanges)
     tensors: TensorChanges = field(default_factory=TensorChanges)
+    regions: list[Region] = []
 
 
 class Compared(Struct):

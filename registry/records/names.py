@@ -4,7 +4,7 @@ import math
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Struct
 
@@ -127,3 +127,9 @@ def pick_graph(ref: Ref, files: Iterable[File]) -> str:
             f"{ref} has no single graph {storable(ref.graph or '')}. It has {some(paths, 8)}.", "no-such-graph"
         )
     return matching[0]
+
+
+def sole_graph(ref: Ref, files: Sequence[File]) -> str:
+    """The one after `#`, which a version with a single graph does not need."""
+    paths = [file.path for file in files if file.role == "graph"]
+    return pick_graph(ref, files) if ref.graph or len(paths) > 1 else paths[0]

@@ -6,6 +6,7 @@ from typing import Annotated, Generic, Protocol, TypeVar
 
 from msgspec import Meta, Struct
 
+from registry.records.browsing import Facets, TensorPage, Timeline, Vocabulary
 from registry.records.diffs import Diff
 from registry.records.facts import Graph
 from registry.records.limits import BATCH_CHUNKS
@@ -159,6 +160,7 @@ class RollBack(Request[Alias]):
 
     name: str
     alias: str
+    expect: int | None = None
 
 
 class Protect(Request[Alias]):
@@ -276,7 +278,9 @@ class Collect(Request[Collected]):
 
 
 class MeasureUsage(Request[Usage]):
-    """Bytes pushed against bytes stored."""
+    """Bytes pushed against bytes stored; with `models`, for the largest models too."""
+
+    models: bool = True
 
 
 class Verify(Request[Verified]):
@@ -332,3 +336,38 @@ class FindPush(Request[int | None]):
     name: str
     digest: str
     commit: str
+
+
+class CountFacets(Request[Facets]):
+    """How many of the versions that match a query have each op, opset, domain, producer, dtype and trait."""
+
+    q: str = ""
+    all_versions: bool = False
+
+
+class GetVocabulary(Request[Vocabulary]):
+    """The keys and values that a query can be completed with."""
+
+
+class GetTimeline(Request[Timeline]):
+    """A model's versions, newest first, each with how it differs from the one before."""
+
+    name: str
+    limit: Annotated[int, Meta(le=100)] = 25
+    cursor: str | None = None
+
+
+class ListTensors(Request[TensorPage]):
+    """A version's tensors, those whose name or type holds `q`."""
+
+    ref: str
+    q: str = ""
+    sort: str = "position"
+    limit: int = 100
+    cursor: str | None = None
+
+
+class GetSkeleton(Request[bytes]):
+    """A graph as ONNX, without its large or external tensors' data."""
+
+    ref: str

@@ -65,6 +65,10 @@ def count_text(count: float) -> str:
     return _scaled(count, ["", "K", "M", "B", "T"])
 
 
+def number_text(value: float | None) -> str:
+    return "" if value is None else f"{value:.4g}"
+
+
 def percent_text(share: float) -> str:
     """Never rounded to all or nothing unless it is."""
     if 0 < share < 0.001 or 0.999 < share < 1:

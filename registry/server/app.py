@@ -1,5 +1,6 @@
 """The Flask app."""
 
+import mimetypes
 from collections.abc import Iterable
 from typing import Any
 from urllib.parse import urlsplit
@@ -13,15 +14,17 @@ from registry.server.api import endpoints, files, hub, openapi
 from registry.server.guards import ANONYMOUS, guard
 from registry.server.sandbox import Sandbox
 from registry.server.state import Options, State
+from registry.server.ui import rendering
 from registry.service.site import open_site
 
 _POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
-    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    "frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 
 
 def create_app(options: Options) -> Flask:
+    mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, which a browser refuses to run
     app = Flask(__name__)
     app.config.update(MAX_CONTENT_LENGTH=REQUEST_BYTES, PROVIDE_AUTOMATIC_OPTIONS=False)
     app.url_map.merge_slashes = False
@@ -34,6 +37,7 @@ def create_app(options: Options) -> Flask:
     app.register_error_handler(Exception, failures.respond)
     for blueprint in (endpoints.blueprint, files.blueprint, hub.blueprint, openapi.blueprint):
         app.register_blueprint(blueprint)
+    rendering.install(app)
     if prefix := urlsplit(options.public_url or "").path.rstrip("/"):
         _mount(app, prefix)
     return app

@@ -1,8 +1,10 @@
 """Turns every failure into a status and a stable code."""
 
 import logging
+from http import HTTPStatus
+from urllib.parse import quote
 
-from flask import Response, request
+from flask import Response, render_template, request
 from werkzeug.exceptions import HTTPException
 
 from registry.records.errors import RegistryError, Unavailable
@@ -10,6 +12,7 @@ from registry.records.limits import MIB
 from registry.records.routes import STATUSES
 from registry.records.text import storable
 from registry.server.api.bodies import json_response
+from registry.server.sessions import cookie_name
 
 _log = logging.getLogger("registry.server")
 _CODES = {400: "bad-request", 404: "no-such-route", 405: "wrong-method", 413: "too-large", 416: "bad-range"}
@@ -35,8 +38,27 @@ def respond(error: Exception) -> Response:
     else:
         _log.error("Unexpected failure", exc_info=error)
         status, code, message = 500, "internal", "The server failed. Its log says how."
-    response = json_response(
-        {"error": {"code": code, "message": "\n".join(storable(line, 5000) for line in message.split("\n"))}}, status
+    message = "\n".join(storable(line, 5000) for line in message.split("\n"))
+    response = (
+        _page(status, message)
+        if _wants_page(code)
+        else json_response({"error": {"code": code, "message": message}}, status)
     )
     response.headers.update(headers | ({"WWW-Authenticate": "Bearer"} if status == 401 else {}))
     return response
+
+
+def _wants_page(code: str) -> bool:
+    if code == "bad-host":
+        return False
+    return request.blueprint in ("ui", "graph", "session") or "text/html" in request.headers.get("Accept", "")
+
+
+def _page(status: int, message: str) -> Response:
+    if status != 401:
+        return Response(render_template("failure.html", title=HTTPStatus(status).phrase, message=message), status)
+    wanted = quote(request.script_root + request.path) + (
+        f"?{request.query_string.decode('latin-1')}" if request.args else ""
+    )
+    told = message if cookie_name() in request.cookies else None
+    return Response(render_template("login.html", next=wanted if request.method == "GET" else "", error=told), status)

@@ -10,6 +10,7 @@ from flask import current_app, g, request
 
 from registry.records.errors import BadInput, Forbidden, Unauthorized
 from registry.records.tokens import Caller, Role
+from registry.server.sessions import cookie_name
 from registry.server.state import Options, state
 from registry.service.tokens import authenticate
 
@@ -31,7 +32,7 @@ def guard() -> None:
     options = state().options
     _check_host(options)
     _check_origin(options)
-    if request.endpoint is None or request.endpoint == "static":
+    if request.endpoint is None or request.endpoint.endswith("static"):
         return
     role: Any = getattr(current_app.view_functions[request.endpoint], "role", "admin")
     if role:
@@ -43,9 +44,26 @@ def _caller(options: Options, role: Role) -> Caller:
     scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() == "bearer":
         return authenticate(state().site, secret.strip())
+    if secret := request.cookies.get(cookie_name(), ""):
+        if request.method not in ("GET", "HEAD"):
+            require_own_origin()
+        try:
+            caller = authenticate(state().site, secret)
+        except Unauthorized:
+            if not options.anonymous_read:
+                raise
+        else:
+            g.signed_in = True
+            return caller
     if options.anonymous_read and role == "read":
         return ANONYMOUS
     raise Unauthorized("This needs a token. Run `registry login`, or send it as `Authorization: Bearer TOKEN`.")
+
+
+def require_own_origin() -> None:
+    """A browser adds cookies to any site's requests, and always says where a write came from. `guard` checks that."""
+    if "Origin" not in request.headers:
+        raise Forbidden("A write from a browser must come from this server's own pages.", "bad-origin")
 
 
 def _host_name(netloc: str) -> str:

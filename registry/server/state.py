@@ -8,6 +8,7 @@ from registry.records.requests import Answer, PushFile, Request
 from registry.records.routes import ROUTES
 from registry.records.settings import Location
 from registry.server.sandbox import Sandbox
+from registry.server.sessions import OneTimeLink
 from registry.service import local
 from registry.service.site import Site
 
@@ -19,6 +20,7 @@ class Options:
     public_url: str | None = None
     allowed_hosts: tuple[str, ...] = ()
     anonymous_read: bool = False
+    link: OneTimeLink | None = None
     stall_seconds: float = 120
     """How long reading a model may go without progress."""
     wait_seconds: float = 20

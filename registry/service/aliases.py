@@ -17,12 +17,7 @@ def set_alias(site: Site, request: SetAlias) -> Alias:
     alias = alias_name(request.alias)
     with site.change() as change:
         found = versions.resolve(change.connection, request.ref)
-        current = _current(change.connection, found.name, alias)
-        if request.expect is not None and request.expect != (current or 0):
-            now, expected = (f"version {number}" if number else "not set" for number in (current, request.expect))
-            raise Conflict(
-                f"{found.name}:{alias} is {now}, where {expected} was expected. It was not moved.", "alias-moved"
-            )
+        _expect(change.connection, found.name, alias, request.expect)
         return move_alias(change, found.name, alias, found.number)
 
 
@@ -37,6 +32,7 @@ def roll_back(site: Site, request: RollBack) -> Alias:
     alias = alias_name(request.alias)
     with site.change() as change:
         name = versions.resolve(change.connection, Ref(model_name(request.name))).name
+        _expect(change.connection, name, alias, request.expect)
         if not (steps := history.trail(change.connection, name, alias)):
             raise NotFound(f"{name} has never had an alias {alias}.", "no-such-alias")
         if not (earlier := history.back_from(steps)):
@@ -72,6 +68,12 @@ def move_alias(
     if previous != number:
         change.record(action, model=name, alias=alias, version=number, previous=previous)
     return Alias(name, alias, number, previous, protected)
+
+
+def _expect(connection: Connection, name: str, alias: str, expect: int | None) -> None:
+    if expect is not None and expect != (current := _current(connection, name, alias) or 0):
+        now, expected = (f"version {number}" if number else "not set" for number in (current, expect))
+        raise Conflict(f"{name}:{alias} is {now}, where {expected} was expected. It was not moved.", "alias-moved")
 
 
 def _current(connection: Connection, name: str, alias: str) -> int | None:

@@ -60,6 +60,6 @@ def collect(site: Site, request: Collect) -> Collected:
     return Collected(purged, len(uploads) - len(alive), len(garbage), freed, request.dry_run)
 
 
-def usage(site: Site, _: MeasureUsage) -> Usage:
+def usage(site: Site, request: MeasureUsage) -> Usage:
     with site.database.read() as connection:
-        return space.usage(connection)
+        return space.usage(connection, by_model=request.models)

@@ -115,7 +115,7 @@ def _record(change: Change, draft: Draft, graphs: list[Graph]) -> Outcome:
 
 def _tell_changes(connection: Connection, pushed: Pushed, previous: int) -> None:
     found = [versions.resolve(connection, Ref(pushed.name, number)) for number in (previous, pushed.version)]
-    old, new = (details.contents(connection, one) for one in found)
+    old, new = details.contents(connection, found)
     pushed.previous, pushed.changes = previous, kinds_between(old, new)
     identical = details.identical_share(connection, *found) if "weights" in pushed.changes else 1
     pushed.summary = one_line(old, new, pushed.changes, identical)

@@ -12,16 +12,15 @@ from registry.records.pushes import Intent
 from registry.records.recipes import is_digest, version_digest
 from registry.records.requests import Import
 from registry.records.text import storable
-from registry.service.examining import examine_upload
+from registry.service.examining import earlier_outcome, examine_upload
 from registry.service.site import Change, Site
 
 
 def import_history(site: Site, request: Import) -> int:
     name = model_name(request.name)
     entries = [_checked(entry) for entry in request.entries]
-    with site.change() as change:  # the first try may have failed between its commit and the journal
-        if earlier := chunks.outcome_of(change.connection, request.upload):
-            return msgspec.json.decode(earlier, type=int)
+    if earlier := earlier_outcome(site, request.upload):
+        return msgspec.json.decode(earlier, type=int)
     examined = iter(examine_upload(site, request.upload, [entry.files for entry in entries if entry.files]))
     graphs = [next(examined) if entry.files else [] for entry in entries]
     with site.change() as change:

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import secrets
+from datetime import timedelta
 
 from msgspec.structs import asdict
 
@@ -68,3 +69,11 @@ def revoke(site: Site, request: RevokeToken) -> Token:
             raise NotFound(f"There is no token named {storable(request.name, 80)}.", "no-such-token")
         change.record("token-revoke", token=token)
     return token
+
+
+def for_browser(site: Site) -> str:
+    """An admin's token for whoever started the server. Those of earlier days are cleared away."""
+    for token in list_tokens(site, ListTokens()).tokens:
+        if re.fullmatch("browser-[0-9a-f]{6}", token.name) and token.expires_at and token.expires_at < now():
+            revoke(site, RevokeToken(token.name))
+    return create(site, CreateToken(f"browser-{secrets.token_hex(3)}", "admin", [], now() + timedelta(days=1))).token

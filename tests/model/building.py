@@ -3,9 +3,10 @@
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from registry.model.describing import describe
+from registry.compat.checking import for_display
 from registry.model.weights import Meter
 from registry.transfer.disk import MemoryFile
+from registry.transfer.facts import graph_facts
 from registry.transfer.gathering import gather_alone
 from tests.support.models import make_model, value
 
@@ -18,7 +19,7 @@ def gather_bytes(content):
 
 def facts_of(model):
     (opened,) = gather_bytes(model if isinstance(model, bytes) else model.SerializeToString()).models
-    return describe(opened, Meter())
+    return for_display(graph_facts(opened, Meter()), tensors=True)
 
 
 def holding(*tensors, nodes=(), **options):

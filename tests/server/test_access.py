@@ -15,6 +15,7 @@ from tests.support.models import conv
 from tests.support.serving import running_server
 
 PUBLIC = {"/healthz", "/readyz", "/docs", "/openapi.json", "/static/<path:filename>"}
+PUBLIC |= {"/static/report/<path:filename>", "/login", "/logout"}
 MODEL = conv().SerializeToString()
 
 

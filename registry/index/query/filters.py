@@ -179,7 +179,7 @@ def _shares_weights(context: Context, value: str) -> Clause:
 
 def _same_graph(context: Context, value: str) -> Clause:
     ref, own = parse_ref(value), schema.version_graphs
-    contents = details.contents(context.connection, resolve(context.connection, ref))
+    (contents,) = details.contents(context.connection, [resolve(context.connection, ref)])
     only = ref.graph and pick_graph(ref, contents.files)
     wanted = {graph.fingerprint.structure for graph in contents.graphs if only in (None, graph.path)}
     having = select(own.c.version_id).where(own.c.structure.in_(wanted)).group_by(own.c.version_id)

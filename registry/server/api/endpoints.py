@@ -29,6 +29,8 @@ def _view(kind: type[Request[Any]], route: Route) -> Callable[..., Response]:
             answer = ask(asked, None if patient else state().options.wait_seconds)
         except StillWorking:
             return bodies.json_response({"status": "working"}, 202)
+        if isinstance(answer, bytes):
+            return Response(answer, mimetype="application/octet-stream")
         return _chunks(asked.hashes, answer) if isinstance(asked, FetchChunks) else bodies.json_response(answer)
 
     return view

@@ -15,7 +15,7 @@ from werkzeug.exceptions import RequestedRangeNotSatisfiable
 
 from registry.records.errors import BadInput, NotFound
 from registry.records.limits import MIB, UPLOADED_FILE_BYTES
-from registry.records.names import parse_ref, pick_graph
+from registry.records.names import parse_ref, sole_graph
 from registry.records.paths import checked_path
 from registry.records.pushes import Intent
 from registry.records.recipes import Recipe
@@ -75,10 +75,8 @@ def upload(name: str) -> Response:
 @blueprint.get("/files/<path:ref>/-/<path:path>")
 @needs("read")
 def download(ref: str, path: str | None = None) -> Response:
-    parsed, manifest = parse_ref(ref), ask(Resolve(ref))
-    graphs = [file.path for file in manifest.files if file.role == "graph"]
-    path = path or (pick_graph(parsed, manifest.files) if parsed.graph or len(graphs) > 1 else graphs[0])
-    return send_file(file_at(manifest, path))
+    manifest = ask(Resolve(ref))
+    return send_file(file_at(manifest, path or sole_graph(parse_ref(ref), manifest.files)))
 
 
 def file_at(manifest: Manifest, path: str) -> Recipe:

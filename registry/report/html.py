@@ -1,0 +1,37 @@
+"""A diff as one HTML file, and what the server's pages share with it."""
+
+import base64
+import hashlib
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader
+
+from registry.records import text
+from registry.records.diffs import Diff
+from registry.records.facts import op_label
+from registry.report import charts
+from registry.report.diff_story import tell_diff
+
+
+def equip(environment: Environment) -> None:
+    """With what the shared templates use."""
+    environment.trim_blocks = environment.lstrip_blocks = True
+    environment.filters.update(
+        size=text.size_text,
+        compact=text.count_text,
+        percent=text.percent_text,
+        plural=text.plural,
+        grouped="{:,}".format,
+        number=text.number_text,
+    )
+    environment.globals.update(charts=charts, op_label=op_label, tell_diff=tell_diff)
+
+
+def to_html(diff: Diff) -> str:
+    """It loads nothing and runs nothing."""
+    environment = Environment(loader=PackageLoader(__package__), autoescape=True)
+    equip(environment)
+    style = files(__package__).joinpath("static/base.css").read_text("utf-8")
+    digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
+    page = environment.get_template("standalone.html").render(diff=diff, style=style, style_digest=digest)
+    return page.encode("ascii", "xmlcharrefreplace").decode()  # right in whatever encoding it is redirected

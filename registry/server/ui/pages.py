@@ -1,0 +1,111 @@
+"""The pages. Each asks the same use cases as the API."""
+
+from typing import Any
+
+from flask import Blueprint, g, redirect, render_template, request, url_for
+from werkzeug.wrappers import Response
+
+from registry.compat import shipped
+from registry.records import requests
+from registry.records.errors import BadInput, NotFound, TooLarge
+from registry.server.guards import needs
+from registry.server.state import ask
+from registry.server.ui.queries import QueryEditor
+
+blueprint = Blueprint("ui", __name__)
+_ROWS = 25
+
+
+def _arg(name: str, default: str = "") -> str:
+    return request.args.get(name) or default
+
+
+@blueprint.get("/")
+@needs("read")
+def search() -> str:
+    query, everything = _arg("q"), bool(_arg("all_versions"))
+    page: dict[str, Any] = {"query": query, "sort": _arg("sort", "pushed")}
+    try:
+        page["hits"] = ask(requests.Search(query, everything, _ROWS, page["sort"], _arg("cursor") or None))
+        page["facets"] = ask(requests.CountFacets(query, everything)).counts if page["hits"].total else {}
+        page["editor"] = QueryEditor(query)
+    except (BadInput, NotFound, TooLarge) as error:
+        page["error"] = error.message
+    return render_template("search.html", **page)
+
+
+@blueprint.get("/models/<reference:ref>")
+@needs("read")
+def model(ref: str) -> str:
+    """A model's page, or with a version after its name, that version's."""
+    if {":", "@"} & {*ref}:
+        return _version(ref)
+    timeline = ask(requests.GetTimeline(ref, _ROWS, _arg("cursor") or None))
+    return render_template(
+        "model.html",
+        timeline=timeline,
+        latest=ask(requests.Show(ref)),
+        history=ask(requests.ReadLog(ref, 12, _arg("history") or None)),
+        may_write=g.caller.may_write(timeline.name),
+    )
+
+
+def _version(ref: str) -> str:
+    version = ask(requests.Show(ref))
+    exact = f"{version.name}:{version.version}"
+    graph = next((one for one in version.graphs if one.path == _arg("graph")), next(iter(version.graphs), None))
+    if not graph:
+        raise NotFound(f"{exact} has not been indexed. Run `registry reindex {exact}`.", "not-indexed")
+    own, added = f"{exact}#{graph.path}", [one.name for one in ask(requests.ListTargets()).targets if not one.shipped]
+    return render_template(
+        "version.html",
+        version=version,
+        graph=graph,
+        exact=exact,
+        own=own if len(version.graphs) > 1 else exact,
+        tensors=ask(requests.ListTensors(own, _arg("filter"), _arg("sort", "bytes"), _ROWS, _arg("cursor") or None)),
+        check=ask(requests.CheckVersion(own, [*shipped.names(), *added[:50]])),
+        may_write=g.caller.may_write(version.name),
+    )
+
+
+@blueprint.get("/diff")
+@needs("read")
+def diff() -> str:
+    page: dict[str, Any] = {"old": _arg("old").strip(), "new": _arg("new").strip()}
+    try:
+        if page["old"] and page["new"]:
+            page["diff"] = ask(requests.Compare(page["old"], page["new"]))
+    except (BadInput, NotFound) as error:
+        page["error"] = error.message
+    return render_template("diff.html", **page)
+
+
+@blueprint.get("/operators")
+@needs("read")
+def operators() -> str:
+    everything, target = bool(_arg("all_versions")), _arg("target")
+    return render_template(
+        "operators.html",
+        uses=ask(requests.CountOps("", everything, target or None)),
+        facets=ask(requests.CountFacets("", everything)).counts,
+        usage=ask(requests.MeasureUsage(models=False)),
+        targets=ask(requests.ListTargets()).targets,
+        target=target,
+    )
+
+
+@blueprint.post("/promote")
+@needs("write")
+def promote() -> Response:
+    moved = ask(requests.SetAlias(request.form.get("ref", ""), request.form.get("alias", "").strip()))
+    return redirect(url_for(".model", ref=moved.name), 303)
+
+
+@blueprint.post("/rollback")
+@needs("write")
+def rollback() -> Response:
+    # With where the page showed it, so that a second click does not go further back.
+    form = request.form
+    moved = ask(requests.RollBack(form.get("name", ""), form.get("alias", ""), form.get("expect", type=int)))
+    return redirect(url_for(".model", ref=moved.name), 303)

@@ -1,0 +1,132 @@
+"""What the pages ask for. Each costs about the same for a large model as for a small one."""
+
+from collections import defaultdict
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Double, cast, func, select
+
+from registry.compat import shipped
+from registry.diff.outline import kinds_between
+from registry.index import details, facets, schema, targets, versions
+from registry.index.paging import check_limit, cursor_at, place_of
+from registry.index.query.compiling import compile_query
+from registry.index.query.filters import FILTERS, TRAITS
+from registry.index.query.values import like
+from registry.records.browsing import Facets, Step, TensorPage, Timeline, Vocabulary
+from registry.records.errors import BadInput
+from registry.records.facts import Tensor
+from registry.records.names import Ref, model_name, parse_ref, pick_graph
+from registry.records.requests import CountFacets, GetTimeline, GetVocabulary, ListTensors, ListVersions
+from registry.records.text import storable
+from registry.service.finding import list_versions
+from registry.service.site import Site
+
+_TREND_VERSIONS = 100
+_tensors, _rows = schema.tensors.c, schema.versions.c
+TENSOR_SORTS: dict[str, ColumnElement[Any]] = {
+    "position": _tensors.position,
+    "name": _tensors.name,
+    "dtype": _tensors.dtype,
+    **{name: -func.coalesce(_tensors[name], -1e308) for name in ("bytes", "max", "mean", "std", "nans")},
+    "min": func.coalesce(_tensors.min, 1e308),
+    "zeros": -func.coalesce(cast(_tensors.zeros, Double) / func.nullif(_tensors.elements, 0), 0),
+}
+
+
+def count_facets(site: Site, request: CountFacets) -> Facets:
+    with site.database.read() as connection:
+        return Facets(
+            facets.count(connection, compile_query(connection, request.q, all_versions=request.all_versions).where)
+        )
+
+
+def vocabulary(site: Site, _: GetVocabulary) -> Vocabulary:
+    values = defaultdict(list)
+    with site.database.read() as connection:
+        for key, value in sorted(facets.known_values(connection).values()):
+            values[key].append(value)
+        values["runs-on"] = values["fails-on"] = [
+            *(one.name for one in targets.added(connection)),
+            *shipped.names()[::-1],
+        ]
+        values["alias"] = sorted(connection.scalars(select(schema.aliases.c.name).distinct().limit(200)))
+    return Vocabulary({key: one.meaning for key, one in FILTERS.items()}, {**values, "has": list(TRAITS)})
+
+
+def timeline(site: Site, request: GetTimeline) -> Timeline:
+    page = list_versions(site, ListVersions(request.name, request.limit, request.cursor))
+    with site.database.read() as connection:
+        latest = versions.resolve(connection, Ref(model_name(request.name)))
+        own = versions.FOUND.where(_rows.model_id == latest.model_id, versions.LIVE).order_by(_rows.number.desc())
+        # One more than the page, which is what its last version is compared with.
+        listed = own.where(_rows.number <= (page.results[0].version if page.results else 0)).limit(len(page) + 1)
+        found = [versions.Found(*row) for row in connection.execute(listed)]
+        contents, measured = details.contents(connection, found), _metrics(connection, [one.id for one in found])
+        before = {one.number: (index, one) for index, one in enumerate(found)}
+        steps = []
+        for hit in (hit for hit in page if hit.version in before):
+            index, this = before[hit.version]
+            older = index + 1 < len(found)
+            changes = kinds_between(contents[index + 1], contents[index]) if older else []
+            steps.append(Step(hit, found[index + 1].number if older else None, changes, measured[this.id]))
+        named = (
+            select(schema.aliases.c.name, _rows.number)
+            .join(schema.versions)
+            .where(schema.aliases.c.model_id == latest.model_id)
+        )
+        aliases = dict(sorted(map(tuple, connection.execute(named))))
+        protected = versions.protected_aliases(connection, latest.name)
+        return Timeline(
+            latest.name, page.total, steps, page.next, aliases, protected, _series(connection, latest.model_id)
+        )
+
+
+def _metrics(connection: Connection, ids: list[int]) -> dict[int, dict[str, float]]:
+    found: dict[int, dict[str, float]] = defaultdict(dict)
+    for row in connection.execute(
+        select(schema.metrics).where(schema.metrics.c.version_id.in_(ids)).order_by(schema.metrics.c.key)
+    ):
+        found[row.version_id][row.key] = row.value
+    return found
+
+
+def _series(connection: Connection, model_id: int) -> dict[str, list[tuple[int, float]]]:
+    recent = select(_rows.id, _rows.number, _rows.size, _rows.parameters).where(
+        _rows.model_id == model_id, versions.LIVE
+    )
+    rows = connection.execute(recent.order_by(_rows.number.desc()).limit(_TREND_VERSIONS)).all()
+    measured, series = _metrics(connection, [row.id for row in rows]), defaultdict(list)
+    for row in reversed(rows):
+        values = {"size": row.size, "params": row.parameters} | {
+            f"metric:{key}": one for key, one in measured[row.id].items()
+        }
+        for key, value in values.items():
+            series[key].append((row.number, value))
+    return series
+
+
+def list_tensors(site: Site, request: ListTensors) -> TensorPage:
+    check_limit(request.limit)
+    if (key := TENSOR_SORTS.get(request.sort.removeprefix("-"))) is None:
+        raise BadInput(f"Tensors are sorted by {', '.join(TENSOR_SORTS)}.", "bad-sort")
+    place: tuple[int] = place_of(request.cursor, tuple[int]) if request.cursor else (0,)
+    ref, start = parse_ref(request.ref), min(max(place[0], 0), 2**31 - 2000)
+    with site.database.read() as connection:
+        found = versions.resolve(connection, ref)
+        wanted = [_tensors.version_id == found.id]
+        if ref.graph:
+            files = details.contents(connection, [found])[0].files
+            wanted.append(
+                _tensors.graph == [file.path for file in files if file.role == "graph"].index(pick_graph(ref, files))
+            )
+        if request.q:
+            pattern = like(f"*{storable(request.q)}*")
+            wanted.append(
+                func.lower(_tensors.name).like(pattern, escape="\\") | _tensors.dtype.like(pattern, escape="\\")
+            )
+        total = connection.execute(select(func.count()).select_from(schema.tensors).where(*wanted)).scalar_one()
+        order = key.desc() if request.sort.startswith("-") else key
+        page = select(*(_tensors[field] for field in Tensor.__struct_fields__)).where(*wanted)
+        page = page.order_by(*[order] * (request.sort != "position"), _tensors.graph, _tensors.position)
+        tensors = [Tensor(*row) for row in connection.execute(page.offset(start).limit(request.limit))]
+    return TensorPage(total, tensors, cursor_at([start + len(tensors)]) if start + len(tensors) < total else None)
