@@ -2,7 +2,7 @@
 
 import json
 import os
-from contextlib import suppress
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,9 +40,9 @@ def current_job() -> Job | None:
             _first("CI_DEFAULT_BRANCH"),
         )
     if _first("JENKINS_URL", "JENKINS_HOME"):
-        branch = _first("CHANGE_BRANCH", "BRANCH_NAME") or _first("GIT_BRANCH").removeprefix(
-            "refs/remotes/"
-        ).removeprefix("origin/")
+        branch = _first("CHANGE_BRANCH", "BRANCH_NAME") or re.sub(
+            "^(refs/heads/|(refs/remotes/)?origin/)", "", _first("GIT_BRANCH")
+        )
         return Job(
             "jenkins",
             _first("GIT_COMMIT"),
@@ -50,29 +50,35 @@ def current_job() -> Job | None:
             _first("GIT_URL"),
             _first("BUILD_URL"),
             _first("BUILD_USER_ID", "CHANGE_AUTHOR"),
-            bool(_first("CHANGE_ID", "ghprbPullId")),
+            bool(_first("CHANGE_ID", "ghprbPullId", "gitlabMergeRequestId")),
             branch if _first("BRANCH_IS_PRIMARY") == "true" else "",
         )
     return None
 
 
+def _github_event(part: str, key: str) -> str:
+    try:
+        return str(json.loads(Path(_first("GITHUB_EVENT_PATH")).read_bytes())[part][key] or "")
+    except (OSError, ValueError, KeyError, TypeError):  # not every event has every part
+        return ""
+
+
 def _github() -> Job:
-    main_branch = ""
-    with suppress(OSError, ValueError, KeyError, TypeError):  # not every event has a repository
-        main_branch = json.loads(Path(_first("GITHUB_EVENT_PATH")).read_bytes())["repository"]["default_branch"]
     name, ref, run = _first("GITHUB_REPOSITORY"), _first("GITHUB_REF"), _first("GITHUB_RUN_ID")
     repository = name and f"{_first('GITHUB_SERVER_URL') or 'https://github.com'}/{name}"
     branch = (
         ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else "" if ref else _first("GITHUB_REF_NAME")
     )
+    # A workflow that follows another has the main branch's ref, whatever the first one ran on.
+    event = _github_event("workflow_run", "event") or _first("GITHUB_EVENT_NAME")
     return Job(
         "github",
         _first("GITHUB_SHA"),
-        _first("GITHUB_HEAD_REF") or branch,
+        _first("GITHUB_HEAD_REF") or _github_event("workflow_run", "head_branch") or branch,
         repository,
         repository and run and f"{repository}/actions/runs/{run}",
         _first("GITHUB_ACTOR"),
         # pull_request_target and comments run with the main branch's ref, on what may be a stranger's code.
-        _first("GITHUB_EVENT_NAME").startswith(("pull_request", "merge_group", "issue_comment")),
-        main_branch,
+        event.startswith(("pull_request", "merge_group", "issue_comment")),
+        _github_event("repository", "default_branch"),
     )

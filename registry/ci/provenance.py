@@ -30,18 +30,19 @@ class Origins:
         found = dict(self._trees[root])
         if job := self._job:
             told = {"commit": job.commit, "branch": job.branch, "repository": job.repository}
+            if job.commit and found.get("commit", job.commit) != job.commit:  # it checked out something else
+                told |= {key: str(found[key]) for key in told if key in found}
             told |= {"ci": job.system, "run": job.run, "actor": job.actor}
             found |= {key: value for key, value in told.items() if value}
-        return {
-            key: without_credentials(value) if key in ("repository", "run") and isinstance(value, str) else value
-            for key, value in found.items()
-        }
+        found |= {key: without_credentials(str(found[key])) for key in ("repository", "run") if key in found}
+        return {key: value for key, value in found.items() if value != ""}
 
 
 def without_credentials(address: str) -> str:
     """The user part goes whole, since a token may be the user's name; and so does a query."""
-    scheme, separator, rest = address.rpartition("://")
-    return scheme + separator + re.sub(r"[?#].*", "", rest.rpartition("@")[2])
+    if re.search("[?#].*@", address):  # a password or a query: either side of the @ could be the secret
+        return ""
+    return re.sub(r"^([\w+.-]+://)?(?:.*@)?([^?#]*).*", r"\1\2", address, flags=re.DOTALL)
 
 
 def _git(root: Path, *arguments: str) -> str:

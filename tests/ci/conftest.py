@@ -1,0 +1,37 @@
+import os
+
+import pytest
+
+from tests.ci.checkout import Checkout
+
+
+@pytest.fixture(autouse=True)
+def plain_git(isolated, monkeypatch):
+    """Without the developer's git settings, or the variables of a Jenkins that runs these tests."""
+    for name in list(os.environ):
+        if name.startswith(("BRANCH_", "CHANGE_", "BUILD_", "TAG_", "ghprb", "gitlab")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+
+
+@pytest.fixture
+def checkout(tmp_path, monkeypatch):
+    """The current folder. It is not called after its repository, as Jenkins's workspaces are not."""
+    made = Checkout(tmp_path / "workspace", monkeypatch)
+    made.commit()
+    monkeypatch.chdir(made.path)
+    return made
+
+
+@pytest.fixture
+def as_role(server, monkeypatch):
+    """`as_role("read")` makes the environment name the server, with such a token."""
+
+    def use(role, **options):
+        token = server.local.create_token(f"ci-{len(server.local.tokens())}", role, **options).token
+        monkeypatch.setenv("ONNX_REGISTRY_URL", server.url)
+        monkeypatch.setenv("ONNX_REGISTRY_TOKEN", token)
+        return token
+
+    return use
