@@ -38,6 +38,6 @@ def _findings(
         graph.path for graph in graphs if graph.path in added and any(one.code == "nan" for one in graph.warnings)
     ]
     yield "nan", f"new NaNs in {some(poisoned)}" if poisoned else ""
-    if (growth := diff.new.size / diff.old.size - 1) > max_growth / 100:
+    if (growth := (diff.new.size - diff.old.size) / diff.old.size) > max_growth / 100:
         sizes = f"{size_text(diff.old.size)} → {size_text(diff.new.size)}"
         yield "size", f"it grew by {percent_text(growth)} ({sizes}), and {max_growth:g}% is allowed"

@@ -15,7 +15,7 @@ from registry.records.diffs import parse_kinds
 from registry.records.errors import BadInput, NotFound, RegistryError, Unauthorized, Unavailable, as_registry_error
 from registry.records.facts import Notice
 from registry.records.gates import GATES, CiSettings, Review, Reviewed
-from registry.records.names import model_name, parse_ref, slug
+from registry.records.names import alias_name, model_name, parse_ref, slug
 from registry.records.pushes import Intent, Provenance
 from registry.records.requests import Backend, FindPush
 from registry.records.targets import Target
@@ -37,7 +37,8 @@ def review(
         else _should_record(settings, here)
     )
     parse_ref(f"model:{settings.against}")
-    settings = replace(settings, fail_on=parse_kinds(settings.fail_on, GATES))
+    aliases = [*map(alias_name, settings.aliases)]  # now, or a wrong one would show only after the merge
+    settings = replace(settings, fail_on=parse_kinds(settings.fail_on, GATES), aliases=aliases)
     candidates = _named(settings, here)
     reviewer = _Reviewer(
         backend, settings, targets_named(backend, settings.targets), parse_kinds(accept, GATES), recording
@@ -87,17 +88,22 @@ def _named(settings: CiSettings, here: Provenance) -> list[finding.Candidate]:
             raise BadInput(f"--name names one model, and there are {len(found):,}.")
         return [one._replace(name=model_name(settings.name)) for one in found.values()]
     repository = str(here.get("repository", "")).replace(":", "/").rstrip("/").rpartition("/")[2].removesuffix(".git")
-    prefix = slug(repository or (work_tree(Path()) or Path.cwd()).name) if settings.prefix is None else settings.prefix
-    # Two files called model.onnx are told apart by their folders.
+    top = work_tree(Path()) or Path.cwd()
+    prefix = slug(repository or top.name) if settings.prefix is None else settings.prefix
     paths = {*map(Path, settings.paths)}
-    named = [
-        one._replace(name=finding.name_in(one.path, Path())) if one.path in paths and one.name == "model" else one
-        for one in found.values()
-    ]
+    named = [one._replace(name=_short_name(one, paths, top)) for one in found.values()]
     named = [one._replace(name=model_name(f"{prefix}/{one.name}".lstrip("/"))) for one in named]
     for clash in finding.name_clashes(named).values():
         raise clash
     return named
+
+
+def _short_name(one: finding.Candidate, given: set[Path], top: Path) -> str:
+    if one.path in given and not one.bundle:  # two files called model.onnx are told apart by their folders
+        return finding.name_in(one.path, Path()) if one.name == "model" else one.name
+    # Never the checkout's own folder, which Jenkins names after the branch.
+    file = one.path / "model.onnx" if one.bundle else one.path
+    return "model" if finding.name_in(file, top) == "model" else one.name
 
 
 @dataclass

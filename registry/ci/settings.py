@@ -17,12 +17,8 @@ def project_settings(folder: Path) -> CiSettings:
     top = work_tree(folder) or folder
     for path in (above / "pyproject.toml" for above in (folder, *folder.parents) if above.is_relative_to(top)):
         try:
-            table = (
-                tomllib.loads(path.read_text("utf-8-sig")).get("tool", {}).get("onnx-registry")
-                if path.is_file()
-                else None
-            )
-            if table is not None:
+            tools = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {}) if path.is_file() else {}
+            if (table := msgspec.convert(tools, dict).get("onnx-registry")) is not None:
                 settings = msgspec.convert(table, CiSettings)
                 for listed in (settings.paths, settings.attach):
                     listed[:] = [os.path.relpath(_inside(path.parent / one, top, path), folder) for one in listed]

@@ -1,8 +1,8 @@
 """What `registry ci` is told, and what it finds."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from registry.records.diffs import Diff
 from registry.records.facts import Notice
@@ -19,7 +19,7 @@ class CiSettings(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=Tru
     against: str = "latest"
     targets: list[str] = []
     fail_on: list[str] = field(default_factory=lambda: list(DEFAULT_GATES))
-    max_growth: float = 10
+    max_growth: Annotated[float, Meta(ge=0)] = 10
     """Percent."""
     name: str | None = None
     prefix: str | None = None
