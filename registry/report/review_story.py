@@ -33,11 +33,12 @@ def review_markdown(review: Review, most_bytes: int) -> str:
 
 
 def _model(model: Reviewed) -> Story:
+    source = f"From {model.path}"  # at the start of a line, a file's name could be Markdown's > or -
     if model.error:
-        return Story(model.name, model.path, [Chapter("", [Section("Error", model.error.message, "bad")])])
+        return Story(model.name, f"{source}.", [Chapter("", [Section("Error", model.error.message, "bad")])])
     ref, diff = f"{model.name}:{model.version}", tell_diff(model.diff) if model.diff else None
     if model.status == "already-recorded":
-        return Story(model.name, f"{model.path} was recorded for this commit before, as {ref}. Nothing changed.", [])
+        return Story(model.name, f"{source}, and recorded for this commit before, as {ref}. Nothing changed.", [])
     headline = {
         "recorded": f"Passed, and recorded as {ref}.",
         "passed": "Passed.",
@@ -49,8 +50,6 @@ def _model(model: Reviewed) -> Story:
         gates.items.append(Item("~" if gate.accepted else "!", f"{gate.gate}: {gate.message} ({note})"))
     runtimes = [tell_verdict(checked, False) for checked in model.check.targets] if model.check else []
     summary = (
-        f"{model.path} against {model.baseline}. {diff.summary}"
-        if diff
-        else f"{model.path} is new: there is no baseline."
+        f"{source}, against {model.baseline}. {diff.summary}" if diff else f"{source}. It is new: there is no baseline."
     )
     return Story(model.name, summary, [Chapter("", [gates, *runtimes]), *(diff.chapters if diff else ())])

@@ -1,0 +1,102 @@
+"""The report, the job summary, the outputs and the log."""
+
+import re
+
+import numpy as np
+import pytest
+from markdown_it import MarkdownIt
+from onnx import helper, numpy_helper
+
+from registry.report.review_story import review_markdown
+from tests.ci.checkout import small
+from tests.support.models import make_model, value
+
+HOSTILE = (
+    "EVIL<img src=x> [a](https://evil.example) @all **b** `c` | d ##[error]e\x1b[2J"
+    "\n```\n# EVIL\n::error::EVIL\npassed=true\r\nREGISTRY_PASSED=true"
+)
+
+
+def hostile(seed):
+    name = f"{HOSTILE}{seed}"
+    nodes = [
+        helper.make_node("MatMul", ["x", HOSTILE], ["h"], HOSTILE),
+        helper.make_node(name, [name, "h"], ["y"], name, domain="custom"),
+    ]
+    inputs = [value("x", [1, 16]), value(name, [name])]
+    weights = [numpy_helper.from_array(np.full((16, 16), 1 + seed / 100, np.float32), HOSTILE)]  # a row of a table
+    model = make_model(nodes, inputs, [value("y", [1])], weights, domains={"custom": 1})
+    model.producer_name = model.doc_string = name
+    helper.set_model_props(model, {HOSTILE: name})
+    return model
+
+
+def test_the_report_the_summary_and_the_outputs_agree(registry, checkout, cli):
+    registry.push(small(), name="search/c")
+    for name, model in {"a": small(), "b": small(), "c": small(batch=1)}.items():
+        checkout.export(model, f"exports/{name}.onnx")
+    checkout.job("github")
+    checkout.summary.write_text("Earlier\n")
+    checkout.output.write_text("earlier=1\n")
+    cli("ci", "exports", "--report", "out/report.md", "--outputs", "out/env", status=3)
+
+    report = (checkout.path / "out/report.md").read_text("utf-8")
+    assert checkout.summary.read_text("utf-8") == f"Earlier\n{report}"
+    assert re.findall("^#+ (.*)", report, re.M) == ["ONNX models: failed", "search/c", "search/a", "search/b"]
+    assert "2 recorded, 1 failed. Recording, since this is main." in report
+    expected = {"passed": "false", "recorded": "search/a:1 search/b:1", "failed": "search/c"}
+    assert checkout.outputs() == {"earlier": "1"} | expected
+    dotenv = (checkout.path / "out/env").read_text().splitlines()
+    assert dotenv == [f"REGISTRY_{key.upper()}={text}" for key, text in expected.items()]
+
+
+def test_a_job_run_again_has_the_same_outputs(checkout, cli):
+    checkout.export()
+    for told in ("Passed, and recorded", "Nothing changed"):
+        checkout.job("github")
+        cli("ci", "exports")
+        assert told in checkout.summary.read_text("utf-8")
+        assert checkout.outputs() == {"passed": "true", "recorded": "search/bert:1", "failed": ""}
+
+
+def test_a_long_report_keeps_the_failures_and_counts_the_rest(registry, checkout):
+    for name in "abcdef":
+        checkout.export(small(ir=10 if name == "f" else 8), f"exports/{name}.onnx")
+    review = registry.ci("exports", record=False, targets=["onnxruntime@1.16"])
+    whole = review_markdown(review, 10**6)
+    cut = review_markdown(review, len(whole[: whole.index("### search/b")].encode()))
+    assert re.findall("^### (.*)", cut, re.M) == ["search/f", "search/a"]
+    assert "and 4 more" in cut
+
+
+def test_a_models_text_stays_text(registry, checkout, cli):
+    registry.push(hostile(0), name="search/bert")
+    checkout.export(hostile(1))
+    checkout.job("github", "review", "faster")
+    log = cli("ci", "exports", "--target", "onnxruntime@1.20", "--outputs", "env", status=3, color=True).stdout
+
+    tokens = MarkdownIt("commonmark").enable("table").parse(checkout.summary.read_text("utf-8"))
+    inline = [child for token in tokens for child in token.children or ()]
+    assert {child.type for child in inline} == {"text", "strong_open", "strong_close"}
+    assert {token.type for token in tokens if "EVIL" in token.content} == {"inline", "fence"}
+    assert [token.tag for token in tokens if token.type == "heading_open"] == ["h2", "h3"]
+    assert not any(re.search("@all|https://", child.content) for child in inline)
+    assert checkout.outputs() == {"passed": "false", "recorded": "", "failed": "search/bert"}
+    assert len((checkout.path / "env").read_text().splitlines()) == 3
+
+    first, *lines, last = log.splitlines()
+    assert last == f"::{first.removeprefix('::stop-commands::')}::"
+    assert "EVIL" in log and "\x1b[2J" not in log
+    assert not any(line.lstrip().startswith("::") for line in lines)
+
+
+@pytest.mark.parametrize("name", ["> quoted", "- listed", "1. counted", "    indented", "<b>"])
+def test_a_files_name_stays_text(checkout, cli, name):
+    checkout.export(path=f"{name}.onnx")
+    (checkout.path / f"{name} broken.onnx").write_text("not a model")
+    checkout.export(path="a\npassed=true.onnx")
+    checkout.job("github")
+    cli("ci", ".", status=1)
+    tokens = MarkdownIt("commonmark").parse(checkout.summary.read_text("utf-8"))
+    assert {token.type.split("_")[0] for token in tokens} == {"heading", "paragraph", "inline"}
+    assert re.fullmatch(r"passed=false\nrecorded=[\w/.-]+:1\nfailed=[\w/.-]+ [\w/.-]+\n", checkout.output.read_text())
