@@ -9,6 +9,8 @@ models:
     - pip install -r requirements.txt "git+$ONNX_REGISTRY_SOURCE"
     - python export.py --to exports
   script:
+    # A protected variable is not given to merge requests. With no address it would use an empty folder, and pass.
+    - ': "${ONNX_REGISTRY_URL:?is not set}"'
     - registry ci exports --against production --target onnxruntime@1.20 --report report.md --outputs registry.env
   artifacts:
     when: always
