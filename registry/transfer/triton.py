@@ -26,14 +26,22 @@ def write_repository(
 ) -> None:
     """Each graph of a bundle becomes a model of its own."""
     several = sum(file.role == "graph" for file in manifest.files) > 1
-    models = {}
+    models: dict[str, tuple[bytes, list[Recipe]]] = {}
     for graph in graphs:
         name = manifest.name.replace("/", "-") + (
             f"-{slug(posixpath.splitext(graph.path)[0].removeprefix('onnx/'))}" if several else ""
         )
-        config, path = _config(name, manifest.version, graph), folder / name / "config.pbtxt"
-        if not force and path.exists() and not _is_as_written(path):
-            raise Conflict(f"{path} was edited, or was not written by a pull. Add --force to overwrite.", "file-exists")
+        if name in models:
+            raise BadInput(f"Two graphs would be named {name}. Pull one, as {manifest.name}#{graph.path}.", "no-layout")
+        source = f"# Model: {manifest.name}\n".encode()
+        config, path = _config(name, source, manifest.version, graph), folder / name / "config.pbtxt"
+        if not force and path.exists():
+            if not _is_as_written(path):
+                raise Conflict(
+                    f"{path} was edited, or was not written by a pull. Add --force to overwrite.", "file-exists"
+                )
+            if source not in path.read_bytes():  # nlp/bert and nlp-bert have one folder
+                raise Conflict(f"{path} is of another model. Add --force to overwrite.", "file-exists")
         models[name] = config, _files(manifest, graph)
     for name, (config, files) in models.items():
         place(folder / name / str(manifest.version), files, receive, force=force)
@@ -59,19 +67,19 @@ def _files(manifest: Manifest, graph: Graph) -> list[Recipe]:
     return [replace(file, path=paths[file.path]) for file in manifest.files if file.path in paths]
 
 
-def _config(name: str, version: int, graph: Graph) -> bytes:
+def _config(name: str, source: bytes, version: int, graph: Graph) -> bytes:
     # No batching, since only the model's author knows whether its first axis is a batch. The version is pinned, or
     # after a rollback Triton would go on serving the highest number.
     lines = [f"name: {_quoted(name)}", 'platform: "onnxruntime_onnx"', "max_batch_size: 0"]
     lines.append(f"version_policy {{ specific {{ versions: [{version}] }} }}")
     for side, values in (("input", graph.inputs), ("output", graph.outputs)):
         lines += [f"{side} [", ",\n".join(_tensor(side, value) for value in values), "]"]
-    body = "".join(f"{line}\n" for line in lines).encode()
+    body = source + "".join(f"{line}\n" for line in lines).encode()
     return _heading(body) + body
 
 
 def _tensor(side: str, value: Value) -> str:
-    if value.dtype not in _TYPES or value.shape is None or value.type.startswith("sparse"):
+    if value.dtype not in _TYPES or value.shape is None or 0 in value.shape or value.type.startswith("sparse"):
         raise BadInput(f"Triton cannot describe the {side} {value.name}, which is {value.type}.", "no-layout")
     dims = ", ".join(str(dim) if isinstance(dim, int) else "-1" for dim in value.shape or [1])  # it has no scalars
     return f"  {{ name: {_quoted(value.name)}, data_type: TYPE_{_TYPES[value.dtype]}, dims: [{dims}] }}"

@@ -1,0 +1,205 @@
+import importlib.util
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+from google.protobuf import text_format
+from onnx import TensorProto, helper
+
+from tests.support.models import make_model, mlp, save, value
+from tests.support.needs import unavailable
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def schema():
+    """Triton's own. It is loaded from its file, since its package would import gRPC."""
+    package = importlib.util.find_spec("tritonclient") or unavailable("tritonclient is not installed")
+    path = Path(*package.submodule_search_locations, "grpc/model_config_pb2.py")
+    spec = importlib.util.spec_from_file_location("model_config_pb2", path)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module
+
+
+@pytest.fixture
+def config(schema):
+    return lambda name: text_format.Parse(config_path(name).read_text(), schema.ModelConfig())
+
+
+@pytest.fixture
+def pull(cli):
+    return lambda *arguments, **options: cli("pull", *arguments, "--layout", "triton", **options)
+
+
+def config_path(name):
+    return Path("model_repository", name, "config.pbtxt")
+
+
+def written():
+    top = Path("model_repository")
+    return {path.relative_to(top).as_posix() for path in top.rglob("*") if path.is_file()}
+
+
+def answer(model):
+    source = str(model) if isinstance(model, Path) else model.SerializeToString()
+    return onnxruntime.InferenceSession(source).run(None, {"x": np.ones((1, 160), np.float32)})[0].tolist()
+
+
+def served(name, version=1):
+    path = Path("model_repository", name, str(version), "model.onnx")
+    return answer(path / "model.onnx" if path.is_dir() else path)
+
+
+def identities(*inputs):
+    outputs = [helper.make_value_info(f"{one.name}_out", one.type) for one in inputs]
+    return make_model(
+        [helper.make_node("Identity", [one.name], [f"{one.name}_out"]) for one in inputs], inputs, outputs
+    )
+
+
+def test_a_single_file(registry, pull):
+    registry.push(save(mlp(), Path("bert-base.onnx")), name="nlp/bert")
+    assert pull("nlp/bert").stdout.strip() == str(Path("model_repository").absolute())
+    assert written() == {"nlp-bert/config.pbtxt", "nlp-bert/1/model.onnx"}
+    assert served("nlp-bert") == answer(mlp())
+
+
+@pytest.mark.parametrize("folder", ["export", "export/onnx/fp32"])
+@pytest.mark.parametrize("data", ["bert.onnx_data", "weights/all.bin"])
+def test_external_data_lies_with_its_graph_in_a_folder(registry, pull, folder, data):
+    Path(folder, data).parent.mkdir(parents=True)
+    save(mlp(), Path(folder, "bert.onnx"), external=data)
+    Path("export/vocab.txt").write_text("a")
+    registry.push("export", name="bert", bundle=True)
+    pull("bert")
+    files = {"config.pbtxt", "1/vocab.txt", "1/model.onnx/model.onnx", f"1/model.onnx/{data}"}
+    assert written() == {f"bert/{file}" for file in files}
+    assert served("bert") == answer(mlp())
+
+
+def test_each_graph_of_a_bundle_is_a_model_and_one_may_be_picked(registry, pull):
+    save(mlp(0), Path("export/onnx/encoder.onnx"), external="encoder.data")
+    save(mlp(1), Path("export/onnx/Decoder Merged.onnx"))
+    registry.push("export", name="asr", bundle=True)
+    pull("asr#encoder.onnx")
+    assert {file.split("/")[0] for file in written()} == {"asr-encoder"}
+    pull("asr")
+    assert (served("asr-encoder"), served("asr-decoder-merged")) == (answer(mlp(0)), answer(mlp(1)))
+    assert sum(file.endswith("encoder.data") for file in written()) == 1
+
+
+@pytest.mark.parametrize("ref", ["asr", "asr#onnx/model.onnx"])
+def test_graphs_that_would_share_a_name_are_refused(registry, pull, ref):
+    save(mlp(0), Path("export/model.onnx"))
+    save(mlp(1), Path("export/onnx/model.onnx"))
+    registry.push("export", name="asr", bundle=True)
+    if ref != "asr":
+        pull("asr#model.onnx")
+    before = written()
+    assert "asr-model" in pull(ref, status=1).stderr
+    assert written() == before
+
+
+def test_a_model_does_not_take_over_the_folder_of_another(registry, pull):
+    registry.push(mlp(0), name="nlp/bert")
+    for seed in (1, 2):
+        registry.push(mlp(seed), name="nlp-bert")
+    pull("nlp/bert")
+    assert "another model" in pull("nlp-bert", status=1).stderr
+    assert "nlp-bert/2/model.onnx" not in written()
+    pull("nlp-bert", "--force")
+    assert served("nlp-bert", 2) == answer(mlp(2))
+
+
+def test_a_rollback_pins_the_older_version(registry, pull, config):
+    for seed in (0, 1):
+        registry.push(mlp(seed), name="bert", alias="production")
+        pull("bert:production")
+        assert config("bert").version_policy.specific.versions == [seed + 1]
+    registry.rollback("bert", "production")
+    pull("bert:production")
+    assert config("bert").version_policy.specific.versions == [1]
+    assert (served("bert", 1), served("bert", 2)) == (answer(mlp(0)), answer(mlp(1)))
+
+
+@pytest.mark.parametrize("edit", [lambda text: text.replace("size: 0", "size: 8"), lambda _: 'name: "bert"\n'])
+def test_an_edited_configuration_stops_the_pull_until_it_is_forced(registry, pull, edit):
+    registry.push(mlp(0), name="bert")
+    pull("bert")
+    config_path("bert").write_text(edited := edit(config_path("bert").read_text()))
+    registry.push(mlp(1), name="bert")
+    assert "--force" in pull("bert", status=1).stderr
+    assert (config_path("bert").read_text(), written()) == (edited, {"bert/config.pbtxt", "bert/1/model.onnx"})
+    pull("bert", "--force")
+    assert "versions: [2]" in config_path("bert").read_text()
+
+
+def test_the_configuration_has_every_type_and_shape(registry, pull, config, schema):
+    names = ["BOOL", "STRING", *(f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64))]
+    types = {name: name for name in names} | {"FLOAT16": "FP16", "FLOAT": "FP32", "DOUBLE": "FP64", "BFLOAT16": "BF16"}
+    inputs = [value(name, ["batch", None, 3], getattr(TensorProto, name)) for name in types]
+    registry.push(identities(*inputs, value("scalar", [])), name="all")
+    pull("all")
+    found = config("all")
+    assert (found.name, found.platform, found.max_batch_size) == ("all", "onnxruntime_onnx", 0)
+    expected = [(name, f"TYPE_{kind}", [-1, -1, 3]) for name, kind in types.items()] + [("scalar", "TYPE_FP32", [1])]
+    for side, suffix in ((found.input, ""), (found.output, "_out")):
+        described = [(one.name, schema.DataType.Name(one.data_type), list(one.dims)) for one in side]
+        assert described == [(name + suffix, *rest) for name, *rest in expected]
+
+
+def test_odd_names_survive_the_configuration(registry, pull, config):
+    names = ["input:0", 'a" } ] backend: "python', "back\\slash", "two\nlines", "größe7", "# note"]
+    registry.push(identities(*(value(name, [1]) for name in names)), name="模型/v1.5")
+    pull("模型/v1.5")
+    found = config("模型-v1.5")
+    assert (found.name, found.backend, [one.name for one in found.input]) == ("模型-v1.5", "", names)
+
+
+def test_an_input_with_a_default_is_not_asked_for(registry, pull, config):
+    model = mlp()
+    model.graph.input.append(value("b0", [160]))
+    registry.push(model, name="bert")
+    pull("bert")
+    assert [one.name for one in config("bert").input] == ["x"]
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        helper.make_tensor_sequence_value_info("sequence", TensorProto.FLOAT, [1]),
+        helper.make_value_info("map", helper.make_map_type_proto(TensorProto.INT64, value("", [1]).type)),
+        value("unranked", None),
+        value("complex", [1], TensorProto.COMPLEX64),
+        value("empty", [0, 3]),
+    ],
+    ids=lambda odd: odd.name,
+)
+def test_what_triton_cannot_describe_is_refused_before_anything_is_written(registry, pull, odd):
+    save(mlp(), Path("export/a.onnx"))
+    save(identities(odd), Path("export/b.onnx"))
+    registry.push("export", name="odd", bundle=True)
+    assert f"cannot describe the input {odd.name}" in pull("odd", status=1).stderr
+    assert not written()
+
+
+def test_a_text_form_is_refused(registry, pull):
+    registry.push(save(mlp(width=4), Path("tiny.json")))
+    assert "text form" in pull("tiny", status=1).stderr
+
+
+def test_from_a_server_and_then_offline(server, cli, pull, monkeypatch):
+    server.local.push(save(mlp(), Path("export/m.onnx"), external="m.data"), name="bert")
+    monkeypatch.setenv("ONNX_REGISTRY_URL", server.url)
+    monkeypatch.setenv("ONNX_REGISTRY_TOKEN", server.token)
+    pull("bert", "-o", "online")
+    cli("pull", "bert")
+    monkeypatch.delenv("ONNX_REGISTRY_TOKEN")
+    pull("bert", "--offline")
+    assert served("bert") == answer(Path("online/bert/1/model.onnx/model.onnx")) == answer(mlp())
+    assert config_path("bert").read_text() == Path("online/bert/config.pbtxt").read_text()
