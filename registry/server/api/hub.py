@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 from typing import TypeVar
 
 from flask import Blueprint, Response, request
+from werkzeug.routing import BaseConverter
 
 from registry.records.errors import BadInput, NotFound, RegistryError
 from registry.records.names import model_name
@@ -25,6 +26,16 @@ _COMMIT = 40  # the client knows a commit by its length, so a version's is the s
 _ERROR_CODES = {"no-such-model": "RepoNotFound", "bad-name": "RepoNotFound", "no-such-file": "EntryNotFound"}
 
 
+class _Revision(BaseConverter):
+    """Not a word of the routes, or /ml/tree/revision/main would be read as a folder of the model `ml`."""
+
+    regex = "(?!(?:resolve|revision|tree)$)[^/]+"
+    part_isolating = True
+
+
+blueprint.record_once(lambda state: state.app.url_map.converters.update(revision=_Revision))
+
+
 @blueprint.errorhandler(NotFound)
 def _not_found(error: RegistryError) -> Response:
     response = failures.respond(error)
@@ -37,6 +48,8 @@ def _manifest(owner: str | None, name: str, revision: str) -> Manifest:
         name = model_name(f"{owner}/{name}" if owner else name)
         if re.fullmatch(f"[0-9a-f]{{{_COMMIT}}}", revision):
             return ask(Resolve(f"{name}@sha256:{revision}"))
+        if "#" in revision:  # a reference would take the rest for a graph
+            raise BadInput("A revision is an alias or a version's number.", "bad-reference")
         return ask(Resolve(name if revision == "main" else f"{name}:{revision}"))
     except BadInput as error:
         raise NotFound(error.message, error.code) from None
@@ -47,7 +60,8 @@ def _routes(*rules: str) -> Callable[[_View], _View]:
 
     def register(view: _View) -> _View:
         for rule in rules:
-            blueprint.get(rule.format("<name>"), defaults={"owner": None})(view)
+            short = rule.format("<name>").replace("<revision>", "<revision:revision>")
+            blueprint.get(short, defaults={"owner": None})(view)
             blueprint.get(rule.format("<owner>/<name>"))(view)
         return view
 
