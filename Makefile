@@ -9,6 +9,7 @@ install: $(VENV)/installed
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --no-deps tritonclient  # for its schema alone; it pins an old ml_dtypes
 	$(BIN)/python -m compileall -q registry registry/cli/ registry/migrations/
 	touch $@
 

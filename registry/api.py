@@ -227,6 +227,8 @@ class Registry:
         from registry.ci.settings import project_settings
 
         overrides |= {"paths": list(map(str, found))} if (found := _paths(paths)) else {}
+        lists = ("targets", "fail_on", "aliases", "attach")
+        overrides |= {key: list(map(str, _words(overrides[key]))) for key in lists if key in overrides}
         chosen = replace(project_settings(Path()), **overrides)
         return review(self._backend, chosen, _intent(None, (), tags, metrics, message, None), _words(accept), record)
 
