@@ -110,5 +110,11 @@ def small(folder: Path) -> None:
 
 if __name__ == "__main__":
     staging = fresh(f"inputs/{sys.argv[1]}.partial")
-    _MAKERS[sys.argv[1]](staging)
+    if sys.argv[1] in _MAKERS:
+        _MAKERS[sys.argv[1]](staging)
+    else:
+        from benchmarks.odd_inputs import write_odd
+
+        kind, _, scale = sys.argv[1].rpartition("-")
+        write_odd(kind, int(scale), staging)
     staging.rename(staging.with_suffix(""))
