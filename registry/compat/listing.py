@@ -13,6 +13,8 @@ from registry.records.targets import Definition, Target
 from registry.records.text import plural, storable, suggestion
 
 _RANGE = re.compile(r"(\d{1,4})?(?:(\.\.|-|–|\+)(\d{1,4})?)?")  # noqa: RUF001
+_DOTTED = re.compile(r"([\w-]+\.)+[^\W\d]\w*")
+_DOMAINS = (DEFAULT_DOMAIN, "ai.onnx.ml", "com.microsoft")
 _LARGEST = 1 << 20
 
 
@@ -42,18 +44,28 @@ def _read_line(target: Target, spelt: dict[str, str], words: list[str]) -> None:
         case []:
             pass
         case ["ir", versions]:
+            if target.ir is not None:
+                raise ValueError("the IR version is given twice. Keep the newest.")
             target.ir = _range(versions, alone_is_last=True)[1]
         case ["opset", *domain, versions] if len(domain) < 2:
             first, last = _range(versions, alone_is_last=True)
-            target.opsets[storable(domain[0]) if domain else DEFAULT_DOMAIN] = first, last or 9999
+            name = storable(domain[0]) if domain else DEFAULT_DOMAIN
+            name = name.lower() if name.lower() in _DOMAINS else name
+            if not _DOTTED.fullmatch(name):
+                raise ValueError(f"'{name}' is not a domain. Write `opset 11..17` or `opset com.microsoft 1`.")
+            if name in target.opsets:
+                raise ValueError(f"the opsets of {name} are given twice. Write one range, such as 11..17.")
+            target.opsets[name] = first, last or 9999
         case [op, *ranges]:
-            op = op.removeprefix(f"{DEFAULT_DOMAIN}.") if op.count(".") == 2 else op
-            if op not in spelt and "." not in op:
+            op = re.sub(r"^(ai\.)?onnx\.(?=\w+$)", "", op)
+            if op not in spelt and not _DOTTED.fullmatch(op):
                 raise ValueError(
                     f"'{words[0]}' is not an ONNX op.{suggestion(op, spelt.values())} A custom op needs its domain."
                 )
-            listed = target.ops.setdefault(spelt.get(op, storable(words[0])), [])
-            listed += [Definition(*_range(versions, alone_is_last=False), ()) for versions in ranges or ["1.."]]
+            listed = [Definition(*_range(versions, alone_is_last=False), ()) for versions in ranges or ["1.."]]
+            if any(one.until is None for one in listed[:-1]):  # two columns of a table, or two versions of the op
+                raise ValueError(f"'{' '.join(ranges)}' is ambiguous. Write a range, such as 11..17 or 11+.")
+            target.ops.setdefault(spelt.get(op, storable(words[0])), []).extend(listed)
 
 
 def _range(text: str, *, alone_is_last: bool) -> tuple[int, int | None]:
