@@ -1,11 +1,13 @@
 """Writes registry/compat/onnxruntime.json by probing each CPU release of onnxruntime.
 
     python scripts/probe_onnxruntime.py FOLDER
+    python scripts/probe_onnxruntime.py FOLDER --install 1.16.3 1.24.4
 
 Run it in the project's environment, on Python 3.11, which every release supports. Each release is installed under
-FOLDER, and kept there for the next run.
+FOLDER, and kept there for the next run. With --install, those releases are installed and nothing is probed.
 """
 
+import argparse
 import os
 import re
 import subprocess
@@ -88,4 +90,11 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).absolute())
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--install", nargs="+", default=[], metavar="VERSION")
+    arguments = parser.parse_args()
+    for wanted in arguments.install:
+        install(tuple(map(int, wanted.split("."))), arguments.folder.absolute())
+    if not arguments.install:
+        main(arguments.folder.absolute())

@@ -44,7 +44,7 @@ def capture(name: str) -> Target:
     ir = max(version for version in range(3, _HIGHEST) if not _refusal(ir=version))
     opsets = {
         domain: (1, max(version for version in range(1, _HIGHEST) if not _refusal({domain: version})))
-        for domain in (DEFAULT_DOMAIN, "ai.onnx.ml")
+        for domain in (DEFAULT_DOMAIN, "ai.onnx.ml", "com.microsoft")
     }
     ops = defaultdict(list)
     for schema in sorted(state.get_all_operator_schema(), key=lambda one: (one.domain, one.name, one.since_version)):
