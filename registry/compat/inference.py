@@ -68,6 +68,8 @@ _formals = lru_cache(4096)(formals)
 
 def by_constraints(schema: defs.OpSchema | None, op: str, inputs: Sequence[str], count: int) -> list[str]:
     """What the signature alone says: an output has the type of an input that shares its constraint."""
+    if op == "com.microsoft.QGemm":  # its signature does not tie the output to the output's zero point
+        return ["".join(inputs[8:9]) or "tensor(float)"] * count
     takes, gives = _formals(schema) if schema else contrib_signatures().get(op, ([], []))
     bound = {
         takes[min(index, len(takes) - 1)]: one
@@ -80,8 +82,8 @@ def by_constraints(schema: defs.OpSchema | None, op: str, inputs: Sequence[str],
 
 def by_inference(schema: defs.OpSchema, node: NodeProto, inputs: Sequence[str]) -> list[str]:
     """For outputs whose type an attribute sets, as Cast's does."""
-    given = {name: as_proto(one) for name, one in zip(node.input, inputs, strict=True) if name}
     try:
+        given = {name: as_proto(one) for name, one in zip(node.input, inputs, strict=True) if name}
         found = shape_inference.infer_node_outputs(schema, node, given)
     except Exception:  # its errors have no common class, and a node that it dislikes is simply not understood
         found = {}

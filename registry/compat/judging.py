@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from registry.compat.settings import REMOVABLE
 from registry.records.facts import DEFAULT_DOMAIN, UNKNOWN_TYPE, Need
 from registry.records.targets import Definition, Kernel, Target
 
 _HALF, _SINGLE = "tensor(float16)", "tensor(float)"
 _NUMPY_NAMES = {"float": "float32", "double": "float64"}
+# onnxruntime has function bodies for these, and does not show them to Python.
+_HIDDEN_BODIES = ("com.microsoft.Gelu", "com.microsoft.FastGelu", "com.microsoft.QuickGelu")
 
 
 class Obstacle(NamedTuple):
@@ -34,9 +37,11 @@ def obstacle(need: Need, target: Target) -> Obstacle | None:
         return Obstacle("ir-too-new", f"IR version {version} is past {target.ir}, the newest that it reads", way_out)
     if need.kind == "ir" and not version and target.basis == "kernels":
         return Obstacle("no-ir-version", "the model declares no IR version", "set ir_version")
+    if need.kind == "opset" and not need.name:
+        return Obstacle("no-opset", "the model imports no opset", "add the import")
     if need.kind == "opset" and need.name in target.opsets:
         low, high = target.opsets[need.name]
-        if not low <= version <= high:
+        if version > high or (version < low and target.basis == "ops listed"):
             code, bound, end = ("opset-too-new", high, "newest") if version > high else ("opset-too-old", low, "oldest")
             return Obstacle(
                 code,
@@ -52,9 +57,18 @@ def obstacle(need: Need, target: Target) -> Obstacle | None:
     if need.kind != "op":
         return None
     found = _listed(need, target) if target.basis == "ops listed" else _kernels(need, target)
-    if found and target.compiles and found.code == "no-kernel":
-        return found._replace(message=f"{found.message}, though a provider that compiles may take it", certain=False)
+    if found and found.code == "no-kernel" and found.certain and (doubt := _doubt(need, target)):
+        return found._replace(message=f"{found.message}, though {doubt}", certain=False)
     return found
+
+
+def _doubt(need: Need, target: Target) -> str | None:
+    """Why the lack of a kernel may not matter."""
+    if target.compiles:
+        return "a provider that compiles may take it"
+    if REMOVABLE in need.settings:
+        return "its optimiser may remove the node"
+    return "it may expand the op into others" if need.name in _HIDDEN_BODIES else None
 
 
 def _definitions(need: Need, target: Target) -> list[Definition]:
@@ -66,7 +80,9 @@ def _definitions(need: Need, target: Target) -> list[Definition]:
 def _listed(need: Need, target: Target) -> Obstacle | None:
     if not (listed := _definitions(need, target)):
         return Obstacle("op-not-listed", f"{need.name} is not listed", "replace the op")
-    if any(one.since <= (need.version or 0) <= (one.until or need.version or 0) for one in listed):
+    if need.version is None:
+        return Obstacle("no-opset", f"the model imports no opset for {need.name}", "add the import")
+    if any(one.since <= need.version <= (one.until or need.version) for one in listed):
         return None
     ranges = ", ".join(f"{one.since}..{one.until or ''}" for one in listed)
     return Obstacle(
@@ -77,17 +93,21 @@ def _listed(need: Need, target: Target) -> Obstacle | None:
 
 
 def _kernels(need: Need, target: Target) -> Obstacle | None:
-    if need.version is None:
-        return Obstacle("no-opset", f"the model imports no opset for {need.name}", "add the import")
+    version = need.version
+    if version is None:  # a domain that is not imported, it takes at its newest
+        version = target.opsets.get(need.name.rpartition(".")[0] or DEFAULT_DOMAIN, (1, 1))[1]
     definition = max(
-        (one for one in _definitions(need, target) if one.since <= need.version),
+        (one for one in _definitions(need, target) if one.since <= version),
         key=lambda one: one.since,
         default=None,
     )
+    if not definition and need.body and need.name.startswith("com.microsoft."):  # the model's own function, then
+        inner = [found for part in need.body if (found := obstacle(part, target))]
+        return max(inner, key=lambda found: found.certain, default=None)
     if not definition:
         custom = "." in need.name and not need.name.startswith((f"{DEFAULT_DOMAIN}.", "com.microsoft."))
         way_out = "register the library that has it" if custom else "replace the op"
-        return Obstacle("unknown-op", f"it has no op {need.name} at opset {need.version}", way_out)
+        return Obstacle("unknown-op", f"it has no op {need.name} at opset {version}", way_out)
     op = f"{need.name}@{definition.since}"
     if definition.deprecated:
         return Obstacle("deprecated-op", f"{op} is deprecated, and refused", "export with an opset that replaces it")

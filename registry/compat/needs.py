@@ -2,24 +2,27 @@
 
 import re
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, defs
 
 from registry.compat import inference
-from registry.compat.settings import settings_of
-from registry.model.operators import imported, opsets, schema_of, since_version
+from registry.compat.settings import REMOVABLE, settings_of
+from registry.compat.shipped import contrib_signatures
+from registry.model.operators import imported, newest_opsets, opsets, schema_of, since_version
 from registry.model.traversal import domain_name, in_constant, is_constant, subgraphs
 from registry.records.facts import UNKNOWN_TYPE, Need, Needed, op_label
 from registry.records.text import storable
 
 _DEEPEST = 40  # functions within functions; a cycle among them would never end
 _SHAPES = (None, (2, 2, 2), (2, 2, 2, 2), (2, 2))
-_MOST_CALLS = 20_000
+_MOST_INLINED = 200_000  # nodes
+_OF_SHAPE = ("Shape", "Size")
 _Types = ChainMap[str, str]
 _Found = dict[Need, Needed]
 
@@ -30,27 +33,45 @@ class _Scope(NamedTuple):
     attributes: Mapping[str, AttributeProto]
     """Those of the call, inside a function."""
     depth: int
+    fixed: set[str]
+    """The values that the optimiser may work out while loading, from constants and shapes."""
+
+
+class _Step(NamedTuple):
+    """A node with its names read once, since protobuf makes them anew at each access."""
+
+    node: NodeProto
+    inputs: list[str]
+    outputs: list[str]
+    reads: list[str]
+    """With what its subgraphs read."""
 
 
 def needs_of(model: ModelProto) -> list[Needed]:
     found: _Found = {}
     for need in (Need("ir", version=model.ir_version), *(Need("opset", *entry) for entry in opsets(model).items())):
         _add(found, need, "")
-    _Walk(model).graph(model.graph, (), _Scope(_Types(), opsets(model), {}, 0), found)
+    if not opsets(model):
+        _add(found, Need("opset"), "")
+    try:
+        _Walk(model).graph(model.graph, (), _Scope(_Types(), opsets(model), {}, 0, set()), found)
+    except RecursionError:  # subgraphs and functions can nest in each other without end
+        _add(found, Need("depth"), "")
     return sorted(found.values(), key=lambda needed: (needed.need.kind, needed.need.name, repr(needed.need)))
 
 
 def _add(found: _Found, need: Need, example: str | bytes, count: int = 1) -> None:
-    if need not in found:
-        found[need] = Needed(need, 0, storable(example))
-    found[need].count += count
+    if not (needed := found.get(need)):
+        needed = found[need] = Needed(need, 0, storable(example))
+    needed.count += count
 
 
 class _Walk:
     def __init__(self, model: ModelProto) -> None:
         self.functions = {(domain_name(one.domain), one.name, one.overload): one for one in model.functions}
         self.known: dict[object, tuple[list[str], _Found]] = {}
-        self.calls = 0
+        self.plain: dict[object, tuple[list[str], Need]] = {}
+        self.inlined = 0
 
     def graph(self, graph: GraphProto, given: Sequence[str], outer: _Scope, found: _Found) -> list[str]:
         """Gives the types of its outputs. `given` stands in for those of inputs that declare none."""
@@ -60,8 +81,9 @@ class _Walk:
             scope.types[value.name] = given[index] if declared == UNKNOWN_TYPE and index < len(given) else declared
         for tensor in (*graph.initializer, *(sparse.values for sparse in graph.sparse_initializer)):
             scope.types[tensor.name] = inference.tensor_type(tensor.data_type)
+            scope.fixed.add(tensor.name)
         declared_types = {value.name: value for value in (*graph.value_info, *graph.output)}
-        self._nodes(graph.node, declared_types, scope, found)
+        self._nodes(graph.node, [value.name for value in graph.output], declared_types, scope, found)
         outputs = [scope.types.get(value.name, UNKNOWN_TYPE) for value in graph.output]
         for value, text in zip(
             (*graph.input, *graph.output), (*(scope.types[one.name] for one in graph.input), *outputs), strict=True
@@ -71,15 +93,29 @@ class _Walk:
         return outputs
 
     def _nodes(
-        self, nodes: Sequence[NodeProto], declared: Mapping[str, ValueInfoProto], scope: _Scope, found: _Found
+        self,
+        nodes: Sequence[NodeProto],
+        results: Sequence[str],
+        declared: Mapping[str, ValueInfoProto],
+        scope: _Scope,
+        found: _Found,
     ) -> None:
-        own = scope.types.maps[0]
-        for node in _sorted(nodes):
+        own, steps = scope.types.maps[0], _sorted(nodes)
+        used = _used(steps, results)
+        # A node that leads from a graph's input straight to its output cannot be taken out.
+        kept = set() if scope.depth else {*results}
+        computed = {name for step in steps for name in step.outputs}
+        for node, inputs, outputs, reads in steps:
             node = _bound(node, scope.attributes) if scope.depth else node
-            inputs, outputs = node.input[:], node.output[:]
             types = tuple((own.get(name) or scope.types.get(name, UNKNOWN_TYPE)) if name else "" for name in inputs)
-            for name, made in zip(outputs, self._node(node, types, declared, scope, found), strict=False):
-                own[name] = made
+            stays = not kept.isdisjoint(outputs) and computed.isdisjoint(inputs[:1])
+            removable = used.isdisjoint(outputs) or _may_go(node, inputs, stays, scope)
+            needs: _Found = {} if removable else found
+            own.update(zip(outputs, self._node(node, types, declared, scope, needs), strict=False))
+            for needed in needs.values() if removable else ():
+                _add(found, _removable(needed.need), needed.example, needed.count)
+            if node.op_type in _OF_SHAPE or scope.fixed.issuperset(filter(None, reads)):
+                scope.fixed.update(outputs)
 
     def _node(
         self,
@@ -93,9 +129,14 @@ class _Walk:
             return [_constant_type(node)]
         domain, op_type = domain_name(node.domain), storable(node.op_type, 200)
         opset, example = scope.opsets.get(domain), node.name or next(iter(node.output), "")
-        schema, op = schema_of(domain, op_type, opset), op_label(domain, op_type)
+        if (key := (opset, _call_key(node, inputs))) in self.plain:
+            outputs, need = self.plain[key]
+            _add(found, need, example)
+            return outputs
+        version = newest_opsets().get(domain) if opset is None else opset
+        schema, op = schema_of(domain, op_type, version), op_label(domain, op_type)
         function = None if schema else self.functions.get((domain, node.op_type, node.overload))
-        if function:
+        if function and op not in contrib_signatures():
             outputs, inner = self._call(function, node, inputs, scope)
             for needed in inner.values():
                 _add(found, needed.need, example, needed.count)
@@ -104,18 +145,21 @@ class _Walk:
             schema, op, inputs, len(node.output)
         )
         outputs = outputs[: len(node.output)] + [UNKNOWN_TYPE] * (len(node.output) - len(outputs))
-        if UNKNOWN_TYPE in outputs:
-            inferred = inference.by_inference(schema, node, inputs) if schema else outputs
-            told = (
+        if schema and UNKNOWN_TYPE in outputs:
+            outputs = _filled(outputs, inference.by_inference(schema, node, inputs))
+        if by_name := UNKNOWN_TYPE in outputs:
+            told = [
                 inference.written(declared[name].type) if name in declared else UNKNOWN_TYPE for name in node.output
-            )
-            outputs = [
-                next((one for one in known if one != UNKNOWN_TYPE), UNKNOWN_TYPE)
-                for known in zip(outputs, inferred, told, strict=True)
             ]
+            outputs = _filled(outputs, told)
         body = self._expansion(schema, node, inputs, scope) if schema and _has_body(schema) else None
+        if function:  # named as an op of onnxruntime's, which prefers its own kernel
+            body = tuple(sorted(self._call(function, node, inputs, scope)[1], key=repr))
         made = tuple(one if name else "" for name, one in zip(node.output, outputs, strict=True))
-        _add(found, Need("op", op, opset, _short(inputs), _short(made), settings_of(op, node), body), example)
+        need = Need("op", op, opset, _short(inputs), _short(made), settings_of(op, node), body)
+        _add(found, need, example)
+        if not by_name and not any(map(subgraphs, node.attribute)):
+            self.plain[key] = outputs, need
         return outputs
 
     def _nested(self, node: NodeProto, inputs: Sequence[str], scope: _Scope, found: _Found) -> list[str] | None:
@@ -126,9 +170,9 @@ class _Walk:
             outputs = self.graph(graph, given, scope, found)
         if outputs is None or node.op_type not in ("If", "Loop", "Scan", "SequenceMap"):
             return None
-        return (
-            [f"seq({one})" for one in outputs] if node.op_type == "SequenceMap" else outputs[node.op_type == "Loop" :]
-        )
+        if node.op_type == "SequenceMap":
+            return [f"seq({one})" if one.startswith("tensor(") else UNKNOWN_TYPE for one in outputs]
+        return outputs[node.op_type == "Loop" :]
 
     def _call(
         self, function: FunctionProto, node: NodeProto, inputs: Sequence[str], outer: _Scope
@@ -136,16 +180,19 @@ class _Walk:
         """Runtimes inline a function, so what it needs is what its body needs with these types."""
         key = _call_key(node, inputs)
         if key not in self.known or any(map(subgraphs, node.attribute)):
-            self.calls += 1
-            if outer.depth > _DEEPEST or self.calls > _MOST_CALLS:
+            self.inlined += len(function.node)
+            if outer.depth > _DEEPEST or self.inlined > _MOST_INLINED:
                 return [], {(need := Need("depth")): Needed(need, 1, "")}
             attributes = {attribute.name: attribute for attribute in (*function.attribute_proto, *node.attribute)}
             types = outer.types.new_child(
                 dict.fromkeys(function.input, "") | dict(zip(function.input, inputs, strict=False))
             )
-            scope = _Scope(types, {**imported(function.opset_import), **outer.opsets}, attributes, outer.depth + 1)
+            versions = {**imported(function.opset_import), **outer.opsets}
+            scope = _Scope(types, versions, attributes, outer.depth + 1, {*function.input})
             found: _Found = {}
-            self._nodes(function.node, {value.name: value for value in function.value_info}, scope, found)
+            self._nodes(
+                function.node, function.output, {value.name: value for value in function.value_info}, scope, found
+            )
             self.known[key] = [types.get(name, UNKNOWN_TYPE) for name in function.output], found
         return self.known[key]
 
@@ -155,9 +202,34 @@ class _Walk:
         """A standard op may be defined by a function, on which a runtime with no kernel for it falls back."""
         key = "standard", _call_key(node, inputs)
         if key not in self.known:
-            function = _standard_body(schema, node, inputs, scope.opsets[domain_name(node.domain)])
+            opset = scope.opsets.get(domain_name(node.domain), schema.since_version)
+            function = _standard_body(schema, node, inputs, opset)
             self.known[key] = self._call(function, node, inputs, scope) if function else ([], {})
         return tuple(sorted(self.known[key][1], key=repr)) or None
+
+
+def _filled(types: Sequence[str], others: Sequence[str]) -> list[str]:
+    return [other if one == UNKNOWN_TYPE else one for one, other in zip(types, others, strict=True)]
+
+
+def _may_go(node: NodeProto, inputs: Sequence[str], stays: bool, scope: _Scope) -> bool:
+    """Whether it may do nothing, or is an If that may give way to one of its branches."""
+    match node.op_type:
+        case "If":
+            return scope.fixed.issuperset(inputs)
+        case "Identity" | "Dropout" | "Expand" | "Slice":
+            return not stays and scope.fixed.issuperset(filter(None, inputs[1:]))
+        case "Cast" if inputs and not stays:
+            return any(inference.tensor_type(one.i) == scope.types.get(inputs[0]) for one in node.attribute)
+    return False
+
+
+def _removable(need: Need) -> Need:
+    return (
+        replace(need, settings=(*need.settings, REMOVABLE))
+        if need.kind == "op" and REMOVABLE not in need.settings
+        else need
+    )
 
 
 def _constant_type(node: NodeProto) -> str:
@@ -214,13 +286,13 @@ def _bound(node: NodeProto, given: Mapping[str, AttributeProto]) -> NodeProto:
     """With the attributes that refer to those of its function's call filled in."""
     if not any(attribute.ref_attr_name for attribute in node.attribute):
         return node
-    bound = NodeProto(
-        op_type=node.op_type, domain=node.domain, overload=node.overload, input=node.input, output=node.output
-    )
+    bound = NodeProto()
+    bound.CopyFrom(node)  # a name that is not UTF-8 can be copied, but not assigned
+    del bound.attribute[:]
     for attribute in node.attribute:
         if source := given.get(attribute.ref_attr_name) if attribute.ref_attr_name else attribute:
             bound.attribute.append(source)
-            bound.attribute[-1].name = attribute.name
+            bound.attribute[-1].name = storable(attribute.name)
     return bound
 
 
@@ -229,18 +301,29 @@ def _short(types: tuple[str, ...]) -> tuple[str, ...]:
     return types if len(types) <= 32 else (*types[:32], *sorted({*types[32:]} - {types[31]}))
 
 
-def _read_by(node: NodeProto) -> Iterator[str]:
-    yield from node.input
+def _read_within(node: NodeProto) -> Iterator[str]:
     for graph in (graph for attribute in node.attribute for graph in subgraphs(attribute)):
         yield from (value.name for value in graph.output)
-        yield from (name for inner in graph.node for name in _read_by(inner))
+        yield from (name for inner in graph.node for name in (*inner.input, *_read_within(inner)))
 
 
-def _sorted(nodes: Sequence[NodeProto]) -> Iterable[NodeProto]:
-    nodes = list(nodes)
-    maker = {name: index for index, node in enumerate(nodes) for name in node.output if name}
-    feeding = {index: [maker[name] for name in _read_by(node) if name in maker] for index, node in enumerate(nodes)}
-    if any(earlier >= index for index, sources in feeding.items() for earlier in sources):
+def _sorted(nodes: Sequence[NodeProto]) -> list[_Step]:
+    steps = []
+    for node in nodes:
+        inputs = node.input[:]
+        steps.append(_Step(node, inputs, node.output[:], [*inputs, *_read_within(node)] if node.attribute else inputs))
+    maker = {name: index for index, step in enumerate(steps) for name in step.outputs if name}
+    if any(maker.get(name, -1) >= index for index, step in enumerate(steps) for name in step.reads):
+        feeding = {index: [maker[name] for name in step.reads if name in maker] for index, step in enumerate(steps)}
         with suppress(CycleError):
-            return [nodes[index] for index in TopologicalSorter(feeding).static_order()]
-    return nodes
+            return [steps[index] for index in TopologicalSorter(feeding).static_order()]
+    return steps
+
+
+def _used(steps: Sequence[_Step], results: Sequence[str]) -> set[str]:
+    """The values on which the results depend for more than their shapes."""
+    used = {*results}
+    for step in reversed(steps):
+        if not used.isdisjoint(step.outputs) and step.node.op_type not in _OF_SHAPE:
+            used.update(filter(None, step.reads))
+    return used

@@ -6,6 +6,10 @@ from onnx import NodeProto
 
 from registry.records.text import storable
 
+REMOVABLE = "node=removable"
+"""Among a need's settings if the optimiser may take the node out before a kernel is looked for."""
+_MOST_ATTRIBUTES = 64  # more than any op has, so those that are kept include one that is refused
+
 
 class Setting(NamedTuple):
     op: str
@@ -32,4 +36,5 @@ SETTINGS = [
 def settings_of(op: str, node: NodeProto) -> tuple[str, ...]:
     """The names of its attributes, and the labels of those settings that it has."""
     numbers = {storable(attribute.name, 100): attribute.i for attribute in node.attribute}
-    return *sorted(numbers), *(one.label for one in SETTINGS if one.op == op and one.values.items() <= numbers.items())
+    labels = (one.label for one in SETTINGS if one.op == op and one.values.items() <= numbers.items())
+    return *sorted(numbers)[:_MOST_ATTRIBUTES], *labels
