@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import diff, local, search, server, shapes, team, upkeep
+from benchmarks import diff, interfaces, local, search, server, shapes, team, upkeep
 
 BENCHMARKS = {
     "transfer": local.transfer,
@@ -12,6 +12,8 @@ BENCHMARKS = {
     "diff": diff.diff,
     "differences": upkeep.differences,
     "gc": upkeep.gc,
+    "pages": interfaces.pages,
+    "interfaces": interfaces.interfaces,
     "shapes": shapes.shapes,
     "server-transfer": server.transfer,
     "server-memory": server.memory,

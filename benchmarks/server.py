@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
-from urllib.request import ProxyHandler, Request, build_opener
+from urllib.request import ProxyHandler, Request, buildopen_urler
 
 from benchmarks.harness import (
     BIN,
@@ -31,7 +31,7 @@ from benchmarks.harness import (
 from benchmarks.inputs import model
 from benchmarks.local import pull
 
-_open = build_opener(ProxyHandler({})).open
+open_url = buildopen_urler(ProxyHandler({})).open
 
 
 class Ours(NamedTuple):
@@ -52,7 +52,7 @@ class Ours(NamedTuple):
 
 
 @contextmanager
-def _serving(folder: Path, health: str, *command: object, **variables: str) -> Iterator[tuple[str, int]]:
+def serving(folder: Path, health: str, *command: object, **variables: str) -> Iterator[tuple[str, int]]:
     """The address of a server, once it answers, and its process, which leads a group of its own."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -68,7 +68,7 @@ def _serving(folder: Path, health: str, *command: object, **variables: str) -> I
         )
     try:
         while True:
-            with suppress(OSError), _open(url + health, timeout=10):
+            with suppress(OSError), open_url(url + health, timeout=10):
                 break
             if process.poll() is not None or time.monotonic() > deadline:
                 raise SystemExit(f"{command} did not start:\n{(folder / 'log').read_text()}")
@@ -81,12 +81,12 @@ def _serving(folder: Path, health: str, *command: object, **variables: str) -> I
 
 
 @contextmanager
-def _ours() -> Iterator[Ours]:
+def our_server() -> Iterator[Ours]:
     """A new server, whose store holds only the tiny model that warmed it."""
     folder = fresh("served")
     where = {"ONNX_REGISTRY_URL": str(folder / "registry")}
     token = json.loads(output(BIN / "registry", "token", "create", "bench", "--role=write", "--json", **where))["token"]
-    with _serving(folder, "/readyz", BIN / "registry", "serve", TMPDIR=str(folder), **where) as (url, pid):
+    with serving(folder, "/readyz", BIN / "registry", "serve", TMPDIR=str(folder), **where) as (url, pid):
         ours = Ours(url, token, pid)
         ours.push(model("small") / "small-0.onnx", "warm")
         ours.pull("warm")
@@ -99,7 +99,7 @@ def _mlflow() -> Iterator[str]:
     stores = f"--backend-store-uri=sqlite:///{folder}/mlflow.db", f"--artifacts-destination={folder}/artifacts"
     # Its job runners have no part in a transfer, and would take processor time from both sides.
     quiet = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    with _serving(folder, "/health", BIN / "mlflow", "server", "--serve-artifacts", *stores, **quiet) as (url, _):
+    with serving(folder, "/health", BIN / "mlflow", "server", "--serve-artifacts", *stores, **quiet) as (url, _):
         peer("mlflow_transfer", "prepare", url, folder)
         yield url
 
@@ -108,7 +108,7 @@ def _mlflow_push(action: str, url: str, file: Path) -> Cost:
     fresh("mlflow-served/artifacts")
     for method, verb in (("DELETE", "delete"), ("POST", "create")):  # the download asks for version 1
         address = f"{url}/api/2.0/mlflow/registered-models/{verb}"
-        _open(Request(address, b'{"name": "bare"}', {"Content-Type": "application/json"}, method=method)).close()
+        open_url(Request(address, b'{"name": "bare"}', {"Content-Type": "application/json"}, method=method)).close()
     return peer("mlflow_transfer", action, url, file)
 
 
@@ -121,7 +121,7 @@ def transfer() -> None:
         def push() -> Cost:
             nonlocal ours
             running.close()
-            ours = running.enter_context(_ours())
+            ours = running.enter_context(our_server())
             return ours.push(file)
 
         costs = race(
@@ -158,7 +158,7 @@ def _peaks(leader: int) -> Iterator[tuple[str, float]]:
 def memory() -> None:
     file = model("huge") / "model.onnx"
     heading("A 3 GB model with external data, through a server")
-    with _ours() as ours:
+    with our_server() as ours:
         for name, cost in {"push": ours.push(file), "pull": ours.pull()}.items():
             at_most(f"peak memory of `{name}` ({cost.seconds:.1f} s)", cost.megabytes, 250, " MB")
         if sys.platform == "linux":

@@ -29,12 +29,12 @@ def life(location: object, folder: Path, **variables: str) -> dict[str, Cost]:
     return costs | {"show --tensors": command("show", "m", "--tensors"), "diff": command("diff", "m:1", "m:2")}
 
 
-def _header(title: str, *columns: str) -> None:
+def header(title: str, *columns: str) -> None:
     print(f"\n### {title}\n\n| | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}", flush=True)
 
 
 def shapes() -> None:
-    _header(
+    header(
         "Unusual shapes, locally; in brackets, times the cost at a tenth of the size",
         "`onnx.load` and `save`",
         "push",

@@ -21,19 +21,23 @@ def _analyze(url: str) -> None:
 
 
 @contextmanager
-def _filled(size: int) -> Iterator[tuple[services.Services, dict[str, str]]]:
-    """The services, and the variables that name our registry in them."""
+def team_services() -> Iterator[services.Services]:
     if lacking := services.lacking():
         raise SystemExit(f"This benchmark needs {lacking}.")
     folder = Path(tempfile.mkdtemp(prefix="registry-bench-"))  # the postgres user may not be able to enter WORK
     try:
-        started = services.start(folder)
-        with started.registry() as variables:
-            run(sys.executable, "-m", "benchmarks.filling", size, **variables)
-            _analyze(variables["ONNX_REGISTRY_DATABASE"])
-            yield started, variables
+        yield services.start(folder)
     finally:
         services.stop(folder)
+
+
+@contextmanager
+def _filled(size: int) -> Iterator[tuple[services.Services, dict[str, str]]]:
+    """The services, and the variables that name our registry in them."""
+    with team_services() as started, started.registry() as variables:
+        run(sys.executable, "-m", "benchmarks.filling", size, **variables)
+        _analyze(variables["ONNX_REGISTRY_DATABASE"])
+        yield started, variables
 
 
 def search() -> None:

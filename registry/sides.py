@@ -23,7 +23,7 @@ from registry.transfer.pulling import resolve
 def open_side(backend: Backend, target: str | os.PathLike[str]) -> Side:
     if isinstance(target, str) and not is_path(target):
         return stored_side(backend, target)
-    return disk_side(os.fspath(target), *open_and_inspect(Path(target)))
+    return disk_side(os.fspath(target), *open_and_inspect(Path(target), needs=False))
 
 
 def disk_side(label: str, found: FileSet, contents: Contents) -> Side:

@@ -24,6 +24,7 @@ _NUMBERED = re.compile(
 )
 _SUFFIX = re.compile(r"(_(quantized|transposed|Q\d|DQ_Q\d|fp16))+$")
 _SETTING = 8  # a constant this small is a shape, an axis or a factor, unless it is a short bias
+_READERS = 2  # each holds chunks of both sides, and of their bases
 _STEPS = 6
 
 
@@ -95,7 +96,7 @@ def compare_tensors(before: Weighed, after: Weighed, pairs: Pairing) -> tuple[Te
                 join(ones[0], others[0])
 
     differing = [(one, other) for one, other in matched.values() if old.identity(one) != new.identity(other)]
-    changed = list(ahead(lambda pair: _change(old, pair[0], new, pair[1]), differing))
+    changed = list(ahead(lambda pair: _change(old, pair[0], new, pair[1]), differing, _READERS))
     same = new.views.keys() - new.free.keys() - {id(other.tensor) for _, other in differing}
     found = TensorChanges(
         added=sorted(map(new.ref, new.free.values()), key=lambda ref: -ref.elements),

@@ -52,7 +52,7 @@ def _through_onnx(dtype: DType, raw: bytes, count: int) -> Array:
 
 
 @cache
-def _table(dtype: DType) -> Array:
+def value_table(dtype: DType) -> Array:
     """The values that each possible byte, or pair of bytes, stands for."""
     patterns = np.arange(1 << max(dtype.bits, 8), dtype=f"<u{dtype.width}")
     return _through_onnx(dtype, patterns.tobytes(), patterns.nbytes * 8 // dtype.bits).reshape(len(patterns), -1)
@@ -70,7 +70,7 @@ def decode(dtype: DType, raw: Bytes, count: int) -> Array:
         return np.frombuffer(raw, dtype.numpy.newbyteorder("<"), count)
     if dtype.bits == 6:
         return _through_onnx(dtype, bytes(raw), count)
-    values: Array = _table(dtype).take(np.frombuffer(raw, f"<u{dtype.width}"), axis=0, mode="wrap")
+    values: Array = value_table(dtype).take(np.frombuffer(raw, f"<u{dtype.width}"), axis=0, mode="wrap")
     return np.ravel(values)[:count]
 
 

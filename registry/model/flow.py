@@ -7,9 +7,9 @@ stand for no NodeProto.
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from hashlib import sha256
 from typing import NamedTuple
 
-from blake3 import blake3
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
 
 from registry.model.operators import imported, opsets
@@ -89,15 +89,15 @@ class Flow:
                 (node.op, node.scope, node.port, node.attributes, wiring, [*node.constants], len(node.users))
             ).encode()
             weights = ascii([self.identity(tensor) for tensor in node.constants.values()]).encode()
-            bare[node.index] = blake3(own + b"".join(bare[link.node.index] for _, link in links)).digest()
-            full[node.index] = blake3(own + weights + b"".join(full[link.node.index] for _, link in links)).digest()
+            bare[node.index] = sha256(own + b"".join(bare[link.node.index] for _, link in links)).digest()
+            full[node.index] = sha256(own + weights + b"".join(full[link.node.index] for _, link in links)).digest()
         for node in reversed(self.nodes):  # nodes that are fed alike may still feed different ones
             fed = sorted(f"{use.slot!a} {use.output}".encode() + bare[use.node.index] for use in node.users)
-            bare[node.index] = blake3(bare[node.index] + b"".join(fed)).digest()
+            bare[node.index] = sha256(bare[node.index] + b"".join(fed)).digest()
         imports = ascii(sorted(self.opsets.items())).encode()
-        structure, computation = (blake3(imports + b"".join(sorted(digests))).hexdigest() for digests in (bare, full))
+        structure, computation = (sha256(imports + b"".join(sorted(digests))).hexdigest() for digests in (bare, full))
         values = sorted({self.identity(tensor) for tensor in self.model.tensors if tensor.kind != "attribute"})
-        return Fingerprint(structure, blake3(ascii(values).encode()).hexdigest(), computation)
+        return Fingerprint(structure, sha256(ascii(values).encode()).hexdigest(), computation)
 
     def identity(self, tensor: StoredTensor) -> tuple[str, tuple[int, ...], str]:
         return tensor.dtype.name, tuple(tensor.shape), self.digest_of(tensor)
@@ -179,7 +179,7 @@ class Flow:
         if attribute.doc_string:
             attribute = AttributeProto.FromString(attribute.SerializeToString())
             attribute.ClearField("doc_string")
-        return blake3(attribute.SerializeToString()).digest()  # a list may have millions of entries
+        return sha256(attribute.SerializeToString()).digest()  # a list may have millions of entries
 
     def _connect(self, node: Node, slot: Slot, name: str, values: _Values) -> None:
         if not name:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from registry.model.dtypes import Array, DType, decode
+from registry.model.dtypes import Array, DType, decode, value_table
 from registry.records.recipes import Bytes
 
 _STEP = 1 << 18  # elements: as float64 they stay in the processor's cache
@@ -49,10 +49,30 @@ class Statistics:
 def measure(dtype: DType, raw: Bytes, count: int) -> Statistics:
     """Of the first `count` values of bytes laid out as `raw_data`."""
     total, view = Statistics(), memoryview(raw)
+    if count >= _STEP and (dtype.bits in (2, 4) or (dtype.bits == 8 and dtype.is_float)):
+        pairs = count * dtype.bits // 16
+        total, view, count = _by_counting(dtype, view[: 2 * pairs]), view[2 * pairs :], count - pairs * 16 // dtype.bits
     for start in range(0, count, _STEP):
         part = view[dtype.byte_size(start) : dtype.byte_size(start + _STEP)]
         total.add(_of(decode(dtype, part, min(_STEP, count - start))))
     return total
+
+
+def _by_counting(dtype: DType, raw: memoryview) -> Statistics:
+    """Where a byte has few meanings, counting the bytes is several times quicker than decoding them."""
+    pairs, seen = np.frombuffer(raw, np.uint16), np.zeros((256, 256), np.int64)
+    for start in range(0, len(pairs), _STEP):
+        seen += np.bincount(pairs[start : start + _STEP], minlength=1 << 16).reshape(256, 256)
+    table = value_table(dtype)
+    values, counts = table.ravel().astype(np.float64), np.repeat(seen.sum(0) + seen.sum(1), table.shape[1])
+    zeros, nans, infs = (int(counts[which].sum()) for which in (values == 0, np.isnan(values), np.isinf(values)))
+    kept = np.isfinite(values) & (counts > 0)
+    values, counts = values[kept], counts[kept]
+    if not len(values):
+        return Statistics(nans=nans, infs=infs)
+    mean = float(np.average(values, weights=counts))
+    std = math.sqrt(np.average((values - mean) ** 2, weights=counts))
+    return Statistics(int(counts.sum()), float(values.min()), float(values.max()), mean, std, zeros, nans, infs)
 
 
 def _of(values: Array) -> Statistics:

@@ -12,6 +12,7 @@ _MARKS = {"plain": "", "good": "✅ ", "warn": "🔸 ", "bad": "❌ "}
 def escaped(text: str) -> str:
     """No markup, no HTML, no link and no @mention, whatever a model calls its tensors."""
     text = re.sub(r"([\\`*_\[\]|~$#!])", r"\\\1", printable(text)).replace("&", "&amp;").replace("<", "&lt;")
+    text = re.sub(r"^\s*(\d*)([-+>=.)])", r"\1\\\2", text.lstrip())  # nor a list or a quote, at the start of a line
     return re.sub(r"(@|:(?=//)|(?<=www)\.)", "\\1\u200b", text)  # GitHub links these even when they are escaped
 
 

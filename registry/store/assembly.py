@@ -79,7 +79,7 @@ class StoredFiles:
 
     def __init__(self, recipes: Iterable[Recipe], fetch: Fetch) -> None:
         # Apart, so that reading payloads does not push out the filler, which is read over and over.
-        filler, payload = (lru_cache(size)(lambda piece: _fetched([piece], fetch)[0]) for size in (2, WORKERS))
+        filler, payload = (lru_cache(size)(lambda piece: _fetched([piece], fetch)[0]) for size in (2, 2))
         self._files = {
             recipe.path: StoredFile(recipe, lambda span: (filler if span.filler else payload)(span.piece))
             for recipe in recipes

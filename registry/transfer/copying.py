@@ -13,7 +13,18 @@ from registry.records.limits import BATCH_CHUNKS, MIB, PAGE_SIZE
 from registry.records.log import COPIED_ACTIONS, Entry, refuse_renumbering
 from registry.records.pushes import Progress
 from registry.records.recipes import Recipe, check_recipes
-from registry.records.requests import Backend, FetchChunks, Import, ReadLog, Resolve, Show, WhoAmI
+from registry.records.requests import (
+    AddTarget,
+    Backend,
+    FetchChunks,
+    GetTarget,
+    Import,
+    ListTargets,
+    ReadLog,
+    Resolve,
+    Show,
+    WhoAmI,
+)
 from registry.records.text import fold
 from registry.records.upkeep import Copied
 from registry.store.assembly import StoredFiles, batches
@@ -42,7 +53,17 @@ def copy(
             report.failed.append(Notice(error.code, f"{theirs[name][0].model}: {error}"))
         if progress:
             progress(done, len(names))
+    if not patterns and not dry_run:
+        _copy_targets(source, destination)
     return report
+
+
+def _copy_targets(source: Backend, destination: Backend) -> None:
+    """One that the destination has already is its own, and stays."""
+    known = {target.name for target in destination.call(ListTargets()).targets}
+    for target in source.call(ListTargets()).targets:
+        if not target.shipped and target.name not in known:
+            destination.call(AddTarget(source.call(GetTarget(target.name))))
 
 
 def _histories(backend: Backend) -> dict[str, list[Entry]]:

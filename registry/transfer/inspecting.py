@@ -32,10 +32,11 @@ def inspect(path: Path, *, tensors: bool) -> Contents:
     return contents
 
 
-def open_and_inspect(path: Path, attachments: Sequence[Path] = ()) -> "tuple[FileSet, Contents]":
+def open_and_inspect(path: Path, attachments: Sequence[Path] = (), *, needs: bool = True) -> "tuple[FileSet, Contents]":
     with ThreadPoolExecutor(1) as hasher:
         # SHA-256 is the longest step and cannot be split, so it starts before onnx is even loaded.
         digests = {} if path.is_dir() else {path.name: hasher.submit(_sha256, DiskFile(path))}
+        from registry.model.describing import describe
         from registry.model.weights import Meter
         from registry.transfer.facts import graph_facts
         from registry.transfer.gathering import gather
@@ -43,7 +44,7 @@ def open_and_inspect(path: Path, attachments: Sequence[Path] = ()) -> "tuple[Fil
         found = gather(path, attachments)
         for name, (_, source) in found.files.items():
             digests[name] = digests.get(name) or hasher.submit(_sha256, source)
-        graphs = [graph_facts(model, Meter()) for model in found.models]
+        graphs = [(graph_facts if needs else describe)(model, Meter()) for model in found.models]
         files = [File(name, role, source.size, digests[name].result()) for name, (role, source) in found.files.items()]
     found.check_unchanged()
     return found, Contents(version_digest(files), files, graphs)

@@ -1,7 +1,7 @@
 import pytest
 from onnx import TensorProto, helper
 
-from registry import BadInput, NotFound
+from registry import BadInput, NotFound, Registry
 from tests.support.models import conv, make_model, mlp, save, value
 
 OLD, MIDDLE = "onnxruntime@1.16", "onnxruntime@1.24"
@@ -108,3 +108,11 @@ def test_built_in_or_malformed_name_cannot_be_taken_or_removed(registry, tmp_pat
         registry.add_target(name, listing(tmp_path, "Conv"))
     with refused(BadInput, "bad-name"):
         registry.remove_target(name)
+
+
+def test_a_whole_copy_brings_the_added_targets(registry, tmp_path):
+    (listing := tmp_path / "ops.txt").write_text("Conv\n")
+    added = registry.add_target("npu", listing)
+    with Registry.open(tmp_path / "backup") as backup:
+        registry.copy_to(backup)
+        assert backup.targets()[-1] == added

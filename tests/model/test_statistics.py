@@ -10,6 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from registry import Registry
 from registry.model import statistics, tensors, wire
+from registry.model.dtypes import dtype_of
 from registry.records.limits import CHUNK_MAX
 from tests.model.building import NUMERIC, any_bits, external, facts_of, holding, sparse, typed, write
 from tests.model.oracle import assert_tensor_agrees
@@ -112,3 +113,10 @@ def test_the_lowest_float32_as_a_mask_value_does_not_overflow():
 def test_signalling_nans_are_counted_quietly():
     tensor = measured(np.array([0x7F800001, 0x3F800000] * 50, np.uint32).view(np.float32))
     assert (tensor.nans, tensor.mean) == (50, 1)
+
+
+@pytest.mark.parametrize("code", [code for code in NUMERIC if dtype_of(code).bits <= 8])
+def test_a_large_tensor_of_a_narrow_type_has_the_statistics_of_its_values(code):
+    values = any_bits(code, (1 << 19) + 3)
+    (tensor,) = facts_of(holding(numpy_helper.from_array(values, "w"))).tensors
+    assert_tensor_agrees(tensor, values)

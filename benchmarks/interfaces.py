@@ -1,0 +1,150 @@
+"""The same work through each way in, and the pages at scale."""
+
+import json
+import statistics
+import subprocess
+import sys
+import timeit
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from urllib.parse import urlencode
+from urllib.request import Request
+
+from benchmarks.catalogue import QUERIES
+from benchmarks.harness import BIN, WORK, Cost, fresh, heading, output, registry, row, run, versus
+from benchmarks.inputs import model
+from benchmarks.local import empty_registry, pull
+from benchmarks.search import filled, their_times
+from benchmarks.server import open_url, serving
+from benchmarks.shapes import header
+from benchmarks.team import team_services
+from tests.support.services import free_ports
+
+
+@contextmanager
+def _served(variables: dict[str, str]) -> Iterator[dict[str, str]]:
+    """The variables of a client of a server on that registry."""
+    name = f"bench-{free_ports(1)[0]}"
+    token = json.loads(output(BIN / "registry", "token", "create", name, "--role=admin", "--json", **variables))[
+        "token"
+    ]
+    with serving(fresh("served"), "/readyz", BIN / "registry", "serve", **variables) as (url, _):
+        yield {"ONNX_REGISTRY_URL": url, "ONNX_REGISTRY_TOKEN": token}
+
+
+def _get(client: dict[str, str], path: str, repeat: int = 7) -> Cost:
+    request = Request(
+        client["ONNX_REGISTRY_URL"] + path, headers={"Authorization": f"Bearer {client['ONNX_REGISTRY_TOKEN']}"}
+    )
+    return Cost(statistics.median(timeit.repeat(lambda: open_url(request).read(), number=1, repeat=repeat)))
+
+
+def pages() -> None:
+    ours, uri = filled()
+    theirs = their_times(uri)
+    heading("The search page with its facets, among 100,000 versions, beside one MLflow tag search")
+    with _served(ours) as client:
+        times = {query: _get(client, "/?" + urlencode({"q": query, "all_versions": 1})).seconds for query in QUERIES}
+        for label, pick in (("median", statistics.median), ("slowest", max)):
+            versus(f"{label} of the {len(QUERIES)} queries", Cost(pick(times.values())), Cost(pick(theirs.values())), 1)
+        row("with no query, all versions", _get(client, "/?all_versions=1"))
+        row("the operators page", _get(client, "/operators"))
+    folder = empty_registry()
+    registry(folder, "push", model("tensors-10") / "first/model.onnx", "--name", "wide")
+    for name, count in (("short", 30), ("long", 5000)):
+        run(sys.executable, "-m", "benchmarks.clients.many_versions", name, count, ONNX_REGISTRY_URL=str(folder))
+    heading("Pages of a large model; the peer is a small one")
+    with _served({"ONNX_REGISTRY_URL": str(folder)}) as client:
+        versus("a version of 20,000 tensors; of 30", _get(client, "/models/wide:1"), _get(client, "/models/short:1"))
+        versus("a model of 5,000 versions; of 30", _get(client, "/models/long"), _get(client, "/models/short"))
+
+
+def _commands(variables: dict[str, str]) -> list[Cost]:
+    rest = {name: value for name, value in variables.items() if name != "ONNX_REGISTRY_URL"}
+    command, fetch = (
+        partial(registry, variables["ONNX_REGISTRY_URL"], **rest),
+        partial(pull, variables["ONNX_REGISTRY_URL"], **rest),
+    )
+    return [
+        command("push", model("real") / "model.onnx", "--name", "m"),
+        fetch("m"),
+        command("pull", "m"),
+        command("push", model("real_tuned") / "model.onnx", "--name", "m"),
+        command("diff", "m:1", "m:2"),
+        command("push", model("files-10") / "first/model.onnx", "--name", "files"),
+        fetch("files"),
+        command("show", "m"),
+        command("check", "m"),
+        command("search", "op:Conv"),
+        command("alias", "set", "m:1", "production"),
+        command("verify", "--full"),
+        command("gc", "--now", "--yes"),
+    ]
+
+
+_STEPS = (
+    "push of 326 MB",
+    "pull",
+    "pull again",
+    "push of its fine-tune",
+    "diff",
+    "push of 1,000 data files",
+    "their pull",
+    "show",
+    "check",
+    "search",
+    "alias set",
+    "verify --full",
+    "gc",
+)
+_READS = {
+    "search": ("/api/v1/search?q=op:Conv", "/?q=op:Conv"),
+    "show": ("/api/v1/versions/m:1", "/models/m:1"),
+    "check": ("/api/v1/check?ref=m:1", None),
+    "log": ("/api/v1/log?ref=m", "/models/m"),
+    "ops": ("/api/v1/ops", "/operators"),
+    "diff": ("/api/v1/diff?old=m:1&new=m:2", "/diff?old=m:1&new=m:2"),
+}
+
+
+@contextmanager
+def _delayed(endpoint: str) -> Iterator[str]:
+    (port,) = free_ports(1)
+    with subprocess.Popen(
+        [sys.executable, "-m", "benchmarks.delay", str(port), endpoint.rpartition(":")[2], "30"]
+    ) as relay:
+        try:
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            relay.kill()
+
+
+def interfaces() -> None:
+    here = {"ONNX_REGISTRY_URL": str(empty_registry())}
+    columns = {"a folder": _commands(here)}
+    reads = {"Python": json.loads(output(sys.executable, "-m", "benchmarks.clients.python_reads", **here))}
+
+    def through_a_server(label: str, variables: dict[str, str], *, read: bool) -> None:
+        with _served(variables) as client:
+            columns[label] = _commands(client)
+            for index, way in enumerate(("HTTP", "page") if read else ()):
+                reads[f"{way}, {label}"] = {
+                    name: paths[index] and _get(client, paths[index], 3).seconds for name, paths in _READS.items()
+                }
+
+    through_a_server("server on a folder", {"ONNX_REGISTRY_URL": str(empty_registry())}, read=True)
+    with team_services() as started, _delayed(started.aws["AWS_ENDPOINT_URL"]) as slow:
+        for label, endpoint in (
+            ("server on PostgreSQL and S3", started.aws["AWS_ENDPOINT_URL"]),
+            ("the same, S3 30 ms away", slow),
+        ):
+            with started.registry() as variables:
+                where = variables | {"AWS_ENDPOINT_URL": endpoint, "ONNX_REGISTRY_URL": str(WORK / "unused")}
+                through_a_server(label, where, read=endpoint != slow)
+    header("Commands, whole process, one run each", *columns)
+    for index, step in enumerate(_STEPS):
+        print(f"| {step} | {' | '.join(f'{costs[index].seconds:.2f} s' for costs in columns.values())} |")
+    header("Reads of that registry, in a warm process", *reads)
+    for name in _READS:
+        print(f"| {name} | {' | '.join(str(Cost(times[name])) if times[name] else '' for times in reads.values())} |")
