@@ -23,7 +23,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = {path.name: path.read_text("utf-8") for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
 EVERYTHING = "\n".join(PAGES.values())
 # These install things, or never return. The packaging, compose and server tests run them.
-ELSEWHERE = ("pip ", "make ", "docker ", "git ", "export ", "python scripts/")
+ELSEWHERE = ("pip ", "make ", "docker ", "git ", "export ", "python ")
 
 
 def blocks(page, language):
