@@ -4,8 +4,9 @@ An architecture's facet values are also kept packed in one column. Summing those
 joining some thirty rows for each architecture.
 """
 
+import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from sqlalchemy import Connection, bindparam, func, insert, select
 
@@ -39,7 +40,6 @@ def _terms(graph: Graph) -> list[str]:
         *(
             f"opset:{'' if domain == DEFAULT_DOMAIN else f'{domain}='}{version}"
             for domain, version in graph.opsets.items()
-            if any(op.domain == domain for op in graph.ops)
         ),
         *[f"producer:{fold(graph.header.producer_name)}"] * bool(graph.header.producer_name),
         *(f"dtype:{dtype}" for dtype in graph.weights.by_dtype),
@@ -52,6 +52,25 @@ def known_values(connection: Connection) -> dict[int, tuple[str, str]]:
         row.id: (row.term.partition(":")[0], row.term.partition(":")[2])
         for row in connection.execute(select(facet_values))
     }
+
+
+def _as_searched(found: dict[str, dict[str, int]], known: Iterable[tuple[str, str]]) -> dict[str, dict[str, int]]:
+    """Each value such that a search for it finds that many. One that a query cannot name is left out."""
+    # `op:Gelu` is that of any domain, so the standard one is named in full once there is another.
+    shared = {fold(value.rpartition(".")[2]) for key, value in known if key == "op" and "." in value}
+    ops = {
+        f"{DEFAULT_DOMAIN}.{op}" if fold(op) in shared else op: number
+        for op, number in found["op"].items()
+        if not re.search("[<>=@*]", op)
+    }
+    # Optimisers import many domains that they do not use.
+    used = {"", *(domain for domain in found["domain"] if domain[0].isalpha() and not re.search("[<>=*]", domain))}
+    opsets = {opset: number for opset, number in found["opset"].items() if opset.rpartition("=")[0] in used}
+    producers = dict(found["producer"])
+    for name, number in found["producer"].items():  # `producer:pytorch` also finds "pytorch lightning"
+        for start in {name[: space.start()] for space in re.finditer(" ", name)} & producers.keys():
+            producers[start] += number
+    return {"op": ops, "opset": opsets, "producer": producers}
 
 
 def count(connection: Connection, where: Clause) -> dict[str, dict[str, int]]:
@@ -71,9 +90,11 @@ def count(connection: Connection, where: Clause) -> dict[str, dict[str, int]]:
     weights = np.repeat(np.array([row[1] for row in rows]), np.array([len(row[0]) // 4 for row in rows], np.int64))
     totals = np.bincount(np.frombuffer(b"".join(row[0] for row in rows), "<u4"), weights)
     found: dict[str, dict[str, int]] = {key: {} for key in FACETS}
-    for index, (key, value) in known_values(connection).items():
+    known = known_values(connection)
+    for index, (key, value) in known.items():
         if index < len(totals) and totals[index]:
             found[key][value] = int(totals[index])
+    found |= _as_searched(found, known.values())
     for trait, conditions in (("warnings", []), ("nan", [warnings.c.code == "nan"])):
         warned = select(warnings.c.version_id).where(*conditions)
         if connection.scalar(warned.limit(1)) and (
