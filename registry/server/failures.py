@@ -57,7 +57,7 @@ def _wants_page(code: str) -> bool:
 def _page(status: int, message: str) -> Response:
     if status != 401:
         return Response(render_template("failure.html", title=HTTPStatus(status).phrase, message=message), status)
-    wanted = quote(request.script_root + request.path) + (
+    wanted = quote(request.script_root + request.path, "/:@") + (
         f"?{request.query_string.decode('latin-1')}" if request.args else ""
     )
     told = message if cookie_name() in request.cookies else None

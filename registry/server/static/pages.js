@@ -2,8 +2,8 @@
 "use strict";
 
 function redeemLink(form) {
-  // The secret is in the fragment, which no server or proxy ever logs.
-  if (!location.hash) return;
+  // The secret is in the fragment, which no server or proxy ever logs. Other fragments are places in a page.
+  if (!/^#[\w-]{32}$/.test(location.hash)) return;
   form.elements.link.value = location.hash.slice(1);
   history.replaceState(null, "", location.pathname);
   form.submit();
@@ -90,7 +90,10 @@ function complete(input) {
 }
 
 const each = (selector, action) => document.querySelectorAll(selector).forEach(action);
-each("#sign-in", redeemLink);
+each("#sign-in", (form) => {
+  redeemLink(form);
+  addEventListener("hashchange", () => redeemLink(form));
+});
 each("[data-vocabulary]", complete);
 each("[data-copy]", (button) => button.addEventListener("click", () => copy(button)));
 each("[data-submit]", (control) => control.addEventListener("change", () => control.form.submit()));

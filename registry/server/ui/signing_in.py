@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from urllib.parse import unquote
 
 from flask import Blueprint, redirect, render_template, request, url_for
 from werkzeug.wrappers import Response
@@ -37,12 +38,18 @@ def sign_in() -> Response | tuple[str, int]:
             tokens.authenticate(state().site, secret := request.form.get("token", "").strip())
     except Unauthorized as error:
         return render_template("login.html", next=wanted, error=error.message), 401
-    response = redirect(wanted if re.fullmatch(r"/(?![/\\])[!-~]*", wanted) else url_for("ui.search"), 303)
+    response = redirect(wanted if _is_ours(wanted) else url_for("ui.search"), 303)
     secure = request.headers["Origin"].startswith("https://")
     response.set_cookie(
         cookie_name(), secret, _COOKIE_SECONDS, path=url_for("ui.search"), secure=secure, httponly=True, samesite="Lax"
     )
     return response
+
+
+def _is_ours(address: str) -> bool:
+    """Under a path, the rest of the host is another site."""
+    inside = re.fullmatch(re.escape(url_for("ui.search")) + r"(?![/\\])[!-~]*", address)
+    return bool(inside) and ".." not in re.split(r"[/\\]", unquote(re.split("[?#]", address)[0]))
 
 
 @blueprint.post("/logout")
