@@ -36,8 +36,9 @@ def main(folder: Path) -> None:
     serve = [str(program), "serve", "--port", "0", "--registry", str(folder / "registry")]
     print(f"\n$ {shlex.join(serve)}", flush=True)
     if sys.stdout.isatty():
-        with suppress(KeyboardInterrupt):
-            subprocess.run(serve, env=variables)
+        # Not `run`, which on Ctrl-C kills the server before it has cleared up.
+        with subprocess.Popen(serve, env=variables) as server, suppress(KeyboardInterrupt):
+            server.wait()
     else:
         print("Run that to see the same in a browser.")
 
