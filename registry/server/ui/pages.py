@@ -1,13 +1,16 @@
 """The pages. Each asks the same use cases as the API."""
 
+from contextlib import suppress
 from typing import Any
 
 from flask import Blueprint, g, redirect, render_template, request, url_for
 from werkzeug.wrappers import Response
 
 from registry.compat import shipped
+from registry.index.paging import cursor_at
 from registry.records import requests
 from registry.records.errors import BadInput, NotFound, TooLarge
+from registry.records.versions import Version
 from registry.server.guards import needs
 from registry.server.state import ask
 from registry.server.ui.queries import QueryEditor
@@ -62,11 +65,22 @@ def _version(ref: str) -> str:
         version=version,
         graph=graph,
         exact=exact,
+        earlier=_earlier(version),
         own=own if len(version.graphs) > 1 else exact,
         tensors=ask(requests.ListTensors(own, _arg("filter"), _arg("sort", "bytes"), _ROWS, _arg("cursor") or None)),
         check=ask(requests.CheckVersion(own, [*shipped.names(), *added[:50]])),
         may_write=g.caller.may_write(version.name),
     )
+
+
+def _earlier(version: Version) -> str | None:
+    """What to compare it with: its parent, or else the nearest version before it. Never one in the trash."""
+    if version.parent:
+        with suppress(NotFound):
+            ask(requests.Show(version.parent))
+            return version.parent
+    older = ask(requests.ListVersions(version.name, 1, cursor_at([version.version, 0])))
+    return next((f"{hit.name}:{hit.version}" for hit in older), None)
 
 
 @blueprint.get("/diff")

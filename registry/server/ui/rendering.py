@@ -3,19 +3,23 @@
 import re
 import shlex
 from datetime import datetime
+from itertools import groupby
 from urllib.parse import urlencode
 
 from flask import Blueprint, Flask, request, url_for
 from markupsafe import Markup, escape
+from msgspec.structs import replace
 from werkzeug.routing import BaseConverter
 
 from registry import report
 from registry.index.query.parser import quoted
 from registry.records.log import now
+from registry.records.targets import Check
 from registry.records.text import plural
 from registry.report.check_story import tell_verdict
 from registry.report.events import tell_entry
 from registry.report.html import equip
+from registry.report.story import Section
 from registry.server.state import state
 from registry.server.ui import graph, pages, signing_in
 
@@ -37,7 +41,7 @@ def install(app: Flask) -> None:
     equip(app.jinja_env)
     app.jinja_env.filters.update(ago=_ago, shell=shlex.quote, prose=_prose)
     app.jinja_env.globals.update(
-        here=_here, page_of=_page_of, find=_find, address=_address, tell_entry=tell_entry, tell_verdict=tell_verdict
+        here=_here, page_of=_page_of, find=_find, address=_address, tell_entry=tell_entry, hindrances=_hindrances
     )
 
 
@@ -53,6 +57,8 @@ def _page_of(ref: str) -> str:
 
 
 def _find(key: str, value: object, **options: object) -> str:
+    if key == "op":
+        value = re.sub("[<>=@]", "*", str(value))  # they would start a count or a version
     return f"{url_for('ui.search')}?" + urlencode(
         {"q": f"{key}:{quoted(str(value))}"} | {name: one for name, one in options.items() if one}
     )
@@ -60,6 +66,17 @@ def _find(key: str, value: object, **options: object) -> str:
 
 def _address() -> str:
     return state().options.public_url or request.url_root.rstrip("/")
+
+
+def _hindrances(check: Check) -> list[Section]:
+    """Why targets do not load it, the newest first. Neighbours with the same reasons are told once."""
+    sections = []
+    for (verdict, _), run in groupby(check.targets, lambda one: (one.verdict, tell_verdict(one, False).items)):
+        first, *others = run
+        names = ", ".join([first.target, *(one.target.removeprefix("onnxruntime@") for one in others)])
+        if verdict != "loads":
+            sections.append(tell_verdict(replace(first, target=names), False))
+    return sections[::-1]
 
 
 def _ago(moment: datetime) -> Markup:
