@@ -1,0 +1,78 @@
+from itertools import product
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from registry.index.query.parser import And, Not, Term, parse, quoted, terms
+from registry.server.ui.queries import QueryEditor
+from tests.ui.visitors import found, read, visitor
+
+FACET = r'<li><a href="([^"]*)" ><span>[^<]*</span> <span class="count">(\d+)</span>'
+CHOSEN = r'<li><a href="([^"]*)" aria-current="true">'
+PAIRS = [("op", "Conv"), ("opset", "17"), ("producer", "a (b"), ("producer", 'c) "d\\'), ("producer", "x AND")]
+
+
+def total(page):
+    return int(found(r"<strong>(\d+) versions?</strong>", page)[0])
+
+
+@pytest.mark.parametrize("start", ["/", "/?all_versions=1", "/?q=op:Conv+OR+op:Gelu", "/?q=-op:Conv+AND+opset:17"])
+def test_each_facet_counts_what_its_link_finds(gallery, start):
+    client = visitor(gallery)
+    facets = found(FACET, read(client, start))
+    assert len(facets) > 10
+    assert [(link, total(read(client, link))) for link, _ in facets] == [(link, int(count)) for link, count in facets]
+
+
+def test_each_chosen_facet_can_be_taken_out_again(gallery):
+    client = visitor(gallery)
+    for link, _ in found(FACET, read(client, "/")):
+        assert found(CHOSEN, read(client, link)) == ["/"], link
+
+
+def test_each_row_of_the_operators_page_counts_what_its_link_finds(gallery):
+    client = visitor(gallery)
+    rows = found(r'<th scope="row"[^>]*><a href="([^"]*)">.*?<td class="number">(\d+)<', read(client, "/operators"))
+    assert len(rows) > 10
+    assert [(link, total(read(client, link))) for link, _ in rows] == [(link, int(count)) for link, count in rows]
+
+
+def holds(node, true):
+    if isinstance(node, Term):
+        return (node.key, node.value.lower()) in true
+    if isinstance(node, Not):
+        return not holds(node.part, true)
+    return (all if isinstance(node, And) else any)(holds(part, true) for part in node.parts)
+
+
+queries = st.recursive(
+    st.sampled_from([*(f"{key}:{quoted(value)}" for key, value in PAIRS), "OP:conv", "brand", "input:[1, and 2]"]),
+    lambda inner: (
+        st.builds(str.format, st.sampled_from(["({})", "( {} )", "-{}", "NOT {}"]), inner)
+        | st.builds(
+            str.format,
+            st.sampled_from(["{} {}", "{} AND {}", "{} OR {}", "({})and {}", "{}\tAND({})", "({}){}"]),
+            inner,
+            inner,
+        )
+    ),
+    max_leaves=5,
+)
+
+
+@settings(max_examples=300)
+@given(queries | st.just(""), st.sampled_from(PAIRS))
+@example("op:Conv brand OP:conv", PAIRS[0])
+@example("(brand)AND op:Conv", PAIRS[0])
+@example("op:Conv AND(brand)", PAIRS[0])
+@example('producer:"a (b" op:Conv', PAIRS[0])
+def test_toggling_a_facet_adds_or_drops_that_condition_and_no_other(query, pair):
+    editor, term = QueryEditor(query), (pair[0], pair[1].lower())
+    edited = editor.toggled(*pair)
+    assert QueryEditor(edited).has(*pair) != editor.has(*pair)
+    narrow, wide = map(parse, (query, edited) if editor.has(*pair) else (edited, query))
+    atoms = list({term, *((one.key, one.value.lower()) for one in terms(narrow) + terms(wide))})
+    for values in product((False, True), repeat=len(atoms)):
+        true = {atom for atom, value in zip(atoms, values, strict=True) if value}
+        assert holds(narrow, true) == (holds(wide, true) and term in true)
