@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
-from urllib.request import ProxyHandler, Request, buildopen_urler
+from urllib.request import ProxyHandler, Request, build_opener
 
 from benchmarks.harness import (
     BIN,
@@ -31,7 +31,7 @@ from benchmarks.harness import (
 from benchmarks.inputs import model
 from benchmarks.local import pull
 
-open_url = buildopen_urler(ProxyHandler({})).open
+open_url = build_opener(ProxyHandler({})).open
 
 
 class Ours(NamedTuple):
