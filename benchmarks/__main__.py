@@ -18,7 +18,6 @@ BENCHMARKS = {
     "server-transfer": server.transfer,
     "server-memory": server.memory,
     "postgres-search": team.search,
-    "postgres-million": team.million,
 }
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):

@@ -12,7 +12,6 @@ from benchmarks.search import SIZE, compare, our_times
 from tests.support import services
 
 VERSIONS = int(os.environ.get("BENCH_VERSIONS", SIZE))
-MANY_VERSIONS = int(os.environ.get("BENCH_MANY_VERSIONS", 1_000_000))
 
 
 def _analyze(url: str) -> None:
@@ -48,11 +47,28 @@ def search() -> None:
         run(sys.executable, "-m", "benchmarks.peers.mlflow_search", "fill", theirs, VERSIONS)
         _analyze(url)
         compare(f"Search among {VERSIONS:,} versions, on PostgreSQL", ours, theirs)
+        _multiply(ours["ONNX_REGISTRY_DATABASE"], 10)
+        _analyze(ours["ONNX_REGISTRY_DATABASE"])
+        heading(f"The same catalogue ten times over, {10 * VERSIONS:,} versions, with no peer")
+        for query, seconds in our_times(ours).items():
+            row(f"`{query}`", Cost(seconds))
 
 
-def million() -> None:
-    with _filled(MANY_VERSIONS) as (_, ours):
-        times = our_times(ours)
-    heading(f"Search among {MANY_VERSIONS:,} versions, on PostgreSQL, with no peer")
-    for query, seconds in times.items():
-        row(f"`{query}`", Cost(seconds))
+def _multiply(url: str, times: int) -> None:
+    """Repeats the catalogue under other names and ids, in SQL: through the log, a million versions take an hour."""
+    import psycopg
+
+    ids = {"id", "model_id", "version_id", "architecture_id", "seq"}
+    statements = ["SET session_replication_role = replica"]  # no check of foreign keys
+    with psycopg.connect(url) as connection:
+        for table in ("models", "architectures", "graphs", "opsets", "ops", "graph_needs", "versions", "tags", "log"):
+            columns = [column.name for column in connection.execute(f"SELECT * FROM {table} LIMIT 0").description or ()]
+            unique = {"models": ("name", "name_folded"), "architectures": ("digest",)}.get(table, ())
+            values = (
+                f"{one} + copy * {VERSIONS}" if one in ids else f"{one} || '-' || copy" if one in unique else f'"{one}"'
+                for one in columns
+            )
+            statements.append(
+                f"INSERT INTO {table} SELECT {', '.join(values)} FROM generate_series(1, {times - 1}) copy, {table}"
+            )
+        connection.execute("; ".join(statements))

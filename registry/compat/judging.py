@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from registry.compat.settings import REMOVABLE
-from registry.records.facts import DEFAULT_DOMAIN, UNKNOWN_TYPE, Need
+from registry.records.facts import DEFAULT_DOMAIN, REMOVABLE, UNKNOWN_TYPE, Need
 from registry.records.targets import Definition, Kernel, Target
 
 _HALF, _SINGLE = "tensor(float16)", "tensor(float)"

@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, defs
 
 from registry.compat import inference
-from registry.compat.settings import REMOVABLE, settings_of
+from registry.compat.settings import settings_of
 from registry.compat.shipped import contrib_signatures
 from registry.model.operators import imported, newest_opsets, opsets, schema_of, since_version
 from registry.model.traversal import domain_name, in_constant, is_constant, subgraphs
-from registry.records.facts import UNKNOWN_TYPE, Need, Needed, op_label
+from registry.records.facts import REMOVABLE, UNKNOWN_TYPE, Need, Needed, op_label
 from registry.records.text import storable
 
 _DEEPEST = 40  # functions within functions; a cycle among them would never end

@@ -6,8 +6,6 @@ from onnx import NodeProto
 
 from registry.records.text import storable
 
-REMOVABLE = "node=removable"
-"""Among a need's settings if the optimiser may take the node out before a kernel is looked for."""
 _MOST_ATTRIBUTES = 64  # more than any op has, so those that are kept include one that is refused
 
 

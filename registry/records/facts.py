@@ -12,6 +12,8 @@ INDEXER = 1
 
 DEFAULT_DOMAIN = "ai.onnx"
 UNKNOWN_TYPE = "?"
+REMOVABLE = "node=removable"
+"""Among a need's settings if the optimiser may take the node out before a kernel is looked for."""
 Role = Literal["graph", "data", "attachment"]
 TensorKind = Literal["initializer", "constant", "sparse", "attribute"]
 

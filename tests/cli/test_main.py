@@ -7,7 +7,7 @@ import click
 import pytest
 
 from registry.cli.main import main
-from tests.support.models import conv
+from tests.support.models import conv, mlp
 
 
 def commands(group=main, path=()):
@@ -24,18 +24,30 @@ def test_help_leads_with_an_example_and_offers_json(cli, path):
     assert "--json" in text or "Commands:" in text
 
 
-def test_help_imports_nothing_heavy():
+def imports_of(*arguments):
     result = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "registry", "--help"],
+        [sys.executable, "-X", "importtime", "-m", "registry", *arguments],
         cwd=Path(__file__).parents[2],
         capture_output=True,
         text=True,
         check=True,
     )
-    imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in result.stderr.splitlines()}
+    return {line.rpartition("|")[2].strip().partition(".")[0] for line in result.stderr.splitlines()}, result.stdout
+
+
+def test_help_imports_nothing_heavy():
+    imported, printed = imports_of("--help")
     assert "click" in imported
     assert not imported & {"numpy", "onnx", "google", "ml_dtypes", "sqlalchemy", "alembic", "flask", "zstandard"}
-    assert "Commands:" in result.stdout
+    assert "Commands:" in printed
+
+
+@pytest.mark.parametrize("command", ["search runs-on:onnxruntime", "show net", "check net", "list", "log", "pull net"])
+def test_commands_that_parse_no_model_do_not_import_onnx(registry, command):
+    registry.push(mlp(), name="net")
+    imported, printed = imports_of(*command.split())
+    assert "sqlalchemy" in imported and printed
+    assert not imported & {"onnx", "google", "alembic", "flask"}
 
 
 def test_failure_is_exit_one_with_a_message_on_stderr_or_json_on_stdout(cli):
