@@ -1,0 +1,209 @@
+"""Fuzzes one of our parsers. Any exception but a RegistryError is a finding, and so is a hang or a memory blow-up.
+
+    pip install --editable . atheris
+    python fuzz/run.py TARGET [libFuzzer options]
+
+TARGET is model, text, chunk, recipe, query or reference. A run ends after 40 s, unless -max_total_time says otherwise,
+or at the first finding. Its input and the corpus are kept in build/fuzz/TARGET. To replay a file, name it after TARGET.
+"""
+
+import hashlib
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from unittest.mock import patch
+
+import atheris  # type: ignore
+import msgspec
+import numpy as np
+from onnx import AttributeProto, ModelProto, TensorProto, helper, numpy_helper, parser
+
+with atheris.instrument_imports(include=["registry"]):
+    from registry import Registry, RegistryError
+    from registry.diff.comparing import compare
+    from registry.index.query.filters import FILTERS
+    from registry.model import formats, wire
+    from registry.model.weights import Meter
+    from registry.records.facts import Contents, File
+    from registry.records.names import parse_ref
+    from registry.records.recipes import Piece, Recipe, check_recipes
+    from registry.sides import disk_side
+    from registry.store import assembly, codec
+    from registry.transfer.disk import MemoryFile
+    from registry.transfer.facts import graph_facts
+    from registry.transfer.gathering import FileSet, gather_alone
+
+Target = tuple[Callable[[bytes], None], list[bytes]]
+"""What is done with an input, and the inputs to start from."""
+
+CAPS = ["-max_total_time=40", "-timeout=10", "-rss_limit_mb=2048", "-max_len=4096"]
+TEXT_PATHS = ["model.json", "model.textproto", "model.onnxtxt"]
+GRAPHS = [
+    """net (float[N,3] x) => (float[N,2] y) <float[3,2] w = {1,2,3,4,5,6}, int64[2] s = {-1,2}> {
+        m = MatMul(x, w)  r = LeakyRelu<alpha = 0.1>(m)  y = Reshape(r, s) }""",
+    """net (bool c, seq(float[2]) q) => (float[2] y) { y = If(c) <
+        then_branch = a () => (float[2] t) { t = Constant<value = float[2] {1,2}>() },
+        else_branch = b () => (float[2] e) { e = local.F<k = 2.0>(q) }> }
+    <domain: "local", opset_import: ["" : 17]> F <k> (i) => (o) { o = Constant<value_float: float = @k>() }""",
+    """net () => (float[2,2] y) <int8[2,2] w = {1,-2,3,4}, float[2] s = {0.5,2}, int8[2] z = {0,1}> {
+        y = DequantizeLinear<axis = 0>(w, s, z)  t = Constant<value_strings = ["a","b"]>() }""",
+]
+
+
+def small_models() -> list[ModelProto]:
+    header = '<ir_version: 8, opset_import: ["" : 17, "local" : 1], metadata_props: ["k" : "v"]>'
+    models = [parser.parse_model(header + graph) for graph in GRAPHS]
+    for code in sorted(set(helper.get_all_tensor_dtypes()) - {TensorProto.STRING}):
+        values = np.arange(1, 21).astype(helper.tensor_dtype_to_np_dtype(code))
+        models.append(model := parser.parse_model(header + "net () => (float[20] y) { y = Add(raw, typed) }"))
+        model.graph.initializer.append(numpy_helper.from_array(values, "raw"))
+        model.graph.initializer.append(helper.make_tensor("typed", code, [20], values))
+    counting = numpy_helper.from_array(np.arange(4), "sparse")
+    sparse = helper.make_sparse_tensor(counting, counting, [3, 3])
+    models[0].graph.sparse_initializer.append(sparse)
+    models[0].graph.node[0].attribute.add(name="more", type=AttributeProto.SPARSE_TENSOR, sparse_tensor=sparse)
+    models.append(parser.parse_model(header + GRAPHS[0]))
+    outside = models[-1].graph.initializer.add(name="outside", data_type=1, dims=[2], data_location="EXTERNAL")
+    for key, text in {"location": "data/w.bin", "offset": "4", "length": "8"}.items():
+        outside.external_data.add(key=key, value=text)
+    return models
+
+
+def examined(path: str, data: bytes) -> tuple[FileSet, Contents]:
+    found = gather_alone(path, MemoryFile(data))
+    file = File(path, "graph", len(data), hashlib.sha256(data).hexdigest())
+    return found, Contents(file.sha256, [file], [graph_facts(found.models[0], Meter())])
+
+
+def check_model(path: str, data: bytes) -> None:
+    with patch.object(wire, "PAYLOAD_MIN", 16):  # so that the walk goes deep into a small file
+        found, walked = examined(path, data)
+    if formats.format_of(path) == formats.BINARY:
+        ModelProto.FromString(data)
+        try:
+            _, plain = examined(path, data)  # nothing is large enough to be lifted, so protobuf parses it all
+        except RegistryError as error:
+            raise AssertionError("only the walk accepts it") from error
+        for tensor in (*(walked.graphs[0].tensors or ()), *(plain.graphs[0].tensors or ())):
+            tensor.offset = None
+        assert msgspec.json.encode(walked) == msgspec.json.encode(plain)
+    assert not compare(disk_side("old", found, walked), disk_side("new", *examined(path, data))).changes
+
+
+def model_target(_: Path) -> Target:
+    return lambda data: check_model("model.onnx", data), [model.SerializeToString() for model in small_models()]
+
+
+def text_target(_: Path) -> Target:
+    """The first byte picks the form."""
+    seeds = [
+        bytes([index]) + formats.serialise(model, formats.format_of(path))
+        for model in small_models()[:4]
+        for index, path in enumerate(TEXT_PATHS)
+    ]
+    return lambda data: check_model(TEXT_PATHS[sum(data[:1]) % len(TEXT_PATHS)], data[1:]), seeds
+
+
+def chunk_target(_: Path) -> Target:
+    older = np.random.default_rng(0).integers(0, 1 << 62, 64)
+    plain, base = (older + 1).tobytes(), (codec.chunk_hash(older.tobytes()), older.tobytes())
+    stored_base, difference = b"".join(codec.encode(base[1], 8)), b"".join(codec.encode(plain, 8, base))
+
+    def run(data: bytes) -> None:
+        codec.size_of(data)
+        for stored, under in ((data, stored_base if codec.base_of(data) else None), (difference, data)):
+            with suppress(RegistryError):
+                assert codec.decode(stored, codec.chunk_hash(plain), under) == plain
+
+    alone = [b"".join(codec.encode(data, width)) for data in (plain, bytes(512)) for width in (0, *codec.WIDTHS)]
+    return run, [stored_base, difference, *alone]
+
+
+def recipe_target(_: Path) -> Target:
+    """In MessagePack, which survives mutation better than JSON."""
+    chunks = {digit * 64: memoryview(bytes(range(size))) for digit, size in zip("abc", (3, 5, 8), strict=True)}
+
+    def fetch(hashes: list[str]) -> list[memoryview]:
+        return [chunks.get(name, memoryview(b"")) for name in hashes]
+
+    def run(data: bytes) -> None:
+        try:
+            recipes = msgspec.msgpack.decode(data, type=list[Recipe])
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return
+        check_recipes(recipes)
+        for recipe in recipes:
+            whole = b""
+            for span, part in assembly.stream(list(recipe.spans()), fetch):
+                assert (span.offset, span.length) == (len(whole), len(part))
+                whole += part
+            assert assembly.StoredFiles(recipes, fetch)[recipe.path].read(0, recipe.size) == whole
+
+    a, b, c = chunks
+    graph = Recipe("model.onnx", "graph", 19, a, [Piece(c, 8, 2), Piece(a, 3, 14)], [Piece(a, 3, 0), Piece(b, 5, 3)])
+    return run, [msgspec.msgpack.encode([graph, Recipe("data/w", "data", 5, b, [Piece(b, 5, 0)], [])])]
+
+
+def small_registry(folder: Path) -> Registry:
+    registry = Registry.open(folder / "registry")
+    for model in small_models()[:3]:
+        registry.push(model, name="nlp/bert", alias="production", tags={"team": "vision"}, metrics={"accuracy": 0.95})
+    return registry
+
+
+def query_target(folder: Path) -> Target:
+    registry = small_registry(folder)
+
+    def run(data: bytes) -> None:
+        registry.search(data.decode(errors="surrogateescape"))
+
+    seeds = [one.example.replace("bert", "nlp/bert") for one in FILTERS.values()]
+    seeds += ['-(op:Add@14>=1 OR "a b") AND NOT input:float[?, 3]', "size:1.5e3KiB..*", "pushed:2026-01-01T10:00+02:00"]
+    return run, [seed.encode() for seed in seeds]
+
+
+def reference_target(folder: Path) -> Target:
+    registry = small_registry(folder)
+
+    def run(data: bytes) -> None:
+        ref = parse_ref(text := data.decode(errors="surrogateescape"))
+        assert parse_ref(f"{ref}#{ref.graph or ''}") == ref
+        registry.show(text)
+
+    ends = ["", ":2", ":latest", ":Production", ":1#model.onnx", f"@sha256:{registry.show('nlp/bert').digest[:12]}"]
+    return run, [f"nlp/bert{end}".encode() for end in ends] + ["हिन्दी/İß:ǰ٣".encode()]
+
+
+TARGETS = {
+    "model": model_target,
+    "text": text_target,
+    "chunk": chunk_target,
+    "recipe": recipe_target,
+    "query": query_target,
+    "reference": reference_target,
+}
+
+
+def main() -> None:
+    if len(sys.argv) < 2 or sys.argv[1] not in TARGETS:
+        sys.exit(__doc__)
+    name, *options = sys.argv[1:]
+    folder = Path(__file__).parent.parent / "build" / "fuzz" / name
+    (corpus := folder / "corpus").mkdir(parents=True, exist_ok=True)
+    run, seeds = TARGETS[name](folder)
+    for index, seed in enumerate(seeds):
+        (corpus / f"seed-{index}").write_bytes(seed)
+
+    def one_input(data: bytes) -> None:
+        with suppress(RegistryError):
+            run(data)
+
+    if all(option.startswith("-") for option in options):
+        options.append(str(corpus))
+    atheris.Setup([sys.argv[0], *CAPS, f"-artifact_prefix={folder}/", *options], one_input)
+    atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()
