@@ -11,7 +11,7 @@ from msgspec import Struct
 from registry.records import limits
 from registry.records.errors import BadInput, NotFound, TooLarge
 from registry.records.facts import File
-from registry.records.text import fold, some, storable
+from registry.records.text import composed, fold, some, storable
 
 LATEST = "latest"
 _LARGEST_NUMBER = 2**31 - 1
@@ -69,7 +69,7 @@ def _is_word(part: str) -> bool:
 
 
 def model_name(text: str) -> str:
-    name = unicodedata.normalize("NFC", text)
+    name = composed(text)
     parts = name.split("/")
     if len(name) > limits.NAME_CHARS or len(parts) > 2 or not all(map(_is_word, parts)):
         raise BadInput(
@@ -93,7 +93,7 @@ def alias_name(text: str) -> str:
 
 def slug(text: str) -> str:
     """A name made from a file's: `My Model (1)` gives `my-model-1`."""
-    kept = "".join(char if _allowed(char) else " " for char in unicodedata.normalize("NFC", text).lower())
+    kept = "".join(char if _allowed(char) else " " for char in composed(text).lower())
     return re.sub(r"-* [ -]*", "-", kept).strip("-.")
 
 

@@ -8,6 +8,7 @@ from datetime import timedelta
 from registry.records.limits import INDEXED_NAME_CHARS
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_MAYBE_MARKS = re.compile(r"([^\w\0-\x7f]{256})")
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _UNITS |= {f"{unit}b": factor for unit, factor in _UNITS.items() if unit}
 _UNITS |= {"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40}
@@ -28,9 +29,16 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
+def composed(text: str) -> str:
+    """NFC. Sorting a run of combining marks takes quadratic time, so one longer than any name is done in parts."""
+    if text.isascii():
+        return text
+    return "".join(unicodedata.normalize("NFC", part) for part in _MAYBE_MARKS.split(text))
+
+
 def fold(text: str) -> str:
     """The form in which text is compared when case does not matter."""
-    return unicodedata.normalize("NFC", text.casefold())
+    return composed(text.casefold())
 
 
 def parse_quantity(text: str, b: int = 1) -> float:
