@@ -1,12 +1,22 @@
 """Objects in an S3 bucket, found by the usual AWS settings. A PUT is as durable as the service makes it."""
 
+import base64
+import hashlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import boto3
+from botocore.awsrequest import AWSRequest
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import (
+    BotoCoreError,
+    ClientError,
+    IncompleteReadError,
+    ReadTimeoutError,
+    ResponseStreamingError,
+)
+from urllib3.exceptions import SSLError
 
 from registry.records.errors import BadInput, Unavailable
 from registry.records.recipes import Bytes
@@ -14,6 +24,8 @@ from registry.store.assembly import ahead
 from registry.store.objects import Listed
 
 _DELETED_AT_ONCE = 1000  # S3's limit
+_READS = 3
+_BROKEN_BODY = (IncompleteReadError, ReadTimeoutError, ResponseStreamingError, SSLError)
 _CONFIG = Config(
     retries={"mode": "standard", "max_attempts": 4},
     connect_timeout=10,
@@ -32,10 +44,19 @@ class Bucket:
         found = re.fullmatch("s3://([^/]+)/*(.*?)/*", address)
         if not found:
             raise BadInput("ONNX_REGISTRY_STORAGE must be a folder or s3://bucket/prefix.", "bad-setting")
+        if found[1].endswith("--x-s3"):
+            raise BadInput(
+                f"{address} is a directory bucket, which does not list its keys in order. Use a general purpose one.",
+                "bad-setting",
+            )
         self.address = address
         self._bucket, self._prefix = found[1], f"{found[2]}/" if found[2] else ""
-        with self._errors():
-            self._client = boto3.session.Session().client("s3", config=_CONFIG)
+        try:
+            with self._errors():
+                self._client = boto3.session.Session().client("s3", config=_CONFIG)
+        except ValueError as error:  # such as an endpoint with no scheme
+            raise BadInput(f"The AWS settings for {address} cannot be used: {error}", "bad-setting") from None
+        self._client.meta.events.register("before-sign.s3.DeleteObjects", _add_md5)
 
     def put(self, objects: Iterable[tuple[str, Sequence[Bytes]]]) -> None:
         def send(item: tuple[str, bytes]) -> None:
@@ -47,11 +68,18 @@ class Bucket:
 
     def get(self, key: str) -> bytes | None:
         with self._errors():
-            try:
-                data: bytes = self._client.get_object(Bucket=self._bucket, Key=self._prefix + key)["Body"].read()
-            except self._client.exceptions.NoSuchKey:
-                return None
-            return data
+            reads = 0
+            while True:
+                try:
+                    body = self._client.get_object(Bucket=self._bucket, Key=self._prefix + key)["Body"]
+                except self._client.exceptions.NoSuchKey:
+                    return None
+                try:
+                    data: bytes = body.read()
+                    return data
+                except _BROKEN_BODY:  # boto3's own retries end once the headers have come
+                    if (reads := reads + 1) == _READS:
+                        raise
 
     def list(self, prefix: str, after: str = "") -> Iterator[Listed]:
         place = {"Bucket": self._bucket, "Prefix": self._prefix + prefix}
@@ -76,5 +104,12 @@ class Bucket:
     def _errors(self) -> Iterator[None]:
         try:
             yield
-        except (BotoCoreError, ClientError) as error:
+        except (BotoCoreError, ClientError, SSLError) as error:
             raise Unavailable(f"The store at {self.address} failed: {error}") from error
+
+
+def _add_md5(request: AWSRequest, **_: object) -> None:
+    """boto3 sends a CRC32 in its place, and stores that lack the newer checksums then refuse to delete."""
+    if "Content-MD5" not in request.headers:
+        digest = hashlib.md5(request.body, usedforsecurity=False).digest()
+        request.headers["Content-MD5"] = base64.b64encode(digest).decode()

@@ -1,0 +1,106 @@
+"""What the S3 API documents, and what stores and networks do that SeaweedFS on loopback does not."""
+
+import base64
+import hashlib
+import io
+
+import pytest
+from botocore.awsrequest import AWSResponse
+from urllib3 import HTTPResponse
+from urllib3.exceptions import ProtocolError, ReadTimeoutError, SSLError
+
+from registry import BadInput, Unavailable
+from registry.store.s3 import Bucket
+
+BREAKS = [None, ProtocolError("reset"), ReadTimeoutError(None, "", "stalled"), SSLError("bad record")]
+
+
+@pytest.fixture(autouse=True)
+def settings(monkeypatch):
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.setenv(name, "test")
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1")
+
+
+def answering(*answers):
+    """A bucket that sends nothing and is given these answers, and the list of its requests."""
+    bucket, requests = Bucket("s3://models/registry"), []
+
+    def answer(request, **_):
+        requests.append(request)
+        raw = answers[min(len(requests), len(answers)) - 1]
+        return AWSResponse(request.url, raw.status, raw.headers, raw)
+
+    bucket._client.meta.events.register("before-send.s3", answer)
+    return bucket, requests
+
+
+def response(body, status=200):
+    return HTTPResponse(io.BytesIO(body), {"Content-Length": str(len(body))}, status, preload_content=False)
+
+
+def broken(error):
+    def read(*_):
+        if error:
+            raise error
+        return b"da"
+
+    raw = response(b"data")
+    raw.read = read
+    return raw
+
+
+def test_listing_and_deleting_go_on_past_a_thousand_keys(team_stack):
+    bucket, deleted = Bucket(team_stack["ONNX_REGISTRY_STORAGE"]), []
+    bucket._client.meta.events.register(
+        "provide-client-params.s3.DeleteObjects", lambda params, **_: deleted.append(len(params["Delete"]["Objects"]))
+    )
+    keys = [f"p/{number % 7}/{number}" for number in range(1010)]
+    bucket.put((key, [b"x"]) for key in keys)
+    keys.sort()
+    assert [one.key for one in bucket.list("p/")] == keys
+    assert [one.key for one in bucket.list("p/", keys[2])] == keys[3:]
+    bucket.delete(keys[1:])
+    assert [one.key for one in bucket.list("p/")] == keys[:1]
+    assert deleted == [1000, 9]
+
+
+@pytest.mark.parametrize("error", BREAKS, ids=repr)
+def test_object_that_breaks_off_is_read_again(error):
+    bucket, _ = answering(broken(error), response(b"data"))
+    assert bucket.get("a") == b"data"
+
+
+@pytest.mark.parametrize("error", BREAKS, ids=repr)
+def test_object_that_always_breaks_off_is_a_failure_of_the_store(error):
+    bucket, requests = answering(broken(error))
+    with pytest.raises(Unavailable, match="s3://models/registry"):
+        bucket.get("a")
+    assert len(requests) == 3
+
+
+def test_denied_read_is_never_a_missing_object():
+    """S3 answers so for a missing key too, to those who may not list."""
+    bucket, _ = answering(response(b"<Error><Code>AccessDenied</Code></Error>", 403))
+    with pytest.raises(Unavailable, match="AccessDenied"):
+        bucket.get("a")
+
+
+def test_delete_that_is_told_to_slow_down_is_sent_again_with_its_md5():
+    bucket, requests = answering(response(b"<Error><Code>SlowDown</Code></Error>", 503), response(b"<DeleteResult/>"))
+    bucket.delete(["a"])
+    digest = base64.b64encode(hashlib.md5(requests[0].body).digest())
+    assert [request.headers["Content-MD5"] for request in requests] == [digest, digest]
+
+
+def test_directory_bucket_is_refused():
+    with pytest.raises(BadInput, match="general purpose"):
+        Bucket("s3://models--use1-az4--x-s3/registry")
+
+
+def test_endpoint_with_no_scheme_is_a_bad_setting(monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "127.0.0.1:9000")
+    with pytest.raises(BadInput, match="Invalid endpoint"):
+        Bucket("s3://models/registry")
