@@ -1,5 +1,6 @@
 """Connections and transactions, the same on SQLite and PostgreSQL."""
 
+import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -14,6 +15,9 @@ _BUSY_SECONDS = 120
 # No prepared statements: one plan does not suit both a common op and a rare one, and poolers dislike them.
 _POSTGRES = {"connect_timeout": 10, "prepare_threshold": None}
 _SNAPSHOT = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off"
+# Under a stricter default, the snapshot would be taken before the wait for the lock, and miss the last writer's rows.
+_TURN = f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
+_SQLITE_PARAMETERS = 32_766  # in one statement; 999 before 3.32
 
 
 class Database:
@@ -47,7 +51,7 @@ class Database:
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
-        start = "BEGIN IMMEDIATE" if self.is_sqlite else f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
+        start = "BEGIN IMMEDIATE" if self.is_sqlite else _TURN
         with self._turn, self._transaction(start) as connection:
             yield connection
 
@@ -84,6 +88,12 @@ def _checked(url: str | URL) -> URL:
 
 
 def _configure_sqlite(connection: Any, _: object) -> None:
+    if connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER) < _SQLITE_PARAMETERS:
+        raise BadInput(
+            f"This Python's SQLite ({sqlite3.sqlite_version}) takes too few parameters in a statement. "
+            "Use a Python with SQLite 3.32 or later, or PostgreSQL.",
+            "old-sqlite",
+        )
     connection.isolation_level = None  # we say BEGIN ourselves
     connection.execute("PRAGMA foreign_keys = ON")
     # The rollback journal stays: WAL is unsafe on network folders. EXTRA is FULL, plus a sync of the journal's
