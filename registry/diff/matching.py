@@ -59,7 +59,7 @@ class _Matcher:
         """Penalties for spreading in each direction, and for stepping over a node."""
 
     def run(self) -> Pairing:
-        for old, new in self._unique(lambda traits, node: (traits.above[node.index], traits.below[node.index])):
+        for old, new in self._unique(_place):
             self.pairs.join(old, new)
         if len(self.pairs.new_of) == len(self.old.nodes) == len(self.new.nodes):
             return self.pairs
@@ -105,6 +105,9 @@ class _Matcher:
             while self.crowds:
                 self._pair_off(*self.crowds.pop())
                 self._drain(_ANY)
+        # Look-alikes that no edge leads to, such as unused nodes.
+        for olds, news in self._grouped(_place, self._free(self.old.nodes), self._free(self.new.nodes)):
+            self._pair_off(olds, news)
 
     def _drain(self, least: int) -> None:
         while self.queue and -self.queue[0][0] >= least:
@@ -260,3 +263,7 @@ class _Matcher:
 
 def _distinctive_weights(traits: Traits, node: Node) -> int | None:
     return traits.weights[node.index] if any(one.elements >= _DISTINCTIVE for one in node.constants.values()) else None
+
+
+def _place(traits: Traits, node: Node) -> Hashable:
+    return traits.above[node.index], traits.below[node.index]
