@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,9 +33,18 @@ class Cost(NamedTuple):
         return time + (f", {self.megabytes:.0f} MB" if self.megabytes else "")
 
 
+def _settle(command: Sequence[object]) -> None:
+    """The same start for every command, so that none pays for what ran before it."""
+    os.sync()
+    for file in (part for part in command[1:] if isinstance(part, Path) and part.is_file()):
+        with open(file, "rb") as opened:  # into the page cache
+            while opened.read(1 << 20):
+                pass
+
+
 def run(*command: object, **variables: str) -> Cost:
     """A child's peak memory starts at its parent's, so whatever calls this must stay small."""
-    os.sync()  # or this command would pay for the last one's writes
+    _settle(command)
     with tempfile.TemporaryFile() as errors:
         start = time.perf_counter()
         child = subprocess.Popen(
