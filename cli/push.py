@@ -43,12 +43,20 @@ def push(paths: tuple[Path, ...], **options: Any) -> None:
         if report.left_out:
             note(f"Left out: {some(report.left_out, 5)}.")
         for failed in report.failed:
-            say_error(failed.message if failed.path in failed.message else f"{failed.path}: {failed.message}")
+            say_error(_with_path(failed.path, failed.message))
         if len(report.pushed) + len(report.failed) > 1:
             outcome = "to push" if options["dry_run"] else "pushed"
             note(f"{plural(len(report.pushed), 'model')} {outcome}, {len(report.failed):,} failed.")
     if report.failed:
         finish(FAILED)
+
+
+def _with_path(path: str, message: str) -> str:
+    """The reader knows a file by its name in the version, and the user by the path that they gave."""
+    if path in message:
+        return message
+    name = Path(path).name
+    return path + message.removeprefix(name) if message.startswith((f"{name} ", f"{name}:")) else f"{path}: {message}"
 
 
 def _lines(report: "PushReport", dry_run: bool) -> Iterator[Styled]:
