@@ -14,7 +14,10 @@ _WRITE_LOCK = 0x6F6E6E78  # "onnx"
 _BUSY_SECONDS = 120
 # No prepared statements: one plan does not suit both a common op and a rare one, and poolers dislike them.
 _POSTGRES = {"connect_timeout": 10, "prepare_threshold": None}
-_SNAPSHOT = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off"
+# With too little work_mem to hash a subquery, NOT IN takes quadratic time: many minutes at a million versions.
+_SNAPSHOT = (
+    "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off; SET LOCAL work_mem = '256MB'"
+)
 # Under a stricter default, the snapshot would be taken before the wait for the lock, and miss the last writer's rows.
 _TURN = f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
 _SQLITE_PARAMETERS = 32_766  # in one statement; 999 before 3.32
