@@ -8,7 +8,6 @@ partial/                    folders that are being filled or removed, or whose p
 import hashlib
 import os
 import shutil
-import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -22,10 +21,9 @@ from registry.records.recipes import Recipe
 from registry.records.text import fold
 from registry.records.versions import Cached, Manifest
 from registry.transfer.receiving import place_of
-from registry.transfer.staging import staged
+from registry.transfer.staging import is_abandoned, staged
 
 _STAMP = ".stamp"
-_ABANDONED_SECONDS = 24 * 3600
 
 
 class Answer(msgspec.Struct):
@@ -150,7 +148,5 @@ class Cache:
             if index and total > self._limit:
                 with suppress(OSError):  # Windows refuses while a runtime has it open
                     self.remove(entry.digest)
-        for partial in self.root.glob("partial/*"):
-            with suppress(OSError):
-                if partial.stat().st_mtime < time.time() - _ABANDONED_SECONDS:
-                    shutil.rmtree(partial, ignore_errors=True)
+        for partial in filter(is_abandoned, self.root.glob("partial/*")):
+            shutil.rmtree(partial, ignore_errors=True)

@@ -30,7 +30,7 @@ def staged(parent: Path, digest: str) -> Iterator[Path]:
     except BaseException:
         _remove([staging], staging)
         raise
-    _remove([staging, *interrupted(staging), *filter(_abandoned, parent.glob(".pull-*-????????"))], staging)
+    _remove([staging, *interrupted(staging), *filter(is_abandoned, parent.glob(".pull-*-????????"))], staging)
 
 
 def interrupted(staging: Path) -> list[Path]:
@@ -64,7 +64,7 @@ def _locked(folder: Path) -> Iterator[None]:
             os.close(descriptor)
 
 
-def _abandoned(folder: Path) -> bool:
+def is_abandoned(folder: Path) -> bool:
     with suppress(OSError):
         return folder.stat().st_mtime < time.time() - _ABANDONED_SECONDS
     return False
