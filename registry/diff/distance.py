@@ -8,6 +8,7 @@ import numpy as np
 
 from registry.diff.quantisation import View
 from registry.model.dtypes import Array
+from registry.model.statistics import dot
 from registry.model.tensors import StoredTensor
 
 _READ = 1 << 20  # elements read at a time
@@ -53,7 +54,7 @@ def _measure(olds: Iterable[Array], news: Iterable[Array], notes: list[str]) -> 
     new_nans = other = compared = 0
     for before, after in _in_step(iter(olds), iter(news)):
         old, new = before.astype(np.float64), after.astype(np.float64)
-        squares = np.einsum("i,i->", old, old), np.einsum("i,i->", new, new)
+        squares = dot(old, old), dot(new, new)
         compared += len(old)
         if not math.isfinite(sum(squares)):
             finite = np.isfinite(old) & np.isfinite(new)
@@ -61,11 +62,11 @@ def _measure(olds: Iterable[Array], news: Iterable[Array], notes: list[str]) -> 
             new_nans += int((np.isnan(new) & ~np.isnan(old)).sum())
             other += int((~finite & (old != new) & ~np.isnan(new)).sum())
             old, new = np.where(finite, old, 0), np.where(finite, new, 0)
-            squares = np.einsum("i,i->", old, old), np.einsum("i,i->", new, new)
-        product += np.einsum("i,i->", old, new)
+            squares = dot(old, old), dot(new, new)
+        product += dot(old, new)
         new -= old
         largest = max(largest, float(new.max()), -float(new.min()))
-        moved, old_norm, new_norm = moved + np.einsum("i,i->", new, new), old_norm + squares[0], new_norm + squares[1]
+        moved, old_norm, new_norm = moved + dot(new, new), old_norm + squares[0], new_norm + squares[1]
     if other:
         notes.append(f"{other:,} became or ceased to be infinite or NaN")
     if not compared:

@@ -11,10 +11,12 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import count, islice, product
 from operator import attrgetter
 
+import numpy as np
+
 from registry.diff.grouping import groups
 from registry.diff.pairing import Pairing
 from registry.diff.traits import Traits, kind_of
-from registry.model.flow import Flow, Node
+from registry.model.flow import Flow, Node, Use
 
 _Key = Callable[[Traits, Node], Hashable]
 _Group = tuple[list[Node], list[Node]]
@@ -65,7 +67,7 @@ class _Matcher:
             return self.pairs
         for old, new in self._unique(_distinctive_weights):
             self.pairs.join(old, new)
-        anchors, best = self.pairs, None
+        anchors, best, least = self.pairs, None, self._least_cost()
         # One wrong step can slip a whole layer. So where the result looks costly, come at it from one end as well.
         # In a uniform chain a changed node is easily stepped over, so last of all go straight wherever that fits.
         attempts = (0, 0, 0), (_DETOUR, 0, 0), (0, _DETOUR, 0), (0, 0, _DETOUR)
@@ -73,7 +75,7 @@ class _Matcher:
             self.pairs = anchors.copy()
             self._settle()
             best = min(best or self.pairs, self.pairs, key=self._cost)
-            if not self._could_be_cheaper(best):
+            if self._cost(best) <= least:
                 break
         assert best
         return best
@@ -82,32 +84,39 @@ class _Matcher:
         self._spread()
         # An early choice was made with half its neighbours unknown. Ask again about those that look like changes.
         for _ in range(2):
-            kept = self.pairs.copy()
-            if not self._release_doubtful():
+            if not self.pairs.changed():
                 break
+            kept = self.pairs.copy()
+            for old in self._doubtful():
+                self.pairs.part(old)
             self._spread()
             if self._cost(self.pairs) >= self._cost(kept):
                 self.pairs = kept
                 break
-        for old, new in list(self.pairs.new_of.items()):
-            if old.proto is not None and self._is_stray(old, new):
+        for old in self._doubtful():
+            if old.proto is not None and self._is_stray(old, self.pairs.new_of[old]):
                 self.pairs.part(old)
 
     def _spread(self) -> None:
+        free = self._free(self.old.nodes)
+        border = {end.node for node in free for end in node.users}
+        border |= {end.node for node in free for end in node.links.values()}
         for old, new in self.pairs.new_of.items():
-            self._offer_neighbours(old, new)
+            if old in border:
+                self._offer_neighbours(old, new)
         self._drain(_REASONED)
         seeds: list[_Key] = [lambda traits, node: traits.above[node.index], *_KEYS[1:5]]
         for keys in (seeds, [lambda _, node: (kind_of(node), node.name)]):
-            for old, new in [pair for key in keys for pair in self._unique(key)]:
+            olds, news = self._free(free), self._free(self.new.nodes)
+            for old, new in [pair for key in keys for pair in self._unique(key, olds, news)]:
                 self._offer(old, new, _AMBIGUOUS - 5)
             self._drain(_ANY)
             while self.crowds:
                 self._pair_off(*self.crowds.pop())
                 self._drain(_ANY)
         # Look-alikes that no edge leads to, such as unused nodes.
-        for olds, news in self._grouped(_place, self._free(self.old.nodes), self._free(self.new.nodes)):
-            self._pair_off(olds, news)
+        for group in self._grouped(_place, self._free(olds), self._free(news)):
+            self._pair_off(*group)
 
     def _drain(self, least: int) -> None:
         while self.queue and -self.queue[0][0] >= least:
@@ -126,9 +135,10 @@ class _Matcher:
 
     def _score(self, old: Node, new: Node) -> float:
         before, after, i, j = self.before, self.after, old.index, new.index
-        score = 4 * (before.own[i] == after.own[j]) + 0.5 * (old.name == new.name)
+        score: float = 4 * (before.own[i] == after.own[j]) + 0.5 * (old.name == new.name)
         score += (before.above[i] == after.above[j]) + (before.below[i] == after.below[j])
-        score += sum(map(int.__eq__, before.near[i], after.near[j]))
+        alike = before.near[i] == after.near[j]
+        score += before.rings.shape[1] if alike else int(np.count_nonzero(before.rings[i] == after.rings[j]))
         if before.weights[i] or after.weights[j]:
             score += 4 * (before.weights[i] == after.weights[j]) - 2 * (before.shapes[i] != after.shapes[j])
         agreeing, crossing = self._edges(old, new)
@@ -165,8 +175,12 @@ class _Matcher:
         users = [[use for use in node.users if free(use.node)] for node in (old, new)]
         if not all(users):
             return
+        one, two = users[0][0], users[1][0]
+        if len(users[0]) == len(users[1]) == 1 and _way(one) == _way(two) and self._alike(one.node, two.node):
+            self._offer(one.node, two.node, self.downward)  # what the rest comes to, in by far the commonest case
+            return
         settled = set()
-        for before, after in groups(users[0], users[1], lambda use: (use.output, use.slot, kind_of(use.node))):
+        for before, after in groups(users[0], users[1], _way):
             settled |= self._offer_among([use.node for use in before], [use.node for use in after])
         olds, news = ([use.node for use in uses if use.node not in settled] for uses in users)
         self._offer_beyond(olds, news, lambda node: (use.node for use in node.users), self.downward)
@@ -191,6 +205,8 @@ class _Matcher:
     def _offer_beyond(
         self, olds: list[Node], news: list[Node], step: Callable[[Node], Iterable[Node]], penalty: int
     ) -> None:
+        if not (olds and news):
+            return
         reached, penalty = [], penalty + self.stepping
         for nodes in (olds, news):
             distance = dict.fromkeys(nodes[: 2 * _FEW], 0)
@@ -219,18 +235,16 @@ class _Matcher:
     def _alike(self, old: Node, new: Node) -> bool:
         return self.before.near[old.index] == self.after.near[new.index]
 
-    def _release_doubtful(self) -> bool:
-        changed = [pair for pair in self.pairs.new_of.items() if self.pairs.is_changed(*pair)]
-        doubtful = [old for old, _ in changed]
-        for old, new in changed:
+    def _doubtful(self) -> list[Node]:
+        """The paired nodes that look changed, and those that feed them in another way than before."""
+        changed = self.pairs.changed()
+        doubtful = list(changed)
+        for old, new in changed.items():
             for slot in self.pairs.rewired(old, new):
                 doubtful += [old.links[slot].node] if slot in old.links else []
                 if (link := new.links.get(slot)) and link.node in self.pairs.old_of:
                     doubtful.append(self.pairs.old_of[link.node])
-        for old in dict.fromkeys(doubtful):
-            if old in self.pairs.new_of and old not in self.ports:
-                self.pairs.part(old)
-        return bool(changed)
+        return [old for old in dict.fromkeys(doubtful) if old in self.pairs.new_of and old not in self.ports]
 
     def _is_stray(self, old: Node, new: Node) -> bool:
         """Better told as one node removed and another added than as one that moved away from all its neighbours."""
@@ -240,15 +254,16 @@ class _Matcher:
 
     def _cost(self, pairs: Pairing) -> int:
         unpaired = len(self.old.nodes) + len(self.new.nodes) - 2 * len(pairs.new_of)
-        return unpaired + sum(pairs.is_changed(*pair) for pair in pairs.new_of.items())
+        return unpaired + len(pairs.changed())
 
-    def _could_be_cheaper(self, pairs: Pairing) -> bool:
+    def _least_cost(self) -> int:
         """Each node that has no equal in the other graph, wherever it is, is an edit in any pairing."""
         before, after = Counter(self.before.own), Counter(self.after.own)
-        return self._cost(pairs) > max((before - after).total(), (after - before).total())
+        return max((before - after).total(), (after - before).total())
 
     def _free(self, nodes: Iterable[Node]) -> list[Node]:
-        return [node for node in dict.fromkeys(nodes) if self.pairs.is_free(node)]
+        new_of, old_of = self.pairs.new_of, self.pairs.old_of
+        return list({node: None for node in nodes if node not in new_of and node not in old_of})
 
     def _grouped(self, key: _Key, olds: list[Node], news: list[Node]) -> Iterator[_Group]:
         return groups(olds, news, lambda node: key(self.before, node), lambda node: key(self.after, node))
@@ -267,3 +282,7 @@ def _distinctive_weights(traits: Traits, node: Node) -> int | None:
 
 def _place(traits: Traits, node: Node) -> Hashable:
     return traits.above[node.index], traits.below[node.index]
+
+
+def _way(use: Use) -> Hashable:
+    return use.output, use.slot, kind_of(use.node)

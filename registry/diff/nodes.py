@@ -30,7 +30,7 @@ def compare_nodes(old: Flow, new: Flow, pairs: Pairing, succeeded: set[tuple[Nod
     found = NodeChanges(alone(new, new_shapes), alone(old, old_shapes))
     for after in new.nodes:
         before = pairs.old_of.get(after)
-        if before and pairs.is_changed(before, after):
+        if before and before in pairs.changed():
             names = [
                 name
                 for name in before.attributes | after.attributes
@@ -54,7 +54,7 @@ def compare_nodes(old: Flow, new: Flow, pairs: Pairing, succeeded: set[tuple[Nod
 
 
 def _input_changes(old: Node, new: Node, pairs: Pairing) -> list[FieldChange]:
-    slots = list(pairs.rewired(old, new))
+    slots = pairs.rewired(old, new)
 
     def moved(slot: Slot, to: Slot) -> bool:
         before, after = old.links.get(slot), new.links.get(to)
@@ -78,12 +78,13 @@ def shape_arithmetic(flow: Flow) -> set[Node]:
     """The nodes that compute with shapes and indices alone, and never see the data."""
     found: set[Node] = set()
     for node in flow.nodes:
-        feeding = [link.node in found for link in node.links.values()]
-        small = all(
-            one.elements <= 8 and (feeding or one.dtype.name in _INDEX_TYPES) for one in node.constants.values()
-        )
         if node.op in ("Shape", "Size") or (
-            node.proto is not None and (feeding or node.constants) and all(feeding) and small
+            found.issuperset([link.node for link in node.links.values()])
+            and node.proto is not None
+            and (node.links or node.constants)
+            and all(
+                one.elements <= 8 and (node.links or one.dtype.name in _INDEX_TYPES) for one in node.constants.values()
+            )
         ):
             found.add(node)
     return found

@@ -58,7 +58,7 @@ def view_of(tensor: StoredTensor, node: Node, slot: Slot) -> View:
             view = view._replace(transposed=not view.transposed)
         if node.op not in _PASS_ON or slot != 0 or not node.users:
             break
-        node, slot, _ = node.users[0]
+        node, slot = node.users[0].node, node.users[0].slot
     view = view._replace(user=node)
     if (
         node.op in ("Gemm", "com.microsoft.QGemm")
@@ -96,7 +96,7 @@ def _later_scale(node: Node) -> StoredTensor | None:
     for _ in range(3):
         if not node.users:
             return None
-        node, slot, _ = node.users[0]
+        node, slot = node.users[0].node, node.users[0].slot
         if node.op == "Mul" and isinstance(slot, int):
             scales = node.links.get(1 - slot)
             constants = list(scales.node.constants.values()) if scales and scales.node.op == "Mul" else []

@@ -15,7 +15,7 @@ def changed_regions(old: Flow, new: Flow, pairs: Pairing) -> list[Region]:
     # The two graphs laid over each other: a paired node is known by its new self.
     states: dict[Node, NodeState] = {node: "removed" for node in old.nodes if pairs.is_free(node) and node.proto}
     for node in new.nodes:
-        if (before := pairs.old_of.get(node)) and pairs.is_changed(before, node):
+        if (before := pairs.old_of.get(node)) and before in pairs.changed():
             states[node] = "changed"
         elif not before and node.proto:
             states[node] = "added"

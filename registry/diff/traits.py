@@ -2,6 +2,9 @@
 
 from functools import cached_property
 
+import numpy as np
+
+from registry.model.dtypes import Array
 from registry.model.flow import Flow, Node
 
 _RADIUS = 3
@@ -15,10 +18,16 @@ class Traits:
         self.own = [
             hash((kind_of(node), ports.get(node), *node.attributes.items(), *node.constants)) for node in flow.nodes
         ]
-        self.above = self._upward(None)
+        self.above = above = [0] * len(flow.nodes)
         """All that feeds the node."""
-        self.below = self._downward(None)
+        self.below = below = [0] * len(flow.nodes)
         """All that it feeds."""
+        for node in flow.nodes:
+            feeding = [(slot, link.output, above[link.node.index]) for slot, link in node.links.items()]
+            above[node.index] = hash((self.own[node.index], *feeding))
+        for node in reversed(flow.nodes):
+            fed = sorted([hash((use.slot, use.output, below[use.node.index])) for use in node.users])
+            below[node.index] = hash((self.own[node.index], *fed))
 
     @cached_property
     def weights(self) -> list[int]:
@@ -30,36 +39,45 @@ class Traits:
 
     @cached_property
     def shapes(self) -> list[int]:
-        return [hash(tuple(tuple(tensor.shape) for tensor in node.constants.values())) for node in self._flow.nodes]
+        return [
+            hash(tuple(tuple(tensor.shape) for tensor in node.constants.values())) if node.constants else 0
+            for node in self._flow.nodes
+        ]
 
     @cached_property
-    def near(self) -> list[tuple[int, ...]]:
+    def near(self) -> list[int]:
+        """All of a node's `rings` in one."""
+        combined: list[int] = _mixed(self.rings + np.arange(2 * _RADIUS, dtype=np.uint64)).sum(axis=1).tolist()
+        return combined
+
+    @cached_property
+    def rings(self) -> Array:
         """What lies one, two and three steps above, then below. An edit disturbs these only close by."""
+        uses = [(node, use) for node in self._flow.nodes for use in node.users]
+        sources = np.array([node.index for node, _ in uses], np.intp)
+        users = np.array([use.node.index for _, use in uses], np.intp)
+        edges, own = _hashes([hash((use.slot, use.output)) for _, use in uses]), _hashes(self.own)
         rings = []
-        for step in (self._upward, self._downward):
-            rings.append(step([hash(pair) for pair in zip(self.own, self.shapes, strict=True)]))
-            for _ in range(_RADIUS - 1):
-                rings.append(step(rings[-1]))
-        return list(zip(*rings, strict=True))
-
-    def _upward(self, inner: list[int] | None) -> list[int]:
-        """One step further than `inner`, or without it all the way."""
-        found = [0] * len(self.own)
-        known = found if inner is None else inner
-        for node in self._flow.nodes:
-            feeding = [(slot, link.output, known[link.node.index]) for slot, link in node.links.items()]
-            found[node.index] = hash((self.own[node.index], *feeding))
-        return found
-
-    def _downward(self, inner: list[int] | None) -> list[int]:
-        found = [0] * len(self.own)
-        known = found if inner is None else inner
-        for node in reversed(self._flow.nodes):
-            fed = sorted([hash((use.slot, use.output, known[use.node.index])) for use in node.users])
-            found[node.index] = hash((self.own[node.index], *fed))
-        return found
+        for far, here in ((sources, users), (users, sources)):
+            ring = _mixed(own + _hashes(self.shapes))
+            for _ in range(_RADIUS):
+                around, ring = _mixed(edges + ring[far]), own.copy()
+                np.add.at(ring, here, around)
+                rings.append(ring := _mixed(ring))
+        return np.stack(rings, axis=1)
 
 
 def kind_of(node: Node) -> tuple[str, str, int]:
     """Only nodes of one kind can be the same node."""
     return node.op, node.scope, node.port if node.scope else 0
+
+
+def _hashes(values: list[int]) -> Array:
+    return _mixed(np.array(values, np.int64).view(np.uint64))
+
+
+def _mixed(values: Array) -> Array:
+    """Scrambled, so that sums of different hashes do not agree."""
+    for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        values = (values ^ values >> np.uint64(31)) * np.uint64(factor)
+    return values

@@ -134,7 +134,8 @@ def _place(node: Node, pairs: Pairing) -> Hashable:
             return pairs.old_of.get(node, node), slot
         if not (users := [use for use in node.users if use.node.op != "Shape"]):
             break
-        node, slot, _ = next((use for use in users if not pairs.is_free(use.node)), users[0])
+        onward = next((use for use in users if not pairs.is_free(use.node)), users[0])
+        node, slot = onward.node, onward.slot
     return None
 
 

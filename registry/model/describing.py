@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from onnx import ModelProto
 
 from registry.model import operators, signature
+from registry.model.fingerprint import fingerprint
 from registry.model.flow import Flow
 from registry.model.reading import OpenModel
 from registry.model.tensors import StoredTensor
@@ -35,7 +36,7 @@ def describe(model: OpenModel, meter: Meter) -> Graph:
         weights=totals(tensors),
         traits=_traits(model, ops, inputs + outputs),
         warnings=operators.notices(proto, ops) + _notices(model, tensors),
-        fingerprint=Flow(model, lambda tensor: facts[id(tensor)].digest).fingerprint(),
+        fingerprint=fingerprint(Flow(model, lambda tensor: facts[id(tensor)].digest)),
         contexts=sorted(model.data_files.keys() - {tensor.extent.path for tensor in model.stored() if tensor.extent}),
         tensors=tensors,
     )

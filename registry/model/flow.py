@@ -5,18 +5,18 @@ stand for no NodeProto.
 """
 
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
 from hashlib import sha256
-from typing import NamedTuple
+from operator import itemgetter
 
+from msgspec import Struct
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
 
 from registry.model.operators import imported, opsets
 from registry.model.reading import OpenModel
 from registry.model.tensors import StoredTensor
 from registry.model.traversal import domain_name, is_constant, subgraphs
-from registry.records.facts import Fingerprint, op_label
+from registry.records.facts import op_label
 from registry.records.text import storable
 
 INPUT, OUTPUT, FUNCTION, UNDEFINED = "(input)", "(output)", "(function)", "(undefined)"
@@ -24,34 +24,38 @@ Slot = int | str
 """An input's position; or, for what a subgraph returns to its node, `body[0]`."""
 
 
-@dataclass(slots=True, eq=False)
-class Node:
+class Node(Struct, eq=False):
     op: str
     name: str
     scope: str
     """The function and the subgraph attributes that lead to it, such as `body/then_branch`."""
     proto: NodeProto | None = None
     port: int = 0
-    attributes: dict[str, object] = field(default_factory=dict)
+    attributes: dict[str, object] = {}
     """Values that are equal when the attributes mean the same."""
-    links: dict[Slot, "Link"] = field(default_factory=dict)
-    constants: dict[Slot, StoredTensor] = field(default_factory=dict)
-    users: list["Use"] = field(default_factory=list)
+    links: dict[Slot, "Link"] = {}
+    constants: dict[Slot, StoredTensor] = {}
+    users: list["Use"] = []
     index: int = -1
 
 
-class Link(NamedTuple):
+class Link(Struct):
     node: Node
     output: int
 
 
-class Use(NamedTuple):
+class Use(Struct):
     node: Node
     slot: Slot
     output: int
 
 
 _Values = ChainMap[str, Link | StoredTensor]
+_PLAIN: dict[int, Callable[[AttributeProto], object]] = {
+    AttributeProto.INT: lambda attribute: attribute.i,
+    AttributeProto.FLOAT: lambda attribute: repr(attribute.f),  # so that NaN equals NaN
+    AttributeProto.STRING: lambda attribute: attribute.s,
+}
 
 
 class Flow:
@@ -80,25 +84,6 @@ class Flow:
         self.opsets = {domain: version for domain, version in opsets(model.proto).items() if domain in self._domains}
         """Only of the domains that are used."""
 
-    def fingerprint(self) -> Fingerprint:
-        bare, full = [b""] * len(self.nodes), [b""] * len(self.nodes)
-        for node in self.nodes:
-            links = sorted(node.links.items(), key=lambda item: str(item[0]))
-            wiring = [(slot, link.output) for slot, link in links]
-            own = ascii(
-                (node.op, node.scope, node.port, node.attributes, wiring, [*node.constants], len(node.users))
-            ).encode()
-            weights = ascii([self.identity(tensor) for tensor in node.constants.values()]).encode()
-            bare[node.index] = sha256(own + b"".join(bare[link.node.index] for _, link in links)).digest()
-            full[node.index] = sha256(own + weights + b"".join(full[link.node.index] for _, link in links)).digest()
-        for node in reversed(self.nodes):  # nodes that are fed alike may still feed different ones
-            fed = sorted(f"{use.slot!a} {use.output}".encode() + bare[use.node.index] for use in node.users)
-            bare[node.index] = sha256(bare[node.index] + b"".join(fed)).digest()
-        imports = ascii(sorted(self.opsets.items())).encode()
-        structure, computation = (sha256(imports + b"".join(sorted(digests))).hexdigest() for digests in (bare, full))
-        values = sorted({self.identity(tensor) for tensor in self.model.tensors if tensor.kind != "attribute"})
-        return Fingerprint(structure, sha256(ascii(values).encode()).hexdigest(), computation)
-
     def identity(self, tensor: StoredTensor) -> tuple[str, tuple[int, ...], str]:
         return tensor.dtype.name, tuple(tensor.shape), self.digest_of(tensor)
 
@@ -122,20 +107,22 @@ class Flow:
         nodes = []
         for proto in body.node:  # all are defined before any is wired, since a file need not be sorted
             outputs = proto.output[:]
-            held = [tensor for one in proto.attribute for tensor in self.held_by(one)] if is_constant(proto) else ()
+            held = [tensor for one in proto.attribute[:] for tensor in self.held_by(one)] if is_constant(proto) else ()
             if held and outputs:
                 own[outputs[0]] = held[0]
                 continue
             node = self._add(Node(self._label(proto), storable(proto.name or next(iter(outputs), "")), scope, proto))
-            own.update({name: Link(node, position) for position, name in enumerate(outputs) if name})
+            for position, name in enumerate(outputs):
+                if name:
+                    own[name] = Link(node, position)
             nodes.append((node, proto, outputs))
         for node, proto, outputs in nodes:
-            for position, name in enumerate(proto.input):
+            for position, name in enumerate(proto.input[:]):
                 self._connect(node, position, name, values)
-            if proto.attribute:
-                self._attributes(node, proto.attribute, values)
-            if (made := [position for position, name in enumerate(outputs) if name]) != [0]:
-                node.attributes["(outputs)"] = tuple(made)
+            if attributes := proto.attribute[:]:
+                self._attributes(node, attributes, values)
+            if not (outputs and outputs[0]) or any(outputs[1:]):
+                node.attributes["(outputs)"] = tuple(position for position, name in enumerate(outputs) if name)
         return ports
 
     def _label(self, proto: NodeProto) -> str:
@@ -155,8 +142,8 @@ class Flow:
             self._connect(node, position, name, values)
 
     def _attributes(self, node: Node, attributes: Iterable[AttributeProto], values: _Values) -> None:
-        for attribute in sorted(attributes, key=lambda attribute: storable(attribute.name)):
-            name, graphs = storable(attribute.name), subgraphs(attribute)
+        for name, attribute in sorted([(storable(one.name), one) for one in attributes], key=itemgetter(0)):
+            graphs = subgraphs(attribute)
             for number, graph in enumerate(graphs):
                 place, inner = name if len(graphs) == 1 else f"{name}{number}", values.new_child()
                 self._body(graph, f"{node.scope}/{place}".lstrip("/"), inner)
@@ -168,12 +155,8 @@ class Flow:
     def _meaning(self, attribute: AttributeProto) -> object:
         if attribute.ref_attr_name:
             return "@", attribute.ref_attr_name
-        if attribute.type == AttributeProto.INT:
-            return attribute.i
-        if attribute.type == AttributeProto.FLOAT:
-            return repr(attribute.f)  # so that NaN equals NaN
-        if attribute.type == AttributeProto.STRING:
-            return attribute.s
+        if plain := _PLAIN.get(attribute.type):
+            return plain(attribute)
         if held := self.held_by(attribute):
             return tuple(map(self.identity, held))
         if attribute.doc_string:
@@ -199,15 +182,15 @@ def _op(domain: str, op_type: str, overload: str) -> str:
 
 
 def _in_order(nodes: list[Node]) -> list[Node]:
-    waiting: Mapping[Node, list[int]] = {node: [len(node.links)] for node in nodes}
+    waiting = {node: len(node.links) for node in nodes}
     ordered = [node for node in nodes if not node.links]
     for node in ordered:  # grows as nodes become ready
         for use in node.users:
-            left = waiting[use.node]
-            left[0] -= 1
-            if not left[0]:
+            waiting[use.node] = left = waiting[use.node] - 1
+            if not left:
                 ordered.append(use.node)
-    ordered += [node for node in nodes if waiting[node][0]]  # on or behind a cycle, which no valid model has
+    if len(ordered) < len(nodes):  # some are on or behind a cycle, which no valid model has
+        ordered += [node for node in nodes if waiting[node]]
     for index, node in enumerate(ordered):
         node.index = index
     return ordered

@@ -9,6 +9,7 @@ from registry.model.dtypes import Array, DType, decode, value_table
 from registry.records.recipes import Bytes
 
 _STEP = 1 << 18  # elements: as float64 they stay in the processor's cache
+_ROW = 8192  # elements of one dot product: past 10,000, BLAS starts threads that compete with ours
 
 
 @dataclass(slots=True)
@@ -58,6 +59,13 @@ def measure(dtype: DType, raw: Bytes, count: int) -> Statistics:
     return total
 
 
+def dot(one: Array, other: Array) -> float:
+    if not (whole := len(one) - len(one) % _ROW):
+        return float(one @ other)
+    rows = one[:whole].reshape(-1, 1, _ROW) @ other[:whole].reshape(-1, _ROW, 1)
+    return float(rows.sum() + one[whole:] @ other[whole:])
+
+
 def _by_counting(dtype: DType, raw: memoryview) -> Statistics:
     """Where a byte has few meanings, counting the bytes is several times quicker than decoding them."""
     pairs, seen = np.frombuffer(raw, np.uint16), np.zeros((256, 256), np.int64)
@@ -100,10 +108,9 @@ def _of(values: Array) -> Statistics:
             scale = 1.0
         else:  # the squares would leave float64's range
             wide /= scale
-        # einsum, since a BLAS dot product starts threads that compete with ours.
         mean = float(np.einsum("i->", wide)) / wide.size
         wide -= mean
         found.mean = origin + mean * scale
         found.rounding = origin - found.mean + mean * scale
-        found.std = math.sqrt(np.einsum("i,i->", wide, wide) / wide.size) * scale
+        found.std = math.sqrt(dot(wide, wide) / wide.size) * scale
     return found
