@@ -29,7 +29,7 @@ with atheris.instrument_imports(include=["registry"]):
     from registry.records.names import parse_ref
     from registry.records.recipes import Piece, Recipe, check_recipes
     from registry.sides import disk_side
-    from registry.store import assembly, codec
+    from registry.store import assembly, codec, files
     from registry.transfer.disk import MemoryFile
     from registry.transfer.facts import graph_facts
     from registry.transfer.gathering import FileSet, gather_alone
@@ -108,16 +108,16 @@ def text_target(_: Path) -> Target:
 def chunk_target(_: Path) -> Target:
     older = np.random.default_rng(0).integers(0, 1 << 62, 64)
     plain, base = (older + 1).tobytes(), (codec.chunk_hash(older.tobytes()), older.tobytes())
-    stored_base, difference = b"".join(codec.encode(base[1], 8)), b"".join(codec.encode(plain, 8, base))
+    difference = b"".join(codec.encode(plain, 8, base))
 
     def run(data: bytes) -> None:
         codec.size_of(data)
-        for stored, under in ((data, stored_base if codec.base_of(data) else None), (difference, data)):
+        for stored, under in ((data, base[1] if codec.base_of(data) else None), (difference, data)):
             with suppress(RegistryError):
                 assert codec.decode(stored, codec.chunk_hash(plain), under) == plain
 
     alone = [b"".join(codec.encode(data, width)) for data in (plain, bytes(512)) for width in (0, *codec.WIDTHS)]
-    return run, [stored_base, difference, *alone]
+    return run, [difference, *alone]
 
 
 def recipe_target(_: Path) -> Target:
@@ -138,7 +138,7 @@ def recipe_target(_: Path) -> Target:
             for span, part in assembly.stream(list(recipe.spans()), fetch):
                 assert (span.offset, span.length) == (len(whole), len(part))
                 whole += part
-            assert assembly.StoredFiles(recipes, fetch)[recipe.path].read(0, recipe.size) == whole
+            assert files.stored_files(recipes, files.Chunks(fetch))[recipe.path].read(0, recipe.size) == whole
 
     a, b, c = chunks
     graph = Recipe("model.onnx", "graph", 19, a, [Piece(c, 8, 2), Piece(a, 3, 14)], [Piece(a, 3, 0), Piece(b, 5, 3)])

@@ -14,7 +14,7 @@ from registry.records.names import is_path, parse_ref
 from registry.records.requests import Backend, FetchChunks, GetTarget, Show
 from registry.records.targets import Check, Target
 from registry.records.text import fold
-from registry.store.assembly import StoredFiles
+from registry.store.files import Chunks, stored_files
 from registry.transfer.gathering import FileSet, gather
 from registry.transfer.inspecting import open_and_inspect
 from registry.transfer.pulling import resolve
@@ -48,11 +48,11 @@ def targets_named(backend: Backend, names: Iterable[str]) -> list[Target]:
     ]
 
 
-def stored_side(backend: Backend, reference: str) -> Side:
+def stored_side(backend: Backend, reference: str, chunks: Chunks | None = None) -> Side:
     """Nothing is fetched but the chunks that the comparison comes to need."""
     ref = parse_ref(reference)
     manifest = resolve(backend, ref)
     exact = f"{manifest.name}:{manifest.version}" + (f"#{ref.graph}" if ref.graph else "")
-    files = StoredFiles(manifest.files, lambda hashes: backend.call(FetchChunks(hashes)))
+    files = stored_files(manifest.files, chunks or Chunks(lambda hashes: backend.call(FetchChunks(hashes))))
     version = backend.call(Show(exact, tensors=True))
     return Side(exact, version, files.get, lambda path: open_model(path, files[path], files.get), not ref.graph)

@@ -10,6 +10,7 @@ from registry.diff.quantisation import View
 from registry.model.dtypes import Array
 from registry.model.statistics import dot
 from registry.model.tensors import StoredTensor
+from registry.records.sources import Range
 
 _READ = 1 << 20  # elements read at a time
 _STEP = 1 << 16  # elements computed with at a time: as float64 they stay in the processor's cache
@@ -31,6 +32,28 @@ class NotComparable(Exception):
 
 def distance(old: View, new: View) -> Distance:
     """Raises NotComparable, with the reason."""
+    turned = _is_turned(old, new)
+    notes = ["dequantised"] * bool(old.scale or new.scale) + ["transposed"] * turned
+    with np.errstate(all="ignore"):
+        return _measure(_values(old), _transposed(new, *_dims(new)) if turned else _values(new), notes)
+
+
+def reads(old: View, new: View) -> list[list[Range]]:
+    """What `distance` will read, for `fetch_ahead`."""
+    try:
+        _is_turned(old, new)
+    except NotComparable:
+        return []
+    factors = (one for view in (old, new) for one in (view.scale, view.zero_point, view.input_scale) if one)
+    return [*(tensor.ranges for tensor in factors), old.tensor.ranges + new.tensor.ranges]
+
+
+def _dims(view: View) -> list[int]:
+    return [dim for dim in view.shape if dim != 1]
+
+
+def _is_turned(old: View, new: View) -> bool:
+    """Raises NotComparable for all that shows without reading them."""
     tensors = old.tensor, new.tensor
     if not all(tensor.dtype.bits for tensor in tensors):
         raise NotComparable("not numbers")
@@ -40,13 +63,11 @@ def distance(old: View, new: View) -> Distance:
         indices = any(tensor.dtype.name == "int64" for tensor in tensors)
         if not indices and any(not view.scale and view.tensor.dtype.name in _QUANTISED_TYPES for view in (old, new)):
             raise NotComparable("quantised, and its scale was not found")
-    before, after = ([dim for dim in view.shape if dim != 1] for view in (old, new))
+    before, after = _dims(old), _dims(new)
     turned = old.transposed != new.transposed and len(before) == 2 and before == after[::-1]
     if before != after and not turned:
         raise NotComparable("another shape")
-    notes = ["dequantised"] * bool(old.scale or new.scale) + ["transposed"] * turned
-    with np.errstate(all="ignore"):
-        return _measure(_values(old), _transposed(new, *after) if turned else _values(new), notes)
+    return turned
 
 
 def _measure(olds: Iterable[Array], news: Iterable[Array], notes: list[str]) -> Distance:

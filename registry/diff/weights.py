@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from registry.diff.distance import NotComparable, distance
+from registry.diff.distance import NotComparable, distance, reads
 from registry.diff.grouping import groups
 from registry.diff.pairing import Pairing
 from registry.diff.quantisation import View, view_of
@@ -17,14 +17,13 @@ from registry.model.tensors import StoredTensor
 from registry.records.diffs import TensorChange, TensorChanges, TensorRef
 from registry.records.facts import Tensor
 from registry.records.text import storable
-from registry.store.assembly import ahead
+from registry.store.files import fetch_ahead
 
 _NUMBERED = re.compile(
     r"(onnx::\w+|val|_?v|tensor|const\w*|initializer|t|permute|transpose)?[_:]*\d+(_quantized|_Q\d)?", re.I
 )
 _SUFFIX = re.compile(r"(_(quantized|transposed|Q\d|DQ_Q\d|fp16))+$")
 _SETTING = 8  # a constant this small is a shape, an axis or a factor, unless it is a short bias
-_READERS = 2  # each holds chunks of both sides, and of their bases
 _STEPS = 6
 
 
@@ -96,7 +95,8 @@ def compare_tensors(before: Weighed, after: Weighed, pairs: Pairing) -> tuple[Te
                 join(ones[0], others[0])
 
     differing = [(one, other) for one, other in matched.values() if old.identity(one) != new.identity(other)]
-    changed = list(ahead(lambda pair: _change(old, pair[0], new, pair[1]), differing, _READERS))
+    fetch_ahead(ranges for pair in differing for ranges in reads(*pair))
+    changed = [_change(old, one, new, other) for one, other in differing]
     same = new.views.keys() - new.free.keys() - {id(other.tensor) for _, other in differing}
     found = TensorChanges(
         added=sorted(map(new.ref, new.free.values()), key=lambda ref: -ref.elements),

@@ -14,7 +14,7 @@ from registry.records.errors import BadModel
 from registry.records.facts import TensorKind
 from registry.records.limits import CHUNK_MAX
 from registry.records.recipes import Bytes
-from registry.records.sources import Source
+from registry.records.sources import Range, Source
 
 _AS_RAW = ("raw_data", "float_data", "double_data")  # packed floats have raw_data's layout
 _VARINT_STEP = 1 << 19
@@ -65,6 +65,11 @@ class StoredTensor:
         if self.dtype.name == "string":
             return sum(map(len, self.proto.string_data))
         return self.extent.length if self.extent else len(self._inline())
+
+    @property
+    def ranges(self) -> list[Range]:
+        """What reading its values will read."""
+        return [(self.extent.source, self.extent.offset, self.extent.length)] if self.extent else []
 
     def check(self) -> None:
         """Refuse data that is not the size that the shape calls for."""

@@ -27,6 +27,10 @@ class Meter:
         if wanted := self._wanted.get((path, offset, len(data))):
             self._seen[path, offset, len(data), *wanted] = digest, measure(wanted[0], data, wanted[1])
 
+    def has_seen(self, tensor: StoredTensor) -> bool:
+        keys = _block_keys(tensor)
+        return bool(keys) and all(key in self._seen for key in keys)
+
     def facts(self, tensor: StoredTensor) -> Tensor:
         digests, total = [], Statistics()
         for digest, statistics in self._blocks(tensor):
@@ -58,9 +62,8 @@ class Meter:
         )
 
     def _blocks(self, tensor: StoredTensor) -> list[_Block]:
-        keys = _block_keys(tensor)
-        if keys and all(key in self._seen for key in keys):
-            return [self._seen[key] for key in keys]
+        if self.has_seen(tensor):
+            return [self._seen[key] for key in _block_keys(tensor)]
         dtype, left, blocks = tensor.dtype, tensor.elements, []
         # Four 6-bit values share three bytes, and a block must not end among them.
         for raw in tensor.blocks(CHUNK_MAX - CHUNK_MAX % 3 if dtype.bits == 6 else CHUNK_MAX):

@@ -17,5 +17,8 @@ class Source(Protocol):
         """At least one byte from `offset` on, and as many more as are cheap to get."""
 
 
+Range = tuple[Source, int, int]
+"""An offset and a length in a source."""
+
 Opener = Callable[[str], Source | None]
 """Finds a file of a version by its path."""

@@ -1,13 +1,17 @@
 """The diff of two stored versions."""
 
+from functools import partial
+
 from registry.diff.comparing import compare
 from registry.records.diffs import Diff
 from registry.records.requests import Compare
+from registry.service.fetching import read_chunks
 from registry.service.local import backend_of
 from registry.service.site import Site
 from registry.sides import stored_side
+from registry.store.files import Chunks
 
 
 def compare_versions(site: Site, request: Compare) -> Diff:
-    backend = backend_of(site)
-    return compare(stored_side(backend, request.old), stored_side(backend, request.new))
+    backend, chunks = backend_of(site), Chunks(partial(read_chunks, site))
+    return compare(stored_side(backend, request.old, chunks), stored_side(backend, request.new, chunks))

@@ -23,24 +23,33 @@ def read_chunks(site: Site, hashes: list[str], limit: int | None = None) -> list
     if limit and sum(chunk.size for chunk in found) > limit:
         raise TooLarge(f"Ask for at most {size_text(limit)} of chunks at a time.")
     site.pulse()
-    if len(hashes) > 1 and site.objects.parallel > 1:
-        return list(ahead(lambda chunk: _read(site, chunk), found, site.objects.parallel))
-    return [_read(site, chunk) for chunk in found]
+    try:
+        return _decoded(site, found)
+    except Damaged:
+        return [_read(site, chunk) for chunk in found]  # which finds out what is at fault
 
 
 def decode_stored(site: Site, chunk: chunks.Found, *, strict: bool = False) -> memoryview:
     """Raises Damaged. If `strict`, also for an object that could not be read without the database."""
-    stored = site.objects.get(chunk.key) if chunk.key else None
-    if stored is None:
-        raise Damaged(f"The stored chunk {chunk.hash[:12]} is missing.")
-    if strict and chunk.base and codec.base_of(stored) != chunk.base.hash:
-        raise Damaged(f"The stored chunk {chunk.hash[:12]} names the wrong base.")
-    return codec.decode(stored, chunk.hash, stored_base(site, chunk.base) if chunk.base else None)
+    return _decoded(site, [chunk], strict=strict)[0]
 
 
-def stored_base(site: Site, base: chunks.Found) -> bytes:
-    """Empty if it is lost."""
-    return (site.objects.get(base.key) if base.key else None) or b""
+def _decoded(site: Site, found: list[chunks.Found], *, strict: bool = False) -> list[memoryview]:
+    """Each object is read once, though it may be both asked for and another's base."""
+    needed = {one.hash: one for chunk in found for one in (chunk.base, chunk) if one}  # a base before its differences
+
+    def get(chunk: chunks.Found) -> bytes | None:
+        return site.objects.get(chunk.key) if chunk.key else None
+
+    workers, plain = min(len(needed), site.objects.parallel), dict[str, memoryview]()
+    objects = ahead(get, needed.values(), workers) if workers > 1 else map(get, needed.values())
+    for chunk, stored in zip(needed.values(), objects, strict=True):
+        if stored is None:
+            raise Damaged(f"The stored chunk {chunk.hash[:12]} is missing.")
+        if strict and chunk.base and codec.base_of(stored) != chunk.base.hash:
+            raise Damaged(f"The stored chunk {chunk.hash[:12]} names the wrong base.")
+        plain[chunk.hash] = codec.decode(stored, chunk.hash, plain[chunk.base.hash] if chunk.base else None)
+    return [plain[chunk.hash] for chunk in found]
 
 
 def culprit(site: Site, chunk: chunks.Found) -> chunks.Found:

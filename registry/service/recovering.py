@@ -14,7 +14,7 @@ from registry.records.recipes import is_digest
 from registry.records.requests import Recover, Reindex
 from registry.records.upkeep import Recovered
 from registry.service.collecting import IDLE
-from registry.service.fetching import stored_base
+from registry.service.fetching import decode_stored
 from registry.service.reindexing import reindex
 from registry.service.site import Site
 from registry.store import codec, journal, layout
@@ -115,6 +115,6 @@ def _checked(site: Site, difference: bool, candidate: tuple[str, str]) -> chunks
             with site.database.read() as connection:
                 base = chunks.find(connection, [base_hash]).get(base_hash)
             if base and not base.base:
-                size = len(codec.decode(stored, chunk_hash, stored_base(site, base)))
+                size = len(codec.decode(stored, chunk_hash, decode_stored(site, base)))
                 return chunks.Written(chunk_hash, key, size, len(stored), base_hash)
     return None

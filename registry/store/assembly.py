@@ -1,17 +1,15 @@
 """Puts files together again from their chunks."""
 
 import os
-from bisect import bisect_right
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cached_property, lru_cache
 from itertools import chain
 from typing import TypeVar
 
 from registry.records.errors import Damaged
 from registry.records.limits import BATCH_CHUNKS, CHUNK_MAX
-from registry.records.recipes import Bytes, Piece, Recipe, Span
+from registry.records.recipes import Piece, Span
 
 Fetch = Callable[[list[str]], Sequence[memoryview]]
 """Gives the checked bytes of the chunks with these hashes."""
@@ -59,7 +57,7 @@ def stream(spans: Sequence[Span], fetch: Fetch) -> Generator[tuple[Span, memoryv
         last_filler = span.piece if span.filler else last_filler
     wanted = (span.piece for span, first in zip(spans, first_use, strict=True) if first)
     groups = batches(wanted, lambda piece: piece.size, CHUNK_MAX)
-    chunks = chain.from_iterable(ahead(lambda pieces: _fetched(pieces, fetch), groups))
+    chunks = chain.from_iterable(ahead(lambda pieces: fetch_pieces(pieces, fetch), groups))
     filler = memoryview(b"")
     for span, first in zip(spans, first_use, strict=True):
         chunk = next(chunks) if first else filler
@@ -67,50 +65,8 @@ def stream(spans: Sequence[Span], fetch: Fetch) -> Generator[tuple[Span, memoryv
         yield span, chunk[span.start : span.start + span.length]
 
 
-def _fetched(pieces: list[Piece], fetch: Fetch) -> Sequence[memoryview]:
+def fetch_pieces(pieces: list[Piece], fetch: Fetch) -> Sequence[memoryview]:
     chunks = fetch([piece.hash for piece in pieces])
     if [len(chunk) for chunk in chunks] != [piece.size for piece in pieces]:
         raise Damaged("A recipe gives the wrong size for one of its chunks.", "bad-recipe")
     return chunks
-
-
-class StoredFiles:
-    """The files of a version, readable at any offset. Only the chunks that are touched are fetched."""
-
-    def __init__(self, recipes: Iterable[Recipe], fetch: Fetch) -> None:
-        # Apart, so that reading payloads does not push out the filler, which is read over and over.
-        filler, payload = (lru_cache(size)(lambda piece: _fetched([piece], fetch)[0]) for size in (2, 2))
-        self._files = {
-            recipe.path: StoredFile(recipe, lambda span: (filler if span.filler else payload)(span.piece))
-            for recipe in recipes
-        }
-
-    def __getitem__(self, path: str) -> "StoredFile":
-        return self._files[path]
-
-    def get(self, path: str) -> "StoredFile | None":
-        return self._files.get(path)
-
-
-class StoredFile:
-    def __init__(self, recipe: Recipe, chunk_of: Callable[[Span], memoryview]) -> None:
-        self.size = recipe.size
-        self._recipe = recipe
-        self._chunk_of = chunk_of
-
-    @cached_property
-    def _spans(self) -> list[Span]:
-        return list(self._recipe.spans())
-
-    def peek(self, offset: int) -> memoryview:
-        span = self._spans[bisect_right(self._spans, offset, key=lambda span: span.offset) - 1]
-        return self._chunk_of(span)[span.start + offset - span.offset : span.start + span.length]
-
-    def read(self, offset: int, length: int) -> Bytes:
-        if offset + length > self.size:
-            raise Damaged(f"{self._recipe.path} ends before byte {offset + length:,}.")
-        parts = []
-        while length:
-            parts.append(self.peek(offset)[:length])
-            offset, length = offset + len(parts[-1]), length - len(parts[-1])
-        return parts[0] if len(parts) == 1 else b"".join(parts)

@@ -79,12 +79,12 @@ def size_of(stored: Bytes) -> int:
     return size if size <= CHUNK_MAX else 0
 
 
-def decode(stored: bytes, expected: str, stored_base: bytes | None = None) -> memoryview:
-    """The plain bytes, checked against their hash. That checks the base's too."""
+def decode(stored: bytes, expected: str, base: Bytes | None = None) -> memoryview:
+    """The plain bytes, checked against their hash. A difference needs the plain bytes of its base."""
     try:
-        elements = _decode(memoryview(stored), _PLANES if stored_base is None else _DIFFERENCE)
-        if stored_base is not None:
-            _add_difference(elements, _decode(memoryview(stored_base), _PLANES).view(elements.dtype))
+        elements = _decode(memoryview(stored), _PLANES if base is None else _DIFFERENCE)
+        if base is not None:
+            _add_difference(elements, np.frombuffer(base, elements.dtype))
         plain = elements.view(np.uint8).data
     except (struct.error, zstandard.ZstdError, ValueError):
         plain = None

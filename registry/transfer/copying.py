@@ -27,8 +27,9 @@ from registry.records.requests import (
 )
 from registry.records.text import fold
 from registry.records.upkeep import Copied
-from registry.store.assembly import StoredFiles, batches
+from registry.store.assembly import batches
 from registry.store.cutting import Cut
+from registry.store.files import Chunks, stored_files
 from registry.transfer.bases import guess_bases, placed_in
 from registry.transfer.sending import Sender
 
@@ -137,7 +138,7 @@ def _cuts(source: Backend, entry: Entry, like: str | None) -> list[Cut]:
     tensors = placed_in(source.call(Show(f"{entry.model}:{entry.version}", tensors=True, trash=True)).graphs)
     guesses = guess_bases(source, like, tensors) if like else {}
     widths = {(one.path, one.offset): one.size // max(1, math.prod(one.kind[1])) or 1 for one in tensors}
-    files, cuts = StoredFiles(entry.files, lambda hashes: source.call(FetchChunks(hashes))), []
+    files, cuts = stored_files(entry.files, Chunks(lambda hashes: source.call(FetchChunks(hashes)))), []
     for recipe in entry.files:
         width = 1
         for piece, ranges in recipe.ranges().items():

@@ -8,13 +8,14 @@ from registry.model.weights import Meter
 from registry.records.errors import BadInput
 from registry.records.facts import Graph
 from registry.records.recipes import Recipe
-from registry.store.assembly import Fetch, StoredFiles, stream
+from registry.store.assembly import Fetch, stream
+from registry.store.files import Chunks, fetch_ahead, stored_files
 from registry.transfer.facts import graph_facts
 
 
 def open_stored(recipes: Sequence[Recipe], fetch: Fetch, only: str | None = None) -> list[OpenModel]:
     """Fetches the skeletons, and no payload."""
-    files = StoredFiles(recipes, fetch)
+    files = stored_files(recipes, Chunks(fetch))
     paths = [only] if only else sorted(recipe.path for recipe in recipes if recipe.role == "graph")
     return [open_model(path, files[path], files.get) for path in paths]
 
@@ -48,4 +49,5 @@ def examine(recipes: Sequence[Recipe], fetch: Fetch) -> list[Graph]:
             raise BadInput(
                 f"The chunks of {recipe.path} do not have the SHA-256 that its recipe gives.", "wrong-digest"
             )
+    fetch_ahead(tensor.ranges for model in models for tensor in model.tensors if not meter.has_seen(tensor))
     return [graph_facts(model, meter) for model in models]

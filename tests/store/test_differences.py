@@ -9,11 +9,11 @@ from registry.store import codec
 WIDTHS = st.sampled_from(codec.WIDTHS)
 
 
-def coded(data, width, base, base_width=4):
-    """The object, and its base's if it is a difference."""
+def coded(data, width, base):
+    """The object, and its base if it is a difference."""
     stored = b"".join(codec.encode(data, width, (codec.chunk_hash(base), base)))
     assert codec.base_of(stored) in (None, codec.chunk_hash(base))
-    return stored, b"".join(codec.encode(base, base_width)) if codec.base_of(stored) else None
+    return stored, base if codec.base_of(stored) else None
 
 
 def near(width, count, seed=0):
@@ -26,19 +26,19 @@ def near(width, count, seed=0):
     return (base + steps).tobytes(), base.tobytes()
 
 
-@given(WIDTHS, st.sampled_from([0, *codec.WIDTHS]), st.integers(1000, 140_000), st.integers(0, 99))
-def test_near_values_are_smaller_and_come_back_however_the_base_was_split(width, base_width, count, seed):
+@given(WIDTHS, st.integers(1000, 140_000), st.integers(0, 99))
+def test_near_values_are_smaller_and_come_back(width, count, seed):
     data, base = near(width, count, seed)
-    stored, stored_base = coded(data, width, base, base_width)
+    stored, under = coded(data, width, base)
     assert len(stored) < 0.6 * len(data)
-    assert codec.decode(stored, codec.chunk_hash(data), stored_base) == data
+    assert codec.decode(stored, codec.chunk_hash(data), under) == data
 
 
 @given(st.binary(min_size=1), st.sampled_from([0, 3, *codec.WIDTHS]), st.data())
 def test_any_bytes_come_back_against_any_base(data, width, draws):
     base = draws.draw(st.just(data) | st.binary(min_size=len(data), max_size=len(data)))
-    stored, stored_base = coded(data, width, base)
-    assert codec.decode(stored, codec.chunk_hash(data), stored_base) == data
+    stored, under = coded(data, width, base)
+    assert codec.decode(stored, codec.chunk_hash(data), under) == data
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
@@ -51,8 +51,7 @@ def test_unrelated_base_changes_nothing(dtype):
 
 def test_difference_with_no_base_or_the_wrong_one_is_damaged():
     data, base = near(4, 2000)
-    stored, stored_base = coded(data, 4, base)
-    others = [b"".join(codec.encode(other, 4)) for other in (data, base[:-4], base[:-1])]
-    for wrong in (None, b"", stored, stored_base[:-1], *others):
+    stored, _ = coded(data, 4, base)
+    for wrong in (None, b"", stored, data, base[:-4], base[:-1]):
         with pytest.raises(Damaged):
             codec.decode(stored, codec.chunk_hash(data), wrong)
