@@ -29,13 +29,15 @@ def gc(older_than: timedelta, now: bool, dry_run: bool, yes: bool) -> None:
     Remove for good what has been in the trash past its time, and abandoned uploads. Safe beside pushes and pulls.
     """
     registry, older_than = open_registry(), timedelta() if now else older_than
+    shown = None
     if not dry_run and not yes:
         plan = registry.gc(older_than=older_than, dry_run=True)
+        shown = plan.versions
         if plan.versions or plan.objects:
             confirm(
                 f"Remove {plural(len(plan.versions), 'version')} for good, and free {size_text(plan.freed_bytes)}?", yes
             )
-    emit(registry.gc(older_than=older_than, dry_run=dry_run), _collected_lines)
+    emit(registry.gc(older_than=older_than, dry_run=dry_run, expect=shown), _collected_lines)
 
 
 def _collected_lines(collected: "Collected") -> Iterator[str]:

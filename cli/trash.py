@@ -30,7 +30,7 @@ def _bin(run: "Callable[..., Moved]", dry_run: bool, yes: bool) -> None:
     if not dry_run and not yes:
         if moved.versions:
             confirm(f"Move {listed(moved.versions)} to the trash?", yes)
-            moved = run(dry_run=False)
+            moved = run(expect=moved.versions)
         moved.dry_run = False
     verb = "Would move" if dry_run else "Moved"
     emit(

@@ -20,7 +20,7 @@ from registry.records.names import is_path, parse_ref
 from registry.records.pushes import Intent, Progress, Pushed, PushReport
 from registry.records.targets import Check, TargetInfo
 from registry.records.tokens import Caller, NewToken, Role, Token
-from registry.records.upkeep import Collected, Copied, Moved, Recovered, Usage, Verified
+from registry.records.upkeep import Collected, Copied, Moved, Named, Recovered, Usage, Verified, seal
 from registry.records.versions import Alias, Hits, Labels, Model, OpUses, Pulled, Reindexed, Version
 
 if TYPE_CHECKING:
@@ -312,9 +312,11 @@ class Registry:
         """What the model's aliases named then. A time with no zone is local."""
         return self._call(requests.LookBack(name, at.astimezone()))
 
-    def delete(self, ref: str, *, all_versions: bool = False, dry_run: bool = False) -> Moved:
+    def delete(
+        self, ref: str, *, all_versions: bool = False, dry_run: bool = False, expect: Iterable[Named] | None = None
+    ) -> Moved:
         """Move a version, or a whole model, to the trash."""
-        return self._call(requests.Delete(ref, all_versions, dry_run))
+        return self._call(requests.Delete(ref, all_versions, dry_run, seal(expect)))
 
     def restore(self, ref: str, *, all_versions: bool = False) -> Moved:
         """Bring a version back; for a model's name, those that were deleted last."""
@@ -330,16 +332,21 @@ class Registry:
         keep_last: int | None = None,
         older_than: timedelta | None = None,
         dry_run: bool = False,
+        expect: Iterable[Named] | None = None,
     ) -> Moved:
         """Move to the trash what every given rule lets go, sparing the latest and the aliased."""
         seconds = None if older_than is None else int(older_than.total_seconds())
-        return self._call(requests.Prune(name, keep_last, seconds, dry_run))
+        return self._call(requests.Prune(name, keep_last, seconds, dry_run, seal(expect)))
 
     def gc(
-        self, *, older_than: timedelta = timedelta(seconds=requests.TRASH_SECONDS), dry_run: bool = False
+        self,
+        *,
+        older_than: timedelta = timedelta(seconds=requests.TRASH_SECONDS),
+        dry_run: bool = False,
+        expect: Iterable[Named] | None = None,
     ) -> Collected:
         """Free what has been in the trash that long, and abandoned uploads."""
-        return self._call(requests.Collect(int(older_than.total_seconds()), dry_run))
+        return self._call(requests.Collect(int(older_than.total_seconds()), dry_run, seal(expect)))
 
     def usage(self) -> Usage:
         return self._call(requests.MeasureUsage())

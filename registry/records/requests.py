@@ -21,6 +21,10 @@ from registry.records.versions import Alias, Hits, Labels, Manifest, Models, OpU
 Answer = TypeVar("Answer")
 Hashes = Annotated[list[Hash], Meta(max_length=10_000)]
 Seconds = Annotated[int, Meta(ge=0, le=10**10)]
+Seal = Annotated[
+    str,
+    Meta(description="Refuse unless just these versions would go: the SHA-256 of their sorted `name:number\\n` lines."),
+]
 TRASH_SECONDS = 7 * 24 * 3600
 UploadId = Annotated[str, Meta(pattern="^[0-9a-f]{16}$", max_length=16)]
 
@@ -244,6 +248,7 @@ class Delete(Request[Moved]):
     ref: str
     all_versions: bool = False
     dry_run: bool = False
+    expect: Seal | None = None
 
 
 class Restore(Request[Moved]):
@@ -268,6 +273,7 @@ class Prune(Request[Moved]):
     keep_last: int | None = None
     older_than: Seconds | None = None
     dry_run: bool = False
+    expect: Seal | None = None
 
 
 class Collect(Request[Collected]):
@@ -275,6 +281,7 @@ class Collect(Request[Collected]):
 
     older_than: Seconds = TRASH_SECONDS
     dry_run: bool = False
+    expect: Seal | None = None
 
 
 class MeasureUsage(Request[Usage]):

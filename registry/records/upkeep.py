@@ -1,7 +1,11 @@
 """The answers of deleting, freeing, checking, recovering and copying."""
 
+import hashlib
+from collections.abc import Iterable
+
 from msgspec import Struct
 
+from registry.records.errors import Conflict
 from registry.records.facts import Notice
 
 
@@ -12,6 +16,21 @@ class Named(Struct):
 
     def __str__(self) -> str:
         return f"{self.name}:{self.version}"
+
+
+def seal(versions: Iterable[Named] | None) -> str | None:
+    """Stands for what a dry run listed, and fits in an address however long the list."""
+    if versions is None:
+        return None
+    return hashlib.sha256("".join(sorted(f"{one}\n" for one in versions)).encode()).hexdigest()
+
+
+def check_expected(going: Iterable[Named], expect: str | None) -> None:
+    if expect is not None and seal(going) != expect:
+        raise Conflict(
+            "The versions that would go are no longer those that were shown. Nothing was removed. Run it again.",
+            "plan-changed",
+        )
 
 
 class Moved(Struct):

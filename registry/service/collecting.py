@@ -10,7 +10,7 @@ from registry.index.schema import chunks, versions
 from registry.records.errors import BadInput
 from registry.records.log import now
 from registry.records.requests import Collect, MeasureUsage
-from registry.records.upkeep import Collected, Usage
+from registry.records.upkeep import Collected, Usage, check_expected
 from registry.service.site import Site
 from registry.store import layout
 
@@ -28,6 +28,7 @@ def collect(site: Site, request: Collect) -> Collected:
     with site.database.read() as connection:
         purged = space.named(connection, due)
         ids = list(connection.scalars(select(versions.c.id).where(due)))
+    check_expected(purged, request.expect)
     if not request.dry_run:
         purged = []
         for group in in_groups(ids):  # a transaction each, so that pushes get their turn

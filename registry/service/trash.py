@@ -16,7 +16,7 @@ from registry.records.log import now
 from registry.records.names import Ref, model_name, parse_ref
 from registry.records.requests import Delete, ListTrash, Prune, Restore
 from registry.records.text import fold, some
-from registry.records.upkeep import Moved, Named
+from registry.records.upkeep import Moved, Named, check_expected
 from registry.records.versions import Hits
 from registry.service.site import Change, Site
 
@@ -41,7 +41,7 @@ def delete(site: Site, request: Delete) -> Moved:
         if held := change.connection.execute(select(aliases.c.name, rows.c.number).join(rows).where(going)).all():
             listed = some(f"{found.name}:{number} is {alias}" for alias, number in sorted(map(tuple, held)))
             raise Conflict(f"{listed}. Move or remove the alias first.", "aliased")
-        return _bin(change, space.named(change.connection, going, versions.LIVE), request.dry_run)
+        return _bin(change, space.named(change.connection, going, versions.LIVE), request)
 
 
 def prune(site: Site, request: Prune) -> Moved:
@@ -51,7 +51,7 @@ def prune(site: Site, request: Prune) -> Moved:
         raise BadInput("--keep-last and --older-than cannot be negative.")
     with site.change() as change:
         expired = [one for one in _expired(change.connection, request) if site.caller.may_write(one.name)]
-        return _bin(change, expired, request.dry_run)
+        return _bin(change, expired, request)
 
 
 def _expired(connection: Connection, request: Prune) -> list[Named]:
@@ -69,11 +69,12 @@ def _expired(connection: Connection, request: Prune) -> list[Named]:
     return sorted(expired, key=lambda one: (fold(one.name), one.version))
 
 
-def _bin(change: Change, going: list[Named], dry_run: bool) -> Moved:
+def _bin(change: Change, going: list[Named], request: Delete | Prune) -> Moved:
+    check_expected(going, request.expect)
     at = now()  # the same for all, so that `restore NAME` can undo them together
-    for one in () if dry_run else going:
+    for one in () if request.dry_run else going:
         change.record("delete", model=one.name, version=one.version, at=at)
-    return Moved(going, dry_run)
+    return Moved(going, request.dry_run)
 
 
 def restore(site: Site, request: Restore) -> Moved:

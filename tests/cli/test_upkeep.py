@@ -92,3 +92,31 @@ def test_copy_says_what_it_sent_and_exits_1_for_a_refused_model(cli, registry, w
     cli("push", "net.onnx", "--name", "net", "--registry", "backup")
     registry.push(conv(9), name="net")
     assert "net:4 names other bytes" in cli("copy", registry.address, "backup", status=1).stderr
+
+
+@pytest.mark.parametrize("remote", [False, True])
+@pytest.mark.parametrize(
+    ("command", "meanwhile"),
+    [
+        ("rm net:latest", lambda registry: registry.push(conv(9), name="net")),
+        ("rm net --all-versions", lambda registry: registry.push(conv(9), name="net")),
+        ("rm net --all-versions", lambda registry: registry.restore("net:1")),
+        ("prune --keep-last 1", lambda registry: registry.push(conv(9), name="net")),
+        ("gc --now", lambda registry: registry.delete("net:2")),
+    ],
+)
+def test_only_what_was_shown_is_removed(cli, registry, monkeypatch, request, remote, command, meanwhile):
+    registry.delete("net:1")
+    cli("alias", "rm", "net:production")
+    if remote:
+        server = request.getfixturevalue("server")
+        monkeypatch.setenv("ONNX_REGISTRY_URL", server.url)
+        monkeypatch.setenv("ONNX_REGISTRY_TOKEN", server.token)
+    monkeypatch.setattr("click.testing._NamedTextIOWrapper.isatty", lambda _: True)
+    logs = []
+    monkeypatch.setattr("click.confirm", lambda *_, **__: (meanwhile(registry), logs.append(registry.log())))
+    assert "Nothing was removed" in cli(*command.split(), status=1).stderr
+    assert [registry.log()] == logs
+    monkeypatch.setattr("click.confirm", lambda *_, **__: True)
+    cli(*command.split())
+    assert [registry.log()] != logs
