@@ -12,7 +12,7 @@ from registry.records.log import now
 from registry.records.requests import Collect, MeasureUsage
 from registry.records.upkeep import Collected, Usage, check_expected
 from registry.service.site import Site
-from registry.store import layout
+from registry.store import journal, layout
 
 # How long an upload may be silent before it counts as abandoned. One that is under way renews itself far sooner.
 IDLE = timedelta(hours=24)
@@ -56,6 +56,10 @@ def collect(site: Site, request: Collect) -> Collected:
             space.forget(change.connection, idle_since, unneeded)
             if garbage or unneeded:  # in the journal, so that a backup which still has these rows is noticed
                 change.record("gc", freed_bytes=freed)
+    # No lease tells whether these writers live, and the files are small, so hurry does not shorten the wait.
+    unfinished = journal.unfinished(site.objects, now() - IDLE)
+    garbage += unfinished
+    freed += sum(unfinished.values())
     if not request.dry_run:
         site.objects.delete(garbage)
     return Collected(purged, len(uploads) - len(alive), len(garbage), freed, request.dry_run)

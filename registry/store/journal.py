@@ -1,6 +1,9 @@
 """The marker and the journal: what the store knows of its registry without the database."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
 
 import msgspec
 import zstandard
@@ -8,6 +11,7 @@ import zstandard
 from registry.records.errors import Conflict, Damaged
 from registry.records.log import Entry
 from registry.store import layout
+from registry.store.folder import Folder
 from registry.store.objects import Objects
 
 
@@ -66,3 +70,15 @@ def entries(objects: Objects, after: int = 0) -> Iterator[Entry]:
             if entry.seq > after:
                 after = entry.seq
                 yield entry
+
+
+def unfinished(objects: Objects, idle_since: datetime) -> dict[str, int]:
+    """The sizes, by key, of the writes that began and have been silent since then. Only a folder shows any."""
+    found = {}
+    if isinstance(objects, Folder):
+        root = Path(objects.address)
+        for path in (path for pattern in layout.UNFINISHED for path in root.glob(pattern)):
+            with suppress(FileNotFoundError):  # finished meanwhile
+                if (status := path.stat()).st_mtime < idle_since.timestamp():
+                    found[path.relative_to(root).as_posix()] = status.st_size
+    return found

@@ -15,6 +15,8 @@ CHUNKS = "chunks/"
 JOURNAL = "journal/"
 PARTIAL = ".partial"
 """Ends the name of a file that is still being written."""
+UNFINISHED = tuple(f"{key}.{'[0-9a-f]' * 8}{PARTIAL}" for key in (MARKER, f"{JOURNAL}{'[0-9]' * 9}/{'[0-9]' * 12}"))
+"""Globs for the marker and the batches while they are being written."""
 
 
 class ChunkKey(NamedTuple):
