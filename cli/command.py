@@ -1,6 +1,7 @@
 """What all commands share: --registry, --json, and how a failure is told."""
 
 import json
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -64,8 +65,13 @@ def fail_with(failures: "Sequence[Notice]") -> None:
         finish(FAILED)
 
 
+def print_json(text: str) -> None:
+    """GitHub's runner obeys `##[command]` anywhere in a line, so it is spelt with an escape. The value is the same."""
+    click.echo(re.sub("#(?=#)", r"\\u0023", text).encode())  # bytes, so that it is UTF-8 in any locale
+
+
 def _print_error(code: str, message: str) -> None:
-    click.echo(json.dumps({"error": {"code": code, "message": message.encode(errors="backslashreplace").decode()}}))
+    print_json(json.dumps({"error": {"code": code, "message": message.encode(errors="backslashreplace").decode()}}))
 
 
 class Command(click.Command):

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import click
 
-from registry.cli.command import wants_json
+from registry.cli.command import print_json, wants_json
 from registry.records.text import printable
 
 _Result = TypeVar("_Result")
@@ -44,9 +44,9 @@ def emit(result: _Result, render: Callable[[_Result], Iterable[str]]) -> None:
         import msgspec
 
         try:
-            click.echo(msgspec.json.format(msgspec.json.encode(result)))
+            print_json(msgspec.json.format(msgspec.json.encode(result)).decode())
         except UnicodeEncodeError:  # a path that is not UTF-8, which only escapes can spell
-            click.echo(json.dumps(msgspec.to_builtins(result), indent=2))
+            print_json(json.dumps(msgspec.to_builtins(result), indent=2))
     elif lines := [line(one) for one in render(result)]:
         click.echo("\n".join(lines))
 

@@ -1,5 +1,6 @@
 """The report, the job summary, the outputs and the log."""
 
+import json
 import re
 
 import numpy as np
@@ -100,3 +101,14 @@ def test_a_files_name_stays_text(checkout, cli, name):
     tokens = MarkdownIt("commonmark").parse(checkout.summary.read_text("utf-8"))
     assert {token.type.split("_")[0] for token in tokens} == {"heading", "paragraph", "inline"}
     assert re.fullmatch(r"passed=false\nrecorded=[\w/.-]+:1\nfailed=[\w/.-]+ [\w/.-]+\n", checkout.output.read_text())
+
+
+def test_json_holds_nothing_that_a_runner_would_obey(registry, checkout, cli):
+    registry.push(hostile(0), name="search/bert")
+    checkout.export(hostile(1))
+    checkout.job("github", "review", "faster")
+    for arguments, status in ((["exports"], 3), (["###[error]e"], 1), (["--max-growth", "##[error]e"], 2)):
+        result = cli("ci", *arguments, "--json", status=status)
+        assert "##[error]e" in str(json.loads(result.stdout))
+        assert "##[" not in result.output
+        assert not any(line.lstrip().startswith("::") for line in result.output.splitlines())
