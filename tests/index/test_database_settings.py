@@ -1,4 +1,5 @@
 import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -34,3 +35,16 @@ def test_sqlite_that_takes_few_parameters_is_refused_before_a_large_model_fails(
     monkeypatch.setattr(sqlite3.dbapi2, "connect", as_before_3_32)
     with pytest.raises(BadInput, match=r"SQLite 3\.32"), Registry.open() as registry:
         registry.search()
+
+
+def test_negated_search_is_hashed_at_a_million_versions_whatever_the_default_memory(team_stack, team_services):
+    url = team_stack["ONNX_REGISTRY_DATABASE"]
+    team_services.sql(f"ALTER DATABASE {url.rpartition('/')[2]} SET work_mem = '4MB'")
+    explain = (
+        "EXPLAIN SELECT 1 FROM generate_series(1, 9) a WHERE a NOT IN (SELECT generate_series(1::bigint, 1000000))"
+    )
+    with closing(Database(url)) as database:
+        with database.read() as connection:
+            assert "hashed SubPlan" in str(connection.exec_driver_sql(explain).all())
+        with database._engine.begin() as connection:  # the same connection, which must not keep the setting
+            assert "hashed SubPlan" not in str(connection.exec_driver_sql(explain).all())
