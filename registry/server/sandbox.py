@@ -19,11 +19,13 @@ from registry.records.process import tune_process
 from registry.records.requests import Answer, Request
 from registry.records.settings import Location
 from registry.records.tokens import Caller
+from registry.server.watchdog import Watchdog
 from registry.service import local
 from registry.service.site import open_site
 
 _PROCESSES = 4
 _UNCOLLECTED_SECONDS = 120
+_START_SECONDS = 60  # until the first pulse, a process may still be starting
 _PULSE = "pulse"
 
 
@@ -81,7 +83,7 @@ class _Process:
         self._stall_seconds = stall_seconds
         self._running: tuple[Any, Any] | None = None
 
-    def start(self) -> Any:
+    def start(self) -> tuple[Any, Any]:
         if not (self._running and self._running[0].is_alive()):
             context = multiprocessing.get_context("spawn")  # a fork would copy other threads' locks
             ours, theirs = context.Pipe()
@@ -89,25 +91,29 @@ class _Process:
             child.start()
             theirs.close()
             self._running = child, ours
-        return self._running[1]
+        return self._running
 
     def call(self, caller: Caller, request: Request[Any]) -> Any:
-        pipe = self.start()
+        child, pipe = self.start()
+        # A pipe has no timeout, to send or within a message. Killing the child is what ends either wait.
+        watchdog = Watchdog(max(_START_SECONDS, self._stall_seconds), child.kill)
         try:
-            pipe.send((caller, request))
-            allowed = max(60, self._stall_seconds)  # until the first pulse, it may still be starting
-            while pipe.poll(allowed):
-                if (message := pipe.recv()) != _PULSE:
-                    break
-                allowed = self._stall_seconds
-            else:
-                self.stop()
-                raise BadModel(f"Reading the model made no progress for {allowed:g} s, and was stopped.", "reader-hung")
+            with watchdog:
+                pipe.send((caller, request))
+                while (message := pipe.recv()) == _PULSE:
+                    watchdog.allow(self._stall_seconds)
         except (EOFError, OSError):
+            code = self.stop()
+            if watchdog.expired:
+                raise BadModel(
+                    f"Reading the model made no progress for {watchdog.allowed:g} s, and was stopped.", "reader-hung"
+                ) from None
             # A service manager may send SIGTERM to all of the server's processes. That is not the model's doing.
-            if self.stop() in (None, -signal.SIGTERM):
+            if code in (None, -signal.SIGTERM):
                 raise Unavailable("The server is shutting down.") from None
             raise BadModel("The process that read the model crashed. Nothing was recorded.", "reader-crashed") from None
+        if watchdog.expired:  # just as it answered
+            self.stop()
         answer, error = message
         if error:
             raise error

@@ -4,9 +4,15 @@ import multiprocessing
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
+from registry import BadModel
+from registry.records.requests import Show
+from registry.records.settings import locate
+from registry.server import sandbox
+from registry.server.guards import ANONYMOUS
 from tests.server.harness import Api, recipe, refusal
 from tests.support.models import conv
 from tests.support.serving import running_server
@@ -49,3 +55,15 @@ def test_reader_that_died_while_idle_costs_nothing(server):
     reader.kill()
     reader.join()
     assert Api(server)("PUT", "models/net", data=MODEL).json["version"] == 1
+
+
+def test_reader_that_hangs_before_it_takes_a_large_request_is_stopped(monkeypatch):
+    monkeypatch.setattr(sandbox, "_START_SECONDS", 0)
+    others = set(multiprocessing.active_children())
+    with closing(sandbox.Sandbox(locate(), stall_seconds=0.5)) as readers:
+        readers.warm()
+        (reader,) = set(multiprocessing.active_children()) - others
+        os.kill(reader.pid, signal.SIGSTOP)
+        with pytest.raises(BadModel) as caught:
+            readers.run(ANONYMOUS, Show("x" * 10_000_000), wait=10)
+        assert (caught.value.code, reader.is_alive()) == ("reader-hung", False)
