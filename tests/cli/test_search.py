@@ -69,3 +69,15 @@ def test_empty_registry_says_how_to_start(cli):
     assert result.stdout == ""
     assert "registry push" in result.stderr
     assert cli.json("list")["models"] == []
+
+
+def test_a_reference_is_pointed_to_show_and_name(cli, registry):
+    for name in ("bert", "nlp/bert"):
+        registry.push(conv(), name=name)
+    for ref in ("bert:3", "bert:production", "absent:3"):
+        told = cli("search", ref, status=1).stderr
+        assert f"`registry show {ref}`" in told
+        assert f"name:{ref.partition(':')[0]}" in told
+    assert "`registry show nlp/bert:1`" in cli("search", "nlp/bert:1").output
+    assert "The keys are" in cli("search", "colour:red", status=1).stderr
+    assert "Did you mean params?" in cli("search", "param:3", status=1).stderr

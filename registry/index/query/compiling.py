@@ -8,7 +8,7 @@ from registry.index.query.filters import FILTERS, Architectures, Context, word
 from registry.index.query.parser import And, Node, Not, Term, fault, parse, terms
 from registry.index.query.values import Clause
 from registry.index.schema import architectures, versions
-from registry.index.versions import LIVE
+from registry.index.versions import LIVE, find_model
 from registry.records.text import suggestion
 
 
@@ -64,9 +64,15 @@ def _compile(node: Node, query: str, context: Context) -> _Part:
 
 def _term(term: Term, query: str, context: Context) -> Clause | Architectures:
     if term.key is None:
+        name, colon, version = term.value.partition(":")  # `nlp/bert:3`, since a key has no slash
+        if colon and version and find_model(context.connection, name):
+            context.hints.append(_reference_advice(name, version))
         return word(context, term.value)
     if term.key not in FILTERS:
-        advice = suggestion(term.key, FILTERS) or f" The keys are {', '.join(FILTERS)}; put other text in quotes."
+        advice = suggestion(term.key, FILTERS)
+        if term.value and (find_model(context.connection, term.key) or (term.value.isdigit() and not advice)):
+            advice += f" {_reference_advice(term.key, term.value)}"
+        advice = advice or f" The keys are {', '.join(FILTERS)}; put other text in quotes."
         raise fault(query, term.start, term.start + len(term.key), f"'{term.key}' is not a search key.{advice}")
     try:
         if not term.value:
@@ -74,3 +80,7 @@ def _term(term: Term, query: str, context: Context) -> Clause | Architectures:
         return FILTERS[term.key].build(context, term.value)
     except ValueError as error:
         raise fault(query, term.start, term.end, str(error)) from None
+
+
+def _reference_advice(name: str, version: str) -> str:
+    return f"For that version, run `registry show {name}:{version}`. To search for the model, write name:{name}."
