@@ -10,6 +10,7 @@ from typing import NamedTuple
 from registry.records.errors import BadInput, NotFound
 from registry.records.names import slug
 from registry.records.text import fold
+from registry.transfer.data_files import data_among
 
 # Folder and file names that every export has, and the Hugging Face cache's own folders.
 _SAYS_NOTHING = re.compile("onnx|models?|exports?|exported|outputs?|snapshots|[0-9a-f]{40}")
@@ -75,10 +76,13 @@ def candidates(path: Path, *, bundle: bool) -> tuple[list[Candidate], list[str]]
         raise NotFound(f"There is no .onnx file under {path}.", "no-models")
     if bundle:
         return [Candidate(path, _folder_name(path), bundle=True)], left_out
+    data = data_among(models)
     named = [
-        Candidate(file, _name(file.relative_to(path).with_suffix("").parts) or _folder_name(path)) for file in models
+        Candidate(file, _name(file.relative_to(path).with_suffix("").parts) or _folder_name(path))
+        for file in models
+        if file not in data
     ]
-    return named, left_out + [str(file) for file in files if not is_model_file(file)]
+    return named, left_out + [str(file) for file in files if file in data or not is_model_file(file)]
 
 
 def name_in(file: Path, folder: Path) -> str:

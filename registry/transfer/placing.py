@@ -3,15 +3,14 @@
 import hashlib
 import os
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from registry.records.errors import Conflict, RegistryError
+from registry.records.errors import Conflict
 from registry.records.facts import File
 from registry.records.recipes import version_digest
 from registry.records.text import some
-from registry.transfer.disk import DiskFile
+from registry.transfer.data_files import data_named_by
 from registry.transfer.finding import is_model_file
 from registry.transfer.receiving import place_of
 from registry.transfer.staging import staged
@@ -54,21 +53,12 @@ def _spare_other_graphs(folder: Path, files: Sequence[File], needed: Sequence[Fi
     nearby = {above for path in data for above in path.parents if above.is_relative_to(folder) and above.is_dir()}
     graphs = {path for above in nearby for path in above.iterdir() if is_model_file(path) and path.is_file()}
     for graph in sorted(graphs - {place_of(folder, file.path) for file in files}):
-        if shared := data & _data_named_by(graph):
+        if shared := data & data_named_by(graph):
             raise Conflict(
                 f"{graph} reads {min(shared).name} too, and would get this version's weights. "
                 "Remove it, or pull into another folder.",
                 "file-exists",
             )
-
-
-def _data_named_by(graph: Path) -> set[Path]:
-    from registry.model.reading import open_model
-
-    named: set[Path] = set()
-    with suppress(RegistryError):  # its data is noted and not opened, so it never reads as whole
-        open_model(graph.name, DiskFile(graph), lambda path: named.add(graph.parent / path))
-    return named
 
 
 def _holds(path: Path, file: File) -> bool:

@@ -1,6 +1,7 @@
 import pytest
 
 from registry.transfer.finding import candidates
+from tests.support.models import mlp, save
 
 
 @pytest.mark.parametrize(
@@ -27,3 +28,19 @@ def test_link_to_a_folder_is_left_out(tmp_path):
     (tmp_path / "loop").symlink_to(tmp_path)
     found, left_out = candidates(tmp_path, bundle=False)
     assert ([candidate.name for candidate in found], left_out) == (["net"], [f"{tmp_path}/loop/"])
+
+
+@pytest.mark.parametrize("data", ["a.onnx", "weights.onnx", "data/weights.onnx", "onnx.onnx"])
+@pytest.mark.parametrize("name", [None, "named"])
+def test_external_data_that_is_named_like_a_model_is_not_one(registry, tmp_path, data, name):
+    (tmp_path / "bert/data").mkdir(parents=True)
+    save(mlp(), tmp_path / "bert/model.onnx", external=data)
+    report = registry.push_all(tmp_path, name=name)
+    assert ([one.name for one in report.pushed], report.failed, report.left_out) == ([name or "bert"], [], [])
+    assert {file.path for file in registry.show(name or "bert").files} == {"model.onnx", data}
+
+
+def test_file_that_no_model_names_still_fails(registry, tmp_path):
+    save(mlp(), tmp_path / "net.onnx", external="weights.onnx")
+    (tmp_path / "broken.onnx").write_text("not a model")
+    assert [one.path for one in registry.push_all(tmp_path).failed] == [str(tmp_path / "broken.onnx")]
