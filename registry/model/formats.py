@@ -1,6 +1,5 @@
 """The forms in which a model is written, binary and text, by way of `onnx.serialization`."""
 
-import posixpath
 import warnings
 
 from google.protobuf import json_format, text_format
@@ -11,12 +10,13 @@ from registry.model import strangers
 from registry.model.traversal import bodies, tensors_in
 from registry.model.wire import Malformed, Skeleton, Truncated, lift_payloads
 from registry.records.errors import BadInput, BadModel, TooLarge
+from registry.records.forms import BINARY as BINARY
+from registry.records.forms import format_of as format_of
 from registry.records.limits import TEXT_MODEL_BYTES
 from registry.records.recipes import Bytes
 from registry.records.sources import Source
 from registry.records.text import size_text, storable
 
-BINARY = "protobuf"
 _TEXT_ERRORS = (
     json_format.Error,
     text_format.Error,
@@ -26,10 +26,6 @@ _TEXT_ERRORS = (
     RuntimeError,
     IndexError,
 )
-
-
-def format_of(path: str) -> str:
-    return serialization.registry.get_format_from_file_extension(posixpath.splitext(path)[1].lower()) or BINARY
 
 
 def parse(path: str, source: Source, *, typed: bool = True) -> tuple[ModelProto, Skeleton | None]:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from registry.records.errors import BadInput, Conflict
 from registry.records.facts import Graph, Value
+from registry.records.forms import BINARY, format_of
 from registry.records.names import slug
 from registry.records.recipes import Recipe, check_paths
 from registry.records.versions import Manifest
@@ -18,7 +19,6 @@ from registry.transfer.placing import place
 _TYPES = {name: name.upper() for name in ("bool", "string")}
 _TYPES |= {f"{sign}int{bits}": f"{sign}int{bits}".upper() for sign in ("", "u") for bits in (8, 16, 32, 64)}
 _TYPES |= {"float16": "FP16", "float32": "FP32", "float64": "FP64", "bfloat16": "BF16"}
-_TEXT_FORMS = (".json", ".onnxjson", ".textproto", ".txtpb", ".prototxt", ".pbtxt", ".onnxtxt", ".onnxtext")
 
 
 def write_repository(
@@ -52,7 +52,7 @@ def write_repository(
 
 def _files(manifest: Manifest, graph: Graph) -> list[Recipe]:
     """With external data, `model.onnx` is a folder that holds the graph and its data."""
-    if graph.path.lower().endswith(_TEXT_FORMS):
+    if format_of(graph.path) != BINARY:
         raise BadInput(
             f"{graph.path} is a text form, which Triton cannot load. Push what `pull --format onnx` gives.", "no-layout"
         )
