@@ -128,7 +128,7 @@ def test_a_rollback_pins_the_older_version(registry, pull, config):
 
 
 @pytest.mark.parametrize("edit", [lambda text: text.replace("size: 0", "size: 8"), lambda _: 'name: "bert"\n'])
-def test_an_edited_configuration_stops_the_pull_until_it_is_forced(registry, pull, edit):
+def test_an_unfit_or_foreign_configuration_stops_the_pull_until_it_is_forced(registry, pull, edit):
     registry.push(mlp(0), name="bert")
     pull("bert")
     config_path("bert").write_text(edited := edit(config_path("bert").read_text()))
@@ -203,3 +203,117 @@ def test_from_a_server_and_then_offline(server, cli, pull, monkeypatch):
     pull("bert", "--offline")
     assert served("bert") == answer(Path("online/bert/1/model.onnx/model.onnx")) == answer(mlp())
     assert config_path("bert").read_text() == Path("online/bert/config.pbtxt").read_text()
+
+
+PIN = "version_policy { specific { versions: [1] } }"
+TUNING = """# tuned for größe; not versions: [1]
+instance_group [ { count: 2, kind: KIND_GPU, gpus: [0, 1] } ]
+dynamic_batching < max_queue_delay_microseconds: 100 >;
+parameters { key: 'note' value: { string_value: "input { versions: [1] # " "\\"" } }
+"""
+
+
+@pytest.fixture
+def edit(registry, pull):
+    """Pulls version 1, and gives what makes replacements in its configuration."""
+    registry.push(mlp(0), name="bert")
+    pull("bert")
+
+    def replaced(*pairs):
+        text = config_path("bert").read_bytes().decode()
+        for old, new in pairs:
+            assert old in text
+            text = text.replace(old, new)
+        config_path("bert").write_bytes(text.encode())
+        return text
+
+    return replaced
+
+
+BATCHED = [("size: 0\n", f"size: 8\n{TUNING}"), ("[-1, 160]", "[160]")]
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        BATCHED,
+        [*BATCHED, ("\n", "\r\n")],
+        [("[-1, 160]", "[4, 160]")],
+        [("dims: [-1, 160]", "dims: 16 dims: 10 reshape { shape: [1, 160] }")],
+        [('"x"', "'\\170'")],
+        [('{ name: "y", data_type: TYPE_FP32, dims: [-1, 160] }', "")],
+        [('{ name: "x", data_type: TYPE_FP32, dims: [-1, 160] }', "")],
+    ],
+)
+def test_edits_outlast_a_later_version_and_a_rollback(registry, pull, config, edit, edits):
+    edited = edit(*edits)
+    config_path("bert").chmod(0o640)
+    mode = config_path("bert").stat().st_mode
+    registry.push(mlp(1), name="bert")
+    for version in (2, 1):
+        pull(f"bert:{version}")
+        assert config_path("bert").read_bytes().decode() == edited.replace(PIN, PIN.replace("1", str(version)))
+        assert config("bert").version_policy.specific.versions == [version]
+    assert (served("bert", 2), config_path("bert").stat().st_mode) == (answer(mlp(1)), mode)
+
+
+@pytest.mark.parametrize(
+    ("policy", "after"),
+    [
+        ("version_policy: { specific: { versions: 1 } }", "version_policy: { specific: { versions: 2 } }"),
+        (PIN.replace("1", "1, 7"), PIN.replace("1", "1, 7, 2")),
+        (PIN.replace("[1]", "1 versions: 7"), PIN.replace("[1]", "1 versions: 7 versions: 2")),
+        (PIN.replace("1", "2, 1"), None),
+        ("version_policy { all {} }", None),
+        ("version_policy { latest { num_versions: 1 } }", None),
+        ("", None),
+    ],
+)
+def test_the_users_version_policy_comes_to_serve_the_version(registry, pull, config, edit, policy, after):
+    edited = edit((PIN, f"# mine\n{policy}#"))
+    registry.push(mlp(1), name="bert")
+    pull("bert")
+    assert config_path("bert").read_text() == edited.replace(f"{policy}#", f"{after or policy}#")
+    assert config("bert").name == "bert"
+
+
+def test_a_rollback_that_the_users_policy_would_not_serve_is_refused(registry, pull, edit):
+    edit((PIN, ""))
+    registry.push(mlp(1), name="bert")
+    pull("bert")
+    assert "version_policy" in pull("bert:1", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("model", "told"),
+    [
+        (mlp(width=4), "the input x is float32[batch,4], and it has the shape [-1, 160]"),
+        (mlp(batch=1), "the input x is float32[1,160]"),
+        (identities(value("x", ["batch", 160], TensorProto.INT64)), "it has TYPE_FP32"),
+        (identities(value("x", ["batch", 160])), "there is no output y"),
+        (identities(value("x", ["batch", 160]), value("mask", [1])), "it lacks the input mask"),
+    ],
+)
+def test_edited_configuration_that_no_longer_fits_says_why(registry, pull, edit, model, told):
+    edited = edit(*BATCHED)
+    registry.push(model, name="bert")
+    assert told in pull("bert", status=1).stderr.replace("batch, ", "batch,").replace("[1, ", "[1,")
+    assert (config_path("bert").read_bytes().decode(), len(written())) == (edited, 2)
+
+
+def test_inputs_that_triton_feeds_or_that_have_a_default_fit(registry, pull, edit):
+    feeds = 'sequence_batching { control_input [{ name: "start" }] state [{ input_name: "past" }] }\n'
+    edit((PIN, feeds + PIN + 'input { name: "b0" data_type: TYPE_FP32 dims: 160 optional: true }'))
+    model = mlp(1)
+    model.graph.input.extend([value("start", [1]), value("past", [1]), value("b0", [160])])
+    registry.push(model, name="bert")
+    pull("bert")
+
+
+@pytest.mark.parametrize(
+    "broken", ["input [ {", "}", 'a: "open', pytest.param("a {" * 2000, id="deep"), "max_batch_size: many", "input: 3"]
+)
+def test_configuration_that_cannot_be_read_is_left_alone(pull, edit, broken):
+    edited = edit(("max_batch_size: 0", broken))
+    assert "cannot be read" in pull("bert", status=1).stderr
+    assert config_path("bert").read_text() == edited
