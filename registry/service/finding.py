@@ -15,7 +15,8 @@ def manifest(site: Site, request: Resolve) -> Manifest:
         return versions.manifest(connection, versions.resolve(connection, request.ref, trash=request.trash))
 
 
-def show(site: Site, request: Show) -> Version:
+def facts(site: Site, request: Show) -> Version:
+    """As indexed, with its needs and no verdict on them."""
     ref = parse_ref(request.ref)
     with site.database.read() as connection:
         version = details.version(
@@ -24,6 +25,11 @@ def show(site: Site, request: Show) -> Version:
     if ref.graph:
         path = pick_graph(ref, version.files)
         version.graphs = [graph for graph in version.graphs if graph.path == path]
+    return version
+
+
+def show(site: Site, request: Show) -> Version:
+    version = facts(site, request)
     version.graphs = [for_display(graph, tensors=request.tensors, needs=request.needs) for graph in version.graphs]
     return version
 

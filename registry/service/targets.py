@@ -1,6 +1,7 @@
 """Targets, and checking versions against them."""
 
 import re
+from functools import cache
 
 import msgspec
 
@@ -11,12 +12,14 @@ from registry.records.facts import DEFAULT_DOMAIN
 from registry.records.requests import AddTarget, CheckVersion, GetTarget, ListTargets, RemoveTarget, Show
 from registry.records.targets import Check, Target, TargetInfo, Targets
 from registry.records.text import fold, storable
-from registry.service.finding import show
+from registry.service.finding import facts
 from registry.service.site import Site
+
+_shipped_op_count = cache(shipped.op_count)  # every version's page lists the targets
 
 
 def check(site: Site, request: CheckVersion) -> Check:
-    version = show(site, Show(request.ref, needs=True))
+    version = facts(site, Show(request.ref))
     with site.database.read() as connection:
         wanted = [targets.get(connection, name) for name in request.target]
     return checking.check(f"{version.name}:{version.version}", version.graphs, wanted)
@@ -68,7 +71,7 @@ def _own_name(site: Site, given: str) -> str:
 def _info(target: Target) -> TargetInfo:
     built_in = target.name in shipped.names()
     count = (
-        shipped.op_count(target.name)
+        _shipped_op_count(target.name)
         if built_in
         else sum(target.basis != "kernels" or any(one.kernels for one in listed) for listed in target.ops.values())
     )
