@@ -1,19 +1,12 @@
-"""Counts, for the versions that match a query, how many have each op, opset, producer and so on.
+"""Keeps an architecture's facet values packed in one column, from which `facet_counts` sums them."""
 
-An architecture's facet values are also kept packed in one column. Summing those in NumPy is several times quicker than
-joining some thirty rows for each architecture.
-"""
-
-import re
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from sqlalchemy import Connection, bindparam, func, insert, select
+from sqlalchemy import Connection, bindparam, insert, select
 
 from registry.index.chunks import in_groups
-from registry.index.query.values import Clause
-from registry.index.schema import architectures, facet_values, versions, warnings
-from registry.records.browsing import FACETS
+from registry.index.schema import facet_values
 from registry.records.facts import DEFAULT_DOMAIN, Graph, op_label
 from registry.records.text import fold
 
@@ -52,55 +45,3 @@ def known_values(connection: Connection) -> dict[int, tuple[str, str]]:
         row.id: (row.term.partition(":")[0], row.term.partition(":")[2])
         for row in connection.execute(select(facet_values))
     }
-
-
-def _as_searched(found: dict[str, dict[str, int]], known: Iterable[tuple[str, str]]) -> dict[str, dict[str, int]]:
-    """Each value such that a search for it finds that many. One that a query cannot name is left out."""
-    # `op:Gelu` is that of any domain, so the standard one is named in full once there is another.
-    shared = {fold(value.rpartition(".")[2]) for key, value in known if key == "op" and "." in value}
-    ops = {
-        f"{DEFAULT_DOMAIN}.{op}" if fold(op) in shared else op: number
-        for op, number in found["op"].items()
-        if not re.search("[<>=@*]", op)
-    }
-    # Optimisers import many domains that they do not use.
-    used = {"", *(domain for domain in found["domain"] if domain[0].isalpha() and not re.search("[<>=*]", domain))}
-    opsets = {opset: number for opset, number in found["opset"].items() if opset.rpartition("=")[0] in used}
-    producers = dict(found["producer"])
-    for name, number in found["producer"].items():  # `producer:pytorch` also finds "pytorch lightning"
-        for start in {name[: space.start()] for space in re.finditer(" ", name)} & producers.keys():
-            producers[start] += number
-    return {"op": ops, "opset": opsets, "producer": producers}
-
-
-def count(connection: Connection, where: Clause) -> dict[str, dict[str, int]]:
-    import numpy as np
-
-    matched = (
-        select(versions.c.architecture_id, func.count().label("versions"))
-        .where(where)
-        .group_by(versions.c.architecture_id)
-        .subquery()
-    )
-    rows = connection.execute(
-        select(architectures.c.facets, matched.c.versions).join_from(
-            matched, architectures, architectures.c.id == matched.c.architecture_id
-        )
-    ).all()
-    weights = np.repeat(np.array([row[1] for row in rows]), np.array([len(row[0]) // 4 for row in rows], np.int64))
-    totals = np.bincount(np.frombuffer(b"".join(row[0] for row in rows), "<u4"), weights)
-    found: dict[str, dict[str, int]] = {key: {} for key in FACETS}
-    known = known_values(connection)
-    for index, (key, value) in known.items():
-        if index < len(totals) and totals[index]:
-            found[key][value] = int(totals[index])
-    found |= _as_searched(found, known.values())
-    for trait, conditions in (("warnings", []), ("nan", [warnings.c.code == "nan"])):
-        warned = select(warnings.c.version_id).where(*conditions)
-        if connection.scalar(warned.limit(1)) and (
-            number := connection.scalar(
-                select(func.count()).select_from(versions).where(where, versions.c.id.in_(warned))
-            )
-        ):
-            found["has"][trait] = number
-    return {key: dict(sorted(counts.items(), key=lambda item: (-item[1], item[0]))) for key, counts in found.items()}

@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Connection, Double, cast, func, select
 
 from registry.compat import shipped
 from registry.diff.outline import kinds_between
-from registry.index import details, facets, schema, targets, versions
+from registry.index import details, facet_counts, facets, schema, targets, versions
 from registry.index.paging import check_limit, cursor_at, place_of
 from registry.index.query.compiling import compile_query
 from registry.index.query.filters import FILTERS, TRAITS
@@ -36,7 +36,9 @@ TENSOR_SORTS: dict[str, ColumnElement[Any]] = {
 def count_facets(site: Site, request: CountFacets) -> Facets:
     with site.database.read() as connection:
         return Facets(
-            facets.count(connection, compile_query(connection, request.q, all_versions=request.all_versions).where)
+            facet_counts.count(
+                connection, compile_query(connection, request.q, all_versions=request.all_versions).where
+            )
         )
 
 

@@ -3,9 +3,11 @@ from itertools import product
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from onnx import helper
 
 from registry.index.query.parser import And, Not, Term, parse, quoted, terms
 from registry.server.ui.queries import QueryEditor
+from tests.support.models import make_model, save, value
 from tests.ui.visitors import found, read, visitor
 
 FACET = r'<li><a href="([^"]*)" ><span>[^<]*</span> <span class="count">(\d+)</span>'
@@ -76,3 +78,36 @@ def test_toggling_a_facet_adds_or_drops_that_condition_and_no_other(query, pair)
     for values in product((False, True), repeat=len(atoms)):
         true = {atom for atom, value in zip(atoms, values, strict=True) if value}
         assert holds(narrow, true) == (holds(wide, true) and term in true)
+
+
+def lone(op="Relu", domain="", producer=("", "")):
+    node = helper.make_node(op, ["x"], ["y"], domain=domain)
+    made_by = {"producer_name": producer[0], "producer_version": producer[1]}
+    return make_model([node], [value("x", [1])], [value("y", [1])], domains={domain: 1} if domain else {}, **made_by)
+
+
+def by(name, version=""):
+    return lone(producer=(name, version))
+
+
+@pytest.mark.parametrize(
+    "versions",
+    [
+        pytest.param([[lone("Gelu", "acme")], [lone("GELU", "acme")], [lone()], [lone("RELU")]], id="case of an op"),
+        pytest.param([[lone("A", "acme")], [lone("B", "Acme")]], id="case of a domain"),
+        pytest.param([[lone("A", "acme")], [lone("A", "com.acme")], [lone("acme.A", "org")]], id="dotted op"),
+        pytest.param([[by("pytorch"), by("pytorch lightning")], [by("pytorch")]], id="bundle of two producers"),
+        pytest.param([[by("tool", "2 beta")], [by("tool 2")]], id="version in a producer's name"),
+        pytest.param([[by(" tool")], [by("tool")], [by("tool ")], [by(" ")]], id="spaces"),
+        pytest.param([[by("t*")], [by("tool")], [lone("A", "a*")], [lone("A", "ab")]], id="stars"),
+    ],
+)
+def test_values_that_a_search_takes_for_one_another_are_counted_as_it_finds_them(site, tmp_path, versions):
+    for number, graphs in enumerate(versions):
+        for index, graph in enumerate(graphs):
+            save(graph, tmp_path / f"m{number}/{index}.onnx")
+        site.local.push(tmp_path / f"m{number}", bundle=True)
+    client = visitor(site)
+    facets = found(FACET, read(client, "/"))
+    assert facets
+    assert [(link, total(read(client, link))) for link, _ in facets] == [(link, int(count)) for link, count in facets]
