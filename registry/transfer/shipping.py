@@ -34,6 +34,7 @@ class Parcel:
     intent: Intent
     found: FileSet
     recipes: list[Recipe] = field(default_factory=list)
+    meter: Meter | None = None
     graphs: list[Graph] = field(default_factory=list)
     bases: Guesses = field(default_factory=dict)
     error: RegistryError | None = None
@@ -125,6 +126,8 @@ def _upload(backend: Backend, sender: Sender, parcels: list[Parcel], *, measure:
             stop.set()
     if waiting and not all(parcel.error for parcel in parcels):
         sender.offer(waiting)
+    for parcel in parcels:  # while the last chunks are being written
+        _finish(parcel)
     sender.wait()
     return admissions
 
@@ -132,24 +135,32 @@ def _upload(backend: Backend, sender: Sender, parcels: list[Parcel], *, measure:
 def _cut(parcel: Parcel, emit: Callable[[tuple[Parcel, str, Cut]], None], stop: threading.Event, measure: bool) -> None:
     """One pass gives the SHA-256, the chunks and, for a registry in this process, the statistics."""
     found = parcel.found
-    meter = Meter(tensor for model in found.models for tensor in model.tensors) if measure else Meter()
+    parcel.meter = Meter(tensor for model in found.models for tensor in model.tensors) if measure else None
 
     def note(cut: Cut, data: Bytes | None) -> None:
         if stop.is_set() or parcel.error:
             raise _Abandoned
         emit((parcel, path, cut))
-        if data is not None:
-            meter.observe(path, cut.piece.offset, data, cut.piece.hash)
+        if parcel.meter and data is not None:
+            parcel.meter.observe(path, cut.piece.offset, data, cut.piece.hash)
 
     try:
         regions, parcel.recipes = found.regions(), []
         for path, (role, source) in found.files.items():
             parcel.recipes.append(cut_file(path, role, source, regions[path], note))
-        if measure:
-            parcel.graphs = [graph_facts(model, meter) for model in found.models]
-        found.check_unchanged()
     except _Abandoned:
         pass
+    except (RegistryError, OSError) as error:
+        parcel.error = as_registry_error(error)
+
+
+def _finish(parcel: Parcel) -> None:
+    if parcel.error:
+        return
+    try:
+        if parcel.meter:
+            parcel.graphs = [graph_facts(model, parcel.meter) for model in parcel.found.models]
+        parcel.found.check_unchanged()
     except (RegistryError, OSError) as error:
         parcel.error = as_registry_error(error)
 

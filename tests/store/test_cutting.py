@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from registry import Damaged
 from registry.records.limits import CHUNK_MAX, PAYLOAD_MIN
 from registry.records.recipes import check_recipes
-from registry.store import cutting
-from registry.store.assembly import StoredFiles, stream
+from registry.store import cutting, files
+from registry.store.assembly import stream
 from registry.store.codec import chunk_hash
 from registry.store.cutting import Region, cut_file
 from registry.transfer.disk import MemoryFile
@@ -56,7 +56,10 @@ def test_cut_files_are_put_together_again_whole_and_at_any_offset(drawn, draws):
         assert recipe.sha256 == sha256(data).hexdigest()
         start = draws.draw(st.integers(0, len(data)))
         end = draws.draw(st.integers(start, len(data)))
-        assert StoredFiles(recipes, chunks.fetch)[recipe.path].read(start, end - start) == data[start:end]
+        assert (
+            files.stored_files(recipes, files.Chunks(chunks.fetch))[recipe.path].read(start, end - start)
+            == data[start:end]
+        )
 
 
 def test_payload_gives_the_same_chunks_wherever_it_lies():
@@ -78,7 +81,7 @@ def test_chunk_of_the_wrong_size_and_reading_past_the_end_are_damage():
     chunks = Chunks()
     recipe = chunks.cut(b"abcdef", [])
     with pytest.raises(Damaged, match="ends before"):
-        StoredFiles([recipe], chunks.fetch)["file"].read(4, 3)
+        files.stored_files([recipe], files.Chunks(chunks.fetch))["file"].read(4, 3)
     chunks[recipe.filler[0].hash] = memoryview(b"abc")
     with pytest.raises(Damaged, match="wrong size"):
         chunks.assemble(recipe)
