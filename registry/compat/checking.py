@@ -1,6 +1,7 @@
 """The verdict on a whole model."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec import UNSET
@@ -26,9 +27,12 @@ def _needs(graphs: Iterable[Graph | Needs]) -> list[Need]:
 def loads_on(graphs: Sequence[Graph | Needs]) -> list[str]:
     """The shipped releases, oldest first."""
     needs = _needs(graphs)
-    return [
-        name for name in shipped.names() if needs and not any(obstacle(need, shipped.target(name)) for need in needs)
-    ]
+    return [name for name in shipped.names() if needs and all(_has(name, need) for need in needs)]
+
+
+@lru_cache(16_384)
+def _has(release: str, need: Need) -> bool:
+    return not obstacle(need, shipped.target(release))
 
 
 def for_display(graph: Graph, *, tensors: bool, needs: bool = False) -> Graph:
@@ -76,7 +80,7 @@ def _problem(needed: Needed, graph: Graph | Needs, target: Target) -> Problem | 
     if not (found := obstacle(need, target)):
         return None
     later = shipped.names()[shipped.names().index(target.name) + 1 :] if target.name in shipped.names() else []
-    upgrade = next((name for name in later if not obstacle(need, shipped.target(name))), None)
+    upgrade = next((name for name in later if _has(name, need)), None)
     advice = f"use {upgrade.replace('@', ' ')}, or {found.way_out}" if upgrade else found.way_out
     problem = Problem(found.code, found.message, advice, found.certain, node=needed.example or None, graph=graph.path)
     if need.kind == "op":

@@ -100,6 +100,7 @@ def unpacked(found: Target) -> Target:
     return msgspec.structs.replace(found, ops={op: found.ops[op] for op in known_ops() if found.ops[op]})
 
 
+@cache
 def op_count(name: str) -> int:
     position = names().index(name)
     return sum(any(row.kernels and row.first <= position <= row.last for row in rows) for rows in _data().ops.values())

@@ -1,7 +1,6 @@
 """Targets, and checking versions against them."""
 
 import re
-from functools import cache
 
 import msgspec
 
@@ -14,8 +13,6 @@ from registry.records.targets import Check, Target, TargetInfo, Targets
 from registry.records.text import fold, storable
 from registry.service.finding import facts
 from registry.service.site import Site
-
-_shipped_op_count = cache(shipped.op_count)  # every version's page lists the targets
 
 
 def check(site: Site, request: CheckVersion) -> Check:
@@ -71,7 +68,7 @@ def _own_name(site: Site, given: str) -> str:
 def _info(target: Target) -> TargetInfo:
     built_in = target.name in shipped.names()
     count = (
-        _shipped_op_count(target.name)
+        shipped.op_count(target.name)
         if built_in
         else sum(target.basis != "kernels" or any(one.kernels for one in listed) for listed in target.ops.values())
     )

@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from onnx import helper, numpy_helper
 
-from registry.records.requests import FetchChunks
-from registry.service.local import LocalBackend
+from registry.store import codec
 from tests.support.edits import copy
 from tests.support.models import mlp, save, weight
 
@@ -53,21 +52,38 @@ def test_model_against_itself_in_another_serialisation_is_no_change(registry, tm
         assert (found.graphs[0].nodes.unchanged, found.graphs[0].tensors.unchanged) == (7, 6)
 
 
+def decoded_sizes(monkeypatch):
+    sizes, decode = [], codec.decode
+
+    def watched(*arguments):
+        sizes.append(len(plain := decode(*arguments)))
+        return plain
+
+    monkeypatch.setattr(codec, "decode", watched)
+    return sizes
+
+
 @pytest.mark.parametrize("external", [None, "net.data"])
 def test_only_the_tensors_that_differ_are_fetched(registry, tmp_path, monkeypatch, external):
     renamed, tuned = mlp(layers=4, activation="Tanh"), mlp(layers=4)
     tuned.graph.initializer[2].CopyFrom(weight("w1", (160, 160), 7))
     for model in (mlp(layers=4), renamed, tuned):
         registry.push(save(model, tmp_path / "net.onnx", external=external))
-    sizes, call = [], LocalBackend.call
-
-    def watched(backend, request):
-        answer = call(backend, request)
-        sizes.extend(map(len, answer) if isinstance(request, FetchChunks) else ())
-        return answer
-
-    monkeypatch.setattr(LocalBackend, "call", watched)
+    sizes = decoded_sizes(monkeypatch)
     assert registry.diff("net:1", "net:2").changes == ["graph"]
     assert 0 < sum(sizes) < 20_000
     assert registry.diff("net:1", "net:3").changes == ["weights"]
     assert [size for size in sizes if size > 20_000] == [160 * 160 * 4] * 2
+
+
+def test_fine_tune_is_compared_without_reading_its_base_twice(registry, monkeypatch):
+    tuned = mlp(layers=4)
+    for tensor in tuned.graph.initializer:
+        tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor) * np.float32(1.00001), tensor.name))
+    registry.push(mlp(layers=4), name="net")
+    before = registry.usage().stored_bytes
+    registry.push(tuned, name="net")
+    assert registry.usage().stored_bytes < 1.6 * before  # so it is stored as differences
+    sizes = decoded_sizes(monkeypatch)
+    assert registry.diff("net:1", "net:2").changes == ["weights"]
+    assert [size for size in sizes if size > 20_000] == [160 * 160 * 4] * 8

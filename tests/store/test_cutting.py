@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from registry import Damaged
 from registry.records.limits import CHUNK_MAX, PAYLOAD_MIN
 from registry.records.recipes import check_recipes
-from registry.store import cutting, files
+from registry.store import cutting
+from registry.store import files as stored
 from registry.store.assembly import stream
 from registry.store.codec import chunk_hash
 from registry.store.cutting import Region, cut_file
@@ -57,7 +58,7 @@ def test_cut_files_are_put_together_again_whole_and_at_any_offset(drawn, draws):
         start = draws.draw(st.integers(0, len(data)))
         end = draws.draw(st.integers(start, len(data)))
         assert (
-            files.stored_files(recipes, files.Chunks(chunks.fetch))[recipe.path].read(start, end - start)
+            stored.stored_files(recipes, stored.Chunks(chunks.fetch))[recipe.path].read(start, end - start)
             == data[start:end]
         )
 
@@ -81,7 +82,37 @@ def test_chunk_of_the_wrong_size_and_reading_past_the_end_are_damage():
     chunks = Chunks()
     recipe = chunks.cut(b"abcdef", [])
     with pytest.raises(Damaged, match="ends before"):
-        files.stored_files([recipe], files.Chunks(chunks.fetch))["file"].read(4, 3)
+        stored.stored_files([recipe], stored.Chunks(chunks.fetch))["file"].read(4, 3)
     chunks[recipe.filler[0].hash] = memoryview(b"abc")
     with pytest.raises(Damaged, match="wrong size"):
         chunks.assemble(recipe)
+
+
+def fetching(chunks, monkeypatch):
+    """Two files of twelve payloads, read through one fetcher that takes two at a time; and its calls."""
+    monkeypatch.setattr(stored, "CHUNK_MAX", PAYLOAD_MIN)
+    regions = [Region(index * PAYLOAD_MIN, PAYLOAD_MIN, 4) for index in range(12)]
+    data, calls = {path: noise(12 * PAYLOAD_MIN, seed) for seed, path in enumerate("ab")}, []
+    recipes = [chunks.cut(content, regions, path) for path, content in data.items()]
+    return data, stored.stored_files(recipes, stored.Chunks(lambda one: calls.append(one) or chunks.fetch(one))), calls
+
+
+def test_planned_chunks_are_fetched_once_and_side_by_side(monkeypatch):
+    data, opened, calls = fetching(Chunks(), monkeypatch)
+    stored.fetch_ahead([[(file, 0, file.size) for file in opened.values()]])
+    for start in range(0, 12 * PAYLOAD_MIN, PAYLOAD_MIN):
+        for path, file in opened.items():
+            assert file.read(start, PAYLOAD_MIN) == data[path][start : start + PAYLOAD_MIN]
+    assert [len(call) for call in calls] == [2] * 12
+
+
+RANGES = st.lists(st.tuples(st.sampled_from("ab"), st.integers(0, 9 * PAYLOAD_MIN), st.integers(0, 3 * PAYLOAD_MIN)))
+
+
+@given(RANGES, RANGES)
+def test_reads_are_right_whatever_was_planned(planned, read):
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        data, opened, _ = fetching(Chunks(), monkeypatch)
+        stored.fetch_ahead([[(opened[path], start, length)] for path, start, length in planned])
+        for path, start, length in read:
+            assert opened[path].read(start, length) == data[path][start : start + length]
