@@ -7,6 +7,7 @@ import sys
 
 def tune_process() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here uses BLAS, and its idle threads spin
-    sys.setswitchinterval(0.00005)  # or a hashing thread waits 5 ms for the interpreter after every chunk
+    # A hashing thread waits this long for the interpreter after each chunk. Much less, and S3's many threads thrash.
+    sys.setswitchinterval(0.0003)
     bytes(30 << 20)  # never touched; freeing it teaches glibc to reuse chunk-sized buffers, not to map each anew
     gc.set_threshold(200_000)  # imports make a great many objects, and no garbage

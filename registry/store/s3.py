@@ -16,6 +16,7 @@ from botocore.exceptions import (
     ReadTimeoutError,
     ResponseStreamingError,
 )
+from botocore.utils import determine_content_length
 from urllib3.exceptions import SSLError
 
 from registry.records.errors import BadInput, Unavailable
@@ -25,6 +26,7 @@ from registry.store.objects import Listed
 
 _DELETED_AT_ONCE = 1000  # S3's limit
 _READS = 3
+_ASK_FIRST = 2 << 20  # bytes
 _BROKEN_BODY = (IncompleteReadError, ReadTimeoutError, ResponseStreamingError, SSLError)
 _CONFIG = Config(
     retries={"mode": "standard", "max_attempts": 4},
@@ -57,6 +59,7 @@ class Bucket:
         except ValueError as error:  # such as an endpoint with no scheme
             raise BadInput(f"The AWS settings for {address} cannot be used: {error}", "bad-setting") from None
         self._client.meta.events.register("before-sign.s3.DeleteObjects", _add_md5)
+        self._client.meta.events.register("before-sign.s3.PutObject", _send_at_once)
 
     def put(self, objects: Iterable[tuple[str, Sequence[Bytes]]]) -> None:
         def send(item: tuple[str, bytes]) -> None:
@@ -113,3 +116,9 @@ def _add_md5(request: AWSRequest, **_: object) -> None:
     if "Content-MD5" not in request.headers:
         digest = hashlib.md5(request.body, usedforsecurity=False).digest()
         request.headers["Content-MD5"] = base64.b64encode(digest).decode()
+
+
+def _send_at_once(request: AWSRequest, **_: object) -> None:
+    """boto3 asks leave to send any body, which doubles the time of a small one."""
+    if determine_content_length(request.body) < _ASK_FIRST:
+        del request.headers["Expect"]

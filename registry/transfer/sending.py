@@ -5,13 +5,15 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from registry.records.errors import BadInput
-from registry.records.limits import BATCH_BYTES
+from registry.records.limits import BATCH_BYTES, KIB
 from registry.records.recipes import Chunk
 from registry.records.requests import Backend, FindMissing, Lease, SendChunks
 from registry.records.text import some
 from registry.store.assembly import WORKERS, batches
 from registry.store.cutting import Cut
 from registry.transfer.disk import changed
+
+_LEAST_COST = 384 * KIB  # a small chunk still waits for a sync or a round trip, so many are shared among the threads
 
 
 class _Chunks:
@@ -47,7 +49,7 @@ class Sender:
         self.sent.update(missing)
         to_send = [] if self._dry_run else [fresh[one] for one in missing]
         self._advance(sum(cut.piece.size for cut in cuts) - sum(cut.piece.size for cut in to_send))
-        for batch in batches(to_send, lambda cut: cut.piece.size, BATCH_BYTES):
+        for batch in batches(to_send, lambda cut: max(cut.piece.size, _LEAST_COST), BATCH_BYTES):
             self._running.append(self._pool.submit(self._send, batch))
         while self._running and self._running[0].done():
             self._running.popleft().result()

@@ -104,3 +104,10 @@ def test_endpoint_with_no_scheme_is_a_bad_setting(monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL", "127.0.0.1:9000")
     with pytest.raises(BadInput, match="Invalid endpoint"):
         Bucket("s3://models/registry")
+
+
+def test_only_a_large_body_waits_for_leave_to_be_sent():
+    for size, asks in ((100_000, False), (4 << 20, True)):
+        bucket, requests = answering(response(b""))
+        bucket.put([("key", [bytes(size)])])
+        assert ("Expect" in requests[0].headers) == asks
