@@ -15,6 +15,8 @@ BENCHMARKS = {
     "pages": interfaces.pages,
     "interfaces": interfaces.interfaces,
     "shapes": shapes.shapes,
+    "larger-shapes": shapes.larger,
+    "team-shapes": shapes.for_a_team,
     "server-transfer": server.transfer,
     "server-memory": server.memory,
     "postgres-search": team.search,

@@ -67,7 +67,7 @@ def output(*command: object, **variables: str) -> str:
 
 
 def registry(location: object, *arguments: object, **variables: str) -> Cost:
-    return run(BIN / "registry", *arguments, ONNX_REGISTRY_URL=str(location), **variables)
+    return run(BIN / "registry", *arguments, **variables | {"ONNX_REGISTRY_URL": str(location)})
 
 
 def peer(script: str, *arguments: object) -> Cost:
@@ -93,12 +93,20 @@ def race(rivals: Mapping[str, Callable[[], Cost]], rounds: int = ROUNDS) -> dict
     }
 
 
+def header(title: str, *columns: str) -> None:
+    print(f"\n### {title}\n\n| | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}", flush=True)
+
+
+def cells(*values: object) -> None:
+    print(f"| {' | '.join(map(str, values))} |", flush=True)
+
+
 def heading(title: str) -> None:
-    print(f"\n### {title}\n\n| | ours | peer | ratio | target |\n|---|---|---|---|---|", flush=True)
+    header(title, "ours", "peer", "ratio", "target")
 
 
 def row(what: str, ours: object, theirs: object = "", ratio: str = "", target: str = "") -> None:
-    print(f"| {what} | {ours} | {theirs} | {ratio} | {target} |", flush=True)
+    cells(what, ours, theirs, ratio, target)
 
 
 def versus(what: str, ours: Cost, theirs: Cost, target: float | None = None) -> None:

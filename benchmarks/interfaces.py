@@ -12,25 +12,13 @@ from urllib.parse import urlencode
 from urllib.request import Request
 
 from benchmarks.catalogue import QUERIES
-from benchmarks.harness import BIN, WORK, Cost, fresh, heading, output, registry, row, run, versus
+from benchmarks.harness import Cost, cells, header, heading, output, registry, row, run, versus
 from benchmarks.inputs import model
 from benchmarks.local import empty_registry, pull
 from benchmarks.search import filled, their_times
-from benchmarks.server import open_url, serving
-from benchmarks.shapes import header
+from benchmarks.server import open_url, served
 from benchmarks.team import team_services
 from tests.support.services import free_ports
-
-
-@contextmanager
-def _served(variables: dict[str, str]) -> Iterator[dict[str, str]]:
-    """The variables of a client of a server on that registry."""
-    name = f"bench-{free_ports(1)[0]}"
-    token = json.loads(output(BIN / "registry", "token", "create", name, "--role=admin", "--json", **variables))[
-        "token"
-    ]
-    with serving(fresh("served"), "/readyz", BIN / "registry", "serve", **variables) as (url, _):
-        yield {"ONNX_REGISTRY_URL": url, "ONNX_REGISTRY_TOKEN": token}
 
 
 def _get(client: dict[str, str], path: str, repeat: int = 7) -> Cost:
@@ -44,7 +32,7 @@ def pages() -> None:
     ours, uri = filled()
     theirs = their_times(uri)
     heading("The search page with its facets, among 100,000 versions, beside one MLflow tag search")
-    with _served(ours) as client:
+    with served(ours) as client:
         times = {query: _get(client, "/?" + urlencode({"q": query, "all_versions": 1})).seconds for query in QUERIES}
         for label, pick in (("median", statistics.median), ("slowest", max)):
             versus(f"{label} of the {len(QUERIES)} queries", Cost(pick(times.values())), Cost(pick(theirs.values())), 1)
@@ -55,17 +43,13 @@ def pages() -> None:
     for name, count in (("short", 30), ("long", 5000)):
         run(sys.executable, "-m", "benchmarks.clients.many_versions", name, count, ONNX_REGISTRY_URL=str(folder))
     heading("Pages of a large model; the peer is a small one")
-    with _served({"ONNX_REGISTRY_URL": str(folder)}) as client:
+    with served({"ONNX_REGISTRY_URL": str(folder)}) as client:
         versus("a version of 20,000 tensors; of 30", _get(client, "/models/wide:1"), _get(client, "/models/short:1"))
         versus("a model of 5,000 versions; of 30", _get(client, "/models/long"), _get(client, "/models/short"))
 
 
 def _commands(variables: dict[str, str]) -> list[Cost]:
-    rest = {name: value for name, value in variables.items() if name != "ONNX_REGISTRY_URL"}
-    command, fetch = (
-        partial(registry, variables["ONNX_REGISTRY_URL"], **rest),
-        partial(pull, variables["ONNX_REGISTRY_URL"], **rest),
-    )
+    command, fetch = (partial(call, variables["ONNX_REGISTRY_URL"], **variables) for call in (registry, pull))
     return [
         command("push", model("real") / "model.onnx", "--name", "m"),
         fetch("m"),
@@ -126,7 +110,7 @@ def interfaces() -> None:
     reads = {"Python": json.loads(output(sys.executable, "-m", "benchmarks.clients.python_reads", **here))}
 
     def through_a_server(label: str, variables: dict[str, str], *, read: bool) -> None:
-        with _served(variables) as client:
+        with served(variables) as client:
             columns[label] = _commands(client)
             for index, way in enumerate(("HTTP", "page") if read else ()):
                 reads[f"{way}, {label}"] = {
@@ -140,11 +124,10 @@ def interfaces() -> None:
             ("the same, S3 30 ms away", slow),
         ):
             with started.registry() as variables:
-                where = variables | {"AWS_ENDPOINT_URL": endpoint, "ONNX_REGISTRY_URL": str(WORK / "unused")}
-                through_a_server(label, where, read=endpoint != slow)
+                through_a_server(label, variables | {"AWS_ENDPOINT_URL": endpoint}, read=endpoint != slow)
     header("Commands, whole process, one run each", *columns)
     for index, step in enumerate(_STEPS):
-        print(f"| {step} | {' | '.join(f'{costs[index].seconds:.2f} s' for costs in columns.values())} |")
+        cells(step, *(f"{costs[index].seconds:.2f} s" for costs in columns.values()))
     header("Reads of that registry, in a warm process", *reads)
     for name in _READS:
-        print(f"| {name} | {' | '.join(str(Cost(times[name])) if times[name] else '' for times in reads.values())} |")
+        cells(name, *(Cost(times[name]) if times[name] else "" for times in reads.values()))

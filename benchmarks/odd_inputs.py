@@ -1,4 +1,4 @@
-"""Models of the shapes that are not the usual one. Each takes a scale: 1, or 10 to see how costs grow."""
+"""Models of the shapes that are not the usual one. Each takes a scale, to show how costs grow."""
 
 from collections.abc import Callable
 from pathlib import Path

@@ -30,6 +30,7 @@ from benchmarks.harness import (
 )
 from benchmarks.inputs import model
 from benchmarks.local import pull
+from benchmarks.team import team_services
 
 open_url = build_opener(ProxyHandler({})).open
 
@@ -81,13 +82,24 @@ def serving(folder: Path, health: str, *command: object, **variables: str) -> It
 
 
 @contextmanager
-def our_server() -> Iterator[Ours]:
-    """A new server, whose store holds only the tiny model that warmed it."""
-    folder = fresh("served")
-    where = {"ONNX_REGISTRY_URL": str(folder / "registry")}
-    token = json.loads(output(BIN / "registry", "token", "create", "bench", "--role=write", "--json", **where))["token"]
+def _ours(folder: Path, variables: dict[str, str]) -> Iterator[Ours]:
+    where = {"ONNX_REGISTRY_URL": str(folder / "registry")} | variables
+    made = output(BIN / "registry", "token", "create", f"bench-{time.time_ns()}", "--role=admin", "--json", **where)
     with serving(folder, "/readyz", BIN / "registry", "serve", TMPDIR=str(folder), **where) as (url, pid):
-        ours = Ours(url, token, pid)
+        yield Ours(url, json.loads(made)["token"], pid)
+
+
+@contextmanager
+def served(variables: dict[str, str]) -> Iterator[dict[str, str]]:
+    """The variables of a client of a server on that registry."""
+    with _ours(fresh("served"), variables) as ours:
+        yield {"ONNX_REGISTRY_URL": ours.url, "ONNX_REGISTRY_TOKEN": ours.token}
+
+
+@contextmanager
+def our_server(**variables: str) -> Iterator[Ours]:
+    """A new server, whose store holds only the tiny model that warmed it."""
+    with _ours(fresh("served"), variables) as ours:
         ours.push(model("small") / "small-0.onnx", "warm")
         ours.pull("warm")
         yield ours
@@ -156,9 +168,15 @@ def _peaks(leader: int) -> Iterator[tuple[str, float]]:
 
 
 def memory() -> None:
+    _memory("a folder")
+    with team_services() as started, started.registry() as variables:
+        _memory("PostgreSQL and S3", **variables)
+
+
+def _memory(stack: str, **variables: str) -> None:
     file = model("huge") / "model.onnx"
-    heading("A 3 GB model with external data, through a server")
-    with our_server() as ours:
+    heading(f"A 3 GB model with external data, through a server on {stack}")
+    with our_server(**variables) as ours:
         for name, cost in {"push": ours.push(file), "pull": ours.pull()}.items():
             at_most(f"peak memory of `{name}` ({cost.seconds:.1f} s)", cost.megabytes, 250, " MB")
         if sys.platform == "linux":

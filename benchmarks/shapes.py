@@ -1,10 +1,13 @@
 """Every step of a model's life, on inputs of unusual shapes, at two sizes and through each way in."""
 
+from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import Cost, fresh, peer, registry, size_of
+from benchmarks.harness import Cost, cells, fresh, header, peer, registry, size_of
 from benchmarks.inputs import model
 from benchmarks.local import empty_registry, pull
+from benchmarks.server import served
+from benchmarks.team import team_services
 
 KINDS = {
     "float16": "float16 weights",
@@ -18,39 +21,52 @@ KINDS = {
     "files": "1,000 data files",
     "trees": "a million tree nodes",
 }
+_GRAPH_BOUND = {
+    "nodes": "500,000 nodes",
+    "tensors": "200,000 small tensors",
+    "files": "10,000 data files",
+    "trees": "ten million tree nodes",
+}
+_STEPS = ("push", "pull", "push next", "show --tensors", "diff")
 
 
-def life(location: object, folder: Path, **variables: str) -> dict[str, Cost]:
-    def command(*arguments: object) -> Cost:
-        return registry(location, *arguments, **variables)
+def _life(location: object, folder: Path, **variables: str) -> list[Cost]:
+    command = partial(registry, location, **variables)
+    return [
+        command("push", folder / "first/model.onnx", "--name", "m"),
+        pull(location, **variables),
+        command("push", folder / "second/model.onnx", "--name", "m"),
+        command("show", "m", "--tensors"),
+        command("diff", "m:1", "m:2"),
+    ]
 
-    costs = {"push": command("push", folder / "first/model.onnx", "--name", "m"), "pull": pull(location, **variables)}
-    costs["push next"] = command("push", folder / "second/model.onnx", "--name", "m")
-    return costs | {"show --tensors": command("show", "m", "--tensors"), "diff": command("diff", "m:1", "m:2")}
 
-
-def header(title: str, *columns: str) -> None:
-    print(f"\n### {title}\n\n| | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}", flush=True)
+def _grown(title: str, kinds: dict[str, str], scale: int) -> None:
+    header(f"{title}; in brackets, times the cost at a tenth of the size", "`onnx.load` and `save`", *_STEPS, "peak")
+    for kind, what in kinds.items():
+        small, large = (_life(empty_registry(), model(f"{kind}-{size}")) for size in (scale // 10, scale))
+        file = model(f"{kind}-{scale}") / "first/model.onnx"
+        less, most = (max(cost.megabytes for cost in costs) for costs in (small, large))
+        cells(
+            f"{what}, {size_of(file.parent) / 1e6:,.0f} MB",
+            peer("onnx_copy", file, fresh("copy") / "model.onnx"),
+            *(f"{big.seconds:.2f} s ({big.seconds / one.seconds:.1f})" for one, big in zip(small, large, strict=True)),
+            f"{most:,.0f} MB ({most / less:.1f})",
+        )
 
 
 def shapes() -> None:
-    header(
-        "Unusual shapes, locally; in brackets, times the cost at a tenth of the size",
-        "`onnx.load` and `save`",
-        "push",
-        "pull",
-        "push next",
-        "show --tensors",
-        "diff",
-        "peak",
-    )
-    for kind, title in KINDS.items():
-        small, large = (life(empty_registry(), model(f"{kind}-{scale}")) for scale in (1, 10))
-        file = model(f"{kind}-10") / "first/model.onnx"
-        plain = peer("onnx_copy", file, fresh("copy") / "model.onnx")
-        cells = (f"{large[step].seconds:.2f} s ({large[step].seconds / small[step].seconds:.1f})" for step in large)
-        peak = max(cost.megabytes for cost in large.values())
-        print(
-            f"| {title}, {size_of(file.parent) / 1e6:.0f} MB | {plain} | {' | '.join(cells)} | {peak:.0f} MB |",
-            flush=True,
-        )
+    _grown("Unusual shapes, locally", KINDS, 10)
+
+
+def larger() -> None:
+    _grown("Ten times larger again", _GRAPH_BOUND, 100)
+
+
+def for_a_team() -> None:
+    header("Unusual shapes, through a server on PostgreSQL and S3", *_STEPS)
+    with team_services() as started:
+        for kind, what in KINDS.items():
+            with started.registry() as variables, served(variables) as client:
+                costs = _life(client["ONNX_REGISTRY_URL"], model(f"{kind}-10"), **client)
+                cells(what, *(f"{cost.seconds:.2f} s" for cost in costs))

@@ -94,7 +94,7 @@ def _graphs(connection: Connection, found: Sequence[Found], tensors: bool, needs
     def rows_of(table: Table, joined: Table | None = None) -> dict[tuple[int | None, int], list[Row[Any]]]:
         """By owner and graph."""
         rows = defaultdict(list)
-        for row in connection.execute(_query(table, joined), {"owners": owners[table.c[0].name]}):
+        for row in connection.execute(_query(table, joined), {"owners": owners[table.c[0].name]}).all():
             rows[row[0], row.graph].append(row)
         return rows
 

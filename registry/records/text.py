@@ -26,6 +26,8 @@ def storable(value: str | bytes, limit: int = INDEXED_NAME_CHARS) -> str:
 
 def printable(text: str) -> str:
     """One line that cannot steer a terminal."""
+    if text.isprintable():
+        return text
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 

@@ -138,14 +138,9 @@ def _join(planes: list[NDArray[np.uint8]]) -> NDArray[Any]:
     if len(planes) == 1:
         return planes[0]
     half = len(planes) // 2
-    elements = np.empty(len(planes[0]), f"<u{len(planes)}")
-    for start in range(0, len(elements), _CACHED):
-        low, high = (
-            _join([plane[start : start + _CACHED] for plane in part]) for part in (planes[:half], planes[half:])
-        )
-        block = elements[start : start + _CACHED]
-        np.left_shift(high, 8 * half, out=block, dtype=block.dtype)
-        block |= low
+    elements = _join(planes[half:]).astype(f"<u{len(planes)}")
+    elements <<= 8 * half
+    elements |= _join(planes[:half])
     return elements
 
 
