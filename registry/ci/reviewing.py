@@ -121,7 +121,7 @@ class _Reviewer:
         commit = str(intent.provenance.get("commit", ""))
         if self.recording and commit and (number := self.backend.call(FindPush(intent.name, contents.digest, commit))):
             return replace(result, status="already-recorded", version=number)
-        if baseline := self._baseline(intent.name):
+        if baseline := self._baseline(intent.name, result.warnings):
             result.baseline, result.diff = baseline.label, compare(baseline, disk_side(str(path), found, contents))
         result.check = check(str(path), contents.graphs, self.targets) if self.targets else None
         result.gates = failing_gates(
@@ -137,10 +137,14 @@ class _Reviewer:
         parcel = parcel_of(str(path), found, replace(intent, accepted=[gate.gate for gate in result.gates]))
         return replace(result, status="recorded", version=push_parcel(self.backend, parcel).version)
 
-    def _baseline(self, name: str) -> Side | None:
+    def _baseline(self, name: str, warnings: list[Notice]) -> Side | None:
         try:
             return stored_side(self.backend, f"{name}:{self.settings.against}")
         except NotFound as error:
-            if error.code not in ("no-such-model", "no-such-alias"):
+            if error.code == "no-such-model":
+                return None
+            if error.code != "no-such-alias":
                 raise
-            return None
+            # A mistyped alias, or one that is not set yet, must not turn the gates off.
+            warnings.append(Notice(error.code, f"{error.message} The latest version is the baseline instead."))
+            return stored_side(self.backend, name)

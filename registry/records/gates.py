@@ -47,6 +47,7 @@ class Reviewed(Struct, kw_only=True):
     diff: Diff | None = None
     check: Check | None = None
     error: Notice | None = None
+    warnings: list[Notice] = []
 
 
 class Review(Struct):

@@ -52,4 +52,5 @@ def _model(model: Reviewed) -> Story:
     summary = (
         f"{source}, against {model.baseline}. {diff.summary}" if diff else f"{source}. It is new: there is no baseline."
     )
-    return Story(model.name, summary, [Chapter("", [gates, *runtimes]), *(diff.chapters if diff else ())])
+    warnings = [Section("Warning", notice.message, "warn") for notice in model.warnings]
+    return Story(model.name, summary, [Chapter("", [*warnings, gates, *runtimes]), *(diff.chapters if diff else ())])

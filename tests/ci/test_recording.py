@@ -82,14 +82,25 @@ def test_a_wrong_token_is_not_taken_for_no_baseline(as_role, checkout, cli, monk
     assert cli.json("ci", "exports", "--no-record", status=1)["error"]["code"] == "unauthorized"
 
 
-def test_the_baseline_is_the_latest_or_an_alias_and_none_passes_as_new(registry, checkout, cli):
+def test_the_baseline_is_the_latest_or_an_alias(registry, checkout, cli):
     registry.push(small(), name="search/bert", alias="production")
     registry.push(small(batch=1), name="search/bert")
     checkout.export(small(1, batch=1))
     command = ["ci", "exports", "--no-record"]
     assert cli.json(*command)["models"][0]["baseline"] == "search/bert:2"
     assert cli.json(*command, "--against", "production", status=3)["models"][0]["baseline"] == "search/bert:1"
-    assert "there is no baseline" in cli(*command, "--against", "canary").stdout
+
+
+@pytest.mark.parametrize(("aliases", "told"), [(["production"], "It has production."), ([], "It has none yet.")])
+def test_a_model_without_the_alias_is_compared_with_its_latest(registry, checkout, cli, aliases, told):
+    command = ["ci", "exports", "--no-record", "--against", "prodution"]
+    checkout.export(small(batch=1))
+    assert "It is new: there is no baseline" in cli(*command).stdout
+    registry.push(small(), name="search/bert", alias=aliases)
+    report = cli(*command, status=3).stdout
+    assert f"search/bert has no alias prodution. {told}" in report and "It is new" not in report
+    (model,) = cli.json(*command, status=3)["models"]
+    assert (model["baseline"], model["warnings"][0]["code"]) == ("search/bert:1", "no-such-alias")
 
 
 def test_a_model_that_is_all_in_the_trash_passes_as_new(registry, checkout, cli):
