@@ -62,7 +62,8 @@ def test_the_same_gate_stops_a_promotion(registry, checkout, cli, gate):
     refusal = cli(*command, "--fail-on", ",".join(CHANGES), "--target", OLD_RUNTIME, status=3).stderr
     assert [line.split(":")[0].strip() for line in refusal.splitlines()[1:]] == [gate]
     assert registry.show("bert:production").version == 1
-    cli(*command, "--fail-on", ",".join(CHANGES.keys() - {gate}))
+    loading = "onnxruntime@1.20" if gate == "target" else OLD_RUNTIME
+    cli(*command, "--fail-on", ",".join(CHANGES.keys() - {gate}), "--target", loading)
     assert registry.show("bert:production").version == 2
 
 
@@ -168,3 +169,9 @@ def test_a_promotion_through_a_server(server, as_role, cli):
     assert cli.json(*command, "breaking", status=3)["error"]["code"] == "gate"
     cli(*command, "nan", "--expect", 2, status=1)
     assert cli.json(*command, "nan", "--expect", 1)["version"] == 2
+
+
+def test_a_promotion_gated_on_no_target_is_refused(registry, cli):
+    registry.push(small(), name="bert")
+    assert "--target" in cli("alias", "set", "bert:1", "production", "--fail-on", "nan,target", status=1).stderr
+    assert registry.show("bert").aliases == []
