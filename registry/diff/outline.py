@@ -8,7 +8,7 @@ from registry.diff.headers import compare_headers
 from registry.diff.interface import compare_interface, compare_paths
 from registry.records.diffs import Kind, in_order
 from registry.records.facts import Contents, File, Graph
-from registry.records.text import percent_text, plural
+from registry.records.text import percent_text, some
 
 
 def pair_graphs(olds: Sequence[Graph], news: Sequence[Graph]) -> list[tuple[Graph | None, Graph | None]]:
@@ -77,6 +77,16 @@ def _values(contents: Contents) -> list[str]:
     return sorted(graph.fingerprint.values for graph in contents.graphs)
 
 
+def _files_text(old: dict[str, File], new: dict[str, File]) -> str:
+    """A file that is gone comes first: it is the likeliest mistake."""
+    paths = {
+        "removed": old.keys() - new.keys(),
+        "changed": {path for path in old.keys() & new.keys() if old[path] != new[path]},
+        "added": new.keys() - old.keys(),
+    }
+    return some(f"{path} {change}" for change, listed in paths.items() for path in sorted(listed))
+
+
 def one_line(old: Contents, new: Contents, kinds: Sequence[Kind], identical: float) -> str:
     """`identical` is the share of the new parameters that the old version has too."""
     parts = []
@@ -101,8 +111,5 @@ def one_line(old: Contents, new: Contents, kinds: Sequence[Kind], identical: flo
     else:
         parts.append(f"{percent_text(identical)} of the parameters identical" if identical >= 0.001 else "new weights")
     if "files" in kinds:
-        before, after = other_files(old), other_files(new)
-        parts.append(
-            f"{plural(sum(before.get(path) != after.get(path) for path in before | after), 'attachment')} changed"
-        )
+        parts.append(_files_text(other_files(old), other_files(new)))
     return ", ".join(parts + ["metadata changed"] * (kinds == ["metadata"]))

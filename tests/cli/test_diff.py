@@ -68,3 +68,15 @@ def test_text_of_a_model_is_not_markup_in_markdown(cli, hostile):
     assert "<b>@all</b>" in fenced and "\x1b" not in text and "\n# " not in text
     assert not any(markup in outside for markup in ("<b>", "[a]", "@all", "http://", "```"))
     assert {row.replace("\\|", "").count("|") for row in outside.splitlines() if row.startswith("|")} == {6}
+
+
+def test_push_names_the_attachments_that_came_went_or_changed(cli, workspace):
+    def push(**files):
+        for name, text in files.items():
+            (workspace / f"{name}.json").write_text(text)
+        return cli("push", "net.onnx", *(f"--attach={name}.json" for name in files)).stdout
+
+    push()
+    assert "same weights, tokenizer.json added." in push(tokenizer="1")
+    assert "same weights, tokenizer.json changed." in push(tokenizer="2")
+    assert "tokenizer.json removed, a.json added, b.json added and 2 more." in push(a="", b="", c="", d="")
