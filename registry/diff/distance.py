@@ -1,6 +1,7 @@
 """How far one tensor's values are from another's. Both are streamed."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -16,13 +17,15 @@ _READ = 1 << 20  # elements read at a time
 _STEP = 1 << 16  # elements computed with at a time: as float64 they stay in the processor's cache
 _STRIP = 1 << 22  # elements of a transposed tensor that are held at once
 _QUANTISED_TYPES = ("int8", "uint8", "int4", "uint4", "int2", "uint2", "int16", "uint16", "int32")
+_NOTES = {"new_infs": "became infinite", "gone_nans": "ceased to be NaN", "gone_infs": "ceased to be infinite"}
 
 
 class Distance(NamedTuple):
     max_abs: float | None
     relative_l2: float | None
     cosine: float | None
-    new_nans: int
+    non_finite: Counter[str]
+    """By the names of TensorChange's counts."""
     note: str
 
 
@@ -72,7 +75,7 @@ def _is_turned(old: View, new: View) -> bool:
 
 def _measure(olds: Iterable[Array], news: Iterable[Array], notes: list[str]) -> Distance:
     largest = moved = old_norm = new_norm = product = 0.0
-    new_nans = other = compared = 0
+    compared, counts = 0, Counter[str]()
     for before, after in _in_step(iter(olds), iter(news)):
         old, new = before.astype(np.float64), after.astype(np.float64)
         squares = dot(old, old), dot(new, new)
@@ -80,25 +83,33 @@ def _measure(olds: Iterable[Array], news: Iterable[Array], notes: list[str]) -> 
         if not math.isfinite(sum(squares)):
             finite = np.isfinite(old) & np.isfinite(new)
             compared -= int((~finite).sum())
-            new_nans += int((np.isnan(new) & ~np.isnan(old)).sum())
-            other += int((~finite & (old != new) & ~np.isnan(new)).sum())
+            counts.update(_non_finite(old, new))
             old, new = np.where(finite, old, 0), np.where(finite, new, 0)
             squares = dot(old, old), dot(new, new)
         product += dot(old, new)
         new -= old
         largest = max(largest, float(new.max()), -float(new.min()))
         moved, old_norm, new_norm = moved + dot(new, new), old_norm + squares[0], new_norm + squares[1]
-    if other:
-        notes.append(f"{other:,} became or ceased to be infinite or NaN")
+    notes += [f"{counts[key]:,} {told}" for key, told in _NOTES.items() if counts[key]]
     if not compared:
-        return Distance(None, None, None, new_nans, ", ".join(["not comparable: no finite values", *notes]))
+        return Distance(None, None, None, counts, ", ".join(["not comparable: no finite values", *notes]))
     relative = math.sqrt(moved / old_norm) if old_norm else None if moved else 0.0
     lengths = math.sqrt(old_norm) * math.sqrt(new_norm)
     cosine = float(np.clip(product / lengths, -1, 1)) if lengths else None
     largest_, relative, cosine = (
         one if one is None or math.isfinite(one) else None for one in (largest, relative, cosine)
     )
-    return Distance(largest_, relative, cosine, new_nans, ", ".join(notes))
+    return Distance(largest_, relative, cosine, counts, ", ".join(notes))
+
+
+def _non_finite(old: Array, new: Array) -> dict[str, int]:
+    places = {
+        "new_nans": np.isnan(new) & ~np.isnan(old),
+        "new_infs": np.isinf(new) & (old != new),
+        "gone_nans": np.isnan(old) & np.isfinite(new),
+        "gone_infs": np.isinf(old) & np.isfinite(new),
+    }
+    return {key: int(where.sum()) for key, where in places.items()}
 
 
 def _in_step(olds: Iterator[Array], news: Iterator[Array]) -> Iterator[tuple[Array, Array]]:

@@ -2,11 +2,13 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from registry.diff.distance import NotComparable, distance, reads
 from registry.diff.grouping import groups
@@ -147,10 +149,11 @@ def _change(old: _Side, one: View, new: _Side, other: View) -> TensorChange:
     )
     change.position = other.user.index if other.user else 0
     try:
-        change.max_abs, change.relative_l2, change.cosine, change.new_nans, change.note = distance(one, other)
+        change.max_abs, change.relative_l2, change.cosine, counts, change.note = distance(one, other)
     except NotComparable as reason:
         change.note = f"not comparable: {reason}"
-        change.new_nans = max(0, (new.facts[id(after)].nans or 0) - (old.facts[id(before)].nans or 0))
+        counts = _counts_from_facts(old, one, new, other)
+    change = replace(change, **counts)
     if not change.parameter and all(
         tensor.dtype.bits and 0 < tensor.elements <= _SETTING for tensor in (before, after)
     ):
@@ -162,9 +165,20 @@ def _change(old: _Side, one: View, new: _Side, other: View) -> TensorChange:
     return change
 
 
+def _counts_from_facts(old: _Side, one: View, new: _Side, other: View) -> Counter[str]:
+    """For two tensors that cannot be compared place by place."""
+    before, after = old.facts[id(one.tensor)], new.facts[id(other.tensor)]
+    return Counter(
+        new_nans=max(0, (after.nans or 0) - (before.nans or 0)),
+        new_infs=0 if before.infs else after.infs or 0,
+        gone_nans=0 if after.nans else before.nans or 0,
+        gone_infs=0 if after.infs else before.infs or 0,
+    )
+
+
 def _most_changed_first(change: TensorChange) -> tuple[bool, bool, float, str]:
     moved = math.inf if change.relative_l2 is None else change.relative_l2
-    return not change.new_nans, not change.parameter, -moved, change.new
+    return not (change.new_nans or change.new_infs), not change.parameter, -moved, change.new
 
 
 def label(view: View) -> str:

@@ -121,6 +121,10 @@ class TensorChange(Struct):
     note: str = ""
     position: int = 0
     """Of the node that uses it, in an order that follows the data."""
+    new_infs: int = 0
+    gone_nans: int = 0
+    """Like `gone_infs`, of values that are finite now."""
+    gone_infs: int = 0
 
 
 class TensorChanges(Struct):
@@ -130,6 +134,15 @@ class TensorChanges(Struct):
     """Most changed first."""
     unchanged: int = 0
     identical_parameters: int = 0
+
+    def spoilt(self) -> dict[str, list[tuple[str, int]]]:
+        """What the `nan` gate stops, in words, with each tensor's label and count."""
+        nans = [(one.label, one.new_nans) for one in self.changed] + [(one.label, one.nans) for one in self.added]
+        infs = [(one.label, one.new_infs) for one in self.changed]
+        return {
+            "new NaNs in": [one for one in nans if one[1]],
+            "new infinities in": [one for one in infs if one[1]],
+        }
 
     def __bool__(self) -> bool:
         return bool(self.added or self.removed or self.changed)

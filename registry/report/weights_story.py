@@ -15,8 +15,8 @@ def is_replaced(change: TensorChange) -> bool:
     return change.relative_l2 is None or (change.relative_l2 > 0.5 and abs(change.cosine or 0) < _UNRELATED)
 
 
-def _infinite(change: TensorChange) -> bool:
-    return "infinite" in change.note
+def _non_finite(change: TensorChange) -> bool:
+    return any((change.new_nans, change.new_infs, change.gone_nans, change.gone_infs))
 
 
 def tell_weights(graph: GraphDiff, detail: bool) -> Section | None:
@@ -28,8 +28,8 @@ def tell_weights(graph: GraphDiff, detail: bool) -> Section | None:
     unknown = [change for change in changed if change.max_abs is None]
     replaced = [change for change in changed if change.max_abs and is_replaced(change)]
     moved = [change for change in changed if change.max_abs and not is_replaced(change)]
-    spoilt = [change for change in changed if change.max_abs == 0 and (change.new_nans or _infinite(change))]
-    relaid = [change for change in changed if change.max_abs == 0 and not (change.new_nans or _infinite(change))]
+    spoilt = [change for change in changed if change.max_abs == 0 and _non_finite(change)]
+    relaid = [change for change in changed if change.max_abs == 0 and not _non_finite(change)]
     added, removed = ([ref for ref in refs if ref.parameter] for refs in (tensors.added, tensors.removed))
 
     def share(listed: Sequence[TensorChange | TensorRef]) -> str:
@@ -54,15 +54,13 @@ def tell_weights(graph: GraphDiff, detail: bool) -> Section | None:
         apart = " and ".join(["their layout"] * bool(relaid) + ["some constants"] * bool(constants))
         section = Section("Weights", f"The same {count_text(total)} parameters, but for {apart}.")
 
-    nans = [(change.label, change.new_nans) for change in tensors.changed] + [
-        (ref.label, ref.nans) for ref in tensors.added
-    ]
-    if poisoned := [f"{label} ({count:,})" for label, count in nans if count]:
+    if spoiling := _counted("!", tensors.spoilt()):
         section.tone = "bad"
-        section.items.append(Item("!", f"new NaNs in {some(poisoned)}"))
-    if overflowed := [change.label for change in tensors.changed if _infinite(change)]:
-        section.tone = "bad"
-        section.items.append(Item("!", f"infinities or NaNs came or went in {some(overflowed)}"))
+    mended = {
+        "NaNs gone from": [(one.label, one.gone_nans) for one in tensors.changed],
+        "infinities gone from": [(one.label, one.gone_infs) for one in tensors.changed],
+    }
+    section.items += spoiling + _counted("~", mended)
     conversions = Counter((one.old_type.partition("[")[0], one.new_type.partition("[")[0]) for one in changed)
     section.items += [
         Item("~", f"{plural(count, 'tensor')} {old} → {new}") for (old, new), count in conversions.items() if old != new
@@ -77,6 +75,11 @@ def tell_weights(graph: GraphDiff, detail: bool) -> Section | None:
         _row(change, detail) for change in section.first(tensors.changed if detail else moved, None if detail else 5)
     ]
     return section
+
+
+def _counted(sign: str, counts: dict[str, list[tuple[str, int]]]) -> list[Item]:
+    told = {what: some(f"{label} ({count:,})" for label, count in listed if count) for what, listed in counts.items()}
+    return [Item(sign, f"{what} {where}") for what, where in told.items() if where]
 
 
 def _summary(
@@ -123,5 +126,5 @@ def _row(change: TensorChange, detail: bool) -> list[str]:
         "" if change.max_abs is None else f"{change.max_abs:.3g}",
         "" if change.relative_l2 is None else f"{change.relative_l2:.3g}",
         "" if change.cosine is None else f"{change.cosine:.4f}",
-        change.note if detail or _infinite(change) else "",
+        change.note if detail or _non_finite(change) else "",
     ]

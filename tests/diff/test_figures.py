@@ -55,7 +55,8 @@ def test_figures_leave_out_nan_and_infinity_and_count_them(change):
     old[0, :2], new[0, 1:5], new[-1, -1] = np.nan, np.nan, np.inf
     found, finite = change(old, new), np.isfinite(old) & np.isfinite(new)
     assert_figures(found, old[finite], new[finite])
-    assert (found.new_nans, found.note) == (3, "2 became or ceased to be infinite or NaN")
+    assert (found.new_nans, found.new_infs, found.gone_nans, found.gone_infs) == (3, 1, 1, 0)
+    assert found.note == "1 became infinite, 1 ceased to be NaN"
 
 
 def test_tensor_with_no_finite_value_left_has_no_figures(change):

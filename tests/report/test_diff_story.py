@@ -40,13 +40,17 @@ def test_fine_tune_tells_what_is_identical_what_moved_and_what_is_new(told):
     assert [row[0] for row in weights.rows] == ["b0", "w0"]
 
 
-@pytest.mark.parametrize(
-    ("number", "line"), [(np.inf, "! infinities or NaNs came or went in w0"), (np.nan, "! new NaNs in w0 (1)")]
-)
+@pytest.mark.parametrize(("number", "line"), [(np.inf, "! new infinities in w0 (1)"), (np.nan, "! new NaNs in w0 (1)")])
 def test_value_that_is_no_longer_finite_is_never_the_same_weights(told, number, line):
     weights = told(net(), net(w0=first_set_to(number)))["Weights"]
     assert weights.headline == "55% of 180 parameters identical; 45% in tensors whose NaNs or infinities differ."
     assert (weights.tone, lines(weights)) == ("bad", [line])
+
+
+@pytest.mark.parametrize(("number", "what"), [(np.inf, "infinities"), (np.nan, "NaNs")])
+def test_value_that_is_finite_again_is_not_a_fault(told, number, what):
+    weights = told(net(w0=first_set_to(number)), net())["Weights"]
+    assert (weights.tone, lines(weights)) == ("warn", [f"~ {what} gone from w0 (1)"])
 
 
 def test_weight_that_cannot_be_compared_is_not_called_new(told):
