@@ -1,5 +1,6 @@
 """The gates that a model must pass to be recorded or promoted."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from registry.records.diffs import KINDS, Diff
@@ -31,13 +32,19 @@ def _findings(
     yield "interface", some(f"{change.name}: {change.reason}" for change in changes)
     yield "breaking", some(f"{change.name}: {change.reason}" for change in changes if change.breaking)
     yield "files", some(f"{file.path} {file.change}" for file in diff.files)
-    poisoned = [one.label for graph in diff.graphs for one in graph.tensors.changed if one.new_nans]
-    poisoned += [one.label for graph in diff.graphs for one in graph.tensors.added if one.nans]
-    added = {graph.new for graph in diff.graphs if not graph.old}
-    poisoned += [
-        graph.path for graph in graphs if graph.path in added and any(one.code == "nan" for one in graph.warnings)
-    ]
-    yield "nan", f"new NaNs in {some(poisoned)}" if poisoned else ""
+    yield "nan", _spoilt(graphs, diff)
     if (growth := (diff.new.size - diff.old.size) / diff.old.size) > max_growth / 100:
         sizes = f"{size_text(diff.old.size)} → {size_text(diff.new.size)}"
         yield "size", f"it grew by {percent_text(growth)} ({sizes}), and {max_growth:g}% is allowed"
+
+
+def _spoilt(graphs: Sequence[Graph], diff: Diff) -> str:
+    places: dict[str, list[str]] = defaultdict(list)
+    for graph in diff.graphs:
+        for what, tensors in graph.tensors.spoilt().items():
+            places[what] += [label for label, _ in tensors]
+    added = {graph.new for graph in diff.graphs if not graph.old}
+    places["new NaNs in"] += [
+        graph.path for graph in graphs if graph.path in added and any(one.code == "nan" for one in graph.warnings)
+    ]
+    return "; ".join(f"{what} {some(dict.fromkeys(labels))}" for what, labels in places.items() if labels)

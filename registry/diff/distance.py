@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from registry.diff.masks import meant
 from registry.diff.quantisation import View
 from registry.model.dtypes import Array
 from registry.model.statistics import dot
@@ -17,7 +18,12 @@ _READ = 1 << 20  # elements read at a time
 _STEP = 1 << 16  # elements computed with at a time: as float64 they stay in the processor's cache
 _STRIP = 1 << 22  # elements of a transposed tensor that are held at once
 _QUANTISED_TYPES = ("int8", "uint8", "int4", "uint4", "int2", "uint2", "int16", "uint16", "int32")
-_NOTES = {"new_infs": "became infinite", "gone_nans": "ceased to be NaN", "gone_infs": "ceased to be infinite"}
+_NOTES = {
+    "new_infs": "became infinite",
+    "mask_infs": "became infinite in a mask",
+    "gone_nans": "ceased to be NaN",
+    "gone_infs": "ceased to be infinite",
+}
 
 
 class Distance(NamedTuple):
@@ -33,12 +39,12 @@ class NotComparable(Exception):
     pass
 
 
-def distance(old: View, new: View) -> Distance:
-    """Raises NotComparable, with the reason."""
+def distance(old: View, new: View, *, mask: bool = False) -> Distance:
+    """`mask` says that the new one is one. Raises NotComparable, with the reason."""
     turned = _is_turned(old, new)
     notes = ["dequantised"] * bool(old.scale or new.scale) + ["transposed"] * turned
     with np.errstate(all="ignore"):
-        return _measure(_values(old), _transposed(new, *_dims(new)) if turned else _values(new), notes)
+        return _measure(_values(old), _transposed(new, *_dims(new)) if turned else _values(new), notes, mask)
 
 
 def reads(old: View, new: View) -> list[list[Range]]:
@@ -73,7 +79,7 @@ def _is_turned(old: View, new: View) -> bool:
     return turned
 
 
-def _measure(olds: Iterable[Array], news: Iterable[Array], notes: list[str]) -> Distance:
+def _measure(olds: Iterable[Array], news: Iterable[Array], notes: list[str], mask: bool) -> Distance:
     largest = moved = old_norm = new_norm = product = 0.0
     compared, counts = 0, Counter[str]()
     for before, after in _in_step(iter(olds), iter(news)):
@@ -83,7 +89,7 @@ def _measure(olds: Iterable[Array], news: Iterable[Array], notes: list[str]) -> 
         if not math.isfinite(sum(squares)):
             finite = np.isfinite(old) & np.isfinite(new)
             compared -= int((~finite).sum())
-            counts.update(_non_finite(old, new))
+            counts.update(_non_finite(old, new, mask))
             old, new = np.where(finite, old, 0), np.where(finite, new, 0)
             squares = dot(old, old), dot(new, new)
         product += dot(old, new)
@@ -102,10 +108,13 @@ def _measure(olds: Iterable[Array], news: Iterable[Array], notes: list[str]) -> 
     return Distance(largest_, relative, cosine, counts, ", ".join(notes))
 
 
-def _non_finite(old: Array, new: Array) -> dict[str, int]:
+def _non_finite(old: Array, new: Array, mask: bool) -> dict[str, int]:
+    became = np.isinf(new) & (old != new)
+    filled = became & (meant(old) == new) & mask
     places = {
         "new_nans": np.isnan(new) & ~np.isnan(old),
-        "new_infs": np.isinf(new) & (old != new),
+        "new_infs": became & ~filled,
+        "mask_infs": filled,
         "gone_nans": np.isnan(old) & np.isfinite(new),
         "gone_infs": np.isinf(old) & np.isfinite(new),
     }

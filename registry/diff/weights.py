@@ -4,12 +4,13 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
+from registry.diff import masks
 from registry.diff.distance import NotComparable, distance, reads
 from registry.diff.grouping import groups
 from registry.diff.pairing import Pairing
@@ -56,6 +57,16 @@ class _Side:
         real = tensor.dtype.is_float or self.views[id(tensor)].scale is not None
         return tensor.elements > _SETTING or (tensor.elements > 1 and real)
 
+    def known(self, view: View) -> tuple[StoredTensor, Tensor]:
+        return view.tensor, self.facts[id(view.tensor)]
+
+    def is_mask(self, view: View) -> bool:
+        return id(view.tensor) not in self.serving and masks.is_mask(*self.known(view))
+
+    @cached_property
+    def fills(self) -> set[float]:
+        return masks.fills(map(self.known, self.views.values()))
+
     def ref(self, view: View) -> TensorRef:
         tensor = view.tensor
         nans = self.facts[id(tensor)].nans or 0
@@ -101,7 +112,7 @@ def compare_tensors(before: Weighed, after: Weighed, pairs: Pairing) -> tuple[Te
     changed = [_change(old, one, new, other) for one, other in differing]
     same = new.views.keys() - new.free.keys() - {id(other.tensor) for _, other in differing}
     found = TensorChanges(
-        added=sorted(map(new.ref, new.free.values()), key=lambda ref: -ref.elements),
+        added=sorted((_added(old, new, view) for view in new.free.values()), key=lambda ref: -ref.elements),
         removed=sorted(map(old.ref, old.free.values()), key=lambda ref: -ref.elements),
         changed=sorted(changed, key=_most_changed_first),
         unchanged=len(same),
@@ -141,6 +152,13 @@ def _place(node: Node, pairs: Pairing) -> Hashable:
     return None
 
 
+def _added(old: _Side, new: _Side, view: View) -> TensorRef:
+    ref, (tensor, facts) = new.ref(view), new.known(view)
+    if facts.infs and not (new.is_mask(view) and masks.infinities(tensor, facts) <= old.fills):
+        ref.new_infs = facts.infs
+    return ref
+
+
 def _change(old: _Side, one: View, new: _Side, other: View) -> TensorChange:
     before, after = one.tensor, other.tensor
     name = label(one) if _NUMBERED.fullmatch(after.name) and not other.user else label(other)
@@ -149,7 +167,9 @@ def _change(old: _Side, one: View, new: _Side, other: View) -> TensorChange:
     )
     change.position = other.user.index if other.user else 0
     try:
-        change.max_abs, change.relative_l2, change.cosine, counts, change.note = distance(one, other)
+        change.max_abs, change.relative_l2, change.cosine, counts, change.note = distance(
+            one, other, mask=new.is_mask(other)
+        )
     except NotComparable as reason:
         change.note = f"not comparable: {reason}"
         counts = _counts_from_facts(old, one, new, other)
@@ -168,9 +188,10 @@ def _change(old: _Side, one: View, new: _Side, other: View) -> TensorChange:
 def _counts_from_facts(old: _Side, one: View, new: _Side, other: View) -> Counter[str]:
     """For two tensors that cannot be compared place by place."""
     before, after = old.facts[id(one.tensor)], new.facts[id(other.tensor)]
+    had = masks.infinities(*old.known(one)) | masks.fills([old.known(one)] if new.is_mask(other) else [])
     return Counter(
         new_nans=max(0, (after.nans or 0) - (before.nans or 0)),
-        new_infs=0 if before.infs else after.infs or 0,
+        new_infs=0 if masks.infinities(*new.known(other)) <= had else after.infs or 0,
         gone_nans=0 if after.nans else before.nans or 0,
         gone_infs=0 if after.infs else before.infs or 0,
     )

@@ -101,6 +101,8 @@ class TensorRef(Struct):
     parameter: bool
     """False for what only serves the graph: shapes, scalars, scales and zero points."""
     nans: int = 0
+    new_infs: int = 0
+    """Of an added tensor, unless it is a mask like one that the old graph had."""
 
 
 class TensorChange(Struct):
@@ -125,6 +127,8 @@ class TensorChange(Struct):
     gone_nans: int = 0
     """Like `gone_infs`, of values that are finite now."""
     gone_infs: int = 0
+    mask_infs: int = 0
+    """A mask's values that stood for an infinity, such as -3.4e38, and now are it. They are not in `new_infs`."""
 
 
 class TensorChanges(Struct):
@@ -138,7 +142,7 @@ class TensorChanges(Struct):
     def spoilt(self) -> dict[str, list[tuple[str, int]]]:
         """What the `nan` gate stops, in words, with each tensor's label and count."""
         nans = [(one.label, one.new_nans) for one in self.changed] + [(one.label, one.nans) for one in self.added]
-        infs = [(one.label, one.new_infs) for one in self.changed]
+        infs = [(one.label, one.new_infs) for one in self.changed] + [(one.label, one.new_infs) for one in self.added]
         return {
             "new NaNs in": [one for one in nans if one[1]],
             "new infinities in": [one for one in infs if one[1]],

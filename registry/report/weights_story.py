@@ -16,7 +16,7 @@ def is_replaced(change: TensorChange) -> bool:
 
 
 def _non_finite(change: TensorChange) -> bool:
-    return any((change.new_nans, change.new_infs, change.gone_nans, change.gone_infs))
+    return any((change.new_nans, change.new_infs, change.gone_nans, change.gone_infs, change.mask_infs))
 
 
 def tell_weights(graph: GraphDiff, detail: bool) -> Section | None:
@@ -56,11 +56,12 @@ def tell_weights(graph: GraphDiff, detail: bool) -> Section | None:
 
     if spoiling := _counted("!", tensors.spoilt()):
         section.tone = "bad"
-    mended = {
+    harmless = {
         "NaNs gone from": [(one.label, one.gone_nans) for one in tensors.changed],
         "infinities gone from": [(one.label, one.gone_infs) for one in tensors.changed],
+        "a mask's fill became infinite in": [(one.label, one.mask_infs) for one in tensors.changed],
     }
-    section.items += spoiling + _counted("~", mended)
+    section.items += spoiling + _counted("~", harmless)
     conversions = Counter((one.old_type.partition("[")[0], one.new_type.partition("[")[0]) for one in changed)
     section.items += [
         Item("~", f"{plural(count, 'tensor')} {old} → {new}") for (old, new), count in conversions.items() if old != new
