@@ -1,28 +1,44 @@
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 import click
 
-from registry.cli.command import GATE, Command, finish, kinds, open_registry
+from registry.cli.command import GATE, Command, _one_of, finish, open_registry
 from registry.cli.completion import references_or_files
 from registry.cli.output import Styled, emit, note
 from registry.cli.story import emit_stories
+from registry.records.errors import NotFound
+from registry.records.text import printable
+
+if TYPE_CHECKING:
+    from registry.api import Registry
+    from registry.records.diffs import Diff
+
+
+def _kinds_or_nan(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[str]:
+    from registry.records.diffs import KINDS
+
+    return _one_of(given, [*KINDS, "nan"])
 
 
 @click.command(cls=Command, short_help="Show what changed between two models.")
 @click.argument("old", metavar="REF|FILE", shell_complete=references_or_files)
-@click.argument("new", metavar="REF|FILE", shell_complete=references_or_files)
+@click.argument("new", metavar="[REF|FILE]", required=False, shell_complete=references_or_files)
 @click.option(
     "--fail-on",
     multiple=True,
     metavar="KIND,...",
-    callback=kinds,
-    help="Exit 3 on a change of: metadata, files, weights, graph, interface, breaking.",
+    callback=_kinds_or_nan,
+    help="Exit 3 on a change of: metadata, files, weights, graph, interface, breaking. Or on nan, as ci does.",
 )
 @click.option("--detail", is_flag=True, help="List every node and tensor.")
 @click.option(
     "--format", "form", type=click.Choice(["text", "markdown", "html"]), default="text", help="How to print it."
 )
-def diff(old: str, new: str, fail_on: list[str], detail: bool, form: str) -> None:
+def diff(old: str, new: str | None, fail_on: list[str], detail: bool, form: str) -> None:
     """\b
       registry diff bert:1 bert:2
+      registry diff bert:3               # against the version before it
       registry diff bert:production model.onnx --fail-on breaking
       registry diff old.onnx new.onnx --format markdown
 
@@ -30,13 +46,40 @@ def diff(old: str, new: str, fail_on: list[str], detail: bool, form: str) -> Non
     """
     from registry.report.diff_story import tell_diff
 
-    found = open_registry().diff(old, new)
+    models = open_registry()
+    if new is None:
+        old, new = _with_previous(models, old)
+    found = models.diff(old, new)
     if form == "html":
         from registry.report.html import to_html
 
         emit(found, lambda _: [Styled(to_html(found))])
     else:
         emit_stories(found, [tell_diff(found, detail=detail)], form)
-    if failing := [kind for kind in fail_on if kind in found.changes]:
+    if fail_on and (failing := _failing(models, new, found, fail_on)):
         note(f"Failed on: {', '.join(failing)}.")
         finish(GATE)
+
+
+def _with_previous(models: "Registry", ref: str) -> tuple[str, str]:
+    from registry.records.names import is_path
+
+    if is_path(ref):
+        raise click.UsageError(printable(f"A file has no version before it. Name one: registry diff REF {ref}"))
+    version, graph = models.show(ref), "".join(ref.partition("#")[1:])
+    exact = f"{version.name}:{version.version}"
+    for hit in models.versions(version.name):
+        if hit.version < version.version:
+            return f"{hit.name}:{hit.version}{graph}", exact + graph
+    raise NotFound(f"{exact} has no earlier version to compare with. Name both sides.", "no-such-version")
+
+
+def _failing(models: "Registry", new: str, found: "Diff", fail_on: list[str]) -> list[str]:
+    from registry.ci.gates import failing_gates
+    from registry.records.gates import CiSettings
+    from registry.records.names import is_path
+
+    graphs = []
+    if "nan" in fail_on and not all(graph.old for graph in found.graphs):  # a diff lists no tensors of an added graph
+        graphs = (models.inspect(new) if is_path(new) else models.show(found.new.label)).graphs
+    return [gate.gate for gate in failing_gates(fail_on, graphs, found, None, CiSettings().max_growth)]

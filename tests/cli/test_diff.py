@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from tests.support.models import conv, mlp, save
@@ -80,3 +81,40 @@ def test_push_names_the_attachments_that_came_went_or_changed(cli, workspace):
     assert "same weights, tokenizer.json added." in push(tokenizer="1")
     assert "same weights, tokenizer.json changed." in push(tokenizer="2")
     assert "tokenizer.json removed, a.json added, b.json added and 2 more." in push(a="", b="", c="", d="")
+
+
+def spoilt(number):
+    model = conv()
+    model.graph.initializer[0].raw_data = np.float32(number).tobytes() + model.graph.initializer[0].raw_data[4:]
+    return model
+
+
+@pytest.mark.parametrize("number", [np.nan, np.inf])
+def test_fail_on_nan_is_the_gate_of_ci(cli, workspace, number):
+    save(spoilt(number), workspace / "new.onnx")
+    assert "Failed on: nan." in cli("diff", "net.onnx", "new.onnx", "--fail-on", "breaking,nan", status=3).stderr
+    cli("diff", "new.onnx", "net.onnx", "--fail-on", "nan")
+    cli("diff", "net.onnx", "new.onnx", "--fail-on", "target", status=2)
+
+
+def test_fail_on_nan_sees_a_graph_that_a_bundle_gained(cli, workspace):
+    for name, model in (("a", conv()), ("b", spoilt(np.nan))):
+        save(model, workspace / f"both/{name}.onnx")
+        cli("push", "both", "--bundle")
+    for new in ("both:2", "both/"):
+        cli("diff", "both:1", new, "--fail-on", "nan", status=3)
+
+
+def test_one_version_is_compared_with_the_nearest_before_it(cli, registry):
+    for seed in range(4):
+        registry.push(conv(seed), name="clf", alias=f"a{seed}" if seed == 2 else ())
+    registry.delete("clf:2")
+    for ref, title in {
+        "clf:3": "clf:1 → clf:3",
+        "clf:a2": "clf:1 → clf:3",
+        "clf": "clf:3 → clf:4",
+        "clf#model.onnx": "clf:3#model.onnx → clf:4#model.onnx",
+    }.items():
+        assert cli("diff", ref).stdout.startswith(f"{title} ")
+    assert "clf:1 has no earlier version" in cli("diff", "clf:1", status=1).stderr
+    assert "registry diff REF net.onnx" in cli("diff", "net.onnx", status=2).stderr
