@@ -1,7 +1,8 @@
 """`registry ci`: finds the exported models, holds each to the gates, and records those that pass."""
 
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -21,6 +22,7 @@ from registry.records.requests import Backend, FindPush
 from registry.records.targets import Target
 from registry.sides import disk_side, stored_side, targets_named
 from registry.transfer import finding
+from registry.transfer.disk import DiskFile
 from registry.transfer.inspecting import open_and_inspect
 from registry.transfer.pushing import parcel_of, push_parcel
 
@@ -39,7 +41,8 @@ def review(
     parse_ref(f"model:{settings.against}")
     aliases = [*map(alias_name, settings.aliases)]  # now, or a wrong one would show only after the merge
     settings = replace(settings, fail_on=parse_kinds(settings.fail_on, GATES), aliases=aliases)
-    candidates = _named(settings, here)
+    found, others = _find(settings)
+    candidates = _named(found, settings, here)
     reviewer = _Reviewer(
         backend, settings, targets_named(backend, settings.targets), parse_kinds(accept, GATES), recording
     )
@@ -62,7 +65,9 @@ def review(
                     error=Notice(error.code, error.message),
                 )
             )
-    return Review(models, recording, reason, all(model.status not in ("failed", "error") for model in models))
+    passed = all(model.status not in ("failed", "error") for model in models)
+    left_out = [path for path in others if os.path.realpath(path) not in reviewer.used]
+    return Review(models, recording, reason, passed, left_out)
 
 
 def _should_record(settings: CiSettings, here: Provenance) -> tuple[bool, str]:
@@ -75,23 +80,25 @@ def _should_record(settings: CiSettings, here: Provenance) -> tuple[bool, str]:
     return False, f"{branch} is not the main branch" if branch else "this is not on a branch"
 
 
-def _named(settings: CiSettings, here: Provenance) -> list[finding.Candidate]:
+def _find(settings: CiSettings) -> tuple[list[finding.Candidate], list[str]]:
+    """The models, and what else their folders hold."""
     if not settings.paths:
         raise BadInput("Say where the exported models are, as PATH or as `paths` in [tool.onnx-registry].")
-    found = {
-        one.path.absolute(): one
-        for path in settings.paths
-        for one in finding.candidates(Path(path), bundle=settings.bundle)[0]
-    }
+    walked = [finding.candidates(Path(path), bundle=settings.bundle) for path in settings.paths]
+    found = {one.path.absolute(): one for models, _ in walked for one in models}
+    return list(found.values()), list(dict.fromkeys(path for _, others in walked for path in others))
+
+
+def _named(found: list[finding.Candidate], settings: CiSettings, here: Provenance) -> list[finding.Candidate]:
     if settings.name:
         if len(found) > 1:
             raise BadInput(f"--name names one model, and there are {len(found):,}.")
-        return [one._replace(name=model_name(settings.name)) for one in found.values()]
+        return [one._replace(name=model_name(settings.name)) for one in found]
     repository = str(here.get("repository", "")).replace(":", "/").rstrip("/").rpartition("/")[2].removesuffix(".git")
     top = work_tree(Path()) or Path.cwd()
     prefix = slug(repository or top.name) if settings.prefix is None else settings.prefix
     paths = {*map(Path, settings.paths)}
-    named = [one._replace(name=_short_name(one, paths, top)) for one in found.values()]
+    named = [one._replace(name=_short_name(one, paths, top)) for one in found]
     named = [one._replace(name=model_name(f"{prefix}/{one.name}".lstrip("/"))) for one in named]
     for clash in finding.name_clashes(named).values():
         raise clash
@@ -113,9 +120,12 @@ class _Reviewer:
     targets: list[Target]
     accepted: list[str]
     recording: bool
+    used: set[str] = field(default_factory=set)
+    """The real paths of all the models' files, with their data and attachments."""
 
     def review(self, path: Path, intent: Intent) -> Reviewed:
         found, contents = open_and_inspect(path, [Path(one) for one in self.settings.attach])
+        self.used |= {os.path.realpath(file.path) for _, file in found.files.values() if isinstance(file, DiskFile)}
         result = Reviewed(path=str(path), name=intent.name, status="passed")
         # Before the gates, which would hold an old job's model against a newer baseline.
         commit = str(intent.provenance.get("commit", ""))

@@ -56,3 +56,5 @@ class Review(Struct):
     reason: str
     """Why it records, or only reports."""
     passed: bool
+    left_out: list[str] = []
+    """What the folders held that is part of no model."""

@@ -1,8 +1,10 @@
 """Tells what `registry ci` found."""
 
+import os
 from collections import Counter
 
 from registry.records.gates import Review, Reviewed
+from registry.records.text import some
 from registry.report.check_story import tell_verdict
 from registry.report.diff_story import tell_diff
 from registry.report.markdown import to_markdown
@@ -17,6 +19,8 @@ def tell_review(review: Review) -> list[Story]:
     overview = Story(
         f"ONNX models: {'passed' if review.passed else 'failed'}", f"{summary}. {mode}, since {review.reason}.", []
     )
+    if review.left_out:
+        overview.chapters.append(Chapter("", [_left_out(review.left_out)]))
     return [overview, *map(_model, sorted(review.models, key=lambda model: model.status not in ("failed", "error")))]
 
 
@@ -30,6 +34,16 @@ def review_markdown(review: Review, most_bytes: int) -> str:
             parts[-1] = f"…and {len(models) - len(parts) + 2:,} more, which are in the job's log.\n"
             break
     return "\n".join(parts)
+
+
+def _left_out(paths: list[str]) -> Section:
+    # Hidden files and skipped folders, which end in a slash, stay out of a bundle too.
+    keepable = dict.fromkeys(path for path in paths if os.path.basename(path)[:1] not in ("", "."))
+    listed = some(keepable | dict.fromkeys(paths), 5)
+    if not keepable:
+        return Section("Left out", f"{listed}.")
+    advice = "--bundle FOLDER... keeps each model's own files, and --attach FILE keeps one with every model."
+    return Section("Left out", f"{listed}. {advice}", "warn")
 
 
 def _model(model: Reviewed) -> Story:

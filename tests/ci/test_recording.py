@@ -210,3 +210,29 @@ def test_a_commit_that_kept_the_weights_is_remembered_too(registry, checkout, cl
     assert statuses(cli.json("ci", "exports")) == {"search/bert": "already-recorded"}
     checkout.git("commit", "--allow-empty", "--message=Revert")
     assert cli.json("ci", "exports")["models"][0]["version"] == 3
+
+
+def test_files_that_are_left_out_are_told_and_a_bundle_keeps_them(registry, checkout, cli):
+    for name in ("enc", "clf"):
+        checkout.export(small(width=32), f"exports/{name}/model.onnx", external="weights.bin")
+        (checkout.path / f"exports/{name}/tokenizer.json").write_text(f'"{name}"')
+    command = ["ci", "exports", "--no-record"]
+    assert cli.json(*command)["left_out"] == ["exports/clf/tokenizer.json", "exports/enc/tokenizer.json"]
+    for told in (cli(*command, "--report", "report.md").stdout, (checkout.path / "report.md").read_text("utf-8")):
+        assert "Left out" in told and "exports/enc/tokenizer.json" in told and "--bundle" in told
+    assert cli.json(*command, "--attach", "exports/enc/tokenizer.json")["left_out"] == ["exports/clf/tokenizer.json"]
+
+    assert "Left out" not in cli("ci", "--bundle", "exports/enc", "exports/clf").stdout
+    for name in ("enc", "clf"):
+        assert "tokenizer.json" in [file.path for file in registry.show(f"search/{name}").files]
+    (checkout.path / "pyproject.toml").write_text(
+        '[tool.onnx-registry]\npaths = ["exports/enc", "exports/clf"]\nbundle = true\n'
+    )
+    assert [model["status"] for model in cli.json("ci")["models"]] == ["already-recorded"] * 2
+
+
+def test_no_bundle_is_advised_for_a_hidden_file(checkout, cli):
+    checkout.export()
+    (checkout.path / "exports/.gitkeep").touch()
+    told = cli("ci", "exports").stdout
+    assert "exports/.gitkeep" in told and "--bundle" not in told
