@@ -4,17 +4,22 @@ import os
 from collections import Counter
 
 from registry.records.gates import Review, Reviewed
-from registry.records.text import some
+from registry.records.text import plural, some
 from registry.report.check_story import tell_verdict
 from registry.report.diff_story import tell_diff
 from registry.report.markdown import to_markdown
 from registry.report.story import Chapter, Item, Section, Story
 
+# These gates' causes have a section of their own.
+_TOLD_UNDER = {"breaking": "Callers", "interface": "Callers", "target": "Runtime"}
+
 
 def tell_review(review: Review) -> list[Story]:
     """An overview, then each model, those that need attention first."""
     counts = Counter(model.status.replace("-", " ") for model in review.models)
-    summary = ", ".join(f"{count:,} {status}" for status, count in counts.items())
+    summary = ", ".join(
+        plural(count, status) if status == "error" else f"{count:,} {status}" for status, count in counts.items()
+    )
     mode = "Recording" if review.recording else "Only reporting"
     overview = Story(
         f"ONNX models: {'passed' if review.passed else 'failed'}", f"{summary}. {mode}, since {review.reason}.", []
@@ -61,8 +66,13 @@ def _model(model: Reviewed) -> Story:
     gates = Section("Gates", headline[model.status], "bad" if model.status == "failed" else "good")
     for gate in model.gates:
         note = "accepted" if gate.accepted else f"if it is intended, add --accept {gate.gate}"
-        gates.items.append(Item("~" if gate.accepted else "!", f"{gate.gate}: {gate.message} ({note})"))
+        cause = f"see {_TOLD_UNDER[gate.gate]}" if gate.gate in _TOLD_UNDER else gate.message
+        gates.items.append(Item("~" if gate.accepted else "!", f"{gate.gate}: {cause} ({note})"))
     runtimes = [tell_verdict(checked, False) for checked in model.check.targets] if model.check else []
+    if not any(gate.gate == "target" for gate in model.gates):
+        for runtime in (one for one in runtimes if one.tone == "bad"):
+            runtime.headline += " The target gate is off, so this does not stop it."
+            runtime.tone = "warn"
     summary = (
         f"{source}, against {model.baseline}. {diff.summary}" if diff else f"{source}. It is new: there is no baseline."
     )

@@ -112,3 +112,28 @@ def test_json_holds_nothing_that_a_runner_would_obey(registry, checkout, cli):
         assert "##[error]e" in str(json.loads(result.stdout))
         assert "##[" not in result.output
         assert not any(line.lstrip().startswith("::") for line in result.output.splitlines())
+
+
+def test_a_failing_runtime_says_when_its_gate_is_off(checkout, cli):
+    checkout.export(small(ir=10))
+    command = ["ci", "exports", "--no-record", "--target", "onnxruntime@1.17"]
+    assert "onnxruntime@1.17: fails. The target gate is off" in cli(*command, "--fail-on", "nan").stdout
+    assert "is off" not in cli(*command, status=3).stdout + cli(*command, "--accept", "target").stdout
+
+
+def test_a_cause_is_told_once(registry, checkout, cli):
+    registry.push(small(), name="search/bert")
+    checkout.export(small(batch=1, ir=10))
+    command = ["ci", "exports", "--target", "onnxruntime@1.17", "--fail-on", "breaking,interface,target"]
+    report, (model,) = cli(*command, status=3).stdout, cli.json(*command, status=3)["models"]
+    reasons = [change["reason"] for change in model["diff"]["graphs"][0]["interface"]]
+    causes = [*reasons, model["check"]["targets"][0]["problems"][0]["message"]]
+    for cause in causes:  # the input and the output may have the same one
+        assert report.count(cause) == causes.count(cause) and cause in str(model["gates"])
+    assert "breaking: see Callers" in report
+
+
+def test_errors_are_counted_in_the_plural(checkout, cli):
+    for name, told in (("a", "1 error."), ("b", "2 errors.")):
+        (checkout.path / f"{name}.onnx").write_text("not a model")
+        assert told in cli("ci", ".", status=1).stdout
