@@ -58,8 +58,12 @@ def check(subject: str, graphs: Sequence[Graph | Needs], targets: Sequence[Targe
 
 def _judge(graphs: Sequence[Graph | Needs], target: Target) -> Checked:
     alike: dict[tuple[str, str], Problem] = {}
+    upgrades = _upgrades(_needs(graphs), target)
     for problem in (
-        problem for graph in graphs for needed in graph.needs or () if (problem := _problem(needed, graph, target))
+        problem
+        for graph in graphs
+        for needed in graph.needs or ()
+        if (problem := _problem(needed, graph, target, upgrades))
     ):
         if (first := alike.setdefault((problem.graph, problem.message), problem)) is not problem:
             first.count += problem.count
@@ -75,12 +79,21 @@ def _judge(graphs: Sequence[Graph | Needs], target: Target) -> Checked:
     )
 
 
-def _problem(needed: Needed, graph: Graph | Needs, target: Target) -> Problem | None:
+def _upgrades(needs: Sequence[Need], target: Target) -> list[str]:
+    """What to advise: the first later release that cures all that can be cured or, if none does, any later one."""
+    later = shipped.names()[shipped.names().index(target.name) + 1 :] if target.name in shipped.names() else []
+    if not later or all(_has(target.name, need) for need in needs):
+        return []
+    curable = [need for need in needs if any(_has(name, need) for name in reversed(later))]
+    best = next((name for name in later if all(_has(name, need) for need in curable)), None)
+    return [best] if best else list(later)
+
+
+def _problem(needed: Needed, graph: Graph | Needs, target: Target, upgrades: Sequence[str]) -> Problem | None:
     need = needed.need
     if not (found := obstacle(need, target)):
         return None
-    later = shipped.names()[shipped.names().index(target.name) + 1 :] if target.name in shipped.names() else []
-    upgrade = next((name for name in later if _has(name, need)), None)
+    upgrade = next((name for name in upgrades if _has(name, need)), None)
     advice = f"use {upgrade.replace('@', ' ')}, or {found.way_out}" if upgrade else found.way_out
     problem = Problem(found.code, found.message, advice, found.certain, node=needed.example or None, graph=graph.path)
     if need.kind == "op":

@@ -83,3 +83,15 @@ def test_targets_and_verdicts_survive_the_loss_of_the_database(cli, isolated, op
     with Registry.open() as registry:
         assert (registry.targets(), registry.check("net", "npu")) == before
         assert [hit.name for hit in registry.search("fails-on:npu")] == ["net"]
+
+
+@pytest.mark.parametrize("custom", [False, True])
+def test_every_cause_advises_the_release_that_cures_them_all(cli, workspace, custom):
+    model = mlp(width=2, ir=10, opset=22, domains={"ours": 1})  # 1.18 is enough for the IR version
+    needed = cli.json("check", save(model, workspace / "new.onnx"))["loads_on"][0].replace("@", " ")
+    if custom:  # which no release cures
+        model.graph.node[2].domain = "ours"
+    path = save(model, workspace / "new.onnx")
+    (checked,) = cli.json("check", path, "--target", "onnxruntime@1.17", status=3)["targets"]
+    advised = [one["advice"].partition(",")[0] for one in checked["problems"] if one["advice"].startswith("use onnx")]
+    assert len(advised) > 1 and set(advised) == {f"use {needed}"}
