@@ -1,4 +1,6 @@
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -7,11 +9,38 @@ import click
 from registry.cli.check import target_option
 from registry.cli.command import FAILED, GATE, Command, finish, gates, numbers, open_registry, pairs, wants_json
 from registry.cli.story import emit_stories
+from registry.records.errors import RegistryError
 
 _FILE = click.Path(path_type=Path, dir_okay=False)
 
 
-@click.command(cls=Command, short_help="Check exported models, and record those that pass.")
+@contextmanager
+def _commands_paused(*, err: bool = False) -> Iterator[None]:
+    """GitHub's runner obeys commands that it finds in a log. It reads the streams apart, so each has its own pause."""
+    if not os.environ.get("GITHUB_ACTIONS") or wants_json():
+        yield
+        return
+    token = os.urandom(16).hex()
+    click.echo(f"::stop-commands::{token}", err=err)
+    try:
+        yield
+    finally:
+        click.echo(f"::{token}::", err=err)
+
+
+class _Ci(Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:
+            if wants_json():
+                raise
+            with _commands_paused(err=True):
+                error.show()
+            ctx.exit(error.exit_code)
+
+
+@click.command(cls=_Ci, short_help="Check exported models, and record those that pass.")
 @click.argument("paths", metavar="[PATH]...", nargs=-1)
 @click.option("--against", metavar="ALIAS", help="The baseline. Default: latest.")
 @target_option
@@ -47,14 +76,13 @@ def ci(report: Path | None, outputs: Path | None, **options: Any) -> None:
     from registry.ci.publishing import publish
     from registry.report.review_story import tell_review
 
-    review = open_registry().ci(**{name: value for name, value in options.items() if value not in (None, (), [])})
-    publish(review, report, outputs)
-    # GitHub's runner obeys commands that it finds in a log, and a model's names are printed there.
-    pause = os.urandom(16).hex() if os.environ.get("GITHUB_ACTIONS") and not wants_json() else None
-    if pause:
-        click.echo(f"::stop-commands::{pause}")
-    emit_stories(review, tell_review(review))
-    if pause:
-        click.echo(f"::{pause}::")
+    try:
+        review = open_registry().ci(**{name: value for name, value in options.items() if value not in (None, (), [])})
+        publish(review, report, outputs)
+    except (RegistryError, OSError):
+        click.get_current_context().with_resource(_commands_paused(err=True))  # until the error has been told
+        raise
+    with _commands_paused():
+        emit_stories(review, tell_review(review))
     if not review.passed:
         finish(FAILED if any(model.error for model in review.models) else GATE)

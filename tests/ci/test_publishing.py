@@ -137,3 +137,17 @@ def test_errors_are_counted_in_the_plural(checkout, cli):
     for name, told in (("a", "1 error."), ("b", "2 errors.")):
         (checkout.path / f"{name}.onnx").write_text("not a model")
         assert told in cli("ci", ".", status=1).stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status"),
+    [(["a\n::error::EVIL"], 1), (["exports", "--alias", "##[error]EVIL"], 1), (["--accept", "##[error]EVIL"], 2)],
+)
+def test_an_error_that_ends_the_run_is_not_obeyed_either(checkout, cli, arguments, status):
+    checkout.export()
+    assert "::stop-commands::" not in cli("ci", *arguments, status=status).output
+    checkout.job("github")
+    result = cli("ci", *arguments, status=status)
+    first, *lines, last = result.stderr.splitlines()
+    assert last == f"::{first.removeprefix('::stop-commands::')}::"
+    assert "evil" in "".join(lines).lower() and not result.stdout
