@@ -133,6 +133,8 @@ def test_promote_then_roll_back(site, open_tab):
     page.goto("/models/net:2")
     page.get_by_label("Alias").fill("production")
     button(page, "Promote").click()
+    expect(page.locator("h1")).to_have_text("Move production from version 1 to version 2?")
+    button(page, "Promote").click()
     expect(alias).to_have_text("version 2")
     page.wait_for_load_state()
     tab.answers += [False, True]

@@ -24,6 +24,7 @@ PARAMETERS = {
     "/netron/": "ref",
     "/netron/skeleton.onnx": "ref",
     "/login": "next",
+    "/promote": "ref alias",
 }
 
 
@@ -84,7 +85,11 @@ def test_junk_in_any_parameter_is_never_a_server_error(stack, site):
         ]
         for address in [*asked, *(start + quote(junk) for start in ("/models/", "/models/net:", "/netron/"))]:
             assert client.get(address).status_code < 500, address
-        for path, names in {"/promote": "ref alias", "/rollback": "name alias expect", "/login": "token link"}.items():
+        for path, names in {
+            "/promote": "ref alias expect",
+            "/rollback": "name alias expect",
+            "/login": "token link",
+        }.items():
             for name in names.split():
                 response = client.post(path, data=sound | {name: junk}, headers={"Origin": "http://localhost"})
                 assert response.status_code < 500, (path, name, junk)

@@ -6,17 +6,21 @@ from typing import Any
 from flask import Blueprint, g, redirect, render_template, request, url_for
 from werkzeug.wrappers import Response
 
+from registry.ci.promoting import judge, propose
 from registry.compat import shipped
 from registry.index.paging import cursor_at
 from registry.records import requests
-from registry.records.errors import BadInput, NotFound, TooLarge
+from registry.records.errors import BadInput, BadModel, Damaged, NotFound, TooLarge
+from registry.records.names import parse_ref
 from registry.records.versions import Version
 from registry.server.guards import needs
-from registry.server.state import ask
+from registry.server.state import ask, state
 from registry.server.ui.queries import QueryEditor
+from registry.service.aliases import require_movable
 
 blueprint = Blueprint("ui", __name__)
 _ROWS = 25
+_GATES = ("breaking", "nan")
 
 
 def _arg(name: str, default: str = "") -> str:
@@ -109,10 +113,28 @@ def operators() -> str:
     )
 
 
+@blueprint.get("/promote")
+@needs("write")
+def confirm_promotion() -> str:
+    g.model = parse_ref(_arg("ref")).name  # for a failure's page to lead back to
+    promotion = propose(ask, _arg("ref"), _arg("alias").strip())
+    with state().site.database.read() as connection:
+        require_movable(connection, g.caller, promotion.version.name, promotion.alias)
+    page: dict[str, Any] = {"promotion": promotion, "checked": _GATES}
+    try:
+        page["failing"] = {gate.gate: gate.message for gate in judge(ask, promotion, _GATES)}
+    except (BadModel, Damaged, TooLarge) as error:  # an alias must be able to leave a version that cannot be read
+        page["error"] = error.message
+    return render_template("promote.html", **page)
+
+
 @blueprint.post("/promote")
 @needs("write")
 def promote() -> Response:
-    moved = ask(requests.SetAlias(request.form.get("ref", ""), request.form.get("alias", "").strip()))
+    # With where the confirmation showed it, since the gates were checked against that version.
+    form = request.form
+    g.model = parse_ref(form.get("ref", "")).name
+    moved = ask(requests.SetAlias(form["ref"], form.get("alias", "").strip(), form.get("expect", type=int)))
     return redirect(url_for(".model", ref=moved.name), 303)
 
 

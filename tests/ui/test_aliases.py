@@ -1,0 +1,66 @@
+"""Promoting and rolling back from the pages."""
+
+import pytest
+
+from registry.ci import promoting
+from registry.records.errors import Damaged
+from tests.ci.checkout import small
+from tests.ci.test_gates import poisoned
+from tests.ui.visitors import OWN, found, read, signed_in, visitor
+
+
+@pytest.fixture
+def net(site):
+    """Version 2 is sound, 3 has a NaN, and 4 breaks callers."""
+    site.local.push(small(), name="net", alias="production")
+    for model in (small(1), poisoned(), small(batch=1)):
+        site.local.push(model, name="net")
+    return site
+
+
+def fields(page):
+    return dict(found(r'type="hidden" name="(\w+)" value="([^"]*)"', page))
+
+
+@pytest.mark.parametrize(("number", "failing"), [(2, []), (3, ["nan"]), (4, ["breaking"])])
+def test_promote_first_names_both_versions_and_the_gates_that_fail(net, number, failing):
+    client = visitor(net)
+    for address in ("/models/net", f"/models/net:{number}"):
+        assert '<form class="promote" action="/promote">' in read(client, address)
+    page = read(client, f"/promote?ref=net:{number}&alias=production")
+    assert f"Move production from version 1 to version {number}?" in page
+    assert found(r'<span class="badge bad">(\w+)</span>', page) == failing
+    assert ("Promote anyway" in page) == bool(failing)
+    assert net.local.show("net:production").version == 1
+    assert client.post("/promote", data=fields(page), headers=OWN).status_code == 303
+    assert net.local.show("net:production").version == number
+
+
+def test_a_first_promotion_is_held_to_nans(net):
+    page = read(visitor(net), "/promote?ref=net:3&alias=canary")
+    assert "Point canary at version 3?" in page and "NaN in 1 tensor" in page
+
+
+def test_a_confirmation_is_void_once_the_alias_has_moved(net):
+    client = visitor(net)
+    form = fields(read(client, "/promote?ref=net:2&alias=production"))
+    net.local.set_alias("net:4", "production")
+    response = client.post("/promote", data=form, headers=OWN)
+    assert (response.status_code, net.local.show("net:production").version) == (409, 4)
+    assert '<a href="/models/net">Back to net</a>' in response.text
+
+
+def test_an_alias_can_leave_a_version_that_cannot_be_read(net, monkeypatch):
+    def damaged(*_):
+        raise Damaged("A chunk is missing.")
+
+    monkeypatch.setattr(promoting, "failing_gates", damaged)
+    page = read(visitor(net), "/promote?ref=net:2&alias=production")
+    assert "could not be checked. A chunk is missing." in page and "Promote anyway" in page
+
+
+def test_nobody_is_asked_to_confirm_what_they_may_not_do(net):
+    net.local.protect("net", "production")
+    for name, patterns, alias in (("writer", [], "production"), ("other", ["nlp/*"], "canary")):
+        client = signed_in(net, net.local.create_token(name, "write", patterns=patterns).token)
+        assert client.get(f"/promote?ref=net:2&alias={alias}").status_code == 403
