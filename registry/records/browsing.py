@@ -36,6 +36,8 @@ class Timeline(Struct):
     protected: list[str]
     series: dict[str, list[tuple[int, float]]]
     """`size`, `params` and each `metric:KEY`, by version, for the most recent versions."""
+    rollbacks: dict[str, int] = {}
+    """Where a rollback would move each alias that has a version to go back to."""
 
 
 class TensorPage(Struct):

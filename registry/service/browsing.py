@@ -1,13 +1,14 @@
 """What the pages ask for. Each costs about the same for a large model as for a small one."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Double, cast, func, select
 
 from registry.compat import shipped
 from registry.diff.outline import kinds_between
-from registry.index import details, facet_counts, facets, schema, targets, versions
+from registry.index import details, facet_counts, facets, history, schema, targets, versions
 from registry.index.paging import check_limit, cursor_at, place_of
 from registry.index.query.compiling import compile_query
 from registry.index.query.filters import FILTERS, TRAITS
@@ -17,7 +18,7 @@ from registry.records.errors import BadInput
 from registry.records.facts import Tensor
 from registry.records.names import Ref, model_name, parse_ref, pick_graph
 from registry.records.requests import CountFacets, GetTimeline, GetVocabulary, ListTensors, ListVersions
-from registry.records.text import storable
+from registry.records.text import fold, storable
 from registry.service.finding import list_versions
 from registry.service.site import Site
 
@@ -78,9 +79,28 @@ def timeline(site: Site, request: GetTimeline) -> Timeline:
         )
         aliases = dict(sorted(map(tuple, connection.execute(named))))
         protected = versions.protected_aliases(connection, latest.name)
-        return Timeline(
-            latest.name, page.total, steps, page.next, aliases, protected, _series(connection, latest.model_id)
-        )
+        series, rollbacks = _series(connection, latest.model_id), _rollbacks(connection, latest, aliases)
+        return Timeline(latest.name, page.total, steps, page.next, aliases, protected, series, rollbacks)
+
+
+def _rollbacks(connection: Connection, model: versions.Found, aliases: Iterable[str]) -> dict[str, int]:
+    trails = _trails(connection, model.name)
+    earlier = {alias: history.back_from(trails[alias]) for alias in aliases}
+    live = set(connection.scalars(select(_rows.number).where(_rows.model_id == model.model_id, versions.LIVE)))
+    return {alias: steps[-1] for alias, steps in earlier.items() if steps and steps[-1] and steps[-1] in live}
+
+
+def _trails(connection: Connection, name: str) -> dict[str, list[int | None]]:
+    """`history.trail` of every alias, in one query."""
+    log, trails = schema.log.c, defaultdict[str, list[int | None]](list)
+    moves = select(log.alias, log.action, log.version).where(
+        log.model_folded == fold(name), log.action.in_(("alias", "rollback"))
+    )
+    for alias, action, number in connection.execute(moves.order_by(log.seq)):
+        if action == "rollback":
+            trails[alias] = history.back_from(trails[alias])[:-1]
+        trails[alias].append(number)
+    return trails
 
 
 def _metrics(connection: Connection, ids: list[int]) -> dict[int, dict[str, float]]:

@@ -64,3 +64,22 @@ def test_nobody_is_asked_to_confirm_what_they_may_not_do(net):
     for name, patterns, alias in (("writer", [], "production"), ("other", ["nlp/*"], "canary")):
         client = signed_in(net, net.local.create_token(name, "write", patterns=patterns).token)
         assert client.get(f"/promote?ref=net:2&alias={alias}").status_code == 403
+
+
+def test_roll_back_is_offered_only_with_somewhere_to_go_and_names_it(net):
+    def offered():
+        return found(r'data-confirm="([^"]*)"', read(visitor(net), "/models/net"))
+
+    assert offered() == []
+    for number in (2, 4):
+        net.local.set_alias(f"net:{number}", "production")
+    assert offered() == ["Move production back from version 4 to version 2?"]
+    net.local.rollback("net", "production")
+    assert offered() == ["Move production back from version 2 to version 1?"]
+    net.local.delete("net:1")
+    assert offered() == []
+
+
+def test_a_refused_roll_back_leads_back_to_its_model(net):
+    response = visitor(net).post("/rollback", data={"name": "net", "alias": "production"}, headers=OWN)
+    assert response.status_code == 409 and '<a href="/models/net">Back to net</a>' in response.text

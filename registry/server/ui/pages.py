@@ -11,7 +11,7 @@ from registry.compat import shipped
 from registry.index.paging import cursor_at
 from registry.records import requests
 from registry.records.errors import BadInput, BadModel, Damaged, NotFound, TooLarge
-from registry.records.names import parse_ref
+from registry.records.names import model_name, parse_ref
 from registry.records.versions import Version
 from registry.server.guards import needs
 from registry.server.state import ask, state
@@ -143,5 +143,6 @@ def promote() -> Response:
 def rollback() -> Response:
     # With where the page showed it, so that a second click does not go further back.
     form = request.form
-    moved = ask(requests.RollBack(form.get("name", ""), form.get("alias", ""), form.get("expect", type=int)))
+    g.model = model_name(form.get("name", ""))
+    moved = ask(requests.RollBack(g.model, form.get("alias", ""), form.get("expect", type=int)))
     return redirect(url_for(".model", ref=moved.name), 303)
