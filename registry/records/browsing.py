@@ -25,6 +25,7 @@ class Step(Struct):
     previous: int | None
     changes: list[Kind]
     metrics: dict[str, float]
+    has_nans: bool = False
 
 
 class Timeline(Struct):

@@ -71,7 +71,8 @@ def timeline(site: Site, request: GetTimeline) -> Timeline:
             index, this = before[hit.version]
             older = index + 1 < len(found)
             changes = kinds_between(contents[index + 1], contents[index]) if older else []
-            steps.append(Step(hit, found[index + 1].number if older else None, changes, measured[this.id]))
+            has_nans = any(one.code == "nan" for graph in contents[index].graphs for one in graph.warnings)
+            steps.append(Step(hit, found[index + 1].number if older else None, changes, measured[this.id], has_nans))
         named = (
             select(schema.aliases.c.name, _rows.number)
             .join(schema.versions)

@@ -83,3 +83,13 @@ def test_roll_back_is_offered_only_with_somewhere_to_go_and_names_it(net):
 def test_a_refused_roll_back_leads_back_to_its_model(net):
     response = visitor(net).post("/rollback", data={"name": "net", "alias": "production"}, headers=OWN)
     assert response.status_code == 409 and '<a href="/models/net">Back to net</a>' in response.text
+
+
+def test_the_versions_table_marks_nans_and_calls_only_version_1_the_first(net):
+    rows = found(r'<td class="roomy">(.*?)</tr>', read(visitor(net), "/models/net"))
+    assert [">NaN</span>" in row for row in rows] == [False, True, False, False]
+    assert "the first" in rows[-1]
+    net.local.remove_alias("net", "production")
+    net.local.prune("net", keep_last=1)
+    page = read(visitor(net), "/models/net")
+    assert "the oldest kept" in page and "the first" not in page
