@@ -181,7 +181,8 @@ def _change(old: _Side, one: View, new: _Side, other: View) -> TensorChange:
             np.array2string(next(tensor.values(_SETTING)), separator=",", sign="-").replace(" ", "")
             for tensor in (before, after)
         )
-        change.note = ", ".join(filter(None, (values, change.note)))
+        # The values themselves show what became infinite or NaN.
+        change.note = values if any(counts.values()) else ", ".join(filter(None, (values, change.note)))
     return change
 
 

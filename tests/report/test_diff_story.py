@@ -77,6 +77,12 @@ def test_changed_scalar_is_shown_with_both_values(told):
     assert lines(weights) == ["~ b0: [0.5] to [2.]"]
 
 
+def test_mask_that_became_infinite_is_not_a_fault(told):
+    weights = told(*(net(b0=lambda _, number=number: np.float32(number)) for number in (-1e9, -np.inf)))["Weights"]
+    assert weights.tone == "plain"
+    assert lines(weights) == ["~ a mask's fill became infinite in b0 (1)", "~ b0: [-1.e+09] to [-inf]"]
+
+
 def test_repeats_fold_into_a_line_and_detail_lists_them(told):
     new = mlp(width=9, layers=12, activation="Tanh")
     for node in new.graph.node[1::3]:
