@@ -69,6 +69,10 @@ def contents(
     return [Contents(one.digest, listed[one.id], graphs[one.id]) for one in found]
 
 
+def indexer(connection: Connection, found: Found) -> int | None:
+    return connection.execute(select(schema.versions.c.indexer).where(schema.versions.c.id == found.id)).scalar()
+
+
 def identical_share(connection: Connection, old: Found, new: Found) -> float:
     """The part of the new version's parameters that is in tensors which the old one has too."""
     ours, theirs = schema.tensors.c, schema.tensors.alias().c

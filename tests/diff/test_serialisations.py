@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from onnx import helper, numpy_helper
 
-from registry.store import codec
 from tests.support.edits import copy
 from tests.support.models import mlp, save, weight
+from tests.support.watching import decoded_sizes
 
 
 def mixed():
@@ -50,17 +50,6 @@ def test_model_against_itself_in_another_serialisation_is_no_change(registry, tm
         found = registry.diff(*sides)
         assert found.old.digest != found.new.digest and found.changes == []
         assert (found.graphs[0].nodes.unchanged, found.graphs[0].tensors.unchanged) == (7, 6)
-
-
-def decoded_sizes(monkeypatch):
-    sizes, decode = [], codec.decode
-
-    def watched(*arguments):
-        sizes.append(len(plain := decode(*arguments)))
-        return plain
-
-    monkeypatch.setattr(codec, "decode", watched)
-    return sizes
 
 
 @pytest.mark.parametrize("external", [None, "net.data"])

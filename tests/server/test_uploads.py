@@ -5,10 +5,12 @@ import pytest
 from blake3 import blake3
 from msgspec.structs import replace
 
+from registry import Registry
 from registry.records.recipes import Piece
 from registry.store import journal
 from tests.server.harness import frame, recipe, refusal
 from tests.support.models import conv, mlp, save
+from tests.support.watching import decoded_sizes
 
 MODEL, NOTES = conv().SerializeToString(), b"notes"
 GRAPH, ATTACHED = recipe("net.onnx", "graph", MODEL), recipe("notes.txt", "attachment", NOTES)
@@ -113,3 +115,33 @@ def test_commit_sent_again_after_the_store_failed_is_in_the_journal_when_it_is_a
         assert refusal(api.commit(upload, [GRAPH])) == (503, "unavailable")
     assert api.commit(upload, [GRAPH]).json[0]["pushed"]["version"] == 1
     assert journal.head(objects) == earlier + 1
+
+
+def test_known_data_file_is_not_read_again_and_gives_the_same_facts(server, api, tmp_path, monkeypatch):
+    path = save(mlp(), tmp_path / "net.onnx", external="weights.bin")
+    graph = onnx.load(path, load_external_data=False)
+    renamed, reshaped = graph.graph.initializer[0], graph.graph.initializer[1]
+    graph.graph.node[0].input[1] = renamed.name = "renamed"
+    reshaped.dims.insert(0, 1)
+    with server.open() as remote:
+        remote.push(path)
+        sizes = decoded_sizes(monkeypatch)
+        path.write_bytes(graph.SerializeToString())
+        remote.push(path)
+        assert 0 < sum(sizes) < 20_000
+        assert remote.show("net:2", tensors=True).graphs == Registry.inspect(path, tensors=True).graphs
+
+        renamed.data_type = onnx.TensorProto.INT32  # the same bytes, and other values
+        path.write_bytes(graph.SerializeToString())
+        remote.push(path)
+        assert remote.show("net:3", tensors=True).graphs == Registry.inspect(path, tensors=True).graphs
+
+        (tmp_path / "weights.bin").write_bytes((tmp_path / "weights.bin").read_bytes()[::-1])
+        remote.push(path)
+        assert remote.show("net:4", tensors=True).graphs == Registry.inspect(path, tensors=True).graphs
+
+
+def test_digest_of_a_known_file_does_not_vouch_for_other_chunks(api):
+    assert api.commit(api.upload(MODEL, NOTES), [GRAPH, ATTACHED]).status_code == 200
+    forged = replace(recipe("notes.txt", "attachment", b"other"), sha256=ATTACHED.sha256)
+    assert refusal(api.commit(api.upload(b"other"), [GRAPH, forged])) == (400, "wrong-digest")
