@@ -1,6 +1,6 @@
 """How two versions differ, as far as the index alone can tell."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from pathlib import PurePosixPath
 
 from registry.diff.grouping import groups
@@ -87,8 +87,19 @@ def _files_text(old: dict[str, File], new: dict[str, File]) -> str:
     return some(f"{path} {change}" for change, listed in paths.items() for path in sorted(listed))
 
 
-def one_line(old: Contents, new: Contents, kinds: Sequence[Kind], identical: float) -> str:
-    """`identical` is the share of the new parameters that the old version has too."""
+def _identical_share(new: Contents, known: Container[str]) -> float:
+    weights = [tensor for graph in new.graphs for tensor in graph.tensors or () if tensor.kind != "attribute"]
+    total = sum(tensor.elements for tensor in weights)
+    return sum(tensor.elements for tensor in weights if tensor.digest in known) / total if total else 1
+
+
+def outline(old: Contents, new: Contents, known: Container[str]) -> tuple[list[Kind], str]:
+    """The kinds of change, and a line that tells them. `new` has its tensors; `known` are the digests of the old."""
+    kinds = kinds_between(old, new)
+    return kinds, _one_line(old, new, kinds, _identical_share(new, known))
+
+
+def _one_line(old: Contents, new: Contents, kinds: Sequence[Kind], identical: float) -> str:
     parts = []
     if "interface" in kinds:
         pairs = pair_graphs(old.graphs, new.graphs)

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import msgspec
-from sqlalchemy import Connection, Row, Select, Table, bindparam, case, func, select
+from sqlalchemy import Connection, Row, Select, Table, bindparam, select
 
 from registry.index import schema
 from registry.index.versions import Found, aliases_of, labels_of, lineage, protected_aliases
@@ -73,13 +73,8 @@ def indexer(connection: Connection, found: Found) -> int | None:
     return connection.execute(select(schema.versions.c.indexer).where(schema.versions.c.id == found.id)).scalar()
 
 
-def identical_share(connection: Connection, old: Found, new: Found) -> float:
-    """The part of the new version's parameters that is in tensors which the old one has too."""
-    ours, theirs = schema.tensors.c, schema.tensors.alias().c
-    shared = ours.digest.in_(select(theirs.digest).where(theirs.version_id == old.id))
-    sums = select(func.sum(case((shared, ours.elements), else_=0)), func.sum(ours.elements))
-    same, total = connection.execute(sums.where(ours.version_id == new.id, ours.kind != "attribute")).one()
-    return float(same / total) if total else 1.0
+def tensor_digests(connection: Connection, found: Found) -> set[str]:
+    return set(connection.scalars(select(schema.tensors.c.digest).where(schema.tensors.c.version_id == found.id)))
 
 
 def _files(connection: Connection, found: Sequence[Found]) -> dict[int, list[File]]:

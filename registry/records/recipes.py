@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 from msgspec import Meta, Struct
 
 from registry.records.errors import BadInput, TooLarge
-from registry.records.facts import File
+from registry.records.facts import Contents, File, Graph
 from registry.records.limits import CHUNK_MAX, FILES_PER_VERSION, VERSION_CHUNKS
 from registry.records.paths import checked_path
 
@@ -84,6 +84,10 @@ class Chunk(Struct):
 def version_digest(files: Iterable[File]) -> str:
     lines = sorted(f"{file.path}\0{file.role}\0{file.sha256}\n".encode() for file in files)
     return hashlib.sha256(b"".join(lines)).hexdigest()
+
+
+def contents_of(recipes: Sequence[Recipe], graphs: list[Graph]) -> Contents:
+    return Contents(version_digest(recipes), [recipe.file() for recipe in recipes], graphs)
 
 
 def check_paths(paths: Sequence[str]) -> None:

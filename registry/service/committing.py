@@ -3,7 +3,7 @@
 import msgspec
 from sqlalchemy import Connection, exists, select
 
-from registry.diff.outline import kinds_between, one_line
+from registry.diff.outline import outline
 from registry.index import chunks, details, log, versions
 from registry.index.schema import architectures
 from registry.index.schema import versions as version_rows
@@ -11,7 +11,7 @@ from registry.records.errors import Conflict, RegistryError
 from registry.records.facts import Graph, Notice, signature_digest
 from registry.records.names import Ref, model_name
 from registry.records.pushes import Admission, Draft, Intent, Outcome, Pushed
-from registry.records.recipes import version_digest
+from registry.records.recipes import contents_of
 from registry.records.requests import Admit, FindPush, Record
 from registry.records.text import storable
 from registry.records.tokens import Caller
@@ -86,7 +86,8 @@ def _record(change: Change, draft: Draft, graphs: list[Graph]) -> Outcome:
     if admission.refusal:
         return Outcome(refusal=admission.refusal)
     intent = draft.intent.checked()
-    pushed = Pushed.foreseen(admission, version_digest(draft.files), draft.files, graphs, intent.aliases)
+    new = contents_of(draft.files, graphs)
+    pushed = Pushed.foreseen(admission, new.digest, new.files, graphs, intent.aliases)
     commit = str(intent.provenance.get("commit", ""))
     if intent.once and commit and (number := log.pushed_from(change.connection, pushed.name, pushed.digest, commit)):
         return Outcome(msgspec.structs.replace(pushed, version=number, created=False, aliases=[]))
@@ -107,15 +108,9 @@ def _record(change: Change, draft: Draft, graphs: list[Graph]) -> Outcome:
         metrics=intent.metrics,
     )
     if pushed.created and admission.latest:
-        _tell_changes(change.connection, pushed, admission.latest)
+        previous = versions.resolve(change.connection, Ref(pushed.name, admission.latest))
+        (old,), pushed.previous = details.contents(change.connection, [previous]), previous.number
+        pushed.changes, pushed.summary = outline(old, new, details.tensor_digests(change.connection, previous))
     for alias in intent.aliases:
         move_alias(change, pushed.name, alias, pushed.version)
     return Outcome(pushed)
-
-
-def _tell_changes(connection: Connection, pushed: Pushed, previous: int) -> None:
-    found = [versions.resolve(connection, Ref(pushed.name, number)) for number in (previous, pushed.version)]
-    old, new = details.contents(connection, found)
-    pushed.previous, pushed.changes = previous, kinds_between(old, new)
-    identical = details.identical_share(connection, *found) if "weights" in pushed.changes else 1
-    pushed.summary = one_line(old, new, pushed.changes, identical)

@@ -8,13 +8,13 @@ from queue import SimpleQueue
 
 from msgspec.structs import replace
 
-from registry.diff.outline import kinds_between, one_line
+from registry.diff.outline import outline
 from registry.model.weights import Meter
 from registry.records.errors import RegistryError, Unauthorized, Unavailable, as_registry_error, from_notice
-from registry.records.facts import Contents, Graph
+from registry.records.facts import Graph
 from registry.records.limits import BATCH_BYTES, CHUNK_MAX
 from registry.records.pushes import Admission, Draft, Intent, Outcome, Progress, Pushed
-from registry.records.recipes import Bytes, Recipe, version_digest
+from registry.records.recipes import Bytes, Recipe, contents_of
 from registry.records.requests import Admit, Backend, Commit, Record, Show
 from registry.store.cutting import Cut, cut_file
 from registry.transfer.bases import Guesses, guess_bases
@@ -166,15 +166,13 @@ def _finish(parcel: Parcel) -> None:
 
 
 def _foresee(backend: Backend, parcel: Parcel, admission: Admission) -> Outcome:
-    new = Contents(version_digest(parcel.recipes), [recipe.file() for recipe in parcel.recipes], parcel.graphs)
+    new = contents_of(parcel.recipes, parcel.graphs)
     pushed = Pushed.foreseen(admission, new.digest, new.files, new.graphs, parcel.intent.aliases)
     if pushed.created and admission.latest:
         old = backend.call(Show(f"{admission.name}:{admission.latest}", tensors=True))
         known = {tensor.digest for graph in old.graphs for tensor in graph.tensors or ()}
-        weights = [tensor for graph in new.graphs for tensor in graph.tensors or () if tensor.kind != "attribute"]
-        same = sum(tensor.elements for tensor in weights if tensor.digest in known)
-        pushed.previous, pushed.changes = admission.latest, kinds_between(old, new)
-        pushed.summary = one_line(old, new, pushed.changes, same / max(1, sum(tensor.elements for tensor in weights)))
+        pushed.previous = admission.latest
+        pushed.changes, pushed.summary = outline(old, new, known)
     return Outcome(pushed)
 
 
