@@ -5,7 +5,7 @@ import click
 
 from registry.cli.command import Command, open_registry
 from registry.cli.completion import references_or_files
-from registry.cli.output import bar, bold, clipped, dim, emit, line, styled, table, when
+from registry.cli.output import bar, bold, clipped, dim, emit, line, styled, table, warn, when
 from registry.records.text import count_text, number_text, plural, size_text, some
 
 if TYPE_CHECKING:
@@ -28,9 +28,10 @@ def show(target: str, tensors: bool) -> None:
     from registry.records.names import is_path
 
     registry = open_registry()
-    emit(
-        registry.inspect(target, tensors=tensors) if is_path(target) else registry.show(target, tensors=tensors), _lines
-    )
+    shown = registry.inspect(target, tensors=tensors) if is_path(target) else registry.show(target, tensors=tensors)
+    emit(shown, _lines)
+    if not shown.graphs:
+        warn(f"{target} is not indexed, so its graph is not shown and searches miss it. Run `registry verify`.")
 
 
 def _lines(shown: "Contents") -> Iterator[str]:

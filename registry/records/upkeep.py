@@ -76,6 +76,8 @@ class Verified(Struct):
     problems: list[Notice]
     repaired: int = 0
     """How many chunks were replaced."""
+    unindexed: list[Named] = []
+    """Versions with no facts, as `recover` leaves those that it cannot read. A search misses them."""
 
     @property
     def ok(self) -> bool:
@@ -85,8 +87,9 @@ class Verified(Struct):
 class Recovered(Struct):
     entries: int
     versions: int
+    """How many were indexed."""
     failed: list[Notice]
-    """Versions that are back in the index, but whose bytes cannot be read."""
+    """Versions that are listed again, but have no facts since their bytes cannot be read."""
 
 
 class Copied(Struct):

@@ -54,7 +54,7 @@ def recover(site: Site, _: Recover) -> Recovered:
         if not connection.scalar(select(schema.registry.c.identity)):
             connection.execute(insert(schema.registry), {"id": 1, "identity": marker.identity})
     indexed = reindex(site, Reindex(outdated=True))
-    return Recovered(replayed, indexed.reindexed + len(indexed.failed), indexed.failed)
+    return Recovered(replayed, indexed.reindexed, indexed.failed)
 
 
 def _find_chunks(site: Site) -> None:

@@ -10,6 +10,7 @@ from registry.records.facts import Notice
 from registry.records.limits import CHUNK_MAX
 from registry.records.recipes import version_digest
 from registry.records.requests import Verify
+from registry.records.text import some
 from registry.records.upkeep import Verified
 from registry.service.fetching import culprit, decode_stored
 from registry.service.site import Site
@@ -38,6 +39,7 @@ def verify(site: Site, request: Verify) -> Verified:
             for chunk, fault in news:
                 chunks.mark(connection, chunk, damaged=bool(fault))
     _check_versions(site, report, {chunk.hash: fault for chunk, fault in checked if fault})
+    _check_facts(site, report)
     del report.problems[_LISTED_PROBLEMS:]
     return report
 
@@ -90,6 +92,15 @@ def _check_versions(site: Site, report: Verified, faults: dict[str, str]) -> Non
             told.add(notice.message)
             report.problems.append(notice)
         report.versions, after = report.versions + len(listed), listed[-1].id
+
+
+def _check_facts(site: Site, report: Verified) -> None:
+    with site.database.read() as connection:
+        report.unindexed = space.named(connection, schema.versions.c.architecture_id.is_(None))
+    damaged = set(map(str, report.damaged))  # they need a repair first, which indexes them
+    if whole := [ref for ref in map(str, report.unindexed) if ref not in damaged]:
+        advice = "Run `registry reindex --outdated`."
+        report.problems.insert(0, Notice("not-indexed", f"Not indexed, so searches miss them: {some(whole)}. {advice}"))
 
 
 def _version_problems(connection: Connection, version: versions.Found, faults: dict[str, str]) -> Iterator[Notice]:

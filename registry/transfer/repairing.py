@@ -6,7 +6,7 @@ from pathlib import Path
 from registry.records.errors import NotFound
 from registry.records.limits import BATCH_BYTES
 from registry.records.recipes import Chunk
-from registry.records.requests import Backend, Commit, Lease, Resolve, SendChunks, Verify
+from registry.records.requests import Backend, Commit, Lease, Reindex, Resolve, SendChunks, Verify
 from registry.records.upkeep import Named, Verified
 from registry.store.assembly import batches
 from registry.transfer.donors import Donors
@@ -23,6 +23,8 @@ def repair(backend: Backend, paths: Sequence[Path]) -> Verified:
     for _ in range(2):
         if not (healed := _heal(backend, report.damaged, paths)):
             break
+        if report.unindexed:
+            backend.call(Reindex(outdated=True))
         report, repaired = backend.call(Verify(full=True)), repaired + healed
     report.repaired = repaired
     return report

@@ -120,3 +120,28 @@ def test_only_what_was_shown_is_removed(cli, registry, monkeypatch, request, rem
     monkeypatch.setattr("click.confirm", lambda *_, **__: True)
     cli(*command.split())
     assert [registry.log()] != logs
+
+
+@pytest.fixture
+def recovered_past_damage(cli, registry, isolated):
+    registry.close()
+    for path in objects(isolated / "registry"):
+        flip(path)
+    (isolated / "registry/registry.db").unlink()
+    return cli("recover", status=1).stdout
+
+
+def test_repair_indexes_what_recover_could_not_read(cli, recovered_past_damage):
+    assert "indexed 0 versions" in recovered_past_damage
+    assert "net:1 is not indexed" in cli("show", "net:1").stderr
+    assert [one["version"] for one in cli.json("verify", "--repair", "net.onnx", status=1)["unindexed"]] == [2, 3]
+    assert [hit["version"] for hit in cli.json("search", "op:Conv", "--all-versions")["results"]] == [1]
+    assert not cli("show", "net:1").stderr
+
+
+def test_verify_names_versions_that_are_whole_but_not_indexed(cli, registry, recovered_past_damage):
+    for seed in range(3):
+        registry.push(conv(seed), name="healer")
+    assert "Not indexed, so searches miss them: net:1, net:2, net:3" in cli("verify", status=1).stdout
+    cli("reindex", "--outdated")
+    assert cli("verify").stdout.startswith("All is well")
