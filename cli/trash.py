@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from registry.cli.command import Command, confirm, destructive, duration, open_registry
+from registry.cli.command import Command, confirm, destructive, duration, open_registry, wants_json
 from registry.cli.completion import references
-from registry.cli.output import emit
+from registry.cli.output import emit, note
 from registry.records.text import plural, size_text, some
 
 if TYPE_CHECKING:
@@ -37,6 +37,8 @@ def _bin(run: "Callable[..., Moved]", dry_run: bool, yes: bool) -> None:
         moved,
         lambda moved: [f"{verb} to the trash: {listed(moved.versions)}." if moved.versions else "Nothing to remove."],
     )
+    if moved.spared and not wants_json():
+        note(f"Kept for an alias to roll back to: {listed(moved.spared)}.")
 
 
 @click.command(cls=Command, short_help="Move a version to the trash.")
@@ -76,7 +78,8 @@ def prune(name: str, keep_last: int | None, older_than: timedelta | None, dry_ru
       registry prune --keep-last 10 --dry-run
       registry prune 'nlp/*' --keep-last 3 --older-than 30d
 
-    Apply retention. A version stays if any rule keeps it, and always if it is the latest or has an alias.
+    Apply retention. A version stays if any rule keeps it, and always if it is the latest, has an alias, or is
+    the one that an alias would roll back to.
     """
     if keep_last is None and older_than is None:
         raise click.UsageError("Say what to keep, with --keep-last, --older-than or both.")

@@ -334,7 +334,7 @@ class Registry:
         dry_run: bool = False,
         expect: Iterable[Named] | None = None,
     ) -> Moved:
-        """Move to the trash what every given rule lets go, sparing the latest and the aliased."""
+        """Move to the trash what every given rule lets go, but the latest, the aliased and each alias's previous."""
         seconds = None if older_than is None else int(older_than.total_seconds())
         return self._call(requests.Prune(name, keep_last, seconds, dry_run, seal(expect)))
 

@@ -1,17 +1,28 @@
 """Questions about the past, which the log answers."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from datetime import datetime
+from typing import Any
 
 import msgspec
-from sqlalchemy import BigInteger, Connection, literal, select
+from sqlalchemy import BigInteger, Connection, Select, literal, select
 
+from registry.index.chunks import in_groups
 from registry.index.paging import check_limit, cursor_at, place_of
-from registry.index.schema import log
+from registry.index.schema import aliases, log, models
 from registry.records.log import Entry, LogPage
 from registry.records.names import LATEST, Ref
 from registry.records.text import fold
 
 _decode = msgspec.json.Decoder(Entry).decode
+_MOVES = (
+    select(log.c.model_folded, log.c.alias, log.c.action, log.c.version)
+    .where(log.c.action.in_(("alias", "rollback")))
+    .order_by(log.c.seq)
+)
+_Trails = dict[tuple[str, str], list[int | None]]
+"""By folded model name and alias."""
 
 
 def page(connection: Connection, ref: Ref | None, limit: int, cursor: str | None) -> LogPage:
@@ -29,21 +40,40 @@ def page(connection: Connection, ref: Ref | None, limit: int, cursor: str | None
     return LogPage(entries[:limit], cursor_at([entries[limit - 1].seq]) if len(entries) > limit else None)
 
 
-def of_model(connection: Connection, name: str, alias: str | None = None) -> list[Entry]:
+def of_model(connection: Connection, name: str) -> list[Entry]:
     """Oldest first."""
     query = select(log.c.entry).where(log.c.model_folded == fold(name)).order_by(log.c.seq)
-    return [_decode(entry) for entry in connection.scalars(query.where(log.c.alias == alias) if alias else query)]
+    return [_decode(entry) for entry in connection.scalars(query)]
 
 
 def trail(connection: Connection, name: str, alias: str) -> list[int | None]:
     """Where an alias has pointed, less the steps that were rolled back. None is a time when it was removed."""
-    steps: list[int | None] = []
-    for entry in of_model(connection, name, alias):
-        if entry.action == "rollback":
-            steps = back_from(steps)[:-1]
-        if entry.action in ("alias", "rollback"):
-            steps.append(entry.version)
-    return steps
+    moves = _MOVES.where(log.c.model_folded == fold(name), log.c.alias == alias)
+    return _trails(connection, moves)[fold(name), alias]
+
+
+def current_trails(connection: Connection, names: Iterable[str]) -> _Trails:
+    """Of every alias that these models have now."""
+    named = _MOVES.join_from(log, models, models.c.name_folded == log.c.model_folded)
+    moves = named.join(aliases, (aliases.c.model_id == models.c.id) & (aliases.c.name == log.c.alias))
+    found: _Trails = {}
+    for group in in_groups({fold(name) for name in names}):
+        found |= _trails(connection, moves.where(log.c.model_folded.in_(group)))
+    return found
+
+
+def _trails(connection: Connection, moves: Select[Any, Any, Any, Any]) -> _Trails:
+    found: _Trails = defaultdict(list)
+    for name, alias, action, number in connection.execute(moves):
+        if action == "rollback":
+            found[name, alias] = back_from(found[name, alias])[:-1]
+        found[name, alias].append(number)
+    return found
+
+
+def fallbacks(steps: list[int | None]) -> list[int]:
+    """The other versions that the alias has named, the last first."""
+    return [number for number in dict.fromkeys(reversed(steps)) if number and number != steps[-1]]
 
 
 def back_from(steps: list[int | None]) -> list[int | None]:

@@ -38,6 +38,8 @@ class Moved(Struct):
 
     versions: list[Named]
     dry_run: bool = False
+    spared: list[Named] = []
+    """Those that `prune` kept only because an alias would roll back to them."""
 
 
 class Collected(Struct):

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from sqlalchemy import Connection, func, select
 
-from registry.index import searching, space, versions
+from registry.index import history, searching, space, versions
 from registry.index.query.compiling import Compiled
 from registry.index.query.filters import Context
 from registry.index.query.values import Clause
@@ -50,23 +50,32 @@ def prune(site: Site, request: Prune) -> Moved:
     if min(request.keep_last or 0, request.older_than or 0) < 0:
         raise BadInput("--keep-last and --older-than cannot be negative.")
     with site.change() as change:
-        expired = [one for one in _expired(change.connection, request) if site.caller.may_write(one.name)]
-        return _bin(change, expired, request)
+        expired, live = _expired(change.connection, request)
+        expired = [one for one in expired if site.caller.may_write(one.name)]
+        trails = history.current_trails(change.connection, (one.name for one in expired))
+        previous = {
+            (name, next((number for number in history.fallbacks(steps) if number in live[name]), None))
+            for (name, _), steps in trails.items()
+        }
+        moved = _bin(change, [one for one in expired if (fold(one.name), one.version) not in previous], request)
+        moved.spared = [one for one in expired if (fold(one.name), one.version) in previous]
+        return moved
 
 
-def _expired(connection: Connection, request: Prune) -> list[Named]:
-    """Those that every given rule lets go. The latest and the aliased are in use, and stay."""
+def _expired(connection: Connection, request: Prune) -> tuple[list[Named], dict[str, set[int]]]:
+    """Those not in use that every given rule lets go; and the numbers of all that are live, by folded name."""
     if "*" not in request.name:
         versions.resolve(connection, Ref(model_name(request.name)))
     before = space.ago(request.older_than or 0)
-    query = select(models.c.name, rows.c.number, rows.c.size, rows.c.in_use, rows.c.pushed_at).join_from(rows, models)
-    seen, expired = defaultdict[str, int](int), []
+    query = select(models.c.name, models.c.name_folded, rows.c.number, rows.c.size, rows.c.in_use, rows.c.pushed_at)
+    query = query.join_from(rows, models)
+    live, expired = defaultdict[str, set[int]](set), []
     for row in connection.execute(query.where(versions.LIVE).order_by(models.c.name_folded, rows.c.number.desc())):
-        seen[row.name] += 1
-        surplus = seen[row.name] > (request.keep_last or 0) and (request.older_than is None or row.pushed_at <= before)
-        if surplus and not row.in_use and fnmatchcase(fold(row.name), fold(request.name)):
+        (seen := live[row.name_folded]).add(row.number)
+        surplus = len(seen) > (request.keep_last or 0) and (request.older_than is None or row.pushed_at <= before)
+        if surplus and not row.in_use and fnmatchcase(row.name_folded, fold(request.name)):
             expired.append(Named(row.name, row.number, row.size))
-    return sorted(expired, key=lambda one: (fold(one.name), one.version))
+    return sorted(expired, key=lambda one: (fold(one.name), one.version)), live
 
 
 def _bin(change: Change, going: list[Named], request: Delete | Prune) -> Moved:

@@ -30,6 +30,8 @@ def test_log_and_alias_commands_tell_what_moved(cli):
 
 def test_nothing_is_removed_without_yes_or_a_terminal(cli, registry):
     registry.delete("net:1")
+    registry.remove_alias("net", "production")
+    registry.set_alias("net:3", "staging")
     before = registry.log()
     for command in (["rm", "net:2"], ["prune", "--keep-last", 1], ["gc", "--now"]):
         assert "add --yes" in cli(*command, status=2).stderr
@@ -52,6 +54,7 @@ def test_terminal_is_asked(cli, registry, monkeypatch, answer, status, binned):
 def test_removing_restoring_and_freeing_say_what_they_did(cli):
     assert cli("rm", "net:1", "--yes").stdout.startswith("Moved to the trash: net:1 (")
     assert cli("restore", "net:1").stdout.startswith("Restored net:1 (")
+    cli("alias", "rm", "net:production")
     assert "2 versions" in cli("prune", "net", "--keep-last", 1, "-y").stdout
     assert [hit["version"] for hit in cli.json("list", "--trash")["results"]] == [2, 1]
     assert "Trash " in cli("usage").stdout
@@ -145,3 +148,7 @@ def test_verify_names_versions_that_are_whole_but_not_indexed(cli, registry, rec
     assert "Not indexed, so searches miss them: net:1, net:2, net:3" in cli("verify", status=1).stdout
     cli("reindex", "--outdated")
     assert cli("verify").stdout.startswith("All is well")
+
+
+def test_prune_says_what_it_kept_for_a_rollback(cli):
+    assert "Kept for an alias to roll back to: net:2" in cli("prune", "--keep-last", 1, "--yes").stderr

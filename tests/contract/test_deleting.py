@@ -73,3 +73,18 @@ def test_gc_frees_what_its_dry_run_said_and_numbers_are_not_given_out_again(regi
     assert registry.log("net")[0].action == "purge"
     assert registry.push(models[0], name="net").version == 4
     assert_whole(registry, {"net:4": models[0]})
+
+
+def test_prune_spares_what_each_alias_would_roll_back_to(registry):
+    for seed, aliases in enumerate((["production"], ["production", "old"], ["production"], ["old"], ["production"])):
+        registry.push(conv(seed), name="Net", alias=aliases)
+    plan = registry.prune(keep_last=1, dry_run=True)
+    assert (numbers(plan), [one.version for one in plan.spared]) == ([1], [2, 3])
+    registry.remove_alias("net", "old")
+    assert numbers(registry.prune(keep_last=1, dry_run=True)) == [1, 2, 4]
+    registry.delete("net:3")
+    assert numbers(registry.prune(keep_last=1, dry_run=True)) == [1, 4]
+    registry.restore("net:3")
+    assert registry.rollback("net", "production").version == 3
+    assert numbers(registry.prune(keep_last=1)) == [1, 4]
+    assert registry.rollback("net", "production").version == 2
