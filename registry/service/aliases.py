@@ -35,10 +35,25 @@ def roll_back(site: Site, request: RollBack) -> Alias:
         _expect(change.connection, name, alias, request.expect)
         if not (steps := history.trail(change.connection, name, alias)):
             raise NotFound(f"{name} has never had an alias {alias}.", "no-such-alias")
-        if not (earlier := history.back_from(steps)):
+        if not (earlier := history.fallbacks(steps)):
             raise Conflict(f"{name}:{alias} has no earlier version to go back to.", "no-history")
-        target = versions.resolve(change.connection, Ref(name, earlier[-1]))
+        if not versions.find(change.connection, Ref(name, earlier[0]), trash=True):
+            raise NotFound(
+                f"{name}:{alias} was version {earlier[0]} before, and gc has freed that. "
+                + _next_fallback(change.connection, name, alias, earlier[1:]),
+                "no-such-version",
+            )
+        target = versions.resolve(change.connection, Ref(name, earlier[0]))
         return move_alias(change, name, alias, target.number, "rollback")
+
+
+def _next_fallback(connection: Connection, name: str, alias: str, numbers: list[int]) -> str:
+    """Only advice: to skip a version unasked would serve an older model than the user expects."""
+    for ref in (Ref(name, number) for number in numbers):
+        if versions.find(connection, ref, trash=True):
+            restore = "" if versions.find(connection, ref) else f"`registry restore {ref}` and "
+            return f"To go back to version {ref.number}, run {restore}`registry alias set {ref} {alias}`."
+    return f"No other version that it named is left. Pick one from `registry list {name}`, for `registry alias set`."
 
 
 def protect(site: Site, request: Protect) -> Alias:

@@ -152,3 +152,16 @@ def test_verify_names_versions_that_are_whole_but_not_indexed(cli, registry, rec
 
 def test_prune_says_what_it_kept_for_a_rollback(cli):
     assert "Kept for an alias to roll back to: net:2" in cli("prune", "--keep-last", 1, "--yes").stderr
+
+
+def test_rollback_to_a_freed_version_names_the_next_one(cli):
+    def refusal():
+        return cli("alias", "rollback", "net:production", status=1).stderr
+
+    cli("rm", "net:2", "--yes")
+    cli("gc", "--now", "--yes")
+    assert "gc has freed that. To go back to version 1, run `registry alias set net:1 production`" in refusal()
+    cli("rm", "net:1", "--yes")
+    assert "run `registry restore net:1` and `registry alias set net:1 production`" in refusal()
+    cli("gc", "--now", "--yes")
+    assert "No other version that it named is left" in refusal()
