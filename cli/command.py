@@ -1,6 +1,7 @@
 """What all commands share: --registry, --json, and how a failure is told."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -43,10 +44,26 @@ def given_registry() -> str | None:
     return click.get_current_context().meta.get("registry.registry")
 
 
-def open_registry() -> "Registry":
+def open_registry(place: str | None = None) -> "Registry":
     from registry.api import Registry
 
-    return click.get_current_context().with_resource(Registry.open(given_registry()))
+    context, place = click.get_current_context(), given_registry() if place is None else place
+    context.with_resource(telling_of_creation(place))
+    return context.with_resource(Registry.open(place))
+
+
+@contextmanager
+def telling_of_creation(place: str | None) -> Iterator[None]:
+    """A mistyped folder becomes a new registry, which must not pass for the one that was meant."""
+    from registry.records.settings import locate
+
+    where = locate(place)
+    was_absent = bool(place or os.environ.get("ONNX_REGISTRY_URL")) and where.is_absent
+    try:
+        yield
+    finally:
+        if was_absent and not where.is_absent:
+            click.secho(f"Created a new registry at {printable(where.address)}.", dim=True, err=True)
 
 
 def finish(status: int) -> NoReturn:

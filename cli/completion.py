@@ -10,10 +10,13 @@ from registry.records.errors import RegistryError
 
 def references(context: click.Context, _: click.Parameter, typed: str) -> list[CompletionItem]:
     from registry.api import Registry
+    from registry.records.settings import locate
 
     name, colon, _label = typed.partition(":")
     try:
-        with Registry.open(context.meta.get("registry.registry")) as registry:
+        if locate(place := context.meta.get("registry.registry")).is_absent:  # a tab must not create one
+            return []
+        with Registry.open(place) as registry:
             if colon:
                 hits = registry.versions(name, limit=200)
                 found = [f"{name}:{label}" for hit in hits for label in (*hit.aliases, hit.version)]

@@ -1,8 +1,6 @@
-import os
-
 import click
 
-from registry.cli.command import Command, fail_with
+from registry.cli.command import Command, fail_with, open_registry
 from registry.cli.output import emit, progress
 from registry.records.errors import NotFound
 from registry.records.text import plural, size_text
@@ -20,14 +18,12 @@ def copy(source: str, destination: str, names: tuple[str, ...], dry_run: bool) -
 
     Copy models with their numbers, aliases, tags and history. Repeated, it sends only what is new.
     """
-    from registry.api import Registry
     from registry.records.settings import locate
 
-    where = locate(source)
-    if not (where.is_remote or where.database or os.path.exists(os.path.join(where.address, "registry.db"))):
+    if (where := locate(source)).is_absent:
         raise NotFound(f"There is no registry at {where.address}.", "no-such-registry")
-    with Registry.open(source) as theirs, Registry.open(destination) as ours, progress("Copying") as update:
-        report = theirs.copy_to(ours, names, dry_run=dry_run, progress=update)
+    with progress("Copying") as update:
+        report = open_registry(source).copy_to(open_registry(destination), names, dry_run=dry_run, progress=update)
     amount = f"{plural(report.versions, 'version')} of {plural(report.models, 'model')}"
     amount += f", with {plural(report.entries, 'change')}"
     emit(

@@ -25,10 +25,10 @@ def list_(name: str | None, trash: bool) -> None:
     if name or trash:
         emit(open_registry().versions(name) if name and not trash else open_registry().trash(name), hit_lines)
         return
-    models = open_registry().models()
+    models = (registry := open_registry()).models()
     emit({"models": models}, lambda _: _model_lines(models))
     if not models and not wants_json():
-        note("The registry is empty. Start with: registry push model.onnx")
+        note(f"The registry at {registry.address} is empty. Start with: registry push model.onnx")
 
 
 def _model_lines(models: "list[Model]") -> Iterator[str]:

@@ -2,7 +2,7 @@ import sys
 
 import click
 
-from registry.cli.command import Command, given_registry
+from registry.cli.command import Command, given_registry, telling_of_creation
 from registry.cli.output import bold, emit, line, note
 from registry.records.errors import BadInput
 
@@ -45,7 +45,8 @@ def serve(
     if public and not public.is_remote:
         raise click.BadParameter("it must start with http:// or https://.", param_hint="--public-url")
     link = OneTimeLink() if sys.stderr.isatty() else None  # never into a log
-    has_tokens = serving.prepare(location)
+    with telling_of_creation(given_registry()):
+        has_tokens = serving.prepare(location)
 
     def ready(address: str) -> None:
         emit({"url": address}, lambda _: [line("Serving at ", bold(address))])

@@ -10,6 +10,8 @@ from registry.records.errors import BadInput
 from registry.records.text import parse_quantity
 
 _APP = "onnx-registry"
+DATABASE_FILE, STORE_FOLDER = "registry.db", "store"
+_HOST_AND_PORT = re.compile(r"([\w.-]{2,}|\[[0-9a-fA-F:]+]):\d{1,5}(/.*)?")  # one letter is a drive
 
 
 class Location(Struct, frozen=True):
@@ -23,9 +25,21 @@ class Location(Struct, frozen=True):
     def is_remote(self) -> bool:
         return "://" in self.address
 
+    @property
+    def is_absent(self) -> bool:
+        """It is a folder that holds no registry yet. The first request makes one there."""
+        if self.is_remote or self.database or self.storage:
+            return False
+        return not any(os.path.exists(os.path.join(self.address, part)) for part in (DATABASE_FILE, STORE_FOLDER))
 
-def _address(given: str) -> str:
-    if "://" not in given:
+
+def _address(given: str | os.PathLike[str]) -> str:
+    if isinstance(given, str) and _HOST_AND_PORT.fullmatch(given):
+        raise BadInput(
+            f"{given} looks like a server. Write http://{given} or https://{given}; for a folder, ./{given}.",
+            "bad-address",
+        )
+    if "://" not in (given := os.fspath(given)):
         return os.path.abspath(os.path.expanduser(given))
     found = re.fullmatch(r"(?i)(https?://[^\s/?#@]+)(/[^\s?#]*)?", given.strip())
     if not found:  # not repeated in the message, since it may hold a password
@@ -36,8 +50,8 @@ def _address(given: str) -> str:
 def locate(given: str | os.PathLike[str] | None = None) -> Location:
     """The environment's token, database and storage belong to the registry that it names, and to no other."""
     named = os.environ.get("ONNX_REGISTRY_URL")
-    if given and not (named and _address(named) == _address(os.fspath(given))):
-        return Location(_address(os.fspath(given)))
+    if given and not (named and _address(named) == _address(given)):
+        return Location(_address(given))
     if not named:
         from platformdirs import user_data_dir
 

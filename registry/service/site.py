@@ -14,7 +14,7 @@ from registry.index.migrating import migrate
 from registry.records.errors import BadInput, Conflict
 from registry.records.facts import Graph
 from registry.records.log import Action, Entry, now
-from registry.records.settings import Location
+from registry.records.settings import DATABASE_FILE, STORE_FOLDER, Location
 from registry.records.tokens import Caller
 from registry.store import journal
 from registry.store.folder import Folder
@@ -77,9 +77,9 @@ class Site:
 def open_site(location: Location, caller: Caller, *, paired: bool = True) -> Site:
     if not (location.database and location.storage):
         os.makedirs(location.address, exist_ok=True)
-    objects = _objects(location.storage or os.path.join(location.address, "store"))
+    objects = _objects(location.storage or os.path.join(location.address, STORE_FOLDER))
     database = Database(
-        location.database or URL.create("sqlite", database=os.path.join(location.address, "registry.db"))
+        location.database or URL.create("sqlite", database=os.path.join(location.address, DATABASE_FILE))
     )
     site = Site(database, objects, caller)
     try:

@@ -51,6 +51,7 @@ def test_commands_that_parse_no_model_do_not_import_onnx(registry, command):
 
 
 def test_failure_is_exit_one_with_a_message_on_stderr_or_json_on_stdout(cli):
+    cli("list")  # creates the registry
     for command, code in {
         "show absent": "no-such-model",
         "pull absent": "no-such-model",

@@ -37,6 +37,7 @@ def test_json_lists_what_was_pushed_and_what_failed(cli):
 
 
 def test_warnings_failures_and_the_summary_go_to_stderr(cli, workspace):
+    cli("list")  # creates the registry
     broken = conv()
     broken.graph.initializer[0].CopyFrom(numpy_helper.from_array(np.full((4, 3, 3, 3), np.nan, "f"), "kernel"))
     save(broken, workspace / "nan.onnx")

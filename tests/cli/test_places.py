@@ -1,0 +1,20 @@
+"""Which registry a command uses."""
+
+import pytest
+
+
+@pytest.mark.parametrize("place", ["127.0.0.1:19700", "localhost:8000/models", "[::1]:8000"])
+def test_host_and_port_is_not_taken_for_a_folder(cli, workspace, place):
+    assert f"http://{place}" in cli("--registry", place, "list", status=1).stderr
+    assert [path.name for path in workspace.iterdir()] == ["net.onnx"]
+
+
+def test_creating_a_registry_in_a_named_place_is_told_once(cli, workspace):
+    created = f"Created a new registry at {workspace / 'typo'}."
+    assert created not in cli("--registry", "typo", "show", "net.onnx").stderr
+    first, second = (cli("--registry", "typo", "list").stderr for _ in range(2))
+    assert created in first
+    assert second.startswith(f"The registry at {workspace / 'typo'} is empty.")
+    assert created not in second
+    assert "Created a new registry" in cli("pull", "net", status=1).stderr
+    assert f"Created a new registry at {workspace / 'backup'}" in cli("copy", "typo", "backup").stderr
