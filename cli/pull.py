@@ -6,6 +6,7 @@ import click
 from registry.cli.command import Command, open_registry
 from registry.cli.completion import references
 from registry.cli.output import emit, progress, warn
+from registry.records.text import some
 
 
 @click.command(cls=Command, short_help="Fetch a version and print its path.")
@@ -32,4 +33,9 @@ def pull(ref: str, **options: Any) -> None:
         pulled = open_registry().pull(ref, progress=update, **options)
     if pulled.stale and not options["offline"]:
         warn(f"The registry cannot be reached. Using {pulled.name}:{pulled.version}, which {ref} last named.")
+    if pulled.other_models:
+        warn(
+            f"The folder also has model files that are not of {pulled.name}:{pulled.version}: "
+            f"{some(pulled.other_models)}. Check that your server loads the new one."
+        )
     emit(pulled, lambda pulled: [pulled.path])

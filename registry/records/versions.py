@@ -132,6 +132,8 @@ class Pulled(Struct):
     path: str
     """The graph; the folder, for a version with several."""
     stale: bool = False
+    other_models: list[str] = []
+    """Model files in the output folder that are not this version's. A server may go on loading one of them."""
 
 
 class Reindexed(Struct):

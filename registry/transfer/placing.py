@@ -47,12 +47,22 @@ def place(folder: Path, files: Sequence[_File], write: Callable[[list[_File], Pa
             _move(file, staging, folder)
 
 
+def other_models(folder: Path, files: Sequence[File]) -> list[str]:
+    """In the folder, and beside the version's graphs. No deeper, since the folder may be a whole home."""
+    own = {place_of(folder, file.path) for file in files}
+    nearby = {folder, *(place_of(folder, file.path).parent for file in files if file.role == "graph")}
+    return [str(path) for path in sorted(_models_in(nearby) - own)]
+
+
+def _models_in(folders: set[Path]) -> set[Path]:
+    return {path for folder in folders for path in folder.iterdir() if is_model_file(path) and path.is_file()}
+
+
 def _spare_other_graphs(folder: Path, files: Sequence[File], needed: Sequence[File]) -> None:
     """Refuse to put data under a graph that is not this version's: it would run, and give wrong numbers."""
     data = {place_of(folder, file.path) for file in needed if file.role == "data"}
     nearby = {above for path in data for above in path.parents if above.is_relative_to(folder) and above.is_dir()}
-    graphs = {path for above in nearby for path in above.iterdir() if is_model_file(path) and path.is_file()}
-    for graph in sorted(graphs - {place_of(folder, file.path) for file in files}):
+    for graph in sorted(_models_in(nearby) - {place_of(folder, file.path) for file in files}):
         if shared := data & data_named_by(graph):
             raise Conflict(
                 f"{graph} reads {min(shared).name} too, and would get this version's weights. "

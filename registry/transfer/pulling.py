@@ -12,7 +12,7 @@ from registry.records.requests import Backend, FetchChunks, Resolve, Show
 from registry.records.versions import Manifest, Pulled
 from registry.transfer.cache import Cache
 from registry.transfer.donors import Donors
-from registry.transfer.placing import place
+from registry.transfer.placing import other_models, place
 from registry.transfer.receiving import place_of, receive
 from registry.transfer.staging import interrupted
 
@@ -54,7 +54,8 @@ class Pull:
                 self.cache.fill(manifest, lambda staging: self._receive(manifest.files, staging))
             self.cache.remember(self.backend.address, self.ref, manifest)
         path = place_of(folder, graphs[0]) if len(graphs) == 1 else folder
-        return Pulled(manifest.name, manifest.version, manifest.digest, str(path), stale)
+        others = other_models(folder, manifest.files) if output and not form else []
+        return Pulled(manifest.name, manifest.version, manifest.digest, str(path), stale, others)
 
     def for_triton(self, output: Path | None, *, force: bool, offline: bool, allow_stale: bool) -> Pulled:
         from registry.transfer.triton import write_repository

@@ -46,3 +46,13 @@ def test_cache_is_listed_and_cleared_only_with_yes(cli, pushed):
     assert path.exists()
     assert cli("cache", "clear", "--yes").stdout.startswith("Removed 1 version")
     assert not path.exists()
+
+
+def test_pull_into_a_folder_warns_of_the_graph_that_another_version_left(cli, workspace):
+    cli("push", "net.onnx")
+    cli("push", (workspace / "net.onnx").rename("tuned.onnx"), "--name", "net")
+    assert not cli("pull", "net:1", "-o", "served").stderr
+    old = workspace / "served/net.onnx"
+    assert f"not of net:2: {old}." in cli("pull", "net:2", "-o", "served").stderr
+    assert cli.json("pull", "net:2", "-o", "served")["other_models"] == [str(old)]
+    assert old.exists()
