@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from registry.records.errors import Conflict, Forbidden, NotFound, RegistryError, Unauthorized, Unavailable
 from registry.records.facts import Notice
-from registry.records.limits import BATCH_CHUNKS, MIB, PAGE_SIZE
+from registry.records.limits import BATCH_CHUNKS, MIB
 from registry.records.log import COPIED_ACTIONS, Entry, refuse_renumbering
+from registry.records.paging import all_entries
 from registry.records.pushes import Progress
 from registry.records.recipes import Recipe, check_recipes
 from registry.records.requests import (
@@ -20,7 +21,6 @@ from registry.records.requests import (
     GetTarget,
     Import,
     ListTargets,
-    ReadLog,
     Resolve,
     Show,
     WhoAmI,
@@ -69,13 +69,8 @@ def _copy_targets(source: Backend, destination: Backend) -> None:
 
 def _histories(backend: Backend) -> dict[str, list[Entry]]:
     """Each model's, oldest first; models in the order of their first push, so that parents come before children."""
-    page = backend.call(ReadLog(limit=PAGE_SIZE))
-    entries = page.entries
-    while page.next:
-        page = backend.call(ReadLog(limit=PAGE_SIZE, cursor=page.next))
-        entries += page.entries
     found = defaultdict(list)
-    for entry in reversed(entries):
+    for entry in reversed(all_entries(backend)):
         if entry.model:
             found[fold(entry.model)].append(entry)
     return found

@@ -1,0 +1,30 @@
+"""Gives callers of the Python API one kind of error to catch."""
+
+from collections.abc import Callable
+from functools import wraps
+from types import FunctionType
+from typing import ParamSpec, TypeVar
+
+from registry.records.errors import as_registry_error
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def guarded(method: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    @wraps(method)
+    def call(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        try:
+            return method(*args, **kwargs)
+        except OSError as error:
+            raise as_registry_error(error) from error
+
+    return call
+
+
+def all_guarded(kind: type[_Result]) -> type[_Result]:
+    """Guards each public method of instances, so that a new one cannot be forgotten."""
+    for name, member in list(vars(kind).items()):
+        if isinstance(member, FunctionType) and not name.startswith("_"):
+            setattr(kind, name, guarded(member))
+    return kind
