@@ -54,7 +54,7 @@ def hit_lines(hits: "Hits") -> Iterator[str]:
         ["version", "aliases", ">shared", ">opset", ">params", ">size", "producer", "pushed", "message"],
         (
             (
-                bold(f"{hit.name}:{hit.version}"),
+                bold(hit.ref),
                 styled(", ".join(hit.aliases), fg="green") if hit.aliases else "",
                 "" if hit.share is None else f"{hit.share:.1%}",
                 hit.opset or "",

@@ -1,5 +1,5 @@
 from collections.abc import Iterator
-from datetime import datetime, time
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 import click
@@ -7,6 +7,7 @@ import click
 from registry.cli.command import Command, open_registry
 from registry.cli.completion import references
 from registry.cli.output import bold, dim, emit, table, when
+from registry.records.text import parse_moment
 
 if TYPE_CHECKING:
     from registry.records.log import AliasesThen, Entry
@@ -14,10 +15,9 @@ if TYPE_CHECKING:
 
 def _moment(_: click.Context, __: click.Parameter, given: str | None) -> datetime | None:
     try:
-        moment = datetime.fromisoformat(given) if given else None
-        return moment and (datetime.combine(moment, time.max) if len(given or "") <= 10 else moment).astimezone()
-    except (ValueError, OverflowError):
-        raise click.BadParameter("write it like 2026-12-01 or 2026-12-01T14:00.") from None
+        return parse_moment(given) if given else None
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 @click.command(cls=Command, short_help="Show who changed what, and when.")

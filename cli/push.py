@@ -65,7 +65,7 @@ def _lines(report: "PushReport", dry_run: bool) -> Iterator[Styled]:
 
 
 def describe(pushed: "Pushed", dry_run: bool = False) -> Iterator[Styled]:
-    ref = bold(f"{pushed.name}:{pushed.version}")
+    ref = bold(pushed.ref)
     aliases = f" as {', '.join(pushed.aliases)}" if pushed.aliases else ""
     if pushed.created:
         sizes = f"  {size_text(pushed.bytes)}, {size_text(pushed.new_bytes)} new  "

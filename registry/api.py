@@ -9,7 +9,17 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from msgspec.structs import replace
 
 from registry.records import requests, settings
-from registry.records.arguments import AnyPath, as_numbers, as_paths, as_words, intent_of
+from registry.records.arguments import (
+    AnyPath,
+    Duration,
+    as_duration,
+    as_moment,
+    as_numbers,
+    as_paths,
+    as_words,
+    intent_of,
+    wrong_type,
+)
 from registry.records.diffs import Diff
 from registry.records.errors import BadInput
 from registry.records.facts import Contents
@@ -36,6 +46,7 @@ class Registry:
         self._backend = backend
 
     @classmethod
+    @guarded
     def open(cls, location: AnyPath | None = None, *, token: str | None = None) -> Self:
         """The registry in a folder or at an address; by default the one that ONNX_REGISTRY_URL names, or your own."""
         where = settings.locate(location)
@@ -280,9 +291,9 @@ class Registry:
         """Newest first: of everything, or of one model, version or alias."""
         return all_entries(self._backend, ref, limit)
 
-    def aliases_at(self, name: str, at: datetime) -> AliasesThen:
-        """What the model's aliases named then. A time with no zone is local."""
-        return self._backend.call(requests.LookBack(name, at.astimezone()))
+    def aliases_at(self, name: str, at: datetime | str) -> AliasesThen:
+        """What the model's aliases named then. A time with no zone is local, and a date alone is its end."""
+        return self._backend.call(requests.LookBack(name, as_moment(at)))
 
     def delete(
         self, ref: str, *, all_versions: bool = False, dry_run: bool = False, expect: Iterable[Named] | None = None
@@ -302,23 +313,23 @@ class Registry:
         name: str = "*",
         *,
         keep_last: int | None = None,
-        older_than: timedelta | None = None,
+        older_than: Duration | None = None,
         dry_run: bool = False,
         expect: Iterable[Named] | None = None,
     ) -> Moved:
         """Move to the trash what every given rule lets go, but the latest, the aliased and each alias's previous."""
-        seconds = None if older_than is None else int(older_than.total_seconds())
+        seconds = None if older_than is None else int(as_duration(older_than).total_seconds())
         return self._backend.call(requests.Prune(name, keep_last, seconds, dry_run, seal(expect)))
 
     def gc(
         self,
         *,
-        older_than: timedelta = timedelta(seconds=requests.TRASH_SECONDS),
+        older_than: Duration = timedelta(seconds=requests.TRASH_SECONDS),
         dry_run: bool = False,
         expect: Iterable[Named] | None = None,
     ) -> Collected:
         """Free what has been in the trash that long, and abandoned uploads."""
-        return self._backend.call(requests.Collect(int(older_than.total_seconds()), dry_run, seal(expect)))
+        return self._backend.call(requests.Collect(int(as_duration(older_than).total_seconds()), dry_run, seal(expect)))
 
     def usage(self) -> Usage:
         return self._backend.call(requests.MeasureUsage())
@@ -346,6 +357,8 @@ class Registry:
         """Copy all models, or those named, with their numbers and history. Only what is missing is sent."""
         from registry.transfer.copying import copy
 
+        if not isinstance(destination, Registry):
+            raise wrong_type(destination, "a Registry, from Registry.open(folder_or_address)")
         if destination.address == self.address:
             raise BadInput("The source and the destination are the same registry.")
         return copy(self._backend, destination._backend, as_words(names), dry_run=dry_run, progress=progress)
@@ -354,11 +367,13 @@ class Registry:
         return self._backend.call(requests.WhoAmI())
 
     def create_token(
-        self, name: str, role: Role, *, patterns: Iterable[str] = (), expires: timedelta | None = None
+        self, name: str, role: Role, *, patterns: Iterable[str] = (), expires: Duration | None = None
     ) -> NewToken:
         """`patterns`, such as `nlp/*`, limit which models a write token may change."""
         return self._backend.call(
-            requests.CreateToken(name, role, as_words(patterns), None if expires is None else now() + expires)
+            requests.CreateToken(
+                name, role, as_words(patterns), None if expires is None else now() + as_duration(expires)
+            )
         )
 
     def tokens(self) -> list[Token]:

@@ -99,6 +99,10 @@ class Pushed(Struct):
     summary: str = ""
     """How it differs from `previous`, in one line."""
 
+    @property
+    def ref(self) -> str:
+        return f"{self.name}:{self.version}"
+
     @classmethod
     def foreseen(
         cls, admission: Admission, digest: str, files: Sequence[File], graphs: Sequence[Graph], aliases: list[str]

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import datetime, time, timedelta
 
 from registry.records.limits import INDEXED_NAME_CHARS
 
@@ -58,6 +58,15 @@ def parse_duration(text: str) -> timedelta:
     if not found:
         raise ValueError(f"'{storable(text, 40)}' is not a length of time such as 30min, 12h, 90d or 4w.")
     return timedelta(seconds=int(found[1]) * {"s": 1, "min": 60, "h": 3600, "d": 86400, "w": 604800}[found[2]])
+
+
+def parse_moment(text: str) -> datetime:
+    """Local unless it has a zone. A date alone means the end of that day."""
+    try:
+        moment = datetime.fromisoformat(text)
+        return (datetime.combine(moment, time.max) if len(text) <= 10 else moment).astimezone()
+    except (ValueError, OverflowError):
+        raise ValueError(f"'{storable(text, 40)}' is not a time such as 2026-12-01 or 2026-12-01T14:00.") from None
 
 
 def _scaled(value: float, units: list[str]) -> str:

@@ -55,6 +55,10 @@ class Hit(Struct):
     share: float | None = None
     """With `shares-weights:`, the part of that version's large tensors, by bytes, that this one has too."""
 
+    @property
+    def ref(self) -> str:
+        return f"{self.name}:{self.version}"
+
 
 class Hits(Struct):
     total: int
