@@ -21,6 +21,13 @@ _SNAPSHOT = (
 # Under a stricter default, the snapshot would be taken before the wait for the lock, and miss the last writer's rows.
 _TURN = f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
 _SQLITE_PARAMETERS = 32_766  # in one statement; 999 before 3.32
+_UNDEFINED_TABLE = "42P01"
+
+
+class Emptied(Unavailable):
+    """The tables went while the database was open."""
+
+    advice = "has lost its tables. If it was replaced by an empty one, stop the servers and run `registry recover`."
 
 
 class Database:
@@ -67,10 +74,13 @@ class Database:
             with self._engine.begin() as connection:
                 connection.exec_driver_sql(start)
                 yield connection
-        except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
-            cause = " ".join(str(getattr(error, "orig", error)).split())
-            raise Unavailable(f"The database at {self.address} failed: {cause}") from error
-        except exc.DatabaseError as error:
+        except (exc.DatabaseError, exc.InterfaceError, exc.TimeoutError) as error:
+            original = getattr(error, "orig", error)
+            cause = " ".join(str(original).split())
+            if cause.startswith("no such table") or getattr(original, "sqlstate", None) == _UNDEFINED_TABLE:
+                raise Emptied(f"The database at {self.address} {Emptied.advice}") from error
+            if isinstance(error, exc.OperationalError | exc.InterfaceError | exc.TimeoutError):
+                raise Unavailable(f"The database at {self.address} failed: {cause}") from error
             if type(error) is not exc.DatabaseError or not self.is_sqlite:
                 raise
             raise Damaged(

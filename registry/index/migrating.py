@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
@@ -14,7 +15,7 @@ HEAD = "0001"
 """The newest revision, repeated here so that opening a current database does not load Alembic."""
 
 
-def migrate(database: Database) -> None:
+def migrate(database: Database, before_creating: Callable[[], None] = lambda: None) -> None:
     with database.read() as connection:
         if _revision(connection, database) == HEAD:
             return
@@ -27,7 +28,9 @@ def migrate(database: Database) -> None:
         revision = _revision(connection, database)  # another process may have got here first
         if revision == HEAD:
             return
-        if revision and database.is_sqlite:
+        if not revision:
+            before_creating()
+        elif database.is_sqlite:
             _copy_aside(database.address, f"{database.address}.{revision}.backup")
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(Path(migrations.__file__).parent).replace("%", "%%"))

@@ -7,6 +7,7 @@ from urllib.parse import quote
 from flask import Response, render_template, request
 from werkzeug.exceptions import HTTPException
 
+from registry.index.database import Emptied
 from registry.records.errors import RegistryError, Unavailable
 from registry.records.limits import MIB
 from registry.records.routes import STATUSES
@@ -33,6 +34,8 @@ def respond(error: Exception) -> Response:
             "unavailable",
             "The registry's database or store failed. The server's log says how.",
         )
+        if isinstance(error, Emptied):
+            message = f"The registry's database {Emptied.advice}"
     elif isinstance(error, RegistryError):
         status, code, message = STATUSES.get(type(error), 409), error.code, error.message
     else:

@@ -84,7 +84,8 @@ def open_site(location: Location, caller: Caller, *, paired: bool = True) -> Sit
     site = Site(database, objects, caller)
     try:
         marker = journal.read_marker(objects)
-        migrate(database)
+        # With tables and no rows, a server that is still running would call every token unknown.
+        migrate(database, lambda: _require_no_history(site) if paired else None)
         with database.read() as connection:
             identity = connection.scalar(select(schema.registry.c.identity))
         if paired and (not marker or marker.identity != identity):
@@ -118,12 +119,16 @@ def _pair(site: Site) -> None:
                 f"{site.database.address} describes. Check ONNX_REGISTRY_STORAGE and ONNX_REGISTRY_DATABASE.",
                 "wrong-store",
             )
-        if journal.head(site.objects):
-            raise _behind(site, "is empty, but its store is not")
+        _require_no_history(site)
         identity = marker.identity if marker else os.urandom(16).hex()
         if not marker:
             journal.write_marker(site.objects, identity)
         connection.execute(insert(schema.registry), {"id": 1, "identity": identity})
+
+
+def _require_no_history(site: Site) -> None:
+    if journal.head(site.objects):
+        raise _behind(site, "is empty, but its store is not")
 
 
 def _behind(site: Site, how: str) -> Conflict:
