@@ -72,6 +72,7 @@ for command in (
     token.token,
     token.login,
     token.logout,
+    token.whoami,
     reindex.reindex,
     cache.cache,
     completion.completion,

@@ -102,6 +102,21 @@ def login(address: str | None) -> None:
         note(f"To use it for every command, set ONNX_REGISTRY_URL={address}")
 
 
+@click.command(cls=Command, short_help="Say who you are to the registry, and which it is.")
+def whoami() -> None:
+    """\b
+      registry whoami
+
+    Say which registry commands use, under what name, and with what role.
+    """
+    from msgspec.structs import asdict
+
+    caller = (registry := open_registry()).whoami()
+    limit = f", for {', '.join(caller.patterns)}" if caller.patterns else ""
+    told = f"{caller.name} ({caller.role}{limit}) at {registry.address}"
+    emit(asdict(caller) | {"url": registry.address}, lambda _: [told])
+
+
 @click.command(cls=Command, short_help="Forget the token saved for a server.")
 @click.argument("address", required=False)
 def logout(address: str | None) -> None:

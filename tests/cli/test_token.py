@@ -79,3 +79,11 @@ def test_damaged_file_of_tokens_is_named(cli, server, content):
     credentials.path().parent.mkdir()
     credentials.path().write_bytes(content)
     assert "tokens.json is damaged" in cli("list", "--registry", server.url, status=1).stderr
+
+
+def test_whoami_names_the_caller_the_role_and_the_registry(cli, server, monkeypatch):
+    assert cli("whoami").stdout.endswith(f" (admin) at {server.local.address}\n")
+    monkeypatch.setenv("ONNX_REGISTRY_TOKEN", server.local.create_token("ci", "write", patterns=["nlp/*"]).token)
+    monkeypatch.setenv("ONNX_REGISTRY_URL", server.url)
+    assert cli("whoami").stdout == f"ci (write, for nlp/*) at {server.url}\n"
+    assert cli.json("whoami") == {"name": "ci", "role": "write", "patterns": ["nlp/*"], "url": server.url}
