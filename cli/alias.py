@@ -5,7 +5,7 @@ import click
 from registry.cli.check import target_option
 from registry.cli.command import Group, gates, open_registry
 from registry.cli.completion import references
-from registry.cli.output import bold, emit, line
+from registry.cli.output import bold, emit, line, table, warn
 
 if TYPE_CHECKING:
     from registry.records.versions import Alias
@@ -19,6 +19,20 @@ def alias() -> None:
 
     Give versions names, such as production, that can be moved to another version.
     """
+
+
+@alias.command("list", short_help="List the aliases, and which are protected.")
+@click.argument("model", metavar="[NAME]", required=False, shell_complete=references)
+def list_(model: str | None) -> None:
+    """\b
+      registry alias list
+      registry alias list bert
+
+    List the aliases of every model, or of one, and which of them only an admin moves.
+    """
+    found = open_registry().aliases(model)
+    rows = [(bold(f"{one.name}:{one.alias}"), one.version or "not set", "yes" * one.protected) for one in found]
+    emit({"aliases": found}, lambda _: table(["alias", ">version", "protected"], rows))
 
 
 @alias.command("set", short_help="Point an alias at a version.")
@@ -80,6 +94,8 @@ def protect(model: str, name: str | None, off: bool) -> None:
         done,
         lambda done: [line(bold(f"{done.name}:{done.alias}"), " is no longer protected" if off else " is protected")],
     )
+    if done.version is None and not off:
+        warn(f"{done.name} has no alias {done.alias} yet. `registry alias list {done.name}` shows those that it has.")
 
 
 def _model_and_alias(model: str, name: str | None) -> tuple[str, str]:

@@ -32,7 +32,7 @@ from registry.records.pushes import Progress, Pushed, PushReport
 from registry.records.targets import Check, TargetInfo
 from registry.records.tokens import Caller, NewToken, Role, Token
 from registry.records.upkeep import Collected, Copied, Moved, Named, Recovered, Usage, Verified, seal
-from registry.records.versions import Alias, Hits, Labels, Model, OpUses, Pulled, Reindexed, Version
+from registry.records.versions import Alias, Hits, Labels, ListedAlias, Model, OpUses, Pulled, Reindexed, Version
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -248,6 +248,10 @@ class Registry:
     def ops(self, query: str = "", *, all_versions: bool = False, unsupported_by: str | None = None) -> OpUses:
         """The operators that the matching versions use, or those of them that a target lacks."""
         return self._backend.call(requests.CountOps(query, all_versions, unsupported_by))
+
+    def aliases(self, name: str | None = None) -> list[ListedAlias]:
+        """Those that are set or protected: of every model, or of one."""
+        return self._backend.call(requests.ListAliases(name)).aliases
 
     def set_alias(
         self,

@@ -13,7 +13,7 @@ from registry.records.errors import Damaged, NotFound
 from registry.records.names import Ref, parse_ref
 from registry.records.recipes import Recipe
 from registry.records.text import fold, some, suggestion
-from registry.records.versions import Labels, Manifest
+from registry.records.versions import Labels, ListedAlias, Manifest
 
 
 class FoundModel(NamedTuple):
@@ -106,6 +106,18 @@ def aliases_of(connection: Connection, version_ids: Iterable[int]) -> dict[int, 
 
 def protected_aliases(connection: Connection, name: str) -> list[str]:
     return sorted(connection.scalars(select(protections.c.alias).join(models).where(_NAMED), {"name": fold(name)}))
+
+
+def listed_aliases(connection: Connection, model_id: int | None) -> list[ListedAlias]:
+    own = [] if model_id is None else [models.c.id == model_id]
+    pointed = select(models.c.name, aliases.c.name, versions.c.number).join_from(aliases, versions)
+    pointed = pointed.join(models, models.c.id == aliases.c.model_id).where(*own)
+    numbers = {(name, alias): number for name, alias, number in connection.execute(pointed)}
+    guarded = select(models.c.name, protections.c.alias).join_from(protections, models).where(*own)
+    guarded = guarded.where(select(versions.c.id).where(versions.c.model_id == models.c.id, LIVE).exists())
+    protected = {(name, alias) for name, alias in connection.execute(guarded)}
+    keys = sorted(numbers.keys() | protected, key=lambda key: (fold(key[0]), key[1]))
+    return [ListedAlias(*key, numbers.get(key), key in protected) for key in keys]
 
 
 def lineage(connection: Connection, found: Found) -> tuple[list[str], list[str]]:

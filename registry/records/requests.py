@@ -16,7 +16,7 @@ from registry.records.recipes import Chunk, Hash
 from registry.records.targets import Check, Target, TargetInfo, Targets
 from registry.records.tokens import Caller, NewToken, Role, Token, Tokens
 from registry.records.upkeep import Collected, Moved, Recovered, Usage, Verified
-from registry.records.versions import Alias, Hits, Labels, Manifest, Models, OpUses, Reindexed, Version
+from registry.records.versions import Alias, Aliases, Hits, Labels, Manifest, Models, OpUses, Reindexed, Version
 
 Answer = TypeVar("Answer")
 Hashes = Annotated[list[Hash], Meta(max_length=10_000)]
@@ -157,6 +157,12 @@ class SetAlias(Request[Alias]):
     ref: str
     alias: str
     expect: int | None = None
+
+
+class ListAliases(Request[Aliases]):
+    """The aliases that are set or protected: of every model, or of one."""
+
+    name: str | None = None
 
 
 class RollBack(Request[Alias]):

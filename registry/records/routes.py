@@ -51,6 +51,7 @@ ROUTES: dict[type[requests.Request[Any]], Route] = {
     requests.SetAlias: Route("PUT", "/versions/{ref}/-/aliases/{alias}", "write", repeatable=False),
     requests.RollBack: Route("POST", "/models/{name}/-/aliases/{alias}/rollback", "write", repeatable=False),
     requests.Protect: Route("PATCH", "/models/{name}/-/aliases/{alias}", "admin"),
+    requests.ListAliases: Route("GET", "/aliases", "read"),
     requests.LookBack: Route("GET", "/models/{name}/-/aliases", "read"),
     requests.ReadLog: Route("GET", "/log", "read"),
     requests.Delete: Route("DELETE", "/versions/{ref}", "write", repeatable=False),

@@ -122,6 +122,18 @@ class Alias(Struct):
     protected: bool = False
 
 
+class ListedAlias(Struct):
+    name: str
+    alias: str
+    version: int | None
+    """None for one that is protected but not set."""
+    protected: bool
+
+
+class Aliases(Struct):
+    aliases: list[ListedAlias]
+
+
 class Labels(Struct):
     name: str
     version: int

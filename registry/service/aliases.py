@@ -7,10 +7,16 @@ from sqlalchemy import Connection
 from registry.index import history, versions
 from registry.records.errors import Conflict, Forbidden, NotFound
 from registry.records.names import Ref, alias_name, model_name
-from registry.records.requests import Protect, RemoveAlias, RollBack, SetAlias
+from registry.records.requests import ListAliases, Protect, RemoveAlias, RollBack, SetAlias
 from registry.records.tokens import Caller
-from registry.records.versions import Alias
+from registry.records.versions import Alias, Aliases
 from registry.service.site import Change, Site
+
+
+def list_aliases(site: Site, request: ListAliases) -> Aliases:
+    with site.database.read() as connection:
+        model_id = versions.resolve(connection, Ref(model_name(request.name))).model_id if request.name else None
+        return Aliases(versions.listed_aliases(connection, model_id))
 
 
 def set_alias(site: Site, request: SetAlias) -> Alias:

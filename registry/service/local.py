@@ -31,6 +31,7 @@ _USE_CASES: dict[type, str] = {
     requests.Search: "finding:search",
     requests.CountOps: "finding:count_ops",
     requests.FetchChunks: "fetching:fetch",
+    requests.ListAliases: "aliases:list_aliases",
     requests.SetAlias: "aliases:set_alias",
     requests.RemoveAlias: "aliases:remove_alias",
     requests.Label: "labels:label",

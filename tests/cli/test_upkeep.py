@@ -165,3 +165,11 @@ def test_rollback_to_a_freed_version_names_the_next_one(cli):
     assert "run `registry restore net:1` and `registry alias set net:1 production`" in refusal()
     cli("gc", "--now", "--yes")
     assert "No other version that it named is left" in refusal()
+
+
+def test_protecting_an_alias_that_is_not_set_is_told_and_listed(cli):
+    assert not cli("alias", "protect", "net", "production").stderr
+    assert "net has no alias prodution yet" in cli("alias", "protect", "net", "prodution").stderr
+    rows = [line.split() for line in cli("alias", "list", "net").stdout.splitlines()[1:]]
+    assert rows == [["net:production", "3", "yes"], ["net:prodution", "not", "set", "yes"]]
+    cli("alias", "list", "absent", status=1)

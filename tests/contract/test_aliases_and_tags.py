@@ -53,3 +53,15 @@ def test_removing_a_tag_that_is_not_there_changes_nothing(registry, refused):
     with refused(NotFound, "no-such-tag"):
         registry.tag("net", {"team": "a", "absent": None})
     assert registry.show("net").tags == {}
+
+
+def test_aliases_are_listed_with_those_that_are_only_protected(registry):
+    def listed(*name):
+        return [(one.name, one.alias, one.version, one.protected) for one in registry.aliases(*name)]
+
+    for name in ("nlp/Net", "a"):
+        registry.push(conv(), name=name, alias="staging")
+    registry.protect("a", "staging")
+    registry.protect("nlp/net", "production")
+    assert listed("nlp/net") == [("nlp/Net", "production", None, True), ("nlp/Net", "staging", 1, False)]
+    assert listed() == [("a", "staging", 1, True), *listed("nlp/net")]
