@@ -1,4 +1,5 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 import click
@@ -6,10 +7,12 @@ import click
 from registry.cli.command import Command, open_registry, wants_json
 from registry.cli.completion import references
 from registry.cli.output import bold, clipped, dim, emit, note, styled, table, when
-from registry.records.text import count_text, size_text
+from registry.records.text import count_text, fold, size_text
 
 if TYPE_CHECKING:
-    from registry.records.versions import Hits, Model
+    from registry.records.versions import Hit, Hits, Model
+
+_MOST_METRICS = 4
 
 
 @click.command("list", cls=Command, short_help="List the models, or one model's versions.")
@@ -22,8 +25,11 @@ def list_(name: str | None, trash: bool) -> None:
 
     List the models, or the versions of one.
     """
-    if name or trash:
-        emit(open_registry().versions(name) if name and not trash else open_registry().trash(name), hit_lines)
+    if trash:
+        emit(open_registry().trash(name), hit_lines)
+        return
+    if name:
+        emit(open_registry().versions(name), lambda hits: hit_lines(hits, ["*"]))
         return
     models = (registry := open_registry()).models()
     emit({"models": models}, lambda _: _model_lines(models))
@@ -49,13 +55,20 @@ def _model_lines(models: "list[Model]") -> Iterator[str]:
     )
 
 
-def hit_lines(hits: "Hits") -> Iterator[str]:
+def hit_lines(hits: "Hits", metrics: Sequence[str] = ()) -> Iterator[str]:
+    """With a column for each metric that the search named, or that `metrics` matches."""
+    present = dict.fromkeys(fold(key) for hit in hits for key in hit.metrics)
+    asked = (key for one in metrics or hits.asked_metrics for key in present if key == one or fnmatchcase(key, one))
+    keys = list(dict.fromkeys(asked))[:_MOST_METRICS]
+    headings = ["version", "", "aliases", *(f">{key}" for key in keys), ">shared", ">opset", ">params", ">size"]
     return table(
-        ["version", "aliases", ">shared", ">opset", ">params", ">size", "producer", "pushed", "message"],
+        [*headings, "producer", "pushed", "message"],
         (
             (
                 bold(hit.ref),
+                styled("NaN", fg="red") if hit.has_nan else "",
                 styled(", ".join(hit.aliases), fg="green") if hit.aliases else "",
+                *_metric_cells(hit, keys),
                 "" if hit.share is None else f"{hit.share:.1%}",
                 hit.opset or "",
                 count_text(hit.parameters),
@@ -67,3 +80,8 @@ def hit_lines(hits: "Hits") -> Iterator[str]:
             for hit in hits
         ),
     )
+
+
+def _metric_cells(hit: "Hit", keys: list[str]) -> list[str]:
+    values = {fold(key): f"{value:g}" for key, value in hit.metrics.items()}
+    return [values.get(key, "") for key in keys]

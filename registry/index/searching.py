@@ -12,7 +12,7 @@ from registry.index.paging import check_limit, cursor_at, place_of
 from registry.index.query.compiling import Compiled
 from registry.index.query.filters import large_tensors
 from registry.index.query.values import Clause
-from registry.index.schema import aliases, graphs, metrics, models, opsets, tensors, versions
+from registry.index.schema import aliases, graphs, metrics, models, opsets, tensors, versions, warnings
 from registry.index.versions import LIVE, Found, aliases_of
 from registry.records.errors import BadInput
 from registry.records.facts import DEFAULT_DOMAIN
@@ -26,6 +26,7 @@ _PRODUCER = select(graphs.c.producer_name).where(
     graphs.c.architecture_id == versions.c.architecture_id, graphs.c.graph == 0
 )
 _NAME = select(models.c.name_folded).where(models.c.id == versions.c.model_id).correlate(versions)
+_HAS_NAN = select(warnings.c.code).where(warnings.c.version_id == versions.c.id, warnings.c.code == "nan").exists()
 _HITS = select(
     versions.c.id,
     models.c.name,
@@ -37,6 +38,7 @@ _HITS = select(
     _PRODUCER.scalar_subquery(),
     versions.c.message,
     versions.c.pushed_at,
+    _HAS_NAN.label("has_nan"),
 ).join_from(versions, models)
 
 # key -> (what is sorted, its type in a cursor, whether the largest comes first)
@@ -74,7 +76,8 @@ def search(connection: Connection, query: Compiled, sort: str, limit: int, curso
         rows = list(connection.execute(page))
     found = hits(connection, [row[0] for row in rows[:limit]], query.context.sharing)
     following = cursor_at([rows[limit - 1][1], rows[limit - 1][0]]) if len(rows) > limit else None
-    return Hits(total, found, following, query.all_versions, query.context.hints)
+    asked = dict.fromkeys(filter(None, [_sorted_metric(sort), *query.context.metrics]))
+    return Hits(total, found, following, query.all_versions, query.context.hints, list(asked))
 
 
 def _recent(connection: Connection, share: float) -> Clause:
@@ -84,11 +87,16 @@ def _recent(connection: Connection, share: float) -> Clause:
     return versions.c.pushed_at >= since if since else true()
 
 
+def _sorted_metric(sort: str) -> str | None:
+    kind, colon, key = fold(storable(sort)).removeprefix("-").partition(":")
+    return key if colon and kind == "metric" else None
+
+
 def _sort_key(sort: str) -> tuple[ColumnElement[Any], type, bool]:
     """A leading `-` turns the order round."""
     name, turned = fold(storable(sort)).removeprefix("-"), sort.startswith("-")
-    if name.startswith("metric:"):
-        value = select(metrics.c.value).where(metrics.c.version_id == versions.c.id, metrics.c.key_folded == name[7:])
+    if (metric := _sorted_metric(sort)) is not None:
+        value = select(metrics.c.value).where(metrics.c.version_id == versions.c.id, metrics.c.key_folded == metric)
         return func.coalesce(value.scalar_subquery(), 1e308 if turned else -1e308), float, not turned  # none: last
     if name not in SORTS:
         raise BadInput(f"Cannot sort by '{name}'. Use {', '.join(SORTS)} or metric:KEY.", "bad-sort")
@@ -101,15 +109,20 @@ def hits(connection: Connection, ids: Sequence[int], sharing: Found | None = Non
         return []
     named = aliases_of(connection, ids)
     shares = _shares(connection, sharing, ids) if sharing else {}
-    found = {
-        one: Hit(
-            name, number, digest, named[one], size, parameters, opset, producer or "", message, at, shares.get(one)
-        )
-        for one, name, number, digest, size, parameters, opset, producer, message, at in connection.execute(
-            _HITS.where(versions.c.id.in_(ids))
-        )
-    }
+    measured, found = _metrics(connection, ids), {}
+    for row in connection.execute(_HITS.where(versions.c.id.in_(ids))):
+        one, name, number, digest, size, parameters, opset, producer, message, at, has_nan = row
+        hit = found[one] = Hit(name, number, digest, named[one], size, parameters, opset, producer or "", message, at)
+        hit.share, hit.metrics, hit.has_nan = shares.get(one), measured[one], has_nan
     return [found[one] for one in ids]
+
+
+def _metrics(connection: Connection, ids: Sequence[int]) -> dict[int, dict[str, float]]:
+    found: dict[int, dict[str, float]] = defaultdict(dict)
+    query = select(metrics.c.version_id, metrics.c.key, metrics.c.value).where(metrics.c.version_id.in_(ids))
+    for one, key, value in sorted(map(tuple, connection.execute(query))):
+        found[one][key] = value
+    return found
 
 
 def _shares(connection: Connection, found: Found, ids: Sequence[int]) -> dict[int, float]:

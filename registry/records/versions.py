@@ -54,6 +54,8 @@ class Hit(Struct):
     pushed_at: datetime
     share: float | None = None
     """With `shares-weights:`, the part of that version's large tensors, by bytes, that this one has too."""
+    metrics: dict[str, float] = {}
+    has_nan: bool = False
 
     @property
     def ref(self) -> str:
@@ -67,6 +69,8 @@ class Hits(Struct):
     all_versions: bool
     """False if only the versions in use were searched."""
     hints: list[str] = []
+    asked_metrics: list[str] = []
+    """The metrics that the order and the query name, in lower case. A key may hold `*`."""
 
     def __iter__(self) -> Iterator[Hit]:
         return iter(self.results)

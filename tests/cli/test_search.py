@@ -81,3 +81,22 @@ def test_a_reference_is_pointed_to_show_and_name(cli, registry):
     assert "`registry show nlp/bert:1`" in cli("search", "nlp/bert:1").output
     assert "The keys are" in cli("search", "colour:red", status=1).stderr
     assert "Did you mean params?" in cli("search", "param:3", status=1).stderr
+
+
+def test_metrics_that_are_asked_for_get_a_column_and_nans_a_mark(cli, registry):
+    def columns(*arguments):
+        return [line.split()[:4] for line in cli(*arguments).stdout.splitlines()]
+
+    broken = conv()
+    broken.graph.initializer[0].raw_data = b"\xff" * len(broken.graph.initializer[0].raw_data)
+    registry.push(conv(), name="scored", metrics={"Acc": 0.95, "loss": 2})
+    registry.push(broken, name="scored", metrics={"acc": 0.125})
+    for query in (["metric:ACC>0.9"], ["metric:a*>0.9"], ["scored", "-has:nan", "--sort", "metric:acc"]):
+        heading, row = columns("search", *query, "--all-versions")
+        assert (heading[:3], row[:2]) == (["VERSION", "ACC", "OPSET"], ["scored:1", "0.95"])
+    assert "ACC" not in cli("search", "scored").stdout
+    assert columns("list", "scored") == [
+        ["VERSION", "ACC", "LOSS", "OPSET"],
+        ["scored:2", "NaN", "0.125", "17"],
+        ["scored:1", "0.95", "2", "17"],
+    ]

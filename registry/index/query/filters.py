@@ -26,6 +26,7 @@ class Context:
     connection: Connection
     hints: list[str] = field(default_factory=list)
     sharing: Found | None = None
+    metrics: list[str] = field(default_factory=list)
 
 
 class Architectures(NamedTuple):
@@ -141,8 +142,9 @@ def _pair(table: Any) -> Callable[[Context, str], Clause]:
     return build
 
 
-def _metric(_: Context, value: str) -> Clause:
+def _metric(context: Context, value: str) -> Clause:
     key, bound = split_comparison(re.sub(":(?=[<>])", "", value))  # metric:f1:>0.5, by analogy with opset:>=17
+    context.metrics.append(fold(key))
     wanted = [compares(metrics.c.value, bound, whole=False)] if bound else []
     return _versions(metrics, matches(metrics.c.key_folded, key), *wanted)
 
