@@ -46,7 +46,9 @@ def push(paths: tuple[Path, ...], **options: Any) -> None:
             say_error(_with_path(failed.path, failed.message))
         if len(report.pushed) + len(report.failed) > 1:
             outcome = "to push" if options["dry_run"] else "pushed"
-            note(f"{plural(len(report.pushed), 'model')} {outcome}, {len(report.failed):,} failed.")
+            created = sum(pushed.created for pushed in report.pushed)
+            unchanged = f", {len(report.pushed) - created:,} unchanged" if created < len(report.pushed) else ""
+            note(f"{plural(created, 'model')} {outcome}{unchanged}, {len(report.failed):,} failed.")
     if report.failed:
         finish(FAILED)
 

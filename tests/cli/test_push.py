@@ -57,3 +57,9 @@ def test_warnings_failures_and_the_summary_go_to_stderr(cli, workspace):
 def test_file_name_that_is_not_utf8_still_gives_json(cli, workspace):
     (workspace / os.fsdecode(b"caf\xe9.txt")).touch()
     assert [pushed["name"] for pushed in cli.json("push", ".")["pushed"]] == ["net"]
+
+
+def test_summary_does_not_count_the_unchanged_as_pushed(cli, workspace):
+    cli("push", "net.onnx")
+    (workspace / "twin.onnx").write_bytes((workspace / "net.onnx").read_bytes())
+    assert "1 model pushed, 1 unchanged, 0 failed." in cli("push", ".").stderr
