@@ -45,9 +45,10 @@ def copy(
         if not any(fnmatchcase(name, fold(pattern)) for name in theirs):
             raise NotFound(f"{source.address} has no model named {pattern}.", "no-such-model")
     names = [name for name in theirs if any(fnmatchcase(name, fold(pattern)) for pattern in patterns or ["*"])]
+    foreseen = set[str]() if dry_run else None
     for done, name in enumerate(names, 1):
         try:
-            _copy_model(source, destination, theirs[name], ours[name], report, dry_run)
+            _copy_model(source, destination, theirs[name], ours[name], report, foreseen)
         except (Unavailable, Unauthorized, Forbidden):
             raise
         except RegistryError as error:
@@ -77,8 +78,14 @@ def _histories(backend: Backend) -> dict[str, list[Entry]]:
 
 
 def _copy_model(
-    source: Backend, destination: Backend, theirs: list[Entry], ours: list[Entry], report: Copied, dry_run: bool
+    source: Backend,
+    destination: Backend,
+    theirs: list[Entry],
+    ours: list[Entry],
+    report: Copied,
+    foreseen: set[str] | None,
 ) -> None:
+    """`foreseen` makes it a dry run, and has the chunks that the destination would have got by now."""
     name, known = theirs[0].model or "", {entry.identity() for entry in ours}
     refuse_renumbering(name, theirs, ours)
     # A purge is not copied: each registry's own gc empties its trash.
@@ -99,7 +106,7 @@ def _copy_model(
 
     previous = max(filter(None, present), default=None)
     for group in batches(with_files(), lambda entry: sum(file.size for file in entry.files), _GROUP_BYTES):
-        sender = Sender(destination, lambda _: None, dry_run=dry_run)
+        sender = Sender(destination, lambda _: None, dry_run=foreseen is not None)
         try:
             sender.offer([])
             for entry in (entry for entry in group if entry.files):
@@ -109,6 +116,9 @@ def _copy_model(
                 sender.wait()  # they may be the next version's bases
                 sizes = {cut.piece.hash: cut.piece.size for cut in cuts if cut.piece.hash in sender.sent}
                 sender.sent -= sizes.keys()
+                if foreseen is not None:
+                    sizes = {one: size for one, size in sizes.items() if one not in foreseen}
+                    foreseen.update(sizes)
                 report.sent_bytes, previous = report.sent_bytes + sum(sizes.values()), entry.version
         finally:
             sender.close()

@@ -173,3 +173,9 @@ def test_protecting_an_alias_that_is_not_set_is_told_and_listed(cli):
     rows = [line.split() for line in cli("alias", "list", "net").stdout.splitlines()[1:]]
     assert rows == [["net:production", "3", "yes"], ["net:prodution", "not", "set", "yes"]]
     cli("alias", "list", "absent", status=1)
+
+
+def test_dry_run_of_a_copy_counts_a_shared_chunk_once(cli, registry):
+    registry.push(conv(), name="twin")
+    plan = cli.json("copy", registry.address, "backup", "--dry-run")
+    assert plan == cli.json("copy", registry.address, "backup")
