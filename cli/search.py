@@ -84,7 +84,10 @@ def ops(query: str, all_versions: bool, unsupported_by: str | None) -> None:
     uses = open_registry().ops(query, all_versions=all_versions, unsupported_by=unsupported_by)
     emit(uses, _obstacle_lines if unsupported_by else _op_lines)
     if not wants_json():
-        note(f"{plural(len(uses.ops), 'operator')} in {plural(uses.total, 'version')}{_scope(uses.all_versions)}.")
+        rows = plural(len(uses.ops) + len(uses.limits), "obstacle" if unsupported_by else "operator")
+        note(
+            f"{rows} {'among' if unsupported_by else 'in'} {plural(uses.total, 'version')}{_scope(uses.all_versions)}."
+        )
 
 
 def _op_lines(uses: "OpUses") -> Iterator[str]:

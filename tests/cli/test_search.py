@@ -100,3 +100,11 @@ def test_metrics_that_are_asked_for_get_a_column_and_nans_a_mark(cli, registry):
         ["scored:2", "NaN", "0.125", "17"],
         ["scored:1", "0.95", "2", "17"],
     ]
+
+
+def test_ops_counts_every_obstacle_that_it_lists(cli, registry):
+    registry.push(mlp(ir=10, opset=21), name="recent")
+    result = cli("ops", "name:recent", "--unsupported-by", "onnxruntime@1.16")
+    rows = result.stdout.splitlines()[1:]
+    assert len(rows) > 1
+    assert result.stderr.startswith(f"{len(rows)} obstacles among 1 version")
