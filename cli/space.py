@@ -9,7 +9,7 @@ import click
 from registry.cli.command import Command, confirm, destructive, duration, open_registry
 from registry.cli.output import bold, emit, table
 from registry.cli.trash import listed
-from registry.records.text import percent_text, plural, size_text
+from registry.records.text import duration_text, percent_text, plural, size_text
 
 if TYPE_CHECKING:
     from registry.records.upkeep import Collected, Usage
@@ -37,16 +37,19 @@ def gc(older_than: timedelta, now: bool, dry_run: bool, yes: bool) -> None:
             confirm(
                 f"Remove {plural(len(plan.versions), 'version')} for good, and free {size_text(plan.freed_bytes)}?", yes
             )
-    emit(registry.gc(older_than=older_than, dry_run=dry_run, expect=shown), _collected_lines)
+    emit(registry.gc(older_than=older_than, dry_run=dry_run, expect=shown), lambda done: _lines(done, older_than))
 
 
-def _collected_lines(collected: "Collected") -> Iterator[str]:
+def _lines(collected: "Collected", older_than: timedelta) -> Iterator[str]:
     removed, freed = ("Would remove", "Would free") if collected.dry_run else ("Removed", "Freed")
     if collected.versions:
         yield f"{removed} for good: {listed(collected.versions)}."
     if collected.uploads:
         yield f"{removed} {plural(collected.uploads, 'abandoned upload')}."
     yield f"{freed} {size_text(collected.freed_bytes)} in {plural(collected.objects, 'object')}."
+    if collected.waiting_versions and older_than:
+        waiting = f"{plural(collected.waiting_versions, 'version')} ({size_text(collected.waiting_bytes)})"
+        yield f"The trash keeps {waiting} deleted less than {duration_text(older_than)} ago. --now empties it."
 
 
 @click.command(cls=Command, short_help="Show bytes pushed against bytes stored.")

@@ -63,11 +63,16 @@ def open_uploads(connection: Connection) -> dict[str, datetime]:
     return {row.id: row.touched_at for row in connection.execute(select(uploads).where(uploads.c.outcome.is_(None)))}
 
 
+def amount(connection: Connection, where: Clause) -> tuple[int, int]:
+    """How many versions, and their bytes as pushed."""
+    count, size = connection.execute(select(func.count(), func.sum(versions.c.size)).where(where)).one()
+    return count, int(size or 0)
+
+
 def usage(connection: Connection, *, by_model: bool) -> Usage:
-    sums = select(func.count(), func.coalesce(func.sum(versions.c.size), 0))
-    (kept, pushed), (binned, in_trash) = (connection.execute(sums.where(where)).one() for where in (LIVE, ~LIVE))
+    (kept, pushed), (binned, in_trash) = amount(connection, LIVE), amount(connection, ~LIVE)
     stored = connection.scalar(select(func.sum(chunks.c.stored_size))) or 0
-    return Usage(kept, int(pushed), binned, int(in_trash), int(stored), _largest(connection) if by_model else [])
+    return Usage(kept, pushed, binned, in_trash, int(stored), _largest(connection) if by_model else [])
 
 
 def _largest(connection: Connection) -> list[ModelUsage]:

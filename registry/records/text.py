@@ -60,6 +60,12 @@ def parse_duration(text: str) -> timedelta:
     return timedelta(seconds=int(found[1]) * {"s": 1, "min": 60, "h": 3600, "d": 86400, "w": 604800}[found[2]])
 
 
+def duration_text(length: timedelta) -> str:
+    """In the largest unit that it is a whole number of."""
+    seconds, units = int(length.total_seconds()), {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
+    return next(plural(seconds // size, unit) for unit, size in units.items() if not seconds % size)
+
+
 def parse_moment(text: str) -> datetime:
     """Local unless it has a zone. A date alone means the end of that day."""
     try:

@@ -49,6 +49,9 @@ class Collected(Struct):
     objects: int
     freed_bytes: int
     dry_run: bool
+    waiting_versions: int = 0
+    """Those that stay in the trash, since their time has not come."""
+    waiting_bytes: int = 0
 
 
 class ModelUsage(Struct):

@@ -28,6 +28,7 @@ def collect(site: Site, request: Collect) -> Collected:
     with site.database.read() as connection:
         purged = space.named(connection, due)
         ids = list(connection.scalars(select(versions.c.id).where(due)))
+        waiting = space.amount(connection, ~due)
     check_expected(purged, request.expect)
     if not request.dry_run:
         purged = []
@@ -62,7 +63,7 @@ def collect(site: Site, request: Collect) -> Collected:
     freed += sum(unfinished.values())
     if not request.dry_run:
         site.objects.delete(garbage)
-    return Collected(purged, len(uploads) - len(alive), len(garbage), freed, request.dry_run)
+    return Collected(purged, len(uploads) - len(alive), len(garbage), freed, request.dry_run, *waiting)
 
 
 def usage(site: Site, request: MeasureUsage) -> Usage:

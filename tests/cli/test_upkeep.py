@@ -179,3 +179,13 @@ def test_dry_run_of_a_copy_counts_a_shared_chunk_once(cli, registry):
     registry.push(conv(), name="twin")
     plan = cli.json("copy", registry.address, "backup", "--dry-run")
     assert plan == cli.json("copy", registry.address, "backup")
+
+
+def test_gc_says_what_is_too_young_to_free(cli):
+    assert "trash" not in cli("gc", "--yes").stdout
+    cli("rm", "net:1", "--yes")
+    told = cli("gc", "--yes").stdout
+    assert "The trash keeps 1 version (" in told
+    assert "deleted less than 7 days ago. --now" in told
+    assert "less than 36 hours ago" in cli("gc", "--older-than", "36h", "--dry-run").stdout
+    assert cli.json("gc", "--now", "--yes")["waiting_versions"] == 0
