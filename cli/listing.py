@@ -62,7 +62,7 @@ def hit_lines(hits: "Hits", metrics: Sequence[str] = ()) -> Iterator[str]:
     keys = list(dict.fromkeys(asked))[:_MOST_METRICS]
     headings = ["version", "", "aliases", *(f">{key}" for key in keys), ">shared", ">opset", ">params", ">size"]
     return table(
-        [*headings, "producer", "pushed", "message"],
+        [*headings, "producer", "pushed", "deleted", "message"],
         (
             (
                 bold(hit.ref),
@@ -75,6 +75,7 @@ def hit_lines(hits: "Hits", metrics: Sequence[str] = ()) -> Iterator[str]:
                 size_text(hit.size),
                 clipped(hit.producer, 20),
                 when(hit.pushed_at),
+                when(hit.deleted_at) if hit.deleted_at else "",
                 dim(clipped(hit.message, 40)) if hit.message else "",
             )
             for hit in hits

@@ -39,6 +39,7 @@ _HITS = select(
     versions.c.message,
     versions.c.pushed_at,
     _HAS_NAN.label("has_nan"),
+    versions.c.deleted_at,
 ).join_from(versions, models)
 
 # key -> (what is sorted, its type in a cursor, whether the largest comes first)
@@ -111,9 +112,9 @@ def hits(connection: Connection, ids: Sequence[int], sharing: Found | None = Non
     shares = _shares(connection, sharing, ids) if sharing else {}
     measured, found = _metrics(connection, ids), {}
     for row in connection.execute(_HITS.where(versions.c.id.in_(ids))):
-        one, name, number, digest, size, parameters, opset, producer, message, at, has_nan = row
+        one, name, number, digest, size, parameters, opset, producer, message, at, has_nan, deleted_at = row
         hit = found[one] = Hit(name, number, digest, named[one], size, parameters, opset, producer or "", message, at)
-        hit.share, hit.metrics, hit.has_nan = shares.get(one), measured[one], has_nan
+        hit.share, hit.metrics, hit.has_nan, hit.deleted_at = shares.get(one), measured[one], has_nan, deleted_at
     return [found[one] for one in ids]
 
 

@@ -56,6 +56,7 @@ class Hit(Struct):
     """With `shares-weights:`, the part of that version's large tensors, by bytes, that this one has too."""
     metrics: dict[str, float] = {}
     has_nan: bool = False
+    deleted_at: datetime | None = None
 
     @property
     def ref(self) -> str:

@@ -189,3 +189,10 @@ def test_gc_says_what_is_too_young_to_free(cli):
     assert "deleted less than 7 days ago. --now" in told
     assert "less than 36 hours ago" in cli("gc", "--older-than", "36h", "--dry-run").stdout
     assert cli.json("gc", "--now", "--yes")["waiting_versions"] == 0
+
+
+def test_trash_shows_when_a_version_was_deleted(cli):
+    cli("rm", "net:1", "--yes")
+    assert "DELETED" in cli("list", "--trash").stdout
+    assert "DELETED" not in cli("list", "net").stdout
+    assert cli.json("list", "--trash")["results"][0]["deleted_at"] == cli.json("log")["entries"][0]["at"]
