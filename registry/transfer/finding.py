@@ -92,6 +92,11 @@ def name_in(file: Path, folder: Path) -> str:
     return (_name(parts.relative_to(folder).parts) if parts.is_relative_to(folder) else _folder_name(parts)) or "model"
 
 
+def likelier_name(file: Path) -> str | None:
+    """What a push of the folder above would call a file whose own name says nothing."""
+    return _folder_name(file.parent) if _SAYS_NOTHING.fullmatch(fold(file.stem)) else None
+
+
 def _name(parts: Sequence[str]) -> str:
     return "-".join(
         filter(None, (slug(part.removeprefix("models--")) for part in parts if not _SAYS_NOTHING.fullmatch(fold(part))))

@@ -46,7 +46,7 @@ def test_warnings_failures_and_the_summary_go_to_stderr(cli, workspace):
     assert [line.split()[1] for line in result.stdout.splitlines()] == ["nan:1", "net:1"]
     assert result.stderr.splitlines() == [
         "warning: nan.onnx: NaN in 1 tensor: kernel.",
-        "Left out: notes.txt.",
+        "Left out: notes.txt. --attach keeps a file with a model, and --bundle makes one version of a whole folder.",
         "error: absent.onnx does not exist.",
         "2 models pushed, 1 failed.",
     ]
@@ -63,3 +63,14 @@ def test_summary_does_not_count_the_unchanged_as_pushed(cli, workspace):
     cli("push", "net.onnx")
     (workspace / "twin.onnx").write_bytes((workspace / "net.onnx").read_bytes())
     assert "1 model pushed, 1 unchanged, 0 failed." in cli("push", ".").stderr
+
+
+def test_push_points_to_attach_and_to_the_model_that_a_generic_file_already_is(cli, workspace):
+    (folder := workspace / "messy/Ext Data").mkdir(parents=True)
+    file = (workspace / "net.onnx").rename(folder / "model.onnx")
+    (folder / "tokenizer.json").write_text("{}")
+    assert "tokenizer.json. --attach keeps a file with a model, and --bundle" in cli("push", "messy").stderr
+    assert not cli("push", file, "--name", "chosen").stderr
+    result = cli("push", file)
+    assert result.stdout.startswith("Pushed model:1")
+    assert "is also ext-data:1. To push to that model, add --name ext-data." in result.stderr
