@@ -129,7 +129,9 @@ def pick_graph(ref: Ref, files: Iterable[File]) -> str:
     return matching[0]
 
 
-def sole_graph(ref: Ref, files: Sequence[File]) -> str:
+def sole_graph(ref: Ref, files: Sequence[File], advice: str = "Name one after #.") -> str:
     """The one after `#`, which a version with a single graph does not need."""
     paths = [file.path for file in files if file.role == "graph"]
-    return pick_graph(ref, files) if ref.graph or len(paths) > 1 else paths[0]
+    if not ref.graph and len(paths) > 1:
+        raise NotFound(f"{ref} has several graphs: {some(paths, 8)}. {advice}", "no-such-graph")
+    return pick_graph(ref, files) if ref.graph else paths[0]

@@ -100,3 +100,18 @@ def test_damaged_chunk_is_never_handed_out(server, api, isolated):
     assert refusal(api("GET", "files/net")) == (424, "damaged")
     with server.open() as remote, pytest.raises(Damaged):
         remote.pull("net")
+
+
+def test_refusals_of_several_files_give_advice_that_curl_can_follow(server, api, tmp_path):
+    external = save(mlp(), tmp_path / "a.onnx", external="a.data")
+    save(conv(), tmp_path / "b.onnx")
+    server.local.push(tmp_path, name="pair", bundle=True)
+    assert api("GET", "files/pair").json["error"] == {
+        "code": "no-such-graph",
+        "message": "pair has several graphs: a.onnx, b.onnx. Ask for each file as /api/v1/files/pair:1/-/PATH.",
+    }
+    response = api("PUT", "models/net", data=external.read_bytes())
+    assert refusal(response) == (422, "missing-data")
+    assert "a.data is missing" in response.text
+    assert "registry push" in response.text
+    assert "beside it" not in response.text

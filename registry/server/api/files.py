@@ -13,7 +13,7 @@ from flask import Blueprint, Response, g, request
 from msgspec import Struct
 from werkzeug.exceptions import RequestedRangeNotSatisfiable
 
-from registry.records.errors import BadInput, NotFound
+from registry.records.errors import BadInput, BadModel, NotFound
 from registry.records.limits import MIB, UPLOADED_FILE_BYTES
 from registry.records.names import parse_ref, sole_graph
 from registry.records.paths import checked_path
@@ -68,7 +68,14 @@ def upload(name: str) -> Response:
             shutil.copyfileobj(request.stream, file, MIB)
         if spooled.stat().st_size < (request.content_length or 0):
             raise BadInput("The upload ended before all of it had come.", "bad-request")
-        return bodies.json_response(ask(PushFile(str(spooled), path, intent)))
+        try:
+            return bodies.json_response(ask(PushFile(str(spooled), path, intent)))
+        except BadModel as error:
+            if error.code != "missing-data":
+                raise
+            fault = error.message.removesuffix(" Put its data files beside it.")
+            advice = "This route takes one file. Send a model with external data with `registry push`."
+            raise BadModel(f"{fault} {advice}", error.code) from None
 
 
 @blueprint.get("/files/<path:ref>")
@@ -76,7 +83,8 @@ def upload(name: str) -> Response:
 @needs("read")
 def download(ref: str, path: str | None = None) -> Response:
     manifest = ask(Resolve(ref))
-    return send_file(file_at(manifest, path or sole_graph(parse_ref(ref), manifest.files)))
+    advice = f"Ask for each file as {PREFIX}/files/{manifest.name}:{manifest.version}/-/PATH."
+    return send_file(file_at(manifest, path or sole_graph(parse_ref(ref), manifest.files, advice)))
 
 
 def file_at(manifest: Manifest, path: str) -> Recipe:
