@@ -38,7 +38,11 @@ def parse_ref(text: str) -> Ref:
     if at:
         found = re.fullmatch("sha256:([0-9a-f]{12,64})", digest.lower())
         if not found:
-            raise BadInput(f"'{storable(text)}': after @ write sha256: and 12 to 64 hex digits.", "bad-reference")
+            is_label = _is_word(digest) and not re.fullmatch("(?i)sha256|[0-9a-f]{12,}", digest)  # as in MLflow
+            advice = f" Did you mean {storable(text.replace('@', ':', 1))}?" if is_label and ":" not in name else ""
+            raise BadInput(
+                f"'{storable(text)}': after @ write sha256: and 12 to 64 hex digits.{advice}", "bad-reference"
+            )
         return Ref(model_name(name), digest=found[1], graph=graph or None)
     name, colon, label = rest.partition(":")
     name = model_name(name)

@@ -108,3 +108,11 @@ def test_ops_counts_every_obstacle_that_it_lists(cli, registry):
     rows = result.stdout.splitlines()[1:]
     assert len(rows) > 1
     assert result.stderr.startswith(f"{len(rows)} obstacles among 1 version")
+
+
+def test_habits_from_mlflow_are_told_their_spelling_here(cli):
+    assert "Did you mean metric:acc>0.9?" in cli("search", "metrics.acc > 0.9").stderr
+    assert "Did you mean tag:team=nlp?" in cli("search", "tags.team = 'nlp'").stderr
+    assert "Did you mean" not in cli("search", "metric:metrics.acc>0.9").stderr
+    assert "Did you mean clf:production?" in cli("show", "clf@production", status=1).stderr
+    assert "Did you mean" not in cli("show", "clf@1f3a9c04be77", status=1).stderr

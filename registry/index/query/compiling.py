@@ -1,5 +1,6 @@
 """Turns a query into a condition on `versions`."""
 
+import re
 from typing import NamedTuple
 
 from sqlalchemy import Connection, and_, not_, or_, select, true
@@ -11,6 +12,10 @@ from registry.index.schema import architectures, versions
 from registry.index.versions import LIVE, find_model
 from registry.records.text import suggestion
 
+_MLFLOW_TERM = re.compile(
+    r"""(?<![^\s(])(metric|tag)s?\.`?([\w./-]+)`?\s*([<>]=?|=)\s*['"]?([^\s'"()]+)""", re.IGNORECASE
+)
+
 
 class Compiled(NamedTuple):
     where: Clause
@@ -20,6 +25,8 @@ class Compiled(NamedTuple):
 
 def compile_query(connection: Connection, query: str, *, all_versions: bool) -> Compiled:
     tree, context = parse(query), Context(connection)
+    for kind, key, sign, value in _MLFLOW_TERM.findall(query):  # they are read as bare words, and find nothing
+        context.hints.append(f"Did you mean {kind.lower()}:{key}{sign}{value}?")
     matching = _on_versions(_compile(tree, query, context))
     all_versions = all_versions or any(term.key and FILTERS[term.key].every_version for term in terms(tree))
     return Compiled(and_(LIVE if all_versions else versions.c.in_use, matching), all_versions, context)
