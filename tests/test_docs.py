@@ -42,6 +42,8 @@ def workspace(tmp_path, monkeypatch, server):
     for seed, alias in enumerate(("production", (), "staging")):
         server.local.push(mlp(seed), name="bert", alias=alias)
     server.local.push("whisper", bundle=True)
+    with package.Registry.open("old-registry") as old:
+        old.push("model.onnx", name="moved")
     return server
 
 
@@ -71,6 +73,23 @@ def test_the_python_of_a_page_runs(page, workspace, tmp_path):
     for code in blocks(page, "python"):
         done = subprocess.run([sys.executable, "-c", code], env=os.environ | hub, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
+
+
+def test_the_move_to_postgresql_and_s3_runs(workspace, team_services, cli, monkeypatch):
+    (example,) = (block for block in blocks("operations.md", "sh") if "ONNX_REGISTRY_STORAGE" in block)
+    with team_services.registry() as ours:
+        for name in ours.keys() - {"ONNX_REGISTRY_DATABASE", "ONNX_REGISTRY_STORAGE"}:
+            monkeypatch.setenv(name, ours[name])
+        for program, *words in (shlex.split(line, comments=True) for line in example.splitlines()):
+            if program == "export":
+                name, _, value = words[0].partition("=")
+                monkeypatch.setenv(name, ours.get(name, value))
+            else:
+                cli(*words)
+        assert not Path(os.environ["ONNX_REGISTRY_URL"]).exists()
+        monkeypatch.delenv("ONNX_REGISTRY_URL")  # as server.md starts the server
+        assert Path(cli.json("pull", "moved")["path"]).read_bytes() == Path("model.onnx").read_bytes()
+        assert [token["name"] for token in cli.json("token", "list")["tokens"]] == ["alice"]
 
 
 def test_the_sql_examples_run(workspace):
