@@ -58,7 +58,7 @@ def telling_of_creation(place: str | None) -> Iterator[None]:
     from registry.records.settings import locate
 
     where = locate(place)
-    was_absent = bool(place or os.environ.get("ONNX_REGISTRY_URL")) and where.is_absent
+    was_absent = bool(place or os.environ.get("ONNX_REGISTRY_URL")) and where.is_absent and not wants_json()
     try:
         yield
     finally:
@@ -184,7 +184,7 @@ def _one_of(given: Sequence[str], known: Sequence[str]) -> list[str]:
 def kinds(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[str]:
     from registry.records.diffs import KINDS
 
-    return _one_of(given, KINDS)
+    return _one_of(given, [*KINDS, "nan"])
 
 
 def gates(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[str]:

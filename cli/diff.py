@@ -1,24 +1,16 @@
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import click
 
-from registry.cli.command import GATE, Command, _one_of, finish, open_registry
+from registry.cli.command import GATE, Command, finish, kinds, open_registry
 from registry.cli.completion import references_or_files
 from registry.cli.output import Styled, emit, note
 from registry.cli.story import emit_stories
-from registry.records.errors import NotFound
 from registry.records.text import printable
 
 if TYPE_CHECKING:
     from registry.api import Registry
     from registry.records.diffs import Diff
-
-
-def _kinds_or_nan(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[str]:
-    from registry.records.diffs import KINDS
-
-    return _one_of(given, [*KINDS, "nan"])
 
 
 @click.command(cls=Command, short_help="Show what changed between two models.")
@@ -28,7 +20,7 @@ def _kinds_or_nan(_: click.Context, __: click.Parameter, given: Sequence[str]) -
     "--fail-on",
     multiple=True,
     metavar="KIND,...",
-    callback=_kinds_or_nan,
+    callback=kinds,
     help="Exit 3 on a change of: metadata, files, weights, graph, interface, breaking. Or on nan, as ci does.",
 )
 @click.option("--detail", is_flag=True, help="List every node and tensor.")
@@ -44,11 +36,12 @@ def diff(old: str, new: str | None, fail_on: list[str], detail: bool, form: str)
 
     Show whether the new model breaks callers, and how its graph, weights and files differ.
     """
+    from registry.records.names import is_path
     from registry.report.diff_story import tell_diff
 
     models = open_registry()
-    if new is None:
-        old, new = _with_previous(models, old)
+    if new is None and is_path(old):
+        raise click.UsageError(printable(f"A file has no version before it. Name one: registry diff REF {old}"))
     found = models.diff(old, new)
     if form == "html":
         from registry.report.html import to_html
@@ -56,22 +49,9 @@ def diff(old: str, new: str | None, fail_on: list[str], detail: bool, form: str)
         emit(found, lambda _: [Styled(to_html(found))])
     else:
         emit_stories(found, [tell_diff(found, detail=detail)], form)
-    if fail_on and (failing := _failing(models, new, found, fail_on)):
+    if fail_on and (failing := _failing(models, new or old, found, fail_on)):
         note(f"Failed on: {', '.join(failing)}.")
         finish(GATE)
-
-
-def _with_previous(models: "Registry", ref: str) -> tuple[str, str]:
-    from registry.records.names import is_path
-
-    if is_path(ref):
-        raise click.UsageError(printable(f"A file has no version before it. Name one: registry diff REF {ref}"))
-    version, graph = models.show(ref), "".join(ref.partition("#")[1:])
-    exact = f"{version.name}:{version.version}"
-    for hit in models.versions(version.name):
-        if hit.version < version.version:
-            return f"{hit.name}:{hit.version}{graph}", exact + graph
-    raise NotFound(f"{exact} has no earlier version to compare with. Name both sides.", "no-such-version")
 
 
 def _failing(models: "Registry", new: str, found: "Diff", fail_on: list[str]) -> list[str]:

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from registry.cli.command import Command, open_registry
+from registry.cli.command import Command, open_registry, wants_json
 from registry.cli.completion import references
 from registry.cli.output import emit, progress, warn
 from registry.records.text import some
@@ -33,7 +33,7 @@ def pull(ref: str, **options: Any) -> None:
         pulled = open_registry().pull(ref, progress=update, **options)
     if pulled.stale and not options["offline"]:
         warn(f"The registry cannot be reached. Using {pulled.name}:{pulled.version}, which {ref} last named.")
-    if pulled.other_models:
+    if pulled.other_models and not wants_json():
         warn(
             f"The folder also has model files that are not of {pulled.name}:{pulled.version}: "
             f"{some(pulled.other_models)}. Check that your server loads the new one."

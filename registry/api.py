@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from msgspec.structs import replace
 
+from registry.diff.previous import with_previous
 from registry.records import requests, settings
 from registry.records.arguments import (
     AnyPath,
@@ -28,7 +29,7 @@ from registry.records.guarding import all_guarded, guarded
 from registry.records.log import AliasesThen, Entry, now
 from registry.records.names import is_path, parse_ref
 from registry.records.paging import all_entries, all_hits, all_models
-from registry.records.pushes import Progress, Pushed, PushReport
+from registry.records.pushes import Intent, Progress, Pushed, PushReport
 from registry.records.targets import Check, TargetInfo
 from registry.records.tokens import Caller, NewToken, Role, Token
 from registry.records.upkeep import Collected, Copied, Moved, Named, Recovered, Usage, Verified, seal
@@ -36,6 +37,8 @@ from registry.records.versions import Alias, Hits, Labels, ListedAlias, Model, O
 
 if TYPE_CHECKING:
     from onnx import ModelProto
+
+    from registry.transfer.pushing import Push
 
 
 @all_guarded
@@ -87,21 +90,8 @@ class Registry:
         progress: Progress | None = None,
     ) -> Pushed:
         """Make one version: of a file, a ModelProto or, with `bundle`, a whole folder."""
-        from registry.ci.provenance import Origins
-        from registry.transfer.pushing import push_one
-
-        intent = intent_of(name, alias, tags, metrics, message, parent)
-        source = Path(model) if isinstance(model, str | os.PathLike) else model
-        return push_one(
-            self._backend,
-            source,
-            intent,
-            as_paths(attach),
-            Origins().of,
-            bundle=bundle,
-            dry_run=dry_run,
-            progress=progress,
-        )
+        push = self._push(intent_of(name, alias, tags, metrics, message, parent), attach, bundle, dry_run, progress)
+        return push.one(Path(model) if isinstance(model, str | os.PathLike) else model)
 
     def push_all(
         self,
@@ -119,20 +109,21 @@ class Registry:
         progress: Progress | None = None,
     ) -> PushReport:
         """Push files, and every model under folders. One that fails is in the report, and does not stop the others."""
-        from registry.ci.provenance import Origins
-        from registry.transfer.pushing import push_paths
+        push = self._push(intent_of(name, alias, tags, metrics, message, parent), attach, bundle, dry_run, progress)
+        return push.all(as_paths(paths))
 
-        intent = intent_of(name, alias, tags, metrics, message, parent)
-        return push_paths(
-            self._backend,
-            as_paths(paths),
-            intent,
-            as_paths(attach),
-            Origins().of,
-            bundle=bundle,
-            dry_run=dry_run,
-            progress=progress,
-        )
+    def _push(
+        self,
+        intent: Intent,
+        attach: AnyPath | Iterable[AnyPath],
+        bundle: bool,
+        dry_run: bool,
+        progress: Progress | None,
+    ) -> "Push":
+        from registry.ci.provenance import Origins
+        from registry.transfer.pushing import Push
+
+        return Push(self._backend, intent, as_paths(attach), Origins().of, bundle, dry_run, progress)
 
     def pull(
         self,
@@ -171,8 +162,13 @@ class Registry:
 
         return inspect(Path(path), tensors=tensors)
 
-    def diff(self, old: AnyPath, new: AnyPath) -> Diff:
-        """What changed from one model to another. Each is a reference or a file; an existing file wins."""
+    def diff(self, old: AnyPath, new: AnyPath | None = None) -> Diff:
+        """What changed from one model to another, or in one version since the one before it.
+
+        Each is a reference or a file; an existing file wins.
+        """
+        if new is None:
+            old, new = with_previous(self._backend, os.fspath(old))
         if isinstance(old, str) and isinstance(new, str) and not (is_path(old) or is_path(new)):
             return self._backend.call(requests.Compare(old, new))  # where the weights are
         from registry.diff.comparing import compare

@@ -13,7 +13,7 @@ from registry.index.query.compiling import Compiled
 from registry.index.query.filters import large_tensors
 from registry.index.query.values import Clause
 from registry.index.schema import aliases, graphs, metrics, models, opsets, tensors, versions, warnings
-from registry.index.versions import LIVE, Found, aliases_of
+from registry.index.versions import LIVE, Found, aliases_of, metrics_of
 from registry.records.errors import BadInput
 from registry.records.facts import DEFAULT_DOMAIN
 from registry.records.text import fold, storable
@@ -110,20 +110,12 @@ def hits(connection: Connection, ids: Sequence[int], sharing: Found | None = Non
         return []
     named = aliases_of(connection, ids)
     shares = _shares(connection, sharing, ids) if sharing else {}
-    measured, found = _metrics(connection, ids), {}
+    measured, found = metrics_of(connection, ids), {}
     for row in connection.execute(_HITS.where(versions.c.id.in_(ids))):
         one, name, number, digest, size, parameters, opset, producer, message, at, has_nan, deleted_at = row
         hit = found[one] = Hit(name, number, digest, named[one], size, parameters, opset, producer or "", message, at)
         hit.share, hit.metrics, hit.has_nan, hit.deleted_at = shares.get(one), measured[one], has_nan, deleted_at
     return [found[one] for one in ids]
-
-
-def _metrics(connection: Connection, ids: Sequence[int]) -> dict[int, dict[str, float]]:
-    found: dict[int, dict[str, float]] = defaultdict(dict)
-    query = select(metrics.c.version_id, metrics.c.key, metrics.c.value).where(metrics.c.version_id.in_(ids))
-    for one, key, value in sorted(map(tuple, connection.execute(query))):
-        found[one][key] = value
-    return found
 
 
 def _shares(connection: Connection, found: Found, ids: Sequence[int]) -> dict[int, float]:

@@ -104,6 +104,14 @@ def aliases_of(connection: Connection, version_ids: Iterable[int]) -> dict[int, 
     return found
 
 
+def metrics_of(connection: Connection, version_ids: Iterable[int]) -> dict[int, dict[str, float]]:
+    found: dict[int, dict[str, float]] = defaultdict(dict)
+    query = select(metrics.c.version_id, metrics.c.key, metrics.c.value).where(metrics.c.version_id.in_(version_ids))
+    for version_id, key, value in sorted(map(tuple, connection.execute(query))):
+        found[version_id][key] = value
+    return found
+
+
 def protected_aliases(connection: Connection, name: str) -> list[str]:
     return sorted(connection.scalars(select(protections.c.alias).join(models).where(_NAMED), {"name": fold(name)}))
 

@@ -7,7 +7,7 @@ from onnx import NodeProto, TensorProto
 from registry.model import strangers
 from registry.model.dtypes import DType
 from registry.model.tensors import Extent
-from registry.records.errors import BadModel
+from registry.records.errors import DATA_ADVICE, BadModel
 from registry.records.paths import normalised, path_fault
 from registry.records.sources import Opener, Source
 from registry.records.text import storable
@@ -61,9 +61,7 @@ class ExternalFiles:
             elif source.size < needed:
                 faults.append(f"{path} is too short (it has {source.size:,} bytes and needs {needed:,})")
         if faults:
-            raise BadModel(
-                f"{self._graph_path} is not whole: {'; '.join(faults)}. Put its data files beside it.", "missing-data"
-            )
+            raise BadModel(f"{self._graph_path} is not whole: {'; '.join(faults)}. {DATA_ADVICE}", "missing-data")
         return {path: source for path, source in self._sources.items() if source is not None}
 
     def _need(self, location: str | bytes, user: str, size: int) -> tuple[str, Source | None]:

@@ -25,7 +25,6 @@ class Step(Struct):
     previous: int | None
     changes: list[Kind]
     metrics: dict[str, float]
-    has_nans: bool = False
 
 
 class Timeline(Struct):

@@ -1,5 +1,7 @@
 """Every failure that users are told about. `code` is stable; the message says what to do next."""
 
+DATA_ADVICE = "Put its data files beside it."
+
 
 class RegistryError(Exception):
     code = "failed"

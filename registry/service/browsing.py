@@ -1,7 +1,6 @@
 """What the pages ask for. Each costs about the same for a large model as for a small one."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Double, cast, func, select
@@ -18,7 +17,7 @@ from registry.records.errors import BadInput
 from registry.records.facts import Tensor
 from registry.records.names import Ref, model_name, parse_ref, pick_graph
 from registry.records.requests import CountFacets, GetTimeline, GetVocabulary, ListTensors, ListVersions
-from registry.records.text import fold, storable
+from registry.records.text import storable
 from registry.service.finding import list_versions
 from registry.service.site import Site
 
@@ -64,15 +63,14 @@ def timeline(site: Site, request: GetTimeline) -> Timeline:
         # One more than the page, which is what its last version is compared with.
         listed = own.where(_rows.number <= (page.results[0].version if page.results else 0)).limit(len(page) + 1)
         found = [versions.Found(*row) for row in connection.execute(listed)]
-        contents, measured = details.contents(connection, found), _metrics(connection, [one.id for one in found])
-        before = {one.number: (index, one) for index, one in enumerate(found)}
+        contents = details.contents(connection, found)
+        places = {one.number: index for index, one in enumerate(found)}
         steps = []
-        for hit in (hit for hit in page if hit.version in before):
-            index, this = before[hit.version]
+        for hit in (hit for hit in page if hit.version in places):
+            index = places[hit.version]
             older = index + 1 < len(found)
             changes = kinds_between(contents[index + 1], contents[index]) if older else []
-            has_nans = any(one.code == "nan" for graph in contents[index].graphs for one in graph.warnings)
-            steps.append(Step(hit, found[index + 1].number if older else None, changes, measured[this.id], has_nans))
+            steps.append(Step(hit, found[index + 1].number if older else None, changes, hit.metrics))
         named = (
             select(schema.aliases.c.name, _rows.number)
             .join(schema.versions)
@@ -80,37 +78,15 @@ def timeline(site: Site, request: GetTimeline) -> Timeline:
         )
         aliases = dict(sorted(map(tuple, connection.execute(named))))
         protected = versions.protected_aliases(connection, latest.name)
-        series, rollbacks = _series(connection, latest.model_id), _rollbacks(connection, latest, aliases)
+        series, rollbacks = _series(connection, latest.model_id), _rollbacks(connection, latest)
         return Timeline(latest.name, page.total, steps, page.next, aliases, protected, series, rollbacks)
 
 
-def _rollbacks(connection: Connection, model: versions.Found, aliases: Iterable[str]) -> dict[str, int]:
-    trails = _trails(connection, model.name)
-    earlier = {alias: history.back_from(trails[alias]) for alias in aliases}
+def _rollbacks(connection: Connection, model: versions.Found) -> dict[str, int]:
+    trails = history.current_trails(connection, [model.name])
+    earlier = {alias: history.fallbacks(steps) for (_, alias), steps in trails.items()}
     live = set(connection.scalars(select(_rows.number).where(_rows.model_id == model.model_id, versions.LIVE)))
-    return {alias: steps[-1] for alias, steps in earlier.items() if steps and steps[-1] and steps[-1] in live}
-
-
-def _trails(connection: Connection, name: str) -> dict[str, list[int | None]]:
-    """`history.trail` of every alias, in one query."""
-    log, trails = schema.log.c, defaultdict[str, list[int | None]](list)
-    moves = select(log.alias, log.action, log.version).where(
-        log.model_folded == fold(name), log.action.in_(("alias", "rollback"))
-    )
-    for alias, action, number in connection.execute(moves.order_by(log.seq)):
-        if action == "rollback":
-            trails[alias] = history.back_from(trails[alias])[:-1]
-        trails[alias].append(number)
-    return trails
-
-
-def _metrics(connection: Connection, ids: list[int]) -> dict[int, dict[str, float]]:
-    found: dict[int, dict[str, float]] = defaultdict(dict)
-    for row in connection.execute(
-        select(schema.metrics).where(schema.metrics.c.version_id.in_(ids)).order_by(schema.metrics.c.key)
-    ):
-        found[row.version_id][row.key] = row.value
-    return found
+    return {alias: numbers[0] for alias, numbers in earlier.items() if numbers and numbers[0] in live}
 
 
 def _series(connection: Connection, model_id: int) -> dict[str, list[tuple[int, float]]]:
@@ -118,7 +94,7 @@ def _series(connection: Connection, model_id: int) -> dict[str, list[tuple[int, 
         _rows.model_id == model_id, versions.LIVE
     )
     rows = connection.execute(recent.order_by(_rows.number.desc()).limit(_TREND_VERSIONS)).all()
-    measured, series = _metrics(connection, [row.id for row in rows]), defaultdict(list)
+    measured, series = versions.metrics_of(connection, [row.id for row in rows]), defaultdict(list)
     for row in reversed(rows):
         values = {"size": row.size, "params": row.parameters} | {
             f"metric:{key}": one for key, one in measured[row.id].items()

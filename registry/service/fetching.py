@@ -24,17 +24,17 @@ def read_chunks(site: Site, hashes: list[str], limit: int | None = None) -> list
         raise TooLarge(f"Ask for at most {size_text(limit)} of chunks at a time.")
     site.pulse()
     try:
-        return _decoded(site, found)
+        return decode_all(site, found)
     except Damaged:
         return [_read(site, chunk) for chunk in found]  # which finds out what is at fault
 
 
 def decode_stored(site: Site, chunk: chunks.Found, *, strict: bool = False) -> memoryview:
     """Raises Damaged. If `strict`, also for an object that could not be read without the database."""
-    return _decoded(site, [chunk], strict=strict)[0]
+    return decode_all(site, [chunk], strict=strict)[0]
 
 
-def _decoded(site: Site, found: list[chunks.Found], *, strict: bool = False) -> list[memoryview]:
+def decode_all(site: Site, found: list[chunks.Found], *, strict: bool = False) -> list[memoryview]:
     """Each object is read once, though it may be both asked for and another's base."""
     needed = {one.hash: one for chunk in found for one in (chunk.base, chunk) if one}  # a base before its differences
 

@@ -12,10 +12,10 @@ from registry.records.recipes import version_digest
 from registry.records.requests import Verify
 from registry.records.text import some
 from registry.records.upkeep import Verified
-from registry.service.fetching import culprit, decode_stored
+from registry.service.fetching import culprit, decode_all, decode_stored
 from registry.service.site import Site
 from registry.store import journal, layout
-from registry.store.assembly import WORKERS, ahead, batches
+from registry.store.assembly import ahead, batches
 
 _VERSIONS_AT_ONCE = 200
 _LISTED_PROBLEMS = 100
@@ -29,10 +29,11 @@ def verify(site: Site, request: Verify) -> Verified:
 
     def faults(batch: list[chunks.Found]) -> list[tuple[chunks.Found, str | None]]:
         site.pulse()
-        return [(chunk, _fault(site, chunk, sizes.get(chunk.key), request.full)) for chunk in batch]
+        suspect = request.full and not _readable(site, batch)
+        # A mark is looked at again: the store may only have been away.
+        return [(chunk, _fault(site, chunk, sizes.get(chunk.key), suspect or chunk.damaged)) for chunk in batch]
 
-    groups = batches(found, lambda chunk: chunk.size, CHUNK_MAX // site.objects.parallel)
-    checked = [one for batch in ahead(faults, groups, max(WORKERS, site.objects.parallel)) for one in batch]
+    checked = [one for batch in ahead(faults, batches(found, lambda chunk: chunk.size, CHUNK_MAX)) for one in batch]
     report.chunks, report.read_bytes = len(found), sum(chunk.size for chunk in found) * request.full
     if news := [(chunk, fault) for chunk, fault in checked if bool(fault) != chunk.damaged]:
         with site.database.write() as connection:
@@ -44,12 +45,19 @@ def verify(site: Site, request: Verify) -> Verified:
     return report
 
 
-def _fault(site: Site, chunk: chunks.Found, size: int | None, full: bool) -> str | None:
+def _readable(site: Site, batch: list[chunks.Found]) -> bool:
+    try:
+        return bool(decode_all(site, batch, strict=True))
+    except Damaged:
+        return False
+
+
+def _fault(site: Site, chunk: chunks.Found, size: int | None, read: bool) -> str | None:
     if size is None:
         return "missing"
     if size != chunk.stored_size:
         return "of the wrong size"
-    if full or chunk.damaged:  # a mark is looked at again: the store may only have been away
+    if read:
         try:
             decode_stored(site, chunk, strict=True)
         except Damaged:

@@ -13,7 +13,7 @@ from flask import Blueprint, Response, g, request
 from msgspec import Struct
 from werkzeug.exceptions import RequestedRangeNotSatisfiable
 
-from registry.records.errors import BadInput, BadModel, NotFound
+from registry.records.errors import DATA_ADVICE, BadInput, BadModel, NotFound
 from registry.records.limits import MIB, UPLOADED_FILE_BYTES
 from registry.records.names import parse_ref, sole_graph
 from registry.records.paths import checked_path
@@ -73,9 +73,8 @@ def upload(name: str) -> Response:
         except BadModel as error:
             if error.code != "missing-data":
                 raise
-            fault = error.message.removesuffix(" Put its data files beside it.")
             advice = "This route takes one file. Send a model with external data with `registry push`."
-            raise BadModel(f"{fault} {advice}", error.code) from None
+            raise BadModel(error.message.removesuffix(DATA_ADVICE) + advice, error.code) from None
 
 
 @blueprint.get("/files/<path:ref>")
