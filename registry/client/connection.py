@@ -93,7 +93,9 @@ class Connection:
         kind = kinds.get(answer.status, RegistryError)
         try:
             error = msgspec.json.decode(answer.data, type=_Failure).error
-            return kind(error.message, error.code)
+            unknown = error.code == "no-such-route" or "unknown field" in error.message
+            advice = f" If {self._address} is right, upgrade that server: it is older than this client." * unknown
+            return kind(error.message + advice, error.code)
         except (msgspec.DecodeError, UnicodeError):  # from a proxy, or from something else altogether
             advice = "Check the address and any proxy in front of it."
             if moved := answer.get_redirect_location():

@@ -48,7 +48,7 @@ def distance(old: View, new: View, *, mask: bool = False) -> Distance:
 
 
 def reads(old: View, new: View) -> list[list[Range]]:
-    """What `distance` will read, for `fetch_ahead`."""
+    """What `distance` will read, for `fetching_ahead`."""
     try:
         _is_turned(old, new)
     except NotComparable:

@@ -20,7 +20,7 @@ from registry.model.tensors import StoredTensor
 from registry.records.diffs import TensorChange, TensorChanges, TensorRef
 from registry.records.facts import Tensor
 from registry.records.text import storable
-from registry.store.files import fetch_ahead
+from registry.store.files import fetching_ahead
 
 _NUMBERED = re.compile(
     r"(onnx::\w+|val|_?v|tensor|const\w*|initializer|t|permute|transpose)?[_:]*\d+(_quantized|_Q\d)?", re.I
@@ -108,8 +108,8 @@ def compare_tensors(before: Weighed, after: Weighed, pairs: Pairing) -> tuple[Te
                 join(ones[0], others[0])
 
     differing = [(one, other) for one, other in matched.values() if old.identity(one) != new.identity(other)]
-    fetch_ahead(ranges for pair in differing for ranges in reads(*pair))
-    changed = [_change(old, one, new, other) for one, other in differing]
+    with fetching_ahead(ranges for pair in differing for ranges in reads(*pair)):
+        changed = [_change(old, one, new, other) for one, other in differing]
     same = new.views.keys() - new.free.keys() - {id(other.tensor) for _, other in differing}
     found = TensorChanges(
         added=sorted((_added(old, new, view) for view in new.free.values()), key=lambda ref: -ref.elements),
@@ -190,9 +190,12 @@ def _counts_from_facts(old: _Side, one: View, new: _Side, other: View) -> Counte
     """For two tensors that cannot be compared place by place."""
     before, after = old.facts[id(one.tensor)], new.facts[id(other.tensor)]
     had = masks.infinities(*old.known(one)) | masks.fills([old.known(one)] if new.is_mask(other) else [])
+    new_infs = after.infs or 0
+    if masks.infinities(*new.known(other)) <= had:
+        new_infs = 0 if new.is_mask(other) else max(0, new_infs - (before.infs or 0))
     return Counter(
         new_nans=max(0, (after.nans or 0) - (before.nans or 0)),
-        new_infs=0 if masks.infinities(*new.known(other)) <= had else after.infs or 0,
+        new_infs=new_infs,
         gone_nans=0 if after.nans else before.nans or 0,
         gone_infs=0 if after.infs else before.infs or 0,
     )

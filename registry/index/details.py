@@ -69,10 +69,6 @@ def contents(
     return [Contents(one.digest, listed[one.id], graphs[one.id]) for one in found]
 
 
-def indexer(connection: Connection, found: Found) -> int | None:
-    return connection.execute(select(schema.versions.c.indexer).where(schema.versions.c.id == found.id)).scalar()
-
-
 def tensor_digests(connection: Connection, found: Found) -> set[str]:
     return set(connection.scalars(select(schema.tensors.c.digest).where(schema.tensors.c.version_id == found.id)))
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from blake3 import blake3
-from msgspec.structs import replace
 
 from registry.model.dtypes import DType
 from registry.model.statistics import Statistics, measure
@@ -18,9 +17,7 @@ _Block = tuple[str, Statistics]
 class Meter:
     """Measures tensors. Chunks that pass by for another reason are measured then, and not read again."""
 
-    def __init__(self, tensors: Iterable[StoredTensor] = (), known: Iterable[Tensor] = ()) -> None:
-        """`known` were measured before, in files that have the same bytes now."""
-        self._known = {(one.file, one.offset, one.dtype, one.elements, one.bytes): one for one in known}
+    def __init__(self, tensors: Iterable[StoredTensor] = ()) -> None:
         self._wanted: dict[tuple[str, int, int], tuple[DType, int]] = {}
         self._seen: dict[tuple[str, int, int, DType, int], _Block] = {}
         for tensor in tensors:
@@ -31,11 +28,10 @@ class Meter:
             self._seen[path, offset, len(data), *wanted] = digest, measure(wanted[0], data, wanted[1])
 
     def has_seen(self, tensor: StoredTensor) -> bool:
-        return bool(self._recall(tensor) or self._seen_blocks(tensor))
+        keys = _block_keys(tensor)
+        return bool(keys) and all(key in self._seen for key in keys)
 
     def facts(self, tensor: StoredTensor) -> Tensor:
-        if known := self._recall(tensor):
-            return replace(known, name=tensor.name, kind=tensor.kind, shape=tensor.shape)
         digests, total = [], Statistics()
         for digest, statistics in self._blocks(tensor):
             digests.append(digest)
@@ -65,19 +61,9 @@ class Meter:
             tensor.extent.offset if tensor.extent else None,
         )
 
-    def _recall(self, tensor: StoredTensor) -> Tensor | None:
-        if not (self._known and (extent := tensor.extent)) or tensor.indices:
-            return None
-        return self._known.get((extent.path, extent.offset, tensor.dtype.name, tensor.elements, tensor.size))
-
-    def _seen_blocks(self, tensor: StoredTensor) -> list[_Block]:
-        """All of them, or none."""
-        keys = _block_keys(tensor)
-        return [self._seen[key] for key in keys] if all(key in self._seen for key in keys) else []
-
     def _blocks(self, tensor: StoredTensor) -> list[_Block]:
-        if seen := self._seen_blocks(tensor):
-            return seen
+        if self.has_seen(tensor):
+            return [self._seen[key] for key in _block_keys(tensor)]
         dtype, left, blocks = tensor.dtype, tensor.elements, []
         # Four 6-bit values share three bytes, and a block must not end among them.
         for raw in tensor.blocks(CHUNK_MAX - CHUNK_MAX % 3 if dtype.bits == 6 else CHUNK_MAX):

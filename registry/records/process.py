@@ -9,7 +9,7 @@ _M_ARENA_MAX = -8
 
 
 def tune_process() -> None:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here uses BLAS, and its idle threads spin
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # our products are too small to share out, and idle threads spin
     # A hashing thread waits this long for the interpreter after each chunk. Much less, and S3's many threads thrash.
     sys.setswitchinterval(0.0003)
     bytes(30 << 20)  # never touched; freeing it teaches glibc to reuse chunk-sized buffers, not to map each anew

@@ -10,7 +10,7 @@ from registry.records.errors import BadInput
 from registry.records.text import parse_quantity
 
 _APP = "onnx-registry"
-DATABASE_FILE, STORE_FOLDER = "registry.db", "store"
+DATABASE_FILE, STORE_FOLDER, STORE_MARKER = "registry.db", "store", "registry.json"
 _HOST_AND_PORT = re.compile(r"([\w.-]{2,}|\[[0-9a-fA-F:]+]):\d{1,5}(/.*)?")  # one letter is a drive
 
 
@@ -30,7 +30,8 @@ class Location(Struct, frozen=True):
         """It is a folder that holds no registry yet. The first request makes one there."""
         if self.is_remote or self.database or self.storage:
             return False
-        return not any(os.path.exists(os.path.join(self.address, part)) for part in (DATABASE_FILE, STORE_FOLDER))
+        marks = (DATABASE_FILE,), (STORE_FOLDER, STORE_MARKER)
+        return not any(os.path.exists(os.path.join(self.address, *parts)) for parts in marks)
 
 
 def _address(given: str | os.PathLike[str]) -> str:

@@ -1,5 +1,6 @@
 """Runs the requests that read models in other processes, so that a crash or a hang in native code costs only one."""
 
+import gc
 import multiprocessing
 import signal
 import threading
@@ -133,6 +134,7 @@ def _serve(pipe: Connection, location: Location) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the server decides when it ends
     tune_process()
     import_module("registry.service.examining")
+    gc.freeze()  # what was imported stays, and need not be looked at after each request
     sending, site = threading.Lock(), None
 
     def send(message: object) -> None:
@@ -154,3 +156,4 @@ def _serve(pipe: Connection, location: Location) -> None:
             send((None, Unavailable(as_registry_error(error).message)))
         except Exception:
             send((None, RuntimeError(traceback.format_exc())))
+        gc.collect()  # a graph's nodes refer to each other, and hold its files' chunks

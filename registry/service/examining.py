@@ -1,25 +1,21 @@
 """Pushes from another machine, of which nothing is believed until it has been worked out here."""
 
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
-from registry.index import chunks, details, versions
-from registry.records.errors import Damaged
-from registry.records.facts import INDEXER, Graph
-from registry.records.names import Ref
+from registry.index import chunks
+from registry.records.facts import Graph
 from registry.records.pushes import Outcome, Pushed
 from registry.records.recipes import Recipe, check_recipes
 from registry.records.requests import Commit, PushFile, Record
-from registry.records.text import storable
 from registry.service import committing
 from registry.service.fetching import read_chunks
 from registry.service.local import backend_of
 from registry.service.site import Site
 from registry.transfer.disk import DiskFile
-from registry.transfer.examining import Examined, examine
+from registry.transfer.examining import examine
 from registry.transfer.gathering import gather_alone
 from registry.transfer.pushing import parcel_of, push_parcel
 
@@ -29,7 +25,7 @@ _RENEW_SECONDS = 30
 def commit(site: Site, request: Commit) -> list[Outcome]:
     if earlier := earlier_outcome(site, request.upload):
         return msgspec.json.decode(earlier, type=list[Outcome])
-    graphs = examine_upload(site, request.upload, [(draft.intent.name, draft.files) for draft in request.drafts])
+    graphs = examine_upload(site, request.upload, [draft.files for draft in request.drafts])
     return committing.record(site, Record(request.upload, request.drafts, graphs))
 
 
@@ -43,14 +39,13 @@ def earlier_outcome(site: Site, upload: str) -> bytes | None:
     return earlier
 
 
-def examine_upload(site: Site, upload: str, named: list[tuple[str, list[Recipe]]]) -> list[list[Graph]]:
-    """The facts of each version, which is given as its model's name and its files."""
-    for _, files in named:
+def examine_upload(site: Site, upload: str, versions: list[list[Recipe]]) -> list[list[Graph]]:
+    for files in versions:
         check_recipes(files)
     with site.database.write() as connection:
         if not chunks.outcome_of(connection, upload):  # or a twin of this request has just finished
             chunks.touch_upload(connection, upload)
-            pieces = [piece for _, files in named for file in files for piece in file.pieces()]
+            pieces = [piece for files in versions for file in files for piece in file.pieces()]
             chunks.lease(connection, upload, chunks.require(connection, pieces))
     renewed = time.monotonic()
 
@@ -63,18 +58,7 @@ def examine_upload(site: Site, upload: str, named: list[tuple[str, list[Recipe]]
                     chunks.touch_upload(connection, upload)
         return read_chunks(site, hashes)
 
-    return [examine(files, fetch, _latest(site, name, files)) for name, files in named]
-
-
-def _latest(site: Site, name: str, files: list[Recipe]) -> Examined | None:
-    """If it has one of the files, and this release read it."""
-    with site.database.read() as connection, suppress(Damaged):
-        found = versions.find(connection, Ref(storable(name)))
-        if found and details.indexer(connection, found) == INDEXER:
-            recipes = versions.manifest(connection, found).files
-            if {recipe.sha256 for recipe in recipes} & {file.sha256 for file in files}:
-                return Examined(recipes, details.contents(connection, [found], tensors=True)[0].graphs)
-    return None
+    return [examine(files, fetch) for files in versions]
 
 
 def push_file(site: Site, request: PushFile) -> Pushed:

@@ -21,7 +21,7 @@ def import_history(site: Site, request: Import) -> int:
     entries = [_checked(entry) for entry in request.entries]
     if earlier := earlier_outcome(site, request.upload):
         return msgspec.json.decode(earlier, type=int)
-    examined = iter(examine_upload(site, request.upload, [(name, entry.files) for entry in entries if entry.files]))
+    examined = iter(examine_upload(site, request.upload, [entry.files for entry in entries if entry.files]))
     graphs = [next(examined) if entry.files else [] for entry in entries]
     with site.change() as change:
         chunks.touch_upload(change.connection, request.upload)

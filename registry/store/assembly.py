@@ -34,7 +34,7 @@ def batches(items: Iterable[_In], size_of: Callable[[_In], int], limit: int) -> 
         yield batch
 
 
-def ahead(work: Callable[[_In], _Out], items: Iterable[_In], workers: int = WORKERS) -> Iterator[_Out]:
+def ahead(work: Callable[[_In], _Out], items: Iterable[_In], workers: int = WORKERS) -> Generator[_Out, None, None]:
     """`map` on threads, in order, and never far ahead of its reader, so that memory stays bounded."""
     pool = ThreadPoolExecutor(workers)
     running: deque[Future[_Out]] = deque()

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import cached_property, lru_cache
 
 from registry.records.errors import Damaged
@@ -25,20 +26,27 @@ class Chunks:
         self._arrived = ChainMap[Piece, memoryview]()
 
     def get(self, piece: Piece) -> memoryview:
-        while piece in self._awaited:
-            del self._arrived.maps[_KEPT_BATCHES - 1 :]
-            self._arrived = self._arrived.new_child(batch := next(self._coming))
+        while piece in self._awaited and (batch := next(self._coming, None)):
+            self._arrived = ChainMap(batch, *self._arrived.maps[: _KEPT_BATCHES - 1])
             self._awaited.difference_update(batch)
         return self._arrived.get(piece) or fetch_pieces([piece], self._fetch)[0]
 
-    def expect(self, steps: Iterable[Sequence[Piece]]) -> None:
+    @contextmanager
+    def expecting(self, steps: Iterable[Sequence[Piece]]) -> Iterator[None]:
         """The pieces of one step stay in one batch, so that a chunk and the base of its difference are read once."""
-        self._awaited, fresh = set(), []
+        fresh = []
         for step in steps:
             fresh.append([piece for piece in dict.fromkeys(step) if piece not in self._awaited])
             self._awaited.update(step)
         runs = batches(filter(None, fresh), lambda step: sum(piece.size for piece in step), 2 * CHUNK_MAX)
-        self._coming = ahead(self._batch, ([piece for step in run for piece in step] for run in runs), _FETCHERS)
+        self._coming = coming = ahead(
+            self._batch, ([piece for step in run for piece in step] for run in runs), _FETCHERS
+        )
+        try:
+            yield
+        finally:
+            coming.close()
+            self._awaited, self._arrived = set(), ChainMap()
 
     def _batch(self, pieces: list[Piece]) -> dict[Piece, memoryview]:
         return dict(zip(pieces, fetch_pieces(pieces, self._fetch), strict=True))
@@ -85,8 +93,9 @@ def stored_files(recipes: Iterable[Recipe], chunks: Chunks) -> dict[str, StoredF
     }
 
 
-def fetch_ahead(plan: Iterable[Sequence[Range]]) -> None:
-    """Says that one thread is about to read these, in this order; the ranges of one entry side by side.
+@contextmanager
+def fetching_ahead(plan: Iterable[Sequence[Range]]) -> Iterator[None]:
+    """For one thread that will read these, in this order; the ranges of one entry side by side.
 
     A wrong plan costs only time. Ranges of files on disk are passed over.
     """
@@ -99,5 +108,7 @@ def fetch_ahead(plan: Iterable[Sequence[Range]]) -> None:
         for chunks, pieces in lanes.items():
             count = max(map(len, pieces))  # of two data types, the wider has more chunks for the same values
             steps.setdefault(chunks, []).extend([one[at * len(one) // count] for one in pieces] for at in range(count))
-    for chunks, listed in steps.items():
-        chunks.expect(listed)
+    with ExitStack() as stack:
+        for chunks, listed in steps.items():
+            stack.enter_context(chunks.expecting(listed))
+        yield

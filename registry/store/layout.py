@@ -9,8 +9,10 @@ import os
 import re
 from typing import NamedTuple
 
+from registry.records.settings import STORE_MARKER
+
 FORMAT = 1
-MARKER = "registry.json"
+MARKER = STORE_MARKER
 CHUNKS = "chunks/"
 JOURNAL = "journal/"
 PARTIAL = ".partial"

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from registry.model.reading import OpenModel, open_model
 from registry.model.weights import Meter
@@ -10,14 +9,8 @@ from registry.records.errors import BadInput
 from registry.records.facts import Graph
 from registry.records.recipes import Recipe
 from registry.store.assembly import Fetch, stream
-from registry.store.files import Chunks, fetch_ahead, stored_files
+from registry.store.files import Chunks, fetching_ahead, stored_files
 from registry.transfer.facts import graph_facts
-
-
-class Examined(NamedTuple):
-    recipes: list[Recipe]
-    graphs: list[Graph]
-    """With their tensors."""
 
 
 def open_stored(recipes: Sequence[Recipe], fetch: Fetch, only: str | None = None) -> list[OpenModel]:
@@ -27,11 +20,8 @@ def open_stored(recipes: Sequence[Recipe], fetch: Fetch, only: str | None = None
     return [open_model(path, files[path], files.get) for path in paths]
 
 
-def examine(recipes: Sequence[Recipe], fetch: Fetch, earlier: Examined | None = None) -> list[Graph]:
-    """Reads every byte once, for both its file's SHA-256 and its tensor's statistics.
-
-    A file with the very recipe that it had in `earlier` has the same bytes, and is not read.
-    """
+def examine(recipes: Sequence[Recipe], fetch: Fetch) -> list[Graph]:
+    """Reads every byte once, for both its file's SHA-256 and its tensor's statistics."""
     models = open_stored(recipes, fetch)
     named = {path for model in models for path in model.data_files}
     for recipe in recipes:
@@ -39,16 +29,7 @@ def examine(recipes: Sequence[Recipe], fetch: Fetch, earlier: Examined | None = 
             raise BadInput(
                 f"The recipe of {recipe.path} gives it the role {recipe.role}, which it does not have.", "bad-recipe"
             )
-    before = {recipe.path: recipe for recipe in earlier.recipes} if earlier else {}
-    same = {recipe.path for recipe in recipes if recipe == before.get(recipe.path)}
-    known = (one for graph in earlier.graphs for one in graph.tensors or () if one.file in same) if earlier else ()
-    meter = Meter((tensor for model in models for tensor in model.tensors), known)
-    _read_through([recipe for recipe in recipes if recipe.path not in same], fetch, meter)
-    fetch_ahead(tensor.ranges for model in models for tensor in model.tensors if not meter.has_seen(tensor))
-    return [graph_facts(model, meter) for model in models]
-
-
-def _read_through(recipes: Sequence[Recipe], fetch: Fetch, meter: Meter) -> None:
+    meter = Meter(tensor for model in models for tensor in model.tensors)
     owned = [(recipe.path, span) for recipe in recipes for span in recipe.spans()]
     digests = {recipe.path: hashlib.sha256() for recipe in recipes}
     places = {piece.hash: (recipe.path, piece.offset) for recipe in recipes for piece in recipe.payloads}
@@ -68,3 +49,5 @@ def _read_through(recipes: Sequence[Recipe], fetch: Fetch, meter: Meter) -> None
             raise BadInput(
                 f"The chunks of {recipe.path} do not have the SHA-256 that its recipe gives.", "wrong-digest"
             )
+    with fetching_ahead(tensor.ranges for model in models for tensor in model.tensors if not meter.has_seen(tensor)):
+        return [graph_facts(model, meter) for model in models]

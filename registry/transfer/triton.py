@@ -37,8 +37,9 @@ def write_repository(
         place(folder / name / str(manifest.version), files, receive, force=force)
         # Last, so that a Triton that is watching never looks for a version that is not there yet. Made again, since
         # it may have been edited during the download.
-        path, draft = folder / name / "config.pbtxt", folder / name / ".config.pbtxt"
-        draft.write_bytes(_config(path, manifest, graph, force))
+        text = _config(folder / name / "config.pbtxt", manifest, graph, force)
+        path = (folder / name / "config.pbtxt").resolve()  # a link to the user's own copy stays one
+        (draft := path.with_name(f".{path.name}")).write_bytes(text)
         if path.exists():
             shutil.copymode(path, draft)
         os.replace(draft, path)

@@ -25,6 +25,8 @@ def carried_over(path: Path, text: bytes, version: int, graph: Graph) -> bytes:
 
 
 def _misfits(config: Message, graph: Graph) -> Iterator[str]:
+    if (file := config.text("default_model_filename")) not in ("", "model.onnx"):
+        yield f"a pull writes model.onnx, and its default_model_filename is {file}"
     batched = any(config.numbers("max_batch_size"))
     defaults = {tensor.name for tensor in graph.tensors or ()}  # an initializer may be an input too
     for side, values in (("input", graph.inputs), ("output", graph.outputs)):

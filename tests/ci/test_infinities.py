@@ -47,6 +47,7 @@ STOPPED = {
     "an added weight": (adding(-INF), adding(-INF, weight_with(-INF))),
     "a first mask": (adding(WEIGHT), adding(WEIGHT, causal(-INF))),
     "a weight of another shape": (adding(WEIGHT), adding(weight_with(INF)[:1])),
+    "more, in a weight of another shape": (adding(weight_with(INF)), adding(weight_with(INF, INF)[:1])),
 }
 PASSED = {
     "tuned": (adding(WEIGHT, causal(-INF)), adding(WEIGHT * 1.1, causal(-INF))),

@@ -18,3 +18,9 @@ def test_creating_a_registry_in_a_named_place_is_told_once(cli, workspace):
     assert created not in second
     assert "Created a new registry" in cli("pull", "net", status=1).stderr
     assert f"Created a new registry at {workspace / 'backup'}" in cli("copy", "typo", "backup").stderr
+
+
+def test_a_project_with_a_store_folder_is_no_registry_to_copy(cli, tmp_path):
+    (tmp_path / "project/store").mkdir(parents=True)
+    assert "There is no registry" in cli("copy", tmp_path / "project", tmp_path / "backup", status=1).stderr
+    assert [path.name for path in (tmp_path / "project").rglob("*")] == ["store"]

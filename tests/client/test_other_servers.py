@@ -129,3 +129,9 @@ def test_proxy_of_the_environment_is_used_with_or_without_its_scheme(mock, monke
     monkeypatch.setenv("http_proxy", proxy.replace("http", "socks5"))
     with pytest.raises(RegistryError, match="http_proxy"):
         Registry.open(behind)
+
+
+def test_server_that_lacks_a_route_is_said_to_be_older(mock):
+    url = mock(lambda _: Response('{"error": {"code": "no-such-route", "message": "Not found."}}', 404))
+    with Registry.open(url) as remote, pytest.raises(RegistryError, match="older than this client"):
+        remote.aliases()

@@ -1,10 +1,13 @@
+import gc
+import threading
+
 import numpy as np
 import pytest
 from onnx import helper, numpy_helper
 
+from registry.store import codec
 from tests.support.edits import copy
 from tests.support.models import mlp, save, weight
-from tests.support.watching import decoded_sizes
 
 
 def mixed():
@@ -52,6 +55,17 @@ def test_model_against_itself_in_another_serialisation_is_no_change(registry, tm
         assert (found.graphs[0].nodes.unchanged, found.graphs[0].tensors.unchanged) == (7, 6)
 
 
+def decoded_sizes(monkeypatch):
+    sizes, decode = [], codec.decode
+
+    def watched(*arguments):
+        sizes.append(len(plain := decode(*arguments)))
+        return plain
+
+    monkeypatch.setattr(codec, "decode", watched)
+    return sizes
+
+
 @pytest.mark.parametrize("external", [None, "net.data"])
 def test_only_the_tensors_that_differ_are_fetched(registry, tmp_path, monkeypatch, external):
     renamed, tuned = mlp(layers=4, activation="Tanh"), mlp(layers=4)
@@ -76,3 +90,15 @@ def test_fine_tune_is_compared_without_reading_its_base_twice(registry, monkeypa
     sizes = decoded_sizes(monkeypatch)
     assert registry.diff("net:1", "net:2").changes == ["weights"]
     assert [size for size in sizes if size > 20_000] == [160 * 160 * 4] * 8
+
+
+def test_diff_leaves_no_thread_behind(registry):
+    for seed in (0, 1):
+        registry.push(mlp(seed), name="net")
+    before = set(threading.enumerate())
+    gc.disable()  # a collection would end them too
+    try:
+        assert registry.diff("net:1", "net:2").changes == ["weights"]
+        assert set(threading.enumerate()) <= before
+    finally:
+        gc.enable()

@@ -1,16 +1,16 @@
 """What a sender says of its bytes is never believed."""
 
+from pathlib import Path
+
 import onnx
 import pytest
 from blake3 import blake3
 from msgspec.structs import replace
 
-from registry import Registry
 from registry.records.recipes import Piece
 from registry.store import journal
 from tests.server.harness import frame, recipe, refusal
 from tests.support.models import conv, mlp, save
-from tests.support.watching import decoded_sizes
 
 MODEL, NOTES = conv().SerializeToString(), b"notes"
 GRAPH, ATTACHED = recipe("net.onnx", "graph", MODEL), recipe("notes.txt", "attachment", NOTES)
@@ -117,28 +117,17 @@ def test_commit_sent_again_after_the_store_failed_is_in_the_journal_when_it_is_a
     assert journal.head(objects) == earlier + 1
 
 
-def test_known_data_file_is_not_read_again_and_gives_the_same_facts(server, api, tmp_path, monkeypatch):
+def test_push_beside_known_data_heals_a_chunk_that_the_store_has_lost(server, api, tmp_path):
     path = save(mlp(), tmp_path / "net.onnx", external="weights.bin")
-    graph = onnx.load(path, load_external_data=False)
-    renamed, reshaped = graph.graph.initializer[0], graph.graph.initializer[1]
-    graph.graph.node[0].input[1] = renamed.name = "renamed"
-    reshaped.dims.insert(0, 1)
     with server.open() as remote:
         remote.push(path)
-        sizes = decoded_sizes(monkeypatch)
+        max(Path(server.local.address).glob("store/chunks/*/*"), key=lambda file: file.stat().st_size).unlink()
+        graph = onnx.load(path, load_external_data=False)
+        graph.doc_string = "another graph"
         path.write_bytes(graph.SerializeToString())
         remote.push(path)
-        assert 0 < sum(sizes) < 20_000
-        assert remote.show("net:2", tensors=True).graphs == Registry.inspect(path, tensors=True).graphs
-
-        renamed.data_type = onnx.TensorProto.INT32  # the same bytes, and other values
-        path.write_bytes(graph.SerializeToString())
-        remote.push(path)
-        assert remote.show("net:3", tensors=True).graphs == Registry.inspect(path, tensors=True).graphs
-
-        (tmp_path / "weights.bin").write_bytes((tmp_path / "weights.bin").read_bytes()[::-1])
-        remote.push(path)
-        assert remote.show("net:4", tensors=True).graphs == Registry.inspect(path, tensors=True).graphs
+        pulled = Path(remote.pull("net:2").path)
+    assert pulled.with_name("weights.bin").read_bytes() == path.with_name("weights.bin").read_bytes()
 
 
 def test_digest_of_a_known_file_does_not_vouch_for_other_chunks(api):

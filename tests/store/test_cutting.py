@@ -99,10 +99,10 @@ def fetching(chunks, monkeypatch):
 
 def test_planned_chunks_are_fetched_once_and_side_by_side(monkeypatch):
     data, opened, calls = fetching(Chunks(), monkeypatch)
-    stored.fetch_ahead([[(file, 0, file.size) for file in opened.values()]])
-    for start in range(0, 12 * PAYLOAD_MIN, PAYLOAD_MIN):
-        for path, file in opened.items():
-            assert file.read(start, PAYLOAD_MIN) == data[path][start : start + PAYLOAD_MIN]
+    with stored.fetching_ahead([[(file, 0, file.size) for file in opened.values()]]):
+        for start in range(0, 12 * PAYLOAD_MIN, PAYLOAD_MIN):
+            for path, file in opened.items():
+                assert file.read(start, PAYLOAD_MIN) == data[path][start : start + PAYLOAD_MIN]
     assert [len(call) for call in calls] == [2] * 12
 
 
@@ -113,6 +113,6 @@ RANGES = st.lists(st.tuples(st.sampled_from("ab"), st.integers(0, 9 * PAYLOAD_MI
 def test_reads_are_right_whatever_was_planned(planned, read):
     with pytest.MonkeyPatch.context() as monkeypatch:
         data, opened, _ = fetching(Chunks(), monkeypatch)
-        stored.fetch_ahead([[(opened[path], start, length)] for path, start, length in planned])
-        for path, start, length in read:
-            assert opened[path].read(start, length) == data[path][start : start + length]
+        with stored.fetching_ahead([[(opened[path], start, length)] for path, start, length in planned]):
+            for path, start, length in read:
+                assert opened[path].read(start, length) == data[path][start : start + length]

@@ -317,3 +317,16 @@ def test_configuration_that_cannot_be_read_is_left_alone(pull, edit, broken):
     edited = edit(("max_batch_size: 0", broken))
     assert "cannot be read" in pull("bert", status=1).stderr
     assert config_path("bert").read_text() == edited
+
+
+def test_configuration_that_is_a_link_stays_one(registry, pull, edit, tmp_path):
+    edit(*BATCHED)
+    config_path("bert").symlink_to(config_path("bert").rename(tmp_path / "mine.pbtxt"))
+    registry.push(mlp(1), name="bert")
+    pull("bert")
+    assert config_path("bert").is_symlink() and PIN.replace("1", "2") in (tmp_path / "mine.pbtxt").read_text()
+
+
+def test_configuration_that_names_another_file_does_not_fit(pull, edit):
+    edit(("size: 0\n", 'size: 0\ndefault_model_filename: "net.onnx"\n'))
+    assert "default_model_filename is net.onnx" in pull("bert", status=1).stderr
