@@ -3,8 +3,9 @@
     pip install --editable . atheris
     python fuzz/run.py TARGET [libFuzzer options]
 
-TARGET is model, text, chunk, recipe, query or reference. A run ends after 40 s, unless -max_total_time says otherwise,
-or at the first finding. Its input and the corpus are kept in build/fuzz/TARGET. To replay a file, name it after TARGET.
+TARGET is model, text, chunk, recipe, query, reference or triton. A run ends after 40 s, unless -max_total_time says
+otherwise, or at the first finding. Its input and the corpus are kept in build/fuzz/TARGET. To replay a file, name it
+after TARGET.
 """
 
 import hashlib
@@ -33,6 +34,8 @@ with atheris.instrument_imports(include=["registry"]):
     from registry.transfer.disk import MemoryFile
     from registry.transfer.facts import graph_facts
     from registry.transfer.gathering import FileSet, gather_alone
+    from registry.transfer.triton_config import generated
+    from registry.transfer.triton_edits import carried_over
 
 Target = tuple[Callable[[bytes], None], list[bytes]]
 """What is done with an input, and the inputs to start from."""
@@ -175,6 +178,19 @@ def reference_target(folder: Path) -> Target:
     return run, [f"nlp/bert{end}".encode() for end in ends] + ["हिन्दी/İß:ǰ٣".encode()]
 
 
+def triton_target(folder: Path) -> Target:
+    """An edited config.pbtxt, carried over to version 2."""
+    (graph,), path = examined("model.onnx", small_models()[0].SerializeToString())[1].graphs, folder / "config.pbtxt"
+
+    def run(data: bytes) -> None:
+        pinned = carried_over(path, data, 2, graph)
+        assert carried_over(path, pinned, 2, graph) == pinned
+
+    written = generated("net", b"", 1, graph)
+    edits = {b"size: 0": b"size: 8 instance_group < count: 2 >", b"[1]": b"1 versions: 0x3", b'"x"': b"'\\170' ''"}
+    return run, [written, *(written.replace(*edit) for edit in edits.items())]
+
+
 TARGETS = {
     "model": model_target,
     "text": text_target,
@@ -182,6 +198,7 @@ TARGETS = {
     "recipe": recipe_target,
     "query": query_target,
     "reference": reference_target,
+    "triton": triton_target,
 }
 
 
