@@ -1,6 +1,8 @@
 """Compares inputs and outputs. A change breaks if a correct caller of the old model can fail on the new one."""
 
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import count
 
 from registry.records.diffs import FieldChange, InterfaceChange
 from registry.records.facts import Graph, Value
@@ -36,8 +38,8 @@ def compare_interface(old: Graph, new: Graph) -> tuple[list[InterfaceChange], li
                 )
                 changes.append(InterfaceChange(f"{side}-{kind}", named.name, before, after, breaking, reason))
     for side, olds, news in (("input", old.inputs, new.inputs), ("output", old.outputs, new.outputs)):
-        both = {value.name for value in olds} & {value.name for value in news}
-        before, after = (", ".join(value.name for value in values if value.name in both) for values in (olds, news))
+        both = _keyed(olds).keys() & _keyed(news).keys()
+        before, after = (", ".join(key[0] for key in _keyed(values) if key in both) for values in (olds, news))
         if before != after and side == "input":  # they are fed by name
             labels.append(FieldChange("order of inputs", before, after))
         elif before != after:
@@ -53,14 +55,20 @@ def compare_paths(old: Graph, new: Graph, bundles: bool) -> list[InterfaceChange
     return [InterfaceChange("graph-renamed", old.path, old.path, new.path, True, reason)] if renamed else []
 
 
+def _keyed(values: list[Value]) -> dict[tuple[str, int], Value]:
+    """By name and how often it came before, since a graph may give one value as two outputs."""
+    seen = defaultdict[str, Iterator[int]](count)
+    return {(value.name, next(seen[value.name])): value for value in values}
+
+
 def _pairs(olds: list[Value], news: list[Value]) -> list[tuple[Value | None, Value | None]]:
     """By name; failing that, a value that took another's position was renamed."""
-    unpaired, old_names = {value.name: value for value in news}, {value.name for value in olds}
-    pairs: list[tuple[Value | None, Value | None]] = []
-    for position, value in enumerate(olds):
-        other = unpaired.pop(value.name, None)
-        if not other and position < len(news) and news[position].name not in old_names:
-            other = unpaired.pop(news[position].name, None)
+    before, unpaired = _keyed(olds), _keyed(news)
+    places, pairs = list(unpaired), list[tuple[Value | None, Value | None]]()
+    for position, (key, value) in enumerate(before.items()):
+        other = unpaired.pop(key, None)
+        if not other and position < len(places) and places[position] not in before:
+            other = unpaired.pop(places[position], None)
         pairs.append((value, other))
     return pairs + [(None, value) for value in unpaired.values()]
 
@@ -75,16 +83,15 @@ def _presence(side: str, one: Value | None, other: Value | None, old: Graph, new
     elif side == "input":
         optional = other.type.startswith("optional(")
         yield "added", not optional, "it may be left out" if optional else "callers do not feed it"
-    elif new.outputs.index(other) < len(old.outputs) and {*map(_name, new.outputs[new.outputs.index(other) :])} & {
-        *map(_name, old.outputs)
-    }:
+    elif _shifts(other, old.outputs, new.outputs):
         yield "added", True, "it shifts the outputs after it, which callers may take by position"
     else:
         yield "added", False, "it comes last, so callers can ignore it"
 
 
-def _name(value: Value) -> str:
-    return value.name
+def _shifts(added: Value, olds: list[Value], news: list[Value]) -> bool:
+    position = next(position for position, value in enumerate(news) if value is added)
+    return position < len(olds) and not _keyed(olds).keys().isdisjoint(list(_keyed(news))[position:])
 
 
 def _types(side: str, one: Value, other: Value, free: set[str], widened: set[int]) -> Iterator[_Verdict]:

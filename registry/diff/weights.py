@@ -51,6 +51,9 @@ class _Side:
         parts = view.tensor, view.scale, view.zero_point, view.input_scale
         return tuple(one and self.flow.identity(one) for one in parts)
 
+    def namesake(self, view: View) -> Hashable:
+        return self.identity(view), view.tensor.name
+
     def is_parameter(self, tensor: StoredTensor) -> bool:
         if id(tensor) in self.serving or tensor.dtype.name in ("int64", "bool", "string"):
             return False
@@ -85,16 +88,15 @@ def compare_tensors(before: Weighed, after: Weighed, pairs: Pairing) -> tuple[Te
     for node, counterpart in pairs.new_of.items():
         for slot in node.constants.keys() & counterpart.constants.keys():
             join(old.views[id(node.constants[slot])], new.views[id(counterpart.constants[slot])])
+    for ones, others in groups(list(old.free.values()), list(new.free.values()), old.namesake, new.namesake):
+        for one, other in zip(ones, others, strict=False):
+            join(one, other)
     for ones, others in groups(list(old.views.values()), list(new.views.values()), old.identity, new.identity):
         # Exporters merge and repeat equal constants, so one may stand for many.
+        named = {other.tensor.name: other for other in others}
         for one in ones:
             if id(one.tensor) in old.free:
-                join(
-                    one,
-                    next((other for other in others if other.tensor.name == one.tensor.name), others[0])
-                    if len(others) < 50
-                    else others[0],
-                )
+                join(one, named.get(one.tensor.name, others[0]))
         for other in others:
             if id(other.tensor) in new.free:
                 join(ones[0], other)

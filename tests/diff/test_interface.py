@@ -1,7 +1,7 @@
 import pytest
 from onnx import TensorProto, helper
 
-from tests.support.models import make_model, value
+from tests.support.models import make_model, save, value
 
 X, Z, Y, W = value("x", ["batch", 3]), value("z", [1]), value("y", ["batch", 3]), value("w", [1])
 MAYBE = helper.make_value_info("maybe", helper.make_optional_type_proto(Z.type))
@@ -93,3 +93,26 @@ def test_default_that_can_no_longer_be_overridden_is_told(graph_diff):
     assert [(one.name, one.old, one.new) for one in graph_diff(old, new).header] == [
         ("initializers that are inputs", "z", "")
     ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "told"),
+    [
+        ([Y, Y, W], [Y, Y, W], []),
+        ([Y, W], [Y, W, Y], [("output-added", False)]),
+        ([Y, W], [Y, Y, W], [("output-added", True)]),
+        ([Y, W, Y], [Y, W], [("output-removed", True)]),
+        ([Y, Y], [Y, W], [("output-renamed", True), ("output-rank", True)]),
+        ([Y, Y, W], [Y, W, Y], [("output-order", True)]),
+    ],
+)
+def test_value_given_as_two_outputs_is_two_outputs(registry, tmp_path, old, new, told):
+    for outputs in (old, new):
+        one = model()
+        del one.graph.output[:]
+        one.graph.output.extend(outputs)
+        one.doc_string = "old" if outputs is old else "new"
+        pushed = registry.push(save(one, tmp_path / "net.onnx"))
+    found = registry.diff("net:1", "net:2").graphs[0]
+    assert [(change.kind, change.breaking) for change in found.interface] == told
+    assert ("breaking" in pushed.changes) == any(breaking for _, breaking in told)
