@@ -56,6 +56,8 @@ _PLAIN: dict[int, Callable[[AttributeProto], object]] = {
     AttributeProto.FLOAT: lambda attribute: repr(attribute.f),  # so that NaN equals NaN
     AttributeProto.STRING: lambda attribute: attribute.s,
 }
+# What a runtime ignores in an attribute whose type is a list. A tensor there may hold the walk's random marker.
+_IDLE = frozenset(("doc_string", "t", "tensors", "sparse_tensor", "sparse_tensors", "g", "graphs"))
 
 
 class Flow:
@@ -159,9 +161,10 @@ class Flow:
             return plain(attribute)
         if held := self.held_by(attribute):
             return tuple(map(self.identity, held))
-        if attribute.doc_string:
+        if idle := [field.name for field, _ in attribute.ListFields() if field.name in _IDLE]:
             attribute = AttributeProto.FromString(attribute.SerializeToString())
-            attribute.ClearField("doc_string")
+            for name in idle:
+                attribute.ClearField(name)
         return sha256(attribute.SerializeToString()).digest()  # a list may have millions of entries
 
     def _connect(self, node: Node, slot: Slot, name: str, values: _Values) -> None:

@@ -276,3 +276,14 @@ def test_reordered_unknown_and_repeated_fields_read_as_onnx_loads_them(graph_of)
 )
 def test_a_model_version_with_its_top_bytes_set_is_semver(packed, shown, graph_of):
     assert graph_of(holding(model_version=packed)).header.model_version == shown
+
+
+@pytest.mark.parametrize("stray", ["t", "tensors", "sparse_tensor", "sparse_tensors", "g", "graphs"])
+def test_tensor_left_in_a_list_attribute_means_nothing(stray, graph_of):
+    model = make_model([helper.make_node("Transpose", ["x"], ["y"], perm=[0])], [value("x", [2])], [value("y", [2])])
+    clean = graph_of(model.SerializeToString()).fingerprint
+    holder = getattr(model.graph.node[0].attribute[0], stray)
+    holder = holder.add() if stray.endswith("s") else holder
+    holder = holder.initializer.add() if stray[0] == "g" else holder.values if stray[0] == "s" else holder
+    holder.CopyFrom(weight("stray", 20_000))
+    assert graph_of(model.SerializeToString()).fingerprint == clean
