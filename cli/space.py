@@ -9,7 +9,7 @@ import click
 from registry.cli.command import Command, confirm, destructive, duration, open_registry
 from registry.cli.output import bold, emit, table
 from registry.cli.trash import listed
-from registry.records.text import duration_text, percent_text, plural, size_text
+from registry.records.text import duration_text, percent_text, plural, size_text, some
 
 if TYPE_CHECKING:
     from registry.records.upkeep import Collected, Usage
@@ -46,7 +46,17 @@ def _lines(collected: "Collected", older_than: timedelta) -> Iterator[str]:
         yield f"{removed} for good: {listed(collected.versions)}."
     if collected.uploads:
         yield f"{removed} {plural(collected.uploads, 'abandoned upload')}."
-    yield f"{freed} {size_text(collected.freed_bytes)} in {plural(collected.objects, 'object')}."
+    objects = plural(collected.objects, "object")
+    if collected.retained_bytes:
+        yield (
+            f"{removed} {objects}, which frees nothing yet: the bucket is versioned, and keeps their "
+            f"{size_text(collected.retained_bytes)} until a lifecycle rule expires noncurrent versions."
+        )
+    else:
+        yield f"{freed} {size_text(collected.freed_bytes)} in {objects}."
+    if collected.base_bytes:
+        users = some(map(str, collected.base_users), 12) or "a push that is under way"
+        yield f"Kept {size_text(collected.base_bytes)} of removed versions' weights, as the base of {users}."
     if collected.waiting_versions and older_than:
         waiting = f"{plural(collected.waiting_versions, 'version')} ({size_text(collected.waiting_bytes)})"
         yield f"The trash keeps {waiting} deleted less than {duration_text(older_than)} ago. --now empties it."

@@ -1,4 +1,5 @@
 import sys
+from collections.abc import Iterator
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
@@ -8,7 +9,7 @@ from registry.cli.command import Command, Group, duration, given_registry, open_
 from registry.cli.output import bold, emit, note, table, when
 
 if TYPE_CHECKING:
-    from registry.records.tokens import Role
+    from registry.records.tokens import Role, Token
 
 
 @click.group(cls=Group, short_help="Make, list and revoke the server's tokens.")
@@ -46,6 +47,10 @@ def list_() -> None:
     List the tokens that have not been revoked.
     """
     tokens = open_registry().tokens()
+    emit({"tokens": tokens}, lambda _: token_table(tokens))
+
+
+def token_table(tokens: "list[Token]", indent: str = "") -> Iterator[str]:
     rows = [
         (
             bold(one.name),
@@ -56,7 +61,7 @@ def list_() -> None:
         )
         for one in tokens
     ]
-    emit({"tokens": tokens}, lambda _: table(["name", "role", "may change", "created", "expires"], rows))
+    return table(["name", "role", "may change", "created", "expires"], rows, indent)
 
 
 @token.command(short_help="Stop a token from working.")

@@ -334,34 +334,40 @@ class Registry:
     def usage(self) -> Usage:
         return self._backend.call(requests.MeasureUsage())
 
-    def verify(self, *, full: bool = False, repair: AnyPath | Iterable[AnyPath] = ()) -> Verified:
-        """Check the structure or, with `full`, every byte. `repair` names good copies to heal damage from."""
+    def verify(self, *, full: bool = True, repair: AnyPath | Iterable[AnyPath] = ()) -> Verified:
+        """Read every stored byte, or with `full=False` only list it. `repair` names good copies to heal from."""
         if paths := as_paths(repair):
             from registry.transfer import repairing
 
             return repairing.repair(self._backend, paths)
         return self._backend.call(requests.Verify(full))
 
-    def recover(self) -> Recovered:
-        """Rebuild a lost database, or bring an old backup up to date, from the store."""
-        return self._backend.call(requests.Recover())
+    def recover(self, *, salvage: bool = False) -> Recovered:
+        """Bring a lost or older database, or an older store, up to date. `salvage` goes on past a damaged journal."""
+        return self._backend.call(requests.Recover(salvage))
 
     def copy_to(
         self,
         destination: "Registry",
         names: Iterable[str] = (),
         *,
+        restore: bool = False,
         dry_run: bool = False,
         progress: Progress | None = None,
     ) -> Copied:
-        """Copy all models, or those named, with their numbers and history. Only what is missing is sent."""
+        """Copy all models, or those named, with their numbers and history. Only what is missing is sent.
+
+        `restore` also brings back the versions that the destination has deleted or lost.
+        """
         from registry.transfer.copying import copy
 
         if not isinstance(destination, Registry):
             raise wrong_type(destination, "a Registry, from Registry.open(folder_or_address)")
         if destination.address == self.address:
             raise BadInput("The source and the destination are the same registry.")
-        return copy(self._backend, destination._backend, as_words(names), dry_run=dry_run, progress=progress)
+        return copy(
+            self._backend, destination._backend, as_words(names), restore=restore, dry_run=dry_run, progress=progress
+        )
 
     def whoami(self) -> Caller:
         return self._backend.call(requests.WhoAmI())

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
 from sqlalchemy import Connection, bindparam, delete, insert, or_, select, update
 
-from registry.index import chunks, indexing, log, targets, tokens
+from registry.index import chunks, history, indexing, log, targets, tokens
 from registry.index.schema import aliases, files, metrics, models, protections, tags, versions
 from registry.index.versions import LIVE, find_model, pack_recipe
 from registry.records.facts import Graph
@@ -12,7 +13,7 @@ from registry.records.log import Entry
 from registry.records.text import fold
 
 _OF_MODEL = versions.c.model_id == bindparam("model")
-_VERSION = select(versions.c.id).where(_OF_MODEL, versions.c.number == bindparam("number"))
+_VERSION = select(versions.c.id, LIVE).where(_OF_MODEL, versions.c.number == bindparam("number"))
 _LATEST = select(versions.c.id).where(_OF_MODEL, LIVE).order_by(versions.c.number.desc()).limit(1).correlate(None)
 _USED = or_(
     versions.c.id.in_(_LATEST),
@@ -22,30 +23,39 @@ _MARK_USED = update(versions).where(_OF_MODEL, versions.c.in_use != _USED).value
 _COUNT = update(models).where(models.c.id == bindparam("model")).values(last_number=bindparam("number"))
 _BIN = update(versions).where(versions.c.id == bindparam("version")).values(deleted_at=bindparam("at"), in_use=False)
 _PURGE = delete(versions).where(versions.c.id == bindparam("version"))
+_UNALIAS = delete(aliases).where(aliases.c.version_id == bindparam("version"))
 _ADD_FILES = insert(files)
 
 
 def apply(connection: Connection, entry: Entry, graphs: Sequence[Graph] = ()) -> None:
-    """`graphs` are the facts of a new version. Without them it waits for `reindex`."""
+    """`graphs` are the facts of a new version. Without them it waits for `reindex`.
+
+    In a salvaged journal, the entry that made this one possible may be lost, so each makes its own conditions true.
+    """
     log.append(connection, entry)
     if entry.token:
         tokens.change(connection, entry.token, entry.secret)
     if entry.target_name:
         targets.change(connection, entry.target_name, entry.target)
+    if entry.lost:  # any of them may have revoked a token or used a number
+        tokens.revoke_all(connection)
+        connection.execute(update(models).values(last_number=models.c.last_number + entry.lost))
     if not entry.model:
         return
     model = find_model(connection, entry.model)
-    row = {"name": entry.model, "name_folded": fold(entry.model), "last_number": entry.version}
-    model_id = model.id if model else indexing.add_row(connection, models, row)
+    model_id = model.id if model else _add_model(connection, entry.model, entry)
     if model and entry.created:
         connection.execute(_COUNT, {"model": model_id, "number": max(model.last_number, entry.version or 0)})
     version_id: int | None
-    if entry.files:
-        version_id = _add_version(connection, model_id, entry, graphs)
-    else:  # None in a history that was copied after the version was freed
-        version_id = connection.scalar(_VERSION, {"model": model_id, "number": entry.version})
+    if entry.created and entry.files:
+        version_id, live = _add_version(connection, model_id, entry, graphs), True
+    else:  # None in a history that was copied without the version's files
+        row = connection.execute(_VERSION, {"model": model_id, "number": entry.version}).first()
+        version_id, live = row or (None, False)
     match entry.action:
         case "alias" | "rollback":
+            if version_id and not live:
+                connection.execute(_BIN, {"version": version_id, "at": None})
             _move_alias(connection, model_id, entry, version_id)
         case "protect" | "unprotect":
             connection.execute(
@@ -53,16 +63,44 @@ def apply(connection: Connection, entry: Entry, graphs: Sequence[Graph] = ()) ->
             )
             if entry.action == "protect":
                 connection.execute(insert(protections), {"model_id": model_id, "alias": entry.alias})
-        case "delete" | "restore":
-            deleted_at = entry.at if entry.action == "delete" else None
-            connection.execute(_BIN, {"version": version_id, "at": deleted_at})
+        case "delete":
+            connection.execute(_UNALIAS, {"version": version_id})
+            connection.execute(_BIN, {"version": version_id, "at": entry.at})
+        case "restore":
+            connection.execute(_BIN, {"version": version_id, "at": None})
         case "purge":
+            if live:
+                connection.execute(_UNALIAS, {"version": version_id})
             connection.execute(_PURGE, {"version": version_id})
-            return
+            if not live:
+                return
+        case "repair" if entry.files and not version_id:
+            _put_back(connection, model_id, entry, graphs)
         case _ if version_id:
             _label(connection, version_id, entry)
-    if model:
+    if model or not entry.created:
         connection.execute(_MARK_USED, {"model": model_id})
+
+
+def _add_model(connection: Connection, name: str, entry: Entry) -> int:
+    last = entry.version if entry.created else max(entry.version or 0, log.lost_count(connection))
+    return indexing.add_row(connection, models, {"name": name, "name_folded": fold(name), "last_number": last})
+
+
+def _put_back(connection: Connection, model_id: int, repair: Entry, graphs: Sequence[Graph]) -> None:
+    """Make the row of a version that was freed, or copied without its files, as its history describes it."""
+    assert repair.model
+    past = sorted(history.of_model(connection, repair.model, repair.version), key=lambda entry: not entry.created)
+    push = next((entry for entry in past if entry.created), repair)
+    version_id = _add_version(connection, model_id, replace(push, files=repair.files), graphs)
+    for entry in past:
+        _label(connection, version_id, entry)
+        if entry.action in ("delete", "restore"):
+            connection.execute(_BIN, {"version": version_id, "at": entry.at if entry.action == "delete" else None})
+    for entry in {entry.alias: entry for entry in past}.values():
+        if entry.alias and history.trail(connection, repair.model, entry.alias)[-1] == repair.version:
+            connection.execute(_BIN, {"version": version_id, "at": None})
+            _move_alias(connection, model_id, entry, version_id)
 
 
 def _add_version(connection: Connection, model_id: int, entry: Entry, graphs: Sequence[Graph]) -> int:

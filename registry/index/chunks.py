@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import Connection, bindparam, delete, exists, insert, literal, select, update
 
-from registry.index.schema import chunks, leases, uploads, version_chunks
+from registry.index.schema import chunks, leases, models, uploads, version_chunks, versions
 from registry.records.errors import BadInput, Conflict
 from registry.records.log import now
 from registry.records.recipes import Piece
@@ -23,6 +23,14 @@ _EVERY = select(*(table.c[field] for table in (chunks, _base) for field in _FIEL
     chunks, _base, _base.c.id == chunks.c.base_id
 )
 _FIND = _EVERY.where(_AMONG)
+_LIVE = select(chunks.c.hash).where(
+    _AMONG,
+    exists().where(
+        version_chunks.c.chunk_id == chunks.c.id,
+        versions.c.id == version_chunks.c.version_id,
+        versions.c.deleted_at.is_(None),
+    ),
+)
 
 
 class Found(NamedTuple):
@@ -48,10 +56,10 @@ class Written(NamedTuple):
     base: str | None = None
 
 
-def in_groups(items: Iterable[_Item]) -> Iterator[list[_Item]]:
+def in_groups(items: Iterable[_Item], size: int = 2000) -> Iterator[list[_Item]]:
     """Few enough at a time for one IN list."""
     listed = list(items)
-    return (listed[start : start + 2000] for start in range(0, len(listed), 2000))
+    return (listed[start : start + size] for start in range(0, len(listed), size))
 
 
 def _found(row: Sequence[Any]) -> Found:
@@ -72,6 +80,17 @@ def missing(connection: Connection, hashes: Sequence[str]) -> list[str]:
     """A damaged chunk counts as missing, so that the next push of it repairs it."""
     found = find(connection, hashes)
     return [one for one in dict.fromkeys(hashes) if one not in found or not found[one].usable]
+
+
+def not_live(connection: Connection, hashes: Sequence[str]) -> dict[str, list[str]]:
+    """The chunks that no live version uses, each with the models whose versions in the trash do."""
+    live = {chunk_hash for group in in_groups(hashes) for chunk_hash in connection.scalars(_LIVE, {"hashes": group})}
+    users: dict[str, list[str]] = {chunk_hash: [] for chunk_hash in hashes if chunk_hash not in live}
+    for group in in_groups(users):
+        query = select(chunks.c.hash, models.c.name).join_from(chunks, version_chunks).join(versions).join(models)
+        for chunk_hash, name in connection.execute(query.where(_AMONG).distinct(), {"hashes": group}):
+            users[chunk_hash].append(name)
+    return users
 
 
 def start_upload(connection: Connection) -> str:

@@ -1,27 +1,50 @@
 """Connections and transactions, the same on SQLite and PostgreSQL."""
 
+import os
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, suppress
 from typing import Any
 
-from sqlalchemy import URL, Connection, create_engine, event, exc, make_url
+from sqlalchemy import URL, Connection, create_engine, event, exc, inspect, make_url
 
-from registry.records.errors import BadInput, Damaged, Unavailable
+from registry.index import reserve
+from registry.records.errors import BadInput, Damaged, RegistryError, Unavailable
+from registry.records.permissions import share_with_group
 
 _WRITE_LOCK = 0x6F6E6E78  # "onnx"
 _BUSY_SECONDS = 120
+_LOCK_WAIT_SECONDS = 20  # on PostgreSQL, where a proxy may give up after 30
+_SILENT_HOLDER_SECONDS = 30
 # No prepared statements: one plan does not suit both a common op and a rare one, and poolers dislike them.
-_POSTGRES = {"connect_timeout": 10, "prepare_threshold": None}
+_POSTGRES = {"connect_timeout": 10, "prepare_threshold": None, "client_encoding": "utf8"}
 # With too little work_mem to hash a subquery, NOT IN takes quadratic time: many minutes at a million versions.
 _SNAPSHOT = (
     "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off; SET LOCAL work_mem = '256MB'"
 )
 # Under a stricter default, the snapshot would be taken before the wait for the lock, and miss the last writer's rows.
-_TURN = f"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
+_TAKE_LOCK = (
+    "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {wait:.0f}; "
+    "SET LOCAL idle_in_transaction_session_timeout = {silent:.0f}; SELECT pg_advisory_xact_lock({lock})"
+)
+# A client that freezes in the middle of a batch of statements is not "idle in transaction", so that limit misses it.
+_END_SILENT_HOLDER = """
+    SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE locktype = 'advisory' AND granted AND classid = 0 AND objid = {lock} AND datname = current_database()
+    AND wait_event_type = 'Client' AND state_change < now() - interval '{silent} s'
+"""
 _SQLITE_PARAMETERS = 32_766  # in one statement; 999 before 3.32
-_UNDEFINED_TABLE = "42P01"
+_UNDEFINED_TABLE, _LOCK_TIMEOUT = "42P01", "55P03"
+_NEEDS_RIGHTS = "Its role needs USAGE and CREATE on the schema, and must own the registry's tables."
+_NEEDS_UTF8 = "Make a database with ENCODING 'UTF8' TEMPLATE template0."
+_ADVICE = {  # by SQLSTATE
+    "42501": _NEEDS_RIGHTS,
+    "3F000": _NEEDS_RIGHTS,
+    "25006": "Changes need the primary server, with default_transaction_read_only off.",
+    "22P05": f"{_NEEDS_UTF8} Then point the registry at it and run `registry recover`.",
+}
 
 
 class Emptied(Unavailable):
@@ -47,10 +70,12 @@ class Database:
             )
         except ImportError:
             raise BadInput("PostgreSQL needs an extra: install onnx-registry[postgres].", "missing-extra") from None
-        # SQLite's own waiting is by sleeping, so this process's threads queue here instead.
-        self._turn = threading.Lock() if self.is_sqlite else nullcontext()
+        # This process's writers queue here. SQLite would wait by sleeping, and on PostgreSQL each would hold a
+        # connection that readers need.
+        self._turn = threading.Lock()
         if self.is_sqlite:
             event.listen(self._engine, "connect", _configure_sqlite)
+            event.listen(self._engine, "checkout", self._refuse_replaced_file)
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -61,9 +86,50 @@ class Database:
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
-        start = "BEGIN IMMEDIATE" if self.is_sqlite else _TURN
-        with self._turn, self._transaction(start) as connection:
-            yield connection
+        patience = _BUSY_SECONDS if self.is_sqlite else _LOCK_WAIT_SECONDS
+        deadline = time.monotonic() + patience
+        if not self._turn.acquire(timeout=patience):
+            raise _busy()
+        try:
+            wait = max(1, 1000 * (deadline - time.monotonic()))  # 0 would mean for ever
+            take_lock = _TAKE_LOCK.format(wait=wait, silent=1000 * _SILENT_HOLDER_SECONDS, lock=_WRITE_LOCK)
+            with self._transaction("BEGIN IMMEDIATE" if self.is_sqlite else take_lock) as connection:
+                yield connection
+        finally:
+            self._turn.release()
+
+    def exists(self) -> bool:
+        """Whether a registry was ever made in it."""
+        if self.is_sqlite and not os.path.exists(self.address):
+            return False
+        with self.read() as connection:
+            return inspect(connection).has_table("registry_revision")
+
+    def create_file(self) -> None:
+        """Make SQLite's file, which SQLite itself would make writable by its owner alone."""
+        if self.is_sqlite and not os.path.exists(self.address):
+            with suppress(FileExistsError):
+                with open(self.address, "xb"):
+                    pass
+                share_with_group(self.address)
+
+    def require_unicode(self, connection: Connection) -> None:
+        """SQL_ASCII will do, since it keeps the UTF-8 that it is sent."""
+        encoding = "UTF8" if self.is_sqlite else connection.exec_driver_sql("SHOW server_encoding").scalar()
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            raise BadInput(
+                f"The database at {self.address} has the encoding {encoding}, which cannot hold every name in a "
+                f"model. {_NEEDS_UTF8}",
+                "bad-setting",
+            )
+
+    def keep_reserve(self) -> None:
+        if self.is_sqlite:
+            reserve.top_up(self.address)
+
+    def use_reserve(self) -> None:
+        if self.is_sqlite:
+            reserve.release_if_full(self.address)
 
     def close(self) -> None:
         self._engine.dispose()
@@ -75,17 +141,47 @@ class Database:
                 connection.exec_driver_sql(start)
                 yield connection
         except (exc.DatabaseError, exc.InterfaceError, exc.TimeoutError) as error:
-            original = getattr(error, "orig", error)
-            cause = " ".join(str(original).split())
-            if cause.startswith("no such table") or getattr(original, "sqlstate", None) == _UNDEFINED_TABLE:
-                raise Emptied(f"The database at {self.address} {Emptied.advice}") from error
-            if isinstance(error, exc.OperationalError | exc.InterfaceError | exc.TimeoutError):
-                raise Unavailable(f"The database at {self.address} failed: {cause}") from error
-            if type(error) is not exc.DatabaseError or not self.is_sqlite:
-                raise
-            raise Damaged(
-                f"The database at {self.address} is damaged ({error.orig}). Move it aside and run `registry recover`."
-            ) from error
+            if getattr(getattr(error, "orig", None), "sqlstate", None) == _LOCK_TIMEOUT:
+                self._end_silent_holder()
+                raise _busy() from error
+            if explained := self._explain(error):
+                raise explained from error
+            raise
+
+    def _explain(self, error: exc.SQLAlchemyError) -> RegistryError | None:
+        """None for an error that is the program's fault."""
+        original = getattr(error, "orig", error)
+        state = getattr(original, "sqlstate", None)
+        cause = " ".join((original.diag.message_primary if state else str(original)).split())  # type: ignore[union-attr]
+        if cause.startswith("no such table") or state == _UNDEFINED_TABLE:
+            return Emptied(f"The database at {self.address} {Emptied.advice}")
+        if state in _ADVICE:
+            return Unavailable(f"The database at {self.address} refused: {cause}. {_ADVICE[state]}")
+        if isinstance(error, exc.OperationalError | exc.InterfaceError | exc.InternalError | exc.TimeoutError):
+            return Unavailable(f"The database at {self.address} failed: {cause}")
+        if self.is_sqlite and type(error) is exc.DatabaseError:
+            return Damaged(
+                f"The database at {self.address} is damaged ({cause}). Move it aside and run `registry recover`."
+            )
+        return None
+
+    def _end_silent_holder(self) -> None:
+        with suppress(exc.SQLAlchemyError), self._engine.begin() as connection:  # it may be another role's
+            connection.exec_driver_sql(_END_SILENT_HOLDER.format(lock=_WRITE_LOCK, silent=_SILENT_HOLDER_SECONDS))
+
+    def _refuse_replaced_file(self, _: object, record: Any, __: object) -> None:
+        """A pooled connection would go on reading a file that another was moved over."""
+        if not os.path.exists(self.address):
+            raise Emptied(f"The database at {self.address} {Emptied.advice}")
+        inode = os.stat(self.address).st_ino
+        if record.info.setdefault("inode", inode) != inode:
+            raise exc.DisconnectionError
+
+
+def _busy() -> Unavailable:
+    return Unavailable(
+        "Another writer has held the database's lock for too long, so nothing was changed. Try again.", "busy"
+    )
 
 
 def _checked(url: str | URL) -> URL:
@@ -112,4 +208,5 @@ def _configure_sqlite(connection: Any, _: object) -> None:
     # The rollback journal stays: WAL is unsafe on network folders. EXTRA is FULL, plus a sync of the journal's
     # removal, without which a power cut could undo a commit that the store has already heard of.
     connection.execute("PRAGMA synchronous = EXTRA")
+    connection.execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync leaves the data in the drive's cache
     connection.execute("PRAGMA cache_size = -32000")

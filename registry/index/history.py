@@ -25,10 +25,12 @@ _Trails = dict[tuple[str, str], list[int | None]]
 """By folded model name and alias."""
 
 
-def page(connection: Connection, ref: Ref | None, limit: int, cursor: str | None) -> LogPage:
+def page(connection: Connection, ref: Ref | None, limit: int, cursor: str | None, *, tokens: bool) -> LogPage:
     """Newest first; of everything, or of one model, alias or version."""
     check_limit(limit)
     query = select(log.c.entry).order_by(log.c.seq.desc()).limit(limit + 1)
+    if not tokens:
+        query = query.where(log.c.action.not_in(("token-create", "token-revoke")))
     if ref:
         query = query.where(log.c.model_folded == fold(ref.name))
         query = query.where(log.c.alias == ref.alias) if ref.alias else query
@@ -40,9 +42,15 @@ def page(connection: Connection, ref: Ref | None, limit: int, cursor: str | None
     return LogPage(entries[:limit], cursor_at([entries[limit - 1].seq]) if len(entries) > limit else None)
 
 
-def of_model(connection: Connection, name: str) -> list[Entry]:
-    """Oldest first."""
+def of_model(connection: Connection, name: str, number: int | None = None) -> list[Entry]:
+    """Oldest first; with `number`, only those that name that version."""
     query = select(log.c.entry).where(log.c.model_folded == fold(name)).order_by(log.c.seq)
+    query = query if number is None else query.where(log.c.version == number)
+    return [_decode(entry) for entry in connection.scalars(query)]
+
+
+def between(connection: Connection, first: int, last: int) -> list[Entry]:
+    query = select(log.c.entry).where(log.c.seq.between(first, last)).order_by(log.c.seq)
     return [_decode(entry) for entry in connection.scalars(query)]
 
 

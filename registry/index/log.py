@@ -8,11 +8,26 @@ from registry.records.log import Entry
 from registry.records.text import fold
 
 _HEAD = select(func.coalesce(func.max(log.c.seq), 0))
+_FIRST_PENDING = select(func.min(pending.c.seq))
+_LOSSES = select(log.c.entry).where(
+    log.c.model_folded.is_(None), log.c.action == "repair", log.c.entry.contains('"lost":')
+)
 _APPEND, _HOLD = insert(log), insert(pending)
 
 
 def head(connection: Connection) -> int:
     return int(connection.execute(_HEAD).scalar_one())
+
+
+def journaled(connection: Connection) -> int:
+    """The number of the last entry that the journal is known to have."""
+    first_pending = connection.scalar(_FIRST_PENDING)
+    return first_pending - 1 if first_pending else head(connection)
+
+
+def lost_count(connection: Connection) -> int:
+    """How many entries `recover --salvage` has given up. Each may have used a version number of any model."""
+    return sum(msgspec.json.decode(entry, type=Entry).lost for entry in connection.scalars(_LOSSES))
 
 
 def append(connection: Connection, entry: Entry) -> None:

@@ -16,6 +16,7 @@ HEAD = "0001"
 
 
 def migrate(database: Database, before_creating: Callable[[], None] = lambda: None) -> None:
+    database.create_file()
     with database.read() as connection:
         if _revision(connection, database) == HEAD:
             return
@@ -29,6 +30,7 @@ def migrate(database: Database, before_creating: Callable[[], None] = lambda: No
         if revision == HEAD:
             return
         if not revision:
+            database.require_unicode(connection)
             before_creating()
         elif database.is_sqlite:
             _copy_aside(database.address, f"{database.address}.{revision}.backup")

@@ -1,10 +1,10 @@
 """What takes up the store, and what of it nothing needs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, delete, exists, func, select
+from sqlalchemy import Connection, delete, exists, func, select
 
 from registry.index.chunks import in_groups
 from registry.index.query.values import Clause
@@ -14,13 +14,18 @@ from registry.records.log import now
 from registry.records.upkeep import ModelUsage, Named, Usage
 
 _LARGEST_MODELS = 100
+_CHUNKS_PER_PAGE = 10_000
+_UNUSED_ARCHITECTURE = ~exists().where(versions.c.architecture_id == architectures.c.id)
 _FOREVER = 2**32  # seconds; far more would pass the first date that there is
 
 
-class Unneeded(NamedTuple):
+class ChunkUse(NamedTuple):
     id: int
     key: str
+    stored_size: int
     base_id: int | None
+    held: bool
+    """True if a version that stays, or an upload that is alive, has it."""
 
 
 def ago(seconds: int) -> datetime:
@@ -32,30 +37,52 @@ def named(connection: Connection, *conditions: Clause) -> list[Named]:
     return [Named(*row) for row in connection.execute(query.order_by(models.c.name_folded, versions.c.number))]
 
 
-def unneeded_chunks(connection: Connection, idle_since: datetime, going: Clause | None) -> list[Unneeded]:
-    """Held by no version that stays and no upload that is alive, and the base of no chunk that is."""
-
-    def held(chunk_id: ColumnElement[Any]) -> Clause:
-        used = exists().where(version_chunks.c.chunk_id == chunk_id)
-        if going is not None:
-            used = used.where(versions.c.id == version_chunks.c.version_id, LIVE | ~going)
-        leased = exists().where(
-            leases.c.chunk_id == chunk_id, leases.c.upload_id == uploads.c.id, uploads.c.touched_at > idle_since
-        )
-        return used.correlate_except(version_chunks, versions) | leased.correlate_except(leases, uploads)
-
-    other = chunks.alias()
-    base = exists().where(other.c.base_id == chunks.c.id, held(other.c.id))
-    query = select(chunks.c.id, chunks.c.key, chunks.c.base_id).where(~held(chunks.c.id), ~base)
-    return [Unneeded(*row) for row in connection.execute(query)]
+def chunk_uses(connection: Connection, after_id: int, idle_since: datetime, going: Clause | None) -> list[ChunkUse]:
+    """The next page of chunks. `going` selects versions to count as purged already."""
+    used = exists().where(version_chunks.c.chunk_id == chunks.c.id)
+    if going is not None:
+        used = used.where(versions.c.id == version_chunks.c.version_id, LIVE | ~going)
+    leased = exists().where(
+        leases.c.chunk_id == chunks.c.id, leases.c.upload_id == uploads.c.id, uploads.c.touched_at > idle_since
+    )
+    query = select(chunks.c.id, chunks.c.key, chunks.c.stored_size, chunks.c.base_id, used | leased)
+    page = query.where(chunks.c.id > after_id).order_by(chunks.c.id).limit(_CHUNKS_PER_PAGE)
+    return [ChunkUse(*row) for row in connection.execute(page)]
 
 
-def forget(connection: Connection, idle_since: datetime, unneeded: Sequence[Unneeded]) -> None:
-    """Ends the idle uploads and removes the rows. From here on, nothing can come to name those keys."""
+def remove_unused_chunks(connection: Connection, ids: Sequence[int]) -> list[str]:
+    """Remove the rows of those that nothing refers to now, and give their keys. Nothing can come to name these."""
+    difference = chunks.alias()
+    unused = select(chunks.c.id, chunks.c.key).where(
+        chunks.c.id.in_(ids),
+        ~exists().where(version_chunks.c.chunk_id == chunks.c.id),
+        ~exists().where(leases.c.chunk_id == chunks.c.id),
+        ~exists().where(difference.c.base_id == chunks.c.id),
+    )
+    rows = connection.execute(unused).all()
+    connection.execute(delete(chunks).where(chunks.c.id.in_([row.id for row in rows])))
+    return [row.key for row in rows]
+
+
+def end_idle_uploads(connection: Connection, idle_since: datetime) -> None:
     connection.execute(delete(uploads).where(uploads.c.touched_at <= idle_since))
-    for group in in_groups(chunk.id for chunk in sorted(unneeded, key=lambda chunk: chunk.base_id is None)):
-        connection.execute(delete(chunks).where(chunks.c.id.in_(group)))
-    connection.execute(delete(architectures).where(~exists().where(versions.c.architecture_id == architectures.c.id)))
+
+
+def unused_architectures(connection: Connection) -> list[int]:
+    return list(connection.scalars(select(architectures.c.id).where(_UNUSED_ARCHITECTURE)))
+
+
+def remove_unused_architectures(connection: Connection, ids: Sequence[int]) -> None:
+    connection.execute(delete(architectures).where(architectures.c.id.in_(ids), _UNUSED_ARCHITECTURE))
+
+
+def users_of(connection: Connection, chunk_ids: Iterable[int], *conditions: Clause) -> list[Named]:
+    """The versions that have one of these chunks."""
+    users: dict[str, Named] = {}
+    for group in in_groups(chunk_ids):
+        holders = select(version_chunks.c.version_id).where(version_chunks.c.chunk_id.in_(group))
+        users |= {str(version): version for version in named(connection, versions.c.id.in_(holders), *conditions)}
+    return sorted(users.values(), key=lambda version: (version.name, version.version))
 
 
 def open_uploads(connection: Connection) -> dict[str, datetime]:

@@ -15,6 +15,16 @@ def change(connection: Connection, token: Token, secret: str) -> None:
         connection.execute(insert(tokens), row | {"name_folded": fold(token.name), "secret": secret})
 
 
+def revoke_all(connection: Connection) -> None:
+    connection.execute(delete(tokens))
+
+
+def secret_of(connection: Connection, token: Token) -> str:
+    """The SHA-256 of its secret, or nothing if this very token is no longer in force."""
+    same = tokens.c.name_folded == fold(token.name), tokens.c.created_at == token.created_at
+    return connection.scalar(select(tokens.c.secret).where(*same)) or ""
+
+
 def listed(connection: Connection, *conditions: ColumnElement[bool]) -> list[Token]:
     query = select(*(tokens.c[field] for field in Token.__struct_fields__)).where(*conditions)
     return [Token(**row) for row in connection.execute(query.order_by(tokens.c.name_folded)).mappings()]

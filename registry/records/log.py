@@ -32,7 +32,7 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
     provenance: dict[str, str | bool] = {}
     accepted: list[str] = []
     files: list[Recipe] = []
-    """Only in the journal, for a push that made a version; and not even there if it was copied after gc freed it."""
+    """Only in the journal: of a push that made a version, unless it was copied without them, or of a repair."""
 
     alias: str | None = None
     previous: int | None = None
@@ -52,6 +52,8 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
     """Only in the journal."""
 
     freed_bytes: int = 0
+    lost: int = 0
+    """On the first of the repairs that stand in for entries that the journal has lost: how many there are."""
 
     def identity(self) -> tuple[object, ...]:
         """The same in every registry that the entry is copied to."""

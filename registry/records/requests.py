@@ -100,7 +100,7 @@ class Resolve(Request[Manifest]):
 
     ref: str
     trash: bool = False
-    """Look in the trash too."""
+    """Look in the trash too, if the caller may restore the version."""
 
 
 class FetchChunks(Request[list[memoryview]]):
@@ -297,13 +297,15 @@ class MeasureUsage(Request[Usage]):
 
 
 class Verify(Request[Verified]):
-    """Check that every version's chunks are there; with `full`, read every byte."""
+    """Read every chunk and the journal; with `full` off, only check that the chunks are there."""
 
-    full: bool = False
+    full: bool = True
 
 
 class Recover(Request[Recovered]):
-    """Replay the store's journal into a database that is behind it."""
+    """Bring the database and the store's journal into agreement. `salvage` goes on past what neither has."""
+
+    salvage: bool = False
 
 
 class Import(Request[int]):

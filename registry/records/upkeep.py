@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from registry.records.errors import Conflict
 from registry.records.facts import Notice
+from registry.records.tokens import Token
 
 
 class Named(Struct):
@@ -52,6 +53,11 @@ class Collected(Struct):
     waiting_versions: int = 0
     """Those that stay in the trash, since their time has not come."""
     waiting_bytes: int = 0
+    retained_bytes: int = 0
+    """Deleted but not freed: a versioned bucket keeps them until its lifecycle rule expires them."""
+    base_bytes: int = 0
+    """Of purged versions' chunks that stay, since other versions are stored as differences from them."""
+    base_users: list[Named] = []
 
 
 class ModelUsage(Struct):
@@ -83,6 +89,8 @@ class Verified(Struct):
     """How many chunks were replaced."""
     unindexed: list[Named] = []
     """Versions with no facts, as `recover` leaves those that it cannot read. A search misses them."""
+    full: bool = True
+    """False if the chunks and the journal were only listed, and not read."""
 
     @property
     def ok(self) -> bool:
@@ -95,6 +103,12 @@ class Recovered(Struct):
     """How many were indexed."""
     failed: list[Notice]
     """Versions that are listed again, but have no facts since their bytes cannot be read."""
+    rewritten: int = 0
+    """How many entries the journal lacked and got from the database."""
+    lost: list[Notice] = []
+    """What the journal has lost, and what follows from that."""
+    tokens: list[Token] = []
+    """The tokens in force."""
 
 
 class Copied(Struct):
@@ -103,3 +117,7 @@ class Copied(Struct):
     entries: int = 0
     sent_bytes: int = 0
     failed: list[Notice] = []
+    restored: list[str] = []
+    """The versions that the destination had deleted, and that were brought back."""
+    skipped: list[str] = []
+    """Versions whose history was copied without their files, since the source has deleted them."""

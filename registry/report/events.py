@@ -34,8 +34,10 @@ def tell_entry(entry: Entry) -> str:
             return f"removed {version} for good"
         case "gc":
             return f"freed {size_text(entry.freed_bytes)}"
+        case "repair" if entry.version:
+            return f"brought back the files of {version}"
         case "repair":
-            return "repaired damaged chunks"
+            return entry.message or "repaired damaged chunks"
         case "target-add" | "target-remove":
             return f"{'added' if entry.action == 'target-add' else 'removed'} the target {entry.target_name}"
         case "token-create" | "token-revoke":

@@ -17,6 +17,12 @@ from registry.server.sessions import cookie_name
 
 _log = logging.getLogger("registry.server")
 _CODES = {400: "bad-request", 404: "no-such-route", 405: "wrong-method", 413: "too-large", 416: "bad-range"}
+# Without the server's paths, since a caller with no token may get these.
+_MISMATCHES = {
+    "database-behind": "The registry's database is older than its store. An admin must run `registry recover`.",
+    "store-behind": "The registry's store is older than its database. An admin must run `registry recover`.",
+    "wrong-store": "The registry's database and its store do not belong together. The server's log says more.",
+}
 
 
 def respond(error: Exception) -> Response:
@@ -36,6 +42,9 @@ def respond(error: Exception) -> Response:
         )
         if isinstance(error, Emptied):
             message = f"The registry's database {Emptied.advice}"
+    elif isinstance(error, RegistryError) and error.code in _MISMATCHES:
+        _log.error("%s", error)
+        status, code, message = 503, error.code, _MISMATCHES[error.code]
     elif isinstance(error, RegistryError):
         status, code, message = STATUSES.get(type(error), 409), error.code, error.message
     else:

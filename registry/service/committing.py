@@ -16,6 +16,7 @@ from registry.records.requests import Admit, FindPush, Record
 from registry.records.text import storable
 from registry.records.tokens import Caller
 from registry.service.aliases import move_alias, require_movable
+from registry.service.fetching import mark_damaged
 from registry.service.site import Change, Site
 
 
@@ -31,7 +32,14 @@ def find_push(site: Site, request: FindPush) -> int | None:
 
 
 def record(site: Site, request: Record) -> list[Outcome]:
-    with site.change() as change:
+    """A row alone does not show that a chunk of an earlier push can still be read."""
+    files = [file for draft in request.drafts for file in draft.files]
+    mark_damaged(site, (piece.hash for file in files for piece in file.pieces()), except_upload=request.upload)
+    return record_verified(site, request)
+
+
+def record_verified(site: Site, request: Record) -> list[Outcome]:
+    with site.change(makes_versions=True) as change:
         if earlier := chunks.outcome_of(change.connection, request.upload):
             return msgspec.json.decode(earlier, type=list[Outcome])
         chunks.touch_upload(change.connection, request.upload)
@@ -61,7 +69,7 @@ def _admission(connection: Connection, caller: Caller, intent: Intent) -> Admiss
         name=model.name if model else intent.name,
         latest=latest.number if latest else None,
         latest_digest=latest.digest if latest else None,
-        next=model.last_number + 1 if model else 1,
+        next=(model.last_number if model else log.lost_count(connection)) + 1,
         parent=str(parent) if parent else None,
     )
 

@@ -6,12 +6,13 @@ from pathlib import Path
 import msgspec
 
 from registry.index import chunks
+from registry.records.errors import Damaged
 from registry.records.facts import Graph
 from registry.records.pushes import Outcome, Pushed
 from registry.records.recipes import Recipe, check_recipes
 from registry.records.requests import Commit, PushFile, Record
 from registry.service import committing
-from registry.service.fetching import read_chunks
+from registry.service.fetching import mark_damaged, read_chunks
 from registry.service.local import backend_of
 from registry.service.site import Site
 from registry.transfer.disk import DiskFile
@@ -26,7 +27,7 @@ def commit(site: Site, request: Commit) -> list[Outcome]:
     if earlier := earlier_outcome(site, request.upload):
         return msgspec.json.decode(earlier, type=list[Outcome])
     graphs = examine_upload(site, request.upload, [draft.files for draft in request.drafts])
-    return committing.record(site, Record(request.upload, request.drafts, graphs))
+    return committing.record_verified(site, Record(request.upload, request.drafts, graphs))
 
 
 def earlier_outcome(site: Site, upload: str) -> bytes | None:
@@ -34,8 +35,7 @@ def earlier_outcome(site: Site, upload: str) -> bytes | None:
     with site.database.read() as connection:
         earlier = chunks.outcome_of(connection, upload)
     if earlier:
-        with site.change():
-            pass
+        site.flush(makes_versions=True)
     return earlier
 
 
@@ -58,7 +58,11 @@ def examine_upload(site: Site, upload: str, versions: list[list[Recipe]]) -> lis
                     chunks.touch_upload(connection, upload)
         return read_chunks(site, hashes)
 
-    return [examine(files, fetch) for files in versions]
+    try:
+        return [examine(files, fetch) for files in versions]
+    except Damaged:  # find them all, so that the client's next try repairs them all
+        mark_damaged(site, (piece.hash for files in versions for file in files for piece in file.pieces()))
+        raise
 
 
 def push_file(site: Site, request: PushFile) -> Pushed:

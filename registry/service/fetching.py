@@ -1,21 +1,51 @@
 """Handing chunks out, checked."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 from registry.index import chunks
 from registry.records.errors import Damaged, NotFound, TooLarge, Unavailable
-from registry.records.limits import BATCH_BYTES
+from registry.records.limits import BATCH_BYTES, CHUNK_MAX
 from registry.records.requests import FetchChunks
 from registry.records.text import size_text
 from registry.service.site import Site
-from registry.store import codec
-from registry.store.assembly import ahead
+from registry.store import codec, layout
+from registry.store.assembly import ahead, batches
 
 _REPAIR = "Push the same files again, or run `registry verify --repair FILE`."
 
 
 def fetch(site: Site, request: FetchChunks) -> list[memoryview]:
+    if not site.caller.has("admin"):
+        _refuse_deleted(site, request.hashes)
     return read_chunks(site, request.hashes, BATCH_BYTES)
+
+
+def _refuse_deleted(site: Site, hashes: list[str]) -> None:
+    """A chunk is handed out only for a version that is live, or that the caller could restore."""
+    with site.database.read() as connection:
+        for chunk_hash, trashed_models in chunks.not_live(connection, hashes).items():
+            if not any(map(site.caller.may_write, trashed_models)):
+                raise _no_such_chunk(chunk_hash)
+
+
+def mark_damaged(site: Site, hashes: Iterable[str], except_upload: str | None = None) -> None:
+    """Read these chunks, and mark each that is missing or damaged. Those that one upload wrote may be left out."""
+    with site.database.read() as connection:
+        rows = chunks.find(connection, hashes).values()
+    unread = [row for row in rows if (key := layout.parse_chunk_key(row.key)) and key.upload != except_upload]
+
+    def check(batch: list[chunks.Found]) -> None:
+        site.pulse()
+        try:
+            decode_all(site, batch)
+        except Damaged:
+            for chunk in batch:
+                with suppress(Damaged, NotFound):
+                    _read(site, chunk)
+
+    for _ in ahead(check, batches(unread, lambda chunk: chunk.size, CHUNK_MAX)):
+        pass
 
 
 def read_chunks(site: Site, hashes: list[str], limit: int | None = None) -> list[memoryview]:
@@ -72,11 +102,15 @@ def _find(site: Site, hashes: list[str]) -> list[chunks.Found]:
     with site.database.read() as connection:
         found = chunks.find(connection, hashes)
     if absent := [one for one in hashes if one not in found]:
-        raise NotFound(
-            f"The registry does not have the chunk {absent[0][:12]}. Its version may just have been deleted.",
-            "no-such-chunk",
-        )
+        raise _no_such_chunk(absent[0])
     return [found[one] for one in hashes]
+
+
+def _no_such_chunk(chunk_hash: str) -> NotFound:
+    return NotFound(
+        f"The registry does not have the chunk {chunk_hash[:12]}. Its version may just have been deleted.",
+        "no-such-chunk",
+    )
 
 
 def _read(site: Site, chunk: chunks.Found) -> memoryview:

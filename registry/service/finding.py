@@ -1,5 +1,7 @@
 """Questions that the index answers alone."""
 
+from sqlalchemy import Connection
+
 from registry.compat.checking import for_display
 from registry.index import counting, details, schema, searching, versions
 from registry.index.query.compiling import Compiled, compile_query
@@ -10,18 +12,22 @@ from registry.records.versions import Hits, Manifest, Models, OpUses, Version
 from registry.service.site import Site
 
 
+def _resolve(site: Site, connection: Connection, request: Resolve | Show) -> versions.Found:
+    """Only a caller who could restore a version may read it in the trash."""
+    ref = parse_ref(request.ref)
+    return versions.resolve(connection, ref, trash=request.trash and site.caller.may_write(ref.name))
+
+
 def manifest(site: Site, request: Resolve) -> Manifest:
     with site.database.read() as connection:
-        return versions.manifest(connection, versions.resolve(connection, request.ref, trash=request.trash))
+        return versions.manifest(connection, _resolve(site, connection, request))
 
 
 def facts(site: Site, request: Show) -> Version:
     """As indexed, with its needs and no verdict on them."""
     ref = parse_ref(request.ref)
     with site.database.read() as connection:
-        version = details.version(
-            connection, versions.resolve(connection, ref, trash=request.trash), tensors=request.tensors
-        )
+        version = details.version(connection, _resolve(site, connection, request), tensors=request.tensors)
     if ref.graph:
         path = pick_graph(ref, version.files)
         version.graphs = [graph for graph in version.graphs if graph.path == path]

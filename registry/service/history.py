@@ -12,7 +12,7 @@ def read_log(site: Site, request: ReadLog) -> LogPage:
     with site.database.read() as connection:
         if ref and (ref.digest or not versions.find_model(connection, ref.name)):  # a deleted model keeps its log
             ref = Ref(ref.name, versions.resolve(connection, ref).number)
-        return history.page(connection, ref, request.limit, request.cursor)
+        return history.page(connection, ref, request.limit, request.cursor, tokens=site.caller.has("admin"))
 
 
 def look_back(site: Site, request: LookBack) -> AliasesThen:

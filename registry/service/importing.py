@@ -3,7 +3,7 @@
 import msgspec
 from msgspec.structs import asdict, replace
 
-from registry.index import chunks, history, versions
+from registry.index import chunks, history, indexing, versions
 from registry.records.errors import BadInput, Conflict
 from registry.records.facts import Graph
 from registry.records.log import COPIED_ACTIONS, Entry, refuse_renumbering
@@ -23,7 +23,7 @@ def import_history(site: Site, request: Import) -> int:
         return msgspec.json.decode(earlier, type=int)
     examined = iter(examine_upload(site, request.upload, [entry.files for entry in entries if entry.files]))
     graphs = [next(examined) if entry.files else [] for entry in entries]
-    with site.change() as change:
+    with site.change(makes_versions=True) as change:
         chunks.touch_upload(change.connection, request.upload)
         chunks.require(
             change.connection, [piece for entry in entries for file in entry.files for piece in file.pieces()]
@@ -31,12 +31,22 @@ def import_history(site: Site, request: Import) -> int:
         own = history.of_model(change.connection, name)
         refuse_renumbering(name, entries, own)
         known, numbers = {entry.identity() for entry in own}, {entry.version for entry in own if entry.created}
+        mentioned = {entry.version for entry in own}
         for entry, facts in zip(entries, graphs, strict=True):
-            if entry.identity() not in known:
+            if entry.action == "repair":
+                if (entry.version, entry.digest) not in {(push.version, push.digest) for push in own if push.created}:
+                    raise Conflict(f"{name}:{entry.version} never named these bytes here.", "number-taken")
+                _put_back(change, replace(entry, model=name), facts)
+            elif entry.identity() not in known:
                 fresh = entry.created and entry.version not in numbers
                 if not fresh and not numbers:
                     raise BadInput("A model's history starts with a push.", "bad-entry")
-                _replay(change, replace(entry, model=name, created=fresh, files=entry.files * fresh), facts)
+                # After a salvage, entries that came later than a lost push are here already, and must apply to it.
+                late = entry.version in mentioned
+                files = entry.files if fresh and not late else []
+                _replay(change, replace(entry, model=name, created=fresh, files=files), facts)
+                if fresh and late and entry.files:
+                    _put_back(change, replace(entry, model=name), facts)
                 numbers |= {entry.version} if fresh else set()
         chunks.end_upload(change.connection, request.upload, msgspec.json.encode(len(change.entries)))
     return len(change.entries)
@@ -56,19 +66,31 @@ def _checked(entry: Entry) -> Entry:
     ).checked()
     on_alias = entry.action in ("alias", "rollback", "protect", "unprotect")
     if not (
-        entry.action in COPIED_ACTIONS
+        (entry.action in COPIED_ACTIONS or (entry.action == "repair" and entry.files))
         and entry.at.tzinfo
         and 2000 < entry.at.year < 9000
-        and not (entry.token or entry.secret)
+        and not (entry.token or entry.secret or entry.lost or entry.target_name)
         and (entry.alias == alias_name(entry.alias or "") if on_alias else entry.alias is None and entry.version)
         and (entry.version is None or 0 < entry.version < 2**31 - 1)
-        and (entry.action == "push" and is_digest(entry.digest or "") if entry.created else not entry.files)
+        and (not entry.created or (entry.action == "push" and is_digest(entry.digest or "")))
+        and (not entry.files or entry.created or entry.action == "repair")
         and (not entry.files or version_digest(entry.files) == entry.digest)
     ):
         raise BadInput(f"Entry {entry.seq} is not one that a registry would have written.", "bad-entry")
     return replace(
         entry, actor=storable(entry.actor), message=text.message, origin=text.origin, provenance=text.provenance
     )
+
+
+def _put_back(change: Change, entry: Entry, graphs: list[Graph]) -> None:
+    """Give a version that this registry's history knows its files again."""
+    assert entry.model
+    if not (row := versions.find(change.connection, Ref(entry.model, entry.version), trash=True)):
+        change.record(
+            "repair", graphs, model=entry.model, version=entry.version, digest=entry.digest, files=entry.files
+        )
+    elif not row.architecture_id:  # it was recovered while its chunks were lost
+        indexing.replace_facts(change.connection, row.id, graphs)
 
 
 def _replay(change: Change, entry: Entry, graphs: list[Graph]) -> None:

@@ -69,6 +69,8 @@ _USE_CASES: dict[type, str] = {
 
 
 def run(site: "Site", request: Request[Answer]) -> Answer:
+    if not isinstance(request, requests.Recover | requests.Verify):  # which mend or report what this would refuse
+        site.consistency.check_read()
     answer: Answer = resolve_name(f"registry.service.{_USE_CASES[type(request)]}")(site, request)
     return answer
 
@@ -85,22 +87,25 @@ class LocalBackend:
     @property
     def site(self) -> "Site":
         """Opened at the first request, so that a push hashes while SQLAlchemy loads, and a bad file creates nothing."""
-        with self._opening:
-            if not self._site:
-                from registry.service.site import open_site
-
-                self._site = open_site(self._location, Caller(_user(), "admin"))
-            return self._site
+        return self._open(create=True)
 
     def call(self, request: Request[Answer]) -> Answer:
         if not isinstance(request, requests.Recover):
-            return run(self.site, request)
+            return run(self._open(create=not isinstance(request, requests.Verify)), request)
         from registry.service.site import open_site
 
         site = open_site(self._location, Caller(_user(), "admin"), paired=False)
         with closing(site.database):
             answer: Answer = run(site, request)  # type: ignore[assignment]
             return answer
+
+    def _open(self, *, create: bool) -> "Site":
+        with self._opening:
+            if not self._site:
+                from registry.service.site import open_site
+
+                self._site = open_site(self._location, Caller(_user(), "admin"), create=create)
+            return self._site
 
     def close(self) -> None:
         if self._site:

@@ -1,8 +1,9 @@
 """A database and the store that belongs to it, and the order in which a change reaches both."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +12,14 @@ from sqlalchemy import URL, Connection, insert, select
 from registry.index import changes, log, schema
 from registry.index.database import Database
 from registry.index.migrating import migrate
-from registry.records.errors import BadInput, Conflict
+from registry.records.errors import BadInput, Damaged, NotFound, Unavailable, as_registry_error
 from registry.records.facts import Graph
 from registry.records.log import Action, Entry, now
+from registry.records.permissions import make_folders
 from registry.records.settings import DATABASE_FILE, STORE_FOLDER, Location
 from registry.records.tokens import Caller
-from registry.store import journal
+from registry.service.consistency import Consistency, database_behind, wrong_store
+from registry.store import journal, layout
 from registry.store.folder import Folder
 from registry.store.objects import Objects
 
@@ -44,56 +47,97 @@ class Change:
 class Site:
     database: Database
     objects: Objects
+    consistency: Consistency
     caller: Caller
     pulse: Callable[[], None] = lambda: None
     """Called as long work gets on, so that a watchdog can tell it from a hang."""
 
     @contextmanager
-    def change(self) -> Iterator[Change]:
-        """Commit, write the journal, and only then return: what is acknowledged outlives the database."""
-        self.check_current()
+    def change(self, *, frees_space: bool = False, makes_versions: bool = False) -> Iterator[Change]:
+        """Commit, then write the journal, so that what is acknowledged outlives the database.
+
+        A store that cannot be written refuses the change beforehand, unless the change `frees_space`; its caller
+        ends with `flush`. If the store fails only after the commit, see `flush`.
+        """
+        known = self.consistency.check_write()
+        if frees_space:
+            self.database.use_reserve()
+        else:
+            self.objects.check_writable(layout.journal_key(known + 1))
         with self.database.write() as connection:
             change = Change(connection, self.caller)
             yield change
             log.hold(connection, change.entries)
-            held = log.held(connection)  # ours, and any that a writer before us did not get to flush
-        if held:
-            journal.append(self.objects, max(held), list(held.values()))
-            with self.database.write() as connection:
-                log.release(connection, max(held))
+        if frees_space:
+            with suppress(Unavailable, OSError):
+                self.write_journal()
+        else:
+            self.flush(makes_versions=makes_versions)
+
+    def flush(self, *, makes_versions: bool = False) -> None:
+        """Write the journal after a commit. The change stands if that fails, so to call it failed would be false.
+
+        A new version alone is not acknowledged without its entry, or its number could be given out again.
+        """
+        try:
+            self.write_journal()
+        except (Unavailable, OSError) as raised:
+            cause = as_registry_error(raised).message.removesuffix(".")
+            if makes_versions:
+                raise Unavailable(
+                    f"{cause}. The version was recorded, with its aliases, but only in the database. Run the command "
+                    "again, which writes it to the store's journal."
+                ) from raised
+            logging.getLogger("registry").warning(
+                "warning: %s. The change was made, but only the database has it until the next change, or "
+                "`registry verify`, writes it to the store's journal.",
+                cause,
+            )
+        else:
+            self.database.keep_reserve()
 
     def check_current(self) -> None:
-        """Refuse a database that lacks entries of the store's journal: it would give out numbers twice."""
+        self.consistency.check_write()
+
+    def write_journal(self) -> None:
+        """With every pending entry, also those that a writer before us did not get to."""
         with self.database.read() as connection:
-            known = log.head(connection)
-        stored = journal.head(self.objects, known)
-        if stored > known:
-            with self.database.read() as connection:  # another writer may just have added them
-                known = log.head(connection)
-        if stored > known:
-            raise _behind(self, f"lacks the last {stored - known:,} of the changes that its store records")
+            pending = log.held(connection)
+        if pending:
+            journal.append(self.objects, max(pending), list(pending.values()))
+            # If this fails, the next writer only writes them again.
+            with suppress(Unavailable, OSError), self.database.write() as connection:
+                log.release(connection, max(pending))
 
 
-def open_site(location: Location, caller: Caller, *, paired: bool = True) -> Site:
-    if not (location.database and location.storage):
-        os.makedirs(location.address, exist_ok=True)
+def open_site(location: Location, caller: Caller, *, create: bool = True, paired: bool = True) -> Site:
+    """With `paired` off, as for `recover`, the database may be empty and the store's marker damaged."""
     objects = _objects(location.storage or os.path.join(location.address, STORE_FOLDER))
     database = Database(
         location.database or URL.create("sqlite", database=os.path.join(location.address, DATABASE_FILE))
     )
-    site = Site(database, objects, caller)
     try:
-        marker = journal.read_marker(objects)
+        marker = None
+        with nullcontext() if paired else suppress(Damaged):
+            marker = journal.read_marker(objects)
+        if not marker and not journal.head(objects):
+            if not paired:
+                raise NotFound(f"There is no store at {objects.address} to recover from.", "no-such-store")
+            if not create and not database.exists():
+                where = f"{database.address} and {objects.address}" if location.storage else location.address
+                raise NotFound(f"There is no registry at {where}.", "no-such-registry")
+        if not (location.database and location.storage):
+            make_folders(location.address)
         # With tables and no rows, a server that is still running would call every token unknown.
-        migrate(database, lambda: _require_no_history(site) if paired else None)
+        migrate(database, lambda: _require_no_history(database, objects) if paired else None)
         with database.read() as connection:
             identity = connection.scalar(select(schema.registry.c.identity))
         if paired and (not marker or marker.identity != identity):
-            _pair(site)
+            identity = _pair(database, objects)
     except BaseException:
         database.close()
         raise
-    return site
+    return Site(database, objects, Consistency(database, objects, identity), caller)
 
 
 def _objects(storage: str) -> Objects:
@@ -106,34 +150,22 @@ def _objects(storage: str) -> Objects:
     return Bucket(storage)
 
 
-def _pair(site: Site) -> None:
+def _pair(database: Database, objects: Objects) -> str:
     """Give a new database and a new store one identity, and refuse any other pair."""
-    with site.database.write() as connection:
-        marker, identity = journal.read_marker(site.objects), connection.scalar(select(schema.registry.c.identity))
-        if identity and marker and marker.identity == identity:
-            return
+    with database.write() as connection:
+        marker, identity = journal.read_marker(objects), connection.scalar(select(schema.registry.c.identity))
+        if marker and marker.identity == identity:
+            return marker.identity
         if identity:
-            found = "belongs to another registry" if marker else "is missing or empty"
-            raise Conflict(
-                f"The store at {site.objects.address} {found}, so it is not the one that the database at "
-                f"{site.database.address} describes. Check ONNX_REGISTRY_STORAGE and ONNX_REGISTRY_DATABASE.",
-                "wrong-store",
-            )
-        _require_no_history(site)
-        identity = marker.identity if marker else os.urandom(16).hex()
+            raise wrong_store(database, objects, "belongs to another registry" if marker else "is missing or empty")
+        _require_no_history(database, objects)
+        shared = marker.identity if marker else os.urandom(16).hex()
         if not marker:
-            journal.write_marker(site.objects, identity)
-        connection.execute(insert(schema.registry), {"id": 1, "identity": identity})
+            journal.write_marker(objects, shared)
+        connection.execute(insert(schema.registry), {"id": 1, "identity": shared})
+    return shared
 
 
-def _require_no_history(site: Site) -> None:
-    if journal.head(site.objects):
-        raise _behind(site, "is empty, but its store is not")
-
-
-def _behind(site: Site, how: str) -> Conflict:
-    return Conflict(
-        f"The database at {site.database.address} {how}. If it was lost or restored from a backup, "
-        "run `registry recover`.",
-        "database-behind",
-    )
+def _require_no_history(database: Database, objects: Objects) -> None:
+    if journal.head(objects):
+        raise database_behind(database, "is empty, but its store is not")

@@ -23,6 +23,7 @@ def _hashed(secret: str) -> str:
 
 
 def authenticate(site: Site, secret: str) -> Caller:
+    site.consistency.check_read()
     with site.database.read() as connection:
         token = tokens.with_secret(connection, _hashed(secret))
     if not token:

@@ -28,7 +28,7 @@ def _is_whole_model(reference: str) -> bool:
 def delete(site: Site, request: Delete) -> Moved:
     if parse_ref(request.ref).graph:
         raise BadInput("A version is removed whole. Leave out the #graph.")
-    with site.change() as change:
+    with site.change(frees_space=True) as change:
         found = versions.resolve(change.connection, request.ref)
         site.caller.require_write(found.name)
         if _is_whole_model(request.ref) and not request.all_versions:
@@ -41,7 +41,9 @@ def delete(site: Site, request: Delete) -> Moved:
         if held := change.connection.execute(select(aliases.c.name, rows.c.number).join(rows).where(going)).all():
             listed = some(f"{found.name}:{number} is {alias}" for alias, number in sorted(map(tuple, held)))
             raise Conflict(f"{listed}. Move or remove the alias first.", "aliased")
-        return _bin(change, space.named(change.connection, going, versions.LIVE), request)
+        moved = _bin(change, space.named(change.connection, going, versions.LIVE), request)
+    site.flush()
+    return moved
 
 
 def prune(site: Site, request: Prune) -> Moved:
@@ -49,7 +51,7 @@ def prune(site: Site, request: Prune) -> Moved:
         raise BadInput("Say what to keep, with --keep-last, --older-than or both.")
     if min(request.keep_last or 0, request.older_than or 0) < 0:
         raise BadInput("--keep-last and --older-than cannot be negative.")
-    with site.change() as change:
+    with site.change(frees_space=True) as change:
         expired, live = _expired(change.connection, request)
         expired = [one for one in expired if site.caller.may_write(one.name)]
         trails = history.current_trails(change.connection, (one.name for one in expired))
@@ -59,7 +61,8 @@ def prune(site: Site, request: Prune) -> Moved:
         }
         moved = _bin(change, [one for one in expired if (fold(one.name), one.version) not in previous], request)
         moved.spared = [one for one in expired if (fold(one.name), one.version) in previous]
-        return moved
+    site.flush()
+    return moved
 
 
 def _expired(connection: Connection, request: Prune) -> tuple[list[Named], dict[str, set[int]]]:

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from sqlalchemy import Connection
 
-from registry.index import chunks, log, schema, space, versions
-from registry.records.errors import Conflict, Damaged
+from registry.index import chunks, schema, space, versions
+from registry.records.errors import Conflict, Damaged, Unavailable, as_registry_error
 from registry.records.facts import Notice
 from registry.records.limits import CHUNK_MAX
 from registry.records.recipes import version_digest
 from registry.records.requests import Verify
-from registry.records.text import some
+from registry.records.text import plural, some
 from registry.records.upkeep import Verified
 from registry.service.fetching import culprit, decode_all, decode_stored
 from registry.service.site import Site
@@ -22,7 +22,7 @@ _LISTED_PROBLEMS = 100
 
 
 def verify(site: Site, request: Verify) -> Verified:
-    report = Verified(0, 0, 0, [], list(_journal_problems(site, request.full)))
+    report = Verified(0, 0, 0, [], list(_journal_problems(site, request.full)), full=request.full)
     with site.database.read() as connection:
         found = chunks.every(connection)
     sizes = dict(site.objects.list(layout.CHUNKS))  # after the rows, since an object comes before its row
@@ -41,7 +41,8 @@ def verify(site: Site, request: Verify) -> Verified:
                 chunks.mark(connection, chunk, damaged=bool(fault))
     _check_versions(site, report, {chunk.hash: fault for chunk, fault in checked if fault})
     _check_facts(site, report)
-    del report.problems[_LISTED_PROBLEMS:]
+    if unlisted := report.problems[_LISTED_PROBLEMS:]:
+        report.problems[_LISTED_PROBLEMS:] = [Notice("more", f"{plural(len(unlisted), 'more problem')} not listed.")]
     return report
 
 
@@ -66,21 +67,20 @@ def _fault(site: Site, chunk: chunks.Found, size: int | None, read: bool) -> str
 
 
 def _journal_problems(site: Site, full: bool) -> Iterator[Notice]:
-    advice = "The versions are not affected. For a whole journal, `registry copy` to a new registry."
     try:
-        with site.change() as change:  # flushes what is pending
-            known = log.head(change.connection)
-        last = (
-            max((entry.seq for entry in journal.entries(site.objects)), default=0)
-            if full
-            else journal.head(site.objects)
-        )
-        if last < known:
-            yield Notice("journal", f"The journal ends at entry {last:,} of {known:,}. {advice}")
+        site.check_current()
     except Conflict as error:
         yield Notice(error.code, error.message)
-    except Damaged as error:
-        yield Notice("journal", f"{error} {advice}")
+        return
+    try:
+        site.write_journal()
+    except (Unavailable, OSError) as error:
+        cause = as_registry_error(error)
+        yield Notice("journal", f"The journal lacks the last changes, and cannot be written: {cause}")
+    if full:
+        for gap in journal.gaps(site.objects, 0):
+            advice = "Run `registry recover`, which rewrites it from the database."
+            yield Notice("journal", f"The journal lacks {gap}. {advice}")
 
 
 def _check_versions(site: Site, report: Verified, faults: dict[str, str]) -> None:

@@ -2,9 +2,11 @@
 
 import os
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
+from registry.records.permissions import make_folders, share_with_group
 from registry.records.recipes import Bytes
 from registry.store.layout import PARTIAL
 from registry.store.objects import Listed
@@ -22,7 +24,7 @@ class Folder:
         for key, parts in objects:
             path = self._path(key)
             folders.add(folder := os.path.dirname(path))
-            os.makedirs(folder, exist_ok=True)
+            make_folders(folder)
             _write(path, parts)
         # A folder that another process has only just made may not be durable yet, so each is synced once here too.
         fresh = {above for folder in folders - self._durable for above in self._lineage(folder)} - self._durable
@@ -56,6 +58,17 @@ class Folder:
             with suppress(FileNotFoundError):
                 os.unlink(self._path(key))
 
+    def check_writable(self, key: str) -> None:
+        make_folders(folder := os.path.dirname(self._path(key)))
+        try:
+            with tempfile.TemporaryFile(dir=folder) as file:
+                file.write(bytes(4096))
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, folder) from None
+
+    def keeps_deleted(self) -> bool:
+        return False
+
     def _path(self, key: str) -> str:
         return os.path.join(self.address, *key.split("/"))
 
@@ -72,7 +85,8 @@ def _write(path: str, parts: Sequence[Bytes]) -> None:
         with open(partial, "xb") as file:
             file.writelines(parts)
             file.flush()
-            os.fsync(file.fileno())
+            _sync(file.fileno())
+        share_with_group(partial)
         os.replace(partial, path)
     except BaseException:
         with suppress(OSError):
@@ -84,6 +98,16 @@ def _sync_folder(folder: str) -> None:
     if sys.platform != "win32":  # Windows cannot open a folder
         descriptor = os.open(folder, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            _sync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def _sync(descriptor: int) -> None:
+    if sys.platform == "darwin":  # its fsync leaves the data in the drive's cache
+        import fcntl
+
+        with suppress(OSError):  # network file systems lack it
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)

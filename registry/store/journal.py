@@ -4,15 +4,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import zstandard
 
 from registry.records.errors import Conflict, Damaged
 from registry.records.log import Entry
+from registry.records.text import some
 from registry.store import layout
+from registry.store.assembly import ahead
 from registry.store.folder import Folder
 from registry.store.objects import Objects
+
+_MARKER_ADVICE = "Restore it from a backup, or run `registry recover --salvage` with an empty database."
 
 
 class Marker(msgspec.Struct):
@@ -20,12 +25,24 @@ class Marker(msgspec.Struct):
     identity: str
 
 
+class Gap(NamedTuple):
+    """Entries that no readable batch has."""
+
+    first: int
+    last: int
+    damaged_keys: list[str]
+
+    def __str__(self) -> str:
+        entries = f"entry {self.first}" if self.first == self.last else f"entries {self.first} to {self.last}"
+        return entries + (f" (damaged: {some(self.damaged_keys)})" if self.damaged_keys else "")
+
+
 def read_marker(objects: Objects) -> Marker | None:
     stored = objects.get(layout.MARKER)
     try:
         marker = None if stored is None else msgspec.json.decode(stored, type=Marker)
     except msgspec.DecodeError:
-        raise Damaged(f"{layout.MARKER} in {objects.address} is damaged. Restore it from a backup.") from None
+        raise Damaged(f"{layout.MARKER} in {objects.address} is damaged. {_MARKER_ADVICE}") from None
     if marker and marker.format > layout.FORMAT:
         raise Conflict(
             f"The store at {objects.address} has format {marker.format}, and this release reads up to "
@@ -56,20 +73,47 @@ def head(objects: Objects, at_least: int = 0) -> int:
     return max((last for last, _ in _batches(objects, at_least)), default=at_least)
 
 
-def entries(objects: Objects, after: int = 0) -> Iterator[Entry]:
-    """Each entry past `after` once, in order."""
-    decoder = msgspec.json.Decoder(Entry)
-    for _, key in _batches(objects, after):
+def scan(objects: Objects, after: int = 0) -> Iterator[Entry | Gap]:
+    """Each entry past `after` once, in order, and a gap wherever some are missing."""
+    decoder, last, damaged = msgspec.json.Decoder(Entry), after, []
+    read = ahead(lambda batch: (*batch, objects.get(batch[1])), _batches(objects, after), objects.parallel)
+    for last, key, stored in read:  # noqa: B007
         try:
-            batch = decoder.decode_lines(zstandard.decompress(objects.get(key) or b""))
-        except (zstandard.ZstdError, msgspec.DecodeError):
-            raise Damaged(f"{key} in {objects.address} is damaged. Restore it from a backup.") from None
+            batch = decoder.decode_lines(zstandard.decompress(stored or b""))
+        except (zstandard.ZstdError, msgspec.DecodeError, MemoryError):  # a damaged header may give any size
+            damaged.append(key)
+            continue
         for entry in batch:
             if entry.seq > after + 1:
-                raise Damaged(f"The journal in {objects.address} lacks entry {after + 1}. Restore it from a backup.")
+                yield Gap(after + 1, entry.seq - 1, damaged)
             if entry.seq > after:
-                after = entry.seq
+                after, damaged = entry.seq, []
                 yield entry
+    if last > after:
+        yield Gap(after + 1, last, damaged)
+
+
+def entries(objects: Objects, after: int = 0) -> Iterator[Entry]:
+    """Like `scan`, and a gap raises Damaged."""
+    for item in scan(objects, after):
+        if isinstance(item, Gap):
+            raise Damaged(f"The journal in {objects.address} lacks {item}.")
+        yield item
+
+
+def gaps(objects: Objects, through: int) -> list[Gap]:
+    """Reads the whole journal, which should reach at least the entry `through`."""
+    missing, last = [], 0
+    for item in scan(objects):
+        if isinstance(item, Gap):
+            missing.append(item)
+        last = item.last if isinstance(item, Gap) else item.seq
+    return [*missing, Gap(last + 1, through, [])] if last < through else missing
+
+
+def keep_damaged(objects: Objects, gap: Gap) -> None:
+    """Copy the damaged batches aside, since filling the gap may overwrite them."""
+    objects.put((key + layout.DAMAGED, [objects.get(key) or b""]) for key in gap.damaged_keys)
 
 
 def unfinished(objects: Objects, idle_since: datetime) -> dict[str, int]:

@@ -3,6 +3,7 @@
 registry.json                         the marker: format version and the registry's identity
 chunks/ab/<blake3>-<upload>-<random>  one chunk; `ab` is the start of its hash
 journal/000000001/000000001234        a batch of log entries, named after the last, a thousand to a folder
+probe                                 in a bucket only: written to find out whether writes work
 """
 
 import os
@@ -15,6 +16,9 @@ FORMAT = 1
 MARKER = STORE_MARKER
 CHUNKS = "chunks/"
 JOURNAL = "journal/"
+PROBE = "probe"
+DAMAGED = ".damaged"
+"""Ends the name of the copy that `recover` keeps of a batch that it replaces."""
 PARTIAL = ".partial"
 """Ends the name of a file that is still being written."""
 UNFINISHED = tuple(f"{key}.{'[0-9a-f]' * 8}{PARTIAL}" for key in (MARKER, f"{JOURNAL}{'[0-9]' * 9}/{'[0-9]' * 12}"))

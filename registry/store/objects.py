@@ -26,3 +26,9 @@ class Objects(Protocol):
 
     def delete(self, keys: Sequence[str]) -> None:
         """Keys that are not there are no error."""
+
+    def check_writable(self, key: str) -> None:
+        """Raise what a `put` of a small object with this key would raise now, such as for a full disk."""
+
+    def keeps_deleted(self) -> bool:
+        """True if a deleted object still takes up space, as in a versioned bucket."""

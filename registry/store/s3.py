@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -22,10 +23,12 @@ from urllib3.exceptions import SSLError
 from registry.records.errors import BadInput, Unavailable
 from registry.records.recipes import Bytes
 from registry.store.assembly import ahead
+from registry.store.layout import PROBE
 from registry.store.objects import Listed
 
 _DELETED_AT_ONCE = 1000  # S3's limit
 _READS = 3
+_RIGHTS = "\nIt needs s3:GetObject, s3:PutObject and s3:DeleteObject on the prefix, and s3:ListBucket on the bucket."
 _ASK_FIRST = 2 << 20  # bytes
 _BROKEN_BODY = (IncompleteReadError, ReadTimeoutError, ResponseStreamingError, SSLError)
 _CONFIG = Config(
@@ -58,7 +61,8 @@ class Bucket:
                 self._client = boto3.session.Session().client("s3", config=_CONFIG)
         except ValueError as error:  # such as an endpoint with no scheme
             raise BadInput(f"The AWS settings for {address} cannot be used: {error}", "bad-setting") from None
-        self._client.meta.events.register("before-sign.s3.DeleteObjects", _add_md5)
+        for operation in ("DeleteObjects", "PutObject"):
+            self._client.meta.events.register(f"before-sign.s3.{operation}", _add_md5)
         self._client.meta.events.register("before-sign.s3.PutObject", _send_at_once)
 
     def put(self, objects: Iterable[tuple[str, Sequence[Bytes]]]) -> None:
@@ -103,18 +107,31 @@ class Bucket:
                     f"The store at {self.address} did not delete {failures[0]['Key']}: {failures[0]['Code']}"
                 )
 
+    def check_writable(self, key: str) -> None:
+        self._probe()
+
+    def keeps_deleted(self) -> bool:
+        # Asking for the bucket's versioning would need one more right.
+        return self._probe().get("VersionId", "null") != "null"
+
+    def _probe(self) -> dict[str, str]:
+        with self._errors():
+            return dict(self._client.put_object(Bucket=self._bucket, Key=self._prefix + PROBE, Body=os.urandom(4096)))
+
     @contextmanager
     def _errors(self) -> Iterator[None]:
         try:
             yield
         except (BotoCoreError, ClientError, SSLError) as error:
-            raise Unavailable(f"The store at {self.address} failed: {error}") from error
+            denied = isinstance(error, ClientError) and error.response.get("Error", {}).get("Code") == "AccessDenied"
+            raise Unavailable(f"The store at {self.address} failed: {error}{_RIGHTS if denied else ''}") from error
 
 
 def _add_md5(request: AWSRequest, **_: object) -> None:
-    """boto3 sends a CRC32 in its place, and stores that lack the newer checksums then refuse to delete."""
+    """Deletes need a checksum, and so does each PUT under Object Lock. MD5 is the one that every store knows."""
     if "Content-MD5" not in request.headers:
-        digest = hashlib.md5(request.body, usedforsecurity=False).digest()
+        body = request.body if isinstance(request.body, bytes) else request.body.getvalue()
+        digest = hashlib.md5(body, usedforsecurity=False).digest()
         request.headers["Content-MD5"] = base64.b64encode(digest).decode()
 
 

@@ -72,18 +72,29 @@ def test_verify_exits_1_until_the_damage_is_repaired(cli, isolated):
     cli("rm", "net:2", "--yes")
     for path in objects(isolated / "registry"):
         flip(path)
+    quick = cli("verify", "--quick").stdout
+    assert "were not read" in quick and "All is well" not in quick
+    assert "Damaged: net:2" in cli("verify", status=1).stdout
     assert "Damaged: net:2" in cli("verify", "--full", status=1).stdout
     cli("verify", "--repair", "absent.onnx", status=1)
     assert "Repaired 1 chunk." in cli("verify", "--repair", "net.onnx", status=1).stdout
     assert [one["version"] for one in cli.json("verify", status=1)["damaged"]] == [2, 3]
 
 
+def test_verify_and_recover_of_a_registry_that_is_not_there_fail_and_create_nothing(cli, workspace):
+    for command, code in (("verify", "no-such-registry"), ("recover", "no-such-store")):
+        assert cli.json(command, "--registry", "typo", status=1)["error"]["code"] == code
+    assert not (workspace / "typo").exists()
+
+
 def test_recover_is_advised_and_says_what_it_replayed(cli, registry, isolated):
-    assert cli("recover").stdout == "The database is up to date.\n"
+    assert cli("recover").stdout == "The database is up to date.\nNo token is in force.\n"
     registry.close()
     (isolated / "registry/registry.db").unlink()
     assert "registry recover" in cli("gc", "--now", "--yes", status=1).stderr
-    assert cli("recover").stdout == "Replayed 6 changes and indexed 3 versions.\n"
+    assert cli("recover").stdout == "Replayed 6 changes and indexed 3 versions.\nNo token is in force.\n"
+    registry.create_token("ci", "write", patterns=["nlp/*"])
+    assert cli("recover").stdout.splitlines()[-1].split()[:3] == ["ci", "write", "nlp/*"]
 
 
 def test_copy_says_what_it_sent_and_exits_1_for_a_refused_model(cli, registry, workspace):

@@ -69,3 +69,32 @@ def test_later_copy_sends_only_the_news_and_refuses_a_number_that_names_other_by
     assert (report.versions, report.entries, report.sent_bytes) == (1, 3, pushed.new_bytes)
     registry.restore("net:1")  # the source's gc does not empty this trash
     assert_whole(registry, {"net:1": mlp(), "net:production": changed})
+
+
+def test_copy_names_what_the_destination_deleted_and_restore_brings_it_back_as_it_was(registry, laptop, bundle):
+    models = [mlp(), tuned(mlp()), conv()]
+    for model in models:
+        registry.push(model, name="net", tags={"team": "a", "old": "yes"}, metrics={"f1": 0.5}, message="why")
+    registry.tag("net:1", {"old": None, "team": "b"})
+    registry.push(bundle, name="whisper", bundle=True, parent="net:1")
+    registry.copy_to(laptop)
+    before = state(registry)
+    registry.delete("net:1")
+    registry.delete("whisper", all_versions=True)
+    registry.gc(older_than=NOW)
+    registry.delete("net:3")
+
+    report = laptop.copy_to(registry)
+    assert [failure.code for failure in report.failed] == ["deleted", "deleted"]
+    assert "net:1, net:3" in report.failed[0].message and "whisper:1" in report.failed[1].message
+    plan = laptop.copy_to(registry, restore=True, dry_run=True)
+    assert registry.usage().versions == 1
+    assert laptop.copy_to(registry, restore=True) == plan
+    assert (plan.restored, plan.failed) == (["net:1", "net:3", "whisper:1"], [])
+    assert state(registry) == before
+    assert_whole(registry, {f"net:{number}": model for number, model in enumerate(models, 1)})
+
+    for source, destination in ((laptop, registry), (registry, laptop)):
+        again = source.copy_to(destination)
+        assert (again.failed, again.sent_bytes, state(destination)) == ([], 0, before)
+    assert registry.push(conv(1), name="net").version == 4

@@ -59,6 +59,7 @@ def watching(note):
 
 
 def _failing(step, action, lasting):
+    """An action may succeed past a failed write once its change is committed. The caller checks what it left."""
     kinds = []
 
     def note(kind, _):
@@ -71,10 +72,11 @@ def _failing(step, action, lasting):
         try:
             action()
         except RegistryError as error:
-            assert len(kinds) >= step and error.code == "file-error", error
+            assert len(kinds) >= step and (error.code == "file-error" or "was recorded" in error.message), error
             return True
-    assert len(kinds) < step, f"a failed {kinds[step - 1]} went unreported"
-    return False
+    if len(kinds) >= step:
+        assert "committed" in kinds[: step - 1], f"a failed {kinds[step - 1]} went unreported"
+    return len(kinds) >= step
 
 
 def fail(step, action):

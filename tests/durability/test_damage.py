@@ -40,7 +40,7 @@ def good_copy(ref, tmp_path):
 def test_damage_is_named_exactly_never_handed_out_and_repaired(registry, root, tmp_path, target, spoil):
     owner, touched = TARGETS[target]
     spoil(object_of(root, MODELS[owner], "w0"))
-    assert damaged(registry.verify()) == ([] if spoil is flip else touched)
+    assert damaged(registry.verify(full=False)) == ([] if spoil is flip else touched)
     assert damaged(registry.verify(full=True)) == damaged(registry.verify()) == touched
     for ref, model in MODELS.items():
         if ref in touched:
@@ -113,5 +113,5 @@ def test_objects_that_were_only_away_are_sound_again_when_they_are_back(registry
 @pytest.mark.parametrize("which", [1, -1], ids=["middle", "last"])
 def test_damaged_journal_is_reported_and_touches_no_version(registry, root, spoil, which):
     spoil(sorted(root.glob("store/journal/*/*"))[which])
-    report = registry.verify(full=True)
-    assert ([problem.code for problem in report.problems], report.damaged) == (["journal"], [])
+    report, code = registry.verify(), "store-behind" if (spoil, which) == (Path.unlink, -1) else "journal"
+    assert ([problem.code for problem in report.problems], report.damaged) == ([code], [])

@@ -200,7 +200,8 @@ def test_postgresql_that_drops_its_connections_at_any_commit_of_a_push_loses_not
             assert_whole(registry, {"net:1": BASE})
         assert registry.push(model, name="net").version == step + 1
         assert_whole(registry, {"net": model})
-    assert step > 4
+    assert_whole(registry, {f"net:{step + 1}": model})  # the last commit only clears the pending entry
+    assert step == 4
 
 
 @pytest.mark.parametrize("lost", ["chunks/", "journal/"])
@@ -291,6 +292,6 @@ def test_objects_are_durable_before_their_rows_and_rows_are_gone_before_their_ob
 def test_sqlite_syncs_its_commits_and_keeps_the_rollback_journal(tmp_path):
     database = Database(f"sqlite:///{tmp_path}/registry.db")
     with database.read() as connection:
-        names = ("synchronous", "journal_mode", "foreign_keys")
-        assert [connection.exec_driver_sql(f"PRAGMA {name}").scalar() for name in names] == [3, "delete", 1]
+        names = ("synchronous", "journal_mode", "foreign_keys", "fullfsync")
+        assert [connection.exec_driver_sql(f"PRAGMA {name}").scalar() for name in names] == [3, "delete", 1, 1]
     database.close()

@@ -84,7 +84,7 @@ def test_failing_migration_leaves_the_database_as_it_was_and_may_be_tried_again(
 def test_sqlite_file_is_copied_aside_first_and_only_then(url, release, isolated):
     folder = isolated / "registry"
     before = dump(folder / "registry.db")
-    assert [path.name for path in folder.glob("registry.db*")] == ["registry.db"]
+    assert list(folder.glob("registry.db*backup*")) == []
     release()
     use()
     (backup,) = folder.glob("registry.db?*")

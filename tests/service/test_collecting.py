@@ -2,7 +2,10 @@ import os
 import time
 from datetime import timedelta
 
-from tests.support.models import conv
+from registry.index import space
+from registry.service import collecting
+from tests.durability.support import assert_whole, tuned
+from tests.support.models import conv, mlp
 
 DAY = 24 * 3600
 
@@ -30,3 +33,21 @@ def test_gc_removes_what_a_killed_writer_left_and_nothing_that_may_be_in_use(reg
     assert set(store.rglob("*")) == kept >= {*recent, *foreign}
     assert (planned.objects, planned.freed_bytes) == (done.objects, done.freed_bytes) == (3, 12)
     assert registry.verify(full=True).ok
+
+
+def test_gc_looks_for_unneeded_chunks_without_the_lock_and_spares_one_that_a_push_takes_meanwhile(
+    stack, registry, monkeypatch
+):
+    def overtaken(*arguments):
+        uses = scan(*arguments)
+        registry.push(mlp(), name="again")  # which would wait for ever if the lock were held
+        return uses
+
+    scan = collecting.scan_chunks
+    for model in (mlp(), tuned(mlp()), conv()):
+        registry.push(model, name="net")
+    registry.delete("net", all_versions=True)
+    monkeypatch.setattr(space, "_CHUNKS_PER_PAGE", 2)
+    monkeypatch.setattr(collecting, "scan_chunks", overtaken)
+    assert registry.gc(older_than=timedelta()).objects == 4
+    assert_whole(registry, {"again": mlp()})

@@ -53,3 +53,21 @@ def test_chunk_keys_are_never_the_same_and_name_their_hash_and_upload():
     first, second = (layout.new_chunk_key("ab" * 32, "0f0f") for _ in range(2))
     assert first != second
     assert layout.parse_chunk_key(first) == layout.parse_chunk_key(second) == ("ab" * 32, "0f0f")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs fcntl")
+@pytest.mark.parametrize("supported", [True, False])
+def test_macos_is_asked_to_flush_the_drive(folder, monkeypatch, supported):
+    def full_sync(_, command):
+        calls.append(command)
+        if not supported:
+            raise OSError(errno.ENOTSUP, "Operation not supported")
+
+    calls = []
+    with monkeypatch.context() as patch:
+        patch.setattr("sys.platform", "darwin")
+        patch.setattr("fcntl.F_FULLFSYNC", 51, raising=False)
+        patch.setattr("fcntl.fcntl", full_sync)
+        patch.setattr(os, "fsync", lambda _: calls.append("fsync"))
+        folder.put([("key", [b"data"])])
+    assert calls == ([51] if supported else [51, "fsync"]) * 3  # the file, its folder and that folder's parent

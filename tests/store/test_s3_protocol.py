@@ -3,14 +3,16 @@
 import base64
 import hashlib
 import io
+import secrets
 
 import pytest
 from botocore.awsrequest import AWSResponse
 from urllib3 import HTTPResponse
 from urllib3.exceptions import ProtocolError, ReadTimeoutError, SSLError
 
-from registry import BadInput, Unavailable
+from registry import BadInput, Registry, Unavailable
 from registry.store.s3 import Bucket
+from tests.support.models import conv
 
 BREAKS = [None, ProtocolError("reset"), ReadTimeoutError(None, "", "stalled"), SSLError("bad record")]
 
@@ -111,3 +113,38 @@ def test_only_a_large_body_waits_for_leave_to_be_sent():
         bucket, requests = answering(response(b""))
         bucket.put([("key", [bytes(size)])])
         assert ("Expect" in requests[0].headers) == asks
+
+
+def test_every_put_has_the_checksum_that_object_lock_demands():
+    bucket, requests = answering(response(b""))
+    bucket.put([("key", [b"two ", b"parts"])])
+    assert requests[0].headers["Content-MD5"] == base64.b64encode(hashlib.md5(b"two parts").digest())
+
+
+def test_denied_request_names_the_rights_that_are_needed():
+    bucket, _ = answering(response(b"<Error><Code>AccessDenied</Code></Error>", 403))
+    with pytest.raises(Unavailable, match="s3:ListBucket"):
+        bucket.get("a")
+
+
+@pytest.mark.parametrize("locked", [False, True], ids=["versioned", "object-lock"])
+def test_gc_in_a_versioned_bucket_says_that_it_freed_nothing(team_stack, team_services, monkeypatch, cli, locked):
+    client, name = team_services.s3(), f"b{secrets.token_hex(6)}"
+    client.create_bucket(Bucket=name, ObjectLockEnabledForBucket=locked)
+    client.put_bucket_versioning(Bucket=name, VersioningConfiguration={"Status": "Enabled"})
+    if locked:
+        rule = {"DefaultRetention": {"Mode": "GOVERNANCE", "Days": 1}}
+        client.put_object_lock_configuration(
+            Bucket=name, ObjectLockConfiguration={"ObjectLockEnabled": "Enabled", "Rule": rule}
+        )
+    monkeypatch.setenv("ONNX_REGISTRY_STORAGE", f"s3://{name}/registry")
+    with Registry.open() as registry:
+        for seed in range(2):
+            registry.push(conv(seed), name="net")
+        registry.delete("net:1")
+        plan = registry.gc(older_than="0s", dry_run=True)
+        assert "frees nothing yet" in cli("gc", "--now", "--yes").stdout
+        versions = client.list_object_versions(Bucket=name, Prefix="registry/chunks/")["Versions"]
+        kept = sum(version["Size"] for version in versions if not version["IsLatest"])
+        assert (plan.freed_bytes, plan.retained_bytes, registry.log()[0].freed_bytes) == (0, kept, 0)
+        assert kept and registry.verify().ok

@@ -1,0 +1,43 @@
+"""A file that holds disk space back, since SQLite needs room for its rollback journal even to delete rows."""
+
+import os
+import shutil
+from contextlib import suppress
+
+from registry.records.limits import KIB, MIB
+from registry.records.permissions import share_with_group
+
+_LARGEST = 64 * MIB
+_STEP = 256 * KIB
+
+
+def top_up(database_file: str) -> None:
+    """Grow the reserve with the database, while the disk has room."""
+    path = _path(database_file)
+    with suppress(OSError):  # a change that is committed must not fail over this
+        size = os.path.getsize(path) if os.path.exists(path) else 0
+        if size < (wanted := _wanted(database_file)) and _free(database_file) > 2 * wanted:
+            with open(path, "ab") as file:
+                for _ in range(size, wanted, _STEP):
+                    file.write(os.urandom(_STEP))  # zeros take no room on a file system that compresses
+            if not size:
+                share_with_group(path)
+
+
+def release_if_full(database_file: str) -> None:
+    with suppress(OSError):
+        if _free(database_file) < _wanted(database_file):
+            os.unlink(_path(database_file))
+
+
+def _path(database_file: str) -> str:
+    return f"{database_file}.reserve"
+
+
+def _wanted(database_file: str) -> int:
+    """A rollback journal holds each page at most once."""
+    return min(os.path.getsize(database_file), _LARGEST) + _STEP
+
+
+def _free(database_file: str) -> int:
+    return shutil.disk_usage(os.path.dirname(os.path.abspath(database_file))).free

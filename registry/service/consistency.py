@@ -1,0 +1,107 @@
+"""Notices a database or a store that was replaced by an older copy, or by another registry's."""
+
+import threading
+import time
+from contextlib import suppress
+
+from sqlalchemy import Connection, select
+
+from registry.index import log, schema
+from registry.index.database import Database
+from registry.records.errors import Conflict, Unavailable
+from registry.store import journal
+from registry.store.objects import Objects
+
+_CHECK_SECONDS = 1
+_LOOKUP_SECONDS = 2
+_IDENTITY = select(schema.registry.c.identity)
+
+
+class Consistency:
+    def __init__(self, database: Database, objects: Objects, identity: str | None) -> None:
+        self._database = database
+        self._objects = objects
+        self._identity = identity
+        self._journal_head: int | None = None
+        self._lock = threading.Lock()
+        self._lookup: threading.Thread | None = None
+        self._next_lookup = self._next_check = 0.0
+
+    def check_write(self) -> int:
+        """Compare both now, and give the number of the last entry.
+
+        An old database would give out numbers twice, and an old store would get a gap in its journal.
+        """
+        with self._database.read() as connection:
+            known, journaled = log.head(connection), log.journaled(connection)
+            self._check_identity(connection)
+        stored = journal.head(self._objects, max(journaled - 1, 0))
+        if stored < journaled:
+            raise Conflict(
+                f"The store at {self._objects.address} lacks the last changes that its database records. If it is "
+                "not mounted, mount it. If it was restored from a backup, run `registry recover`.",
+                "store-behind",
+            )
+        self._journal_head = stored
+        if stored > known:
+            self._check_database()  # which reads it again, since another writer may just have added them
+        return known
+
+    def check_read(self) -> None:
+        """Compare them at most once a second. An old database would answer with old aliases and revoked tokens."""
+        with self._lock:
+            started = time.monotonic()
+            if started < self._next_check:
+                return
+            if started >= self._next_lookup:
+                self._refresh_journal_head()
+                self._next_lookup = started + _CHECK_SECONDS
+            self._check_database()
+            self._next_check = self._next_lookup
+
+    def _refresh_journal_head(self) -> None:
+        """While the store is down or slow, reads go on against the last head that was seen."""
+        if self._lookup and self._lookup.is_alive():
+            return
+        with self._database.read() as connection:
+            known = log.head(connection)
+        if self._journal_head is None:
+            self._journal_head = journal.head(self._objects, known)
+            return
+
+        def look_up() -> None:
+            with suppress(Unavailable, OSError):
+                self._journal_head = journal.head(self._objects, known)
+
+        self._lookup = threading.Thread(target=look_up, daemon=True)
+        self._lookup.start()
+        self._lookup.join(_LOOKUP_SECONDS)
+
+    def _check_database(self) -> None:
+        stored = self._journal_head or 0  # before the database is read, which can then only be ahead
+        with self._database.read() as connection:
+            known = log.head(connection)
+            self._check_identity(connection)
+        if stored > known:
+            raise database_behind(
+                self._database, f"lacks the last {stored - known:,} of the changes that its store records"
+            )
+
+    def _check_identity(self, connection: Connection) -> None:
+        if connection.scalar(_IDENTITY) not in (None, self._identity):  # it has none until `recover` ends
+            raise wrong_store(self._database, self._objects, "belongs to another registry")
+
+
+def database_behind(database: Database, how: str) -> Conflict:
+    return Conflict(
+        f"The database at {database.address} {how}. If it was lost or restored from a backup, run `registry recover`.",
+        "database-behind",
+    )
+
+
+def wrong_store(database: Database, objects: Objects, how: str) -> Conflict:
+    return Conflict(
+        f"The store at {objects.address} {how}, so it is not the one that the database at {database.address} "
+        "describes. Check ONNX_REGISTRY_STORAGE and ONNX_REGISTRY_DATABASE.",
+        "wrong-store",
+    )

@@ -1,0 +1,110 @@
+"""Fills the gaps of a store's journal: from the database where it has the entries, and else with stand-ins."""
+
+from collections.abc import Iterator
+
+import msgspec
+from msgspec.structs import replace
+from sqlalchemy import Connection
+
+from registry.index import history, log, targets, tokens, versions
+from registry.index.chunks import in_groups
+from registry.records.facts import Notice
+from registry.records.log import Entry, now
+from registry.records.names import Ref
+from registry.records.text import fold, plural
+from registry.service.site import Site
+from registry.store import journal
+
+_ENTRIES_PER_BATCH = 500
+
+
+def fill_gaps(site: Site, gaps: list[journal.Gap], known: int) -> int:
+    """`known` is the database's last entry. Gives how many entries came from the database."""
+    rewritten = 0
+    for gap in gaps:
+        journal.keep_damaged(site.objects, gap)
+        for numbers in in_groups(range(gap.first, min(gap.last, known) + 1), _ENTRIES_PER_BATCH):
+            site.pulse()
+            with site.database.read() as connection:
+                entries = [_whole(connection, entry) for entry in history.between(connection, numbers[0], numbers[-1])]
+            _append(site, entries)
+            rewritten += len(entries)
+        if lost := range(max(gap.first, known + 1), gap.last + 1):
+            stand_in = Entry(seq=0, at=now(), actor=site.caller.name, action="repair", message="this change was lost")
+            _append(site, [replace(stand_in, seq=seq, lost=len(lost) if seq == lost[0] else 0) for seq in lost])
+    return rewritten
+
+
+def _append(site: Site, entries: list[Entry]) -> None:
+    journal.append(site.objects, entries[-1].seq, [msgspec.json.encode(entry) for entry in entries])
+
+
+def _whole(connection: Connection, entry: Entry) -> Entry:
+    """Add what the log leaves out. If the tables no longer have it, a later entry removed it anyway."""
+    if entry.action == "token-create" and entry.token:
+        return replace(entry, secret=tokens.secret_of(connection, entry.token))
+    if entry.action == "target-add":
+        added = {target.name: target for target in targets.added(connection)}
+        return replace(entry, target=added.get(entry.target_name or ""))
+    has_files = entry.created or entry.action == "repair"
+    if has_files and entry.model and (row := versions.find(connection, Ref(entry.model, entry.version), trash=True)):
+        return replace(entry, files=versions.manifest(connection, row).files)
+    return entry
+
+
+class Losses:
+    """Watches a replay, to say what the entries that are lost may have changed."""
+
+    def __init__(self) -> None:
+        self._gaps: list[str] = []
+        self._tokens: set[str] = set()
+        self._aliases: set[tuple[str, str]] = set()
+        """Those that were set before a gap, and that no entry has moved since."""
+        self._versions: dict[tuple[str, int], None] = {}
+        """Those that an entry after a gap names."""
+        self._last_time = ""
+
+    def note(self, connection: Connection, entry: Entry) -> None:
+        """Call it before the entry is applied."""
+        if entry.lost:
+            after = f", made after {self._last_time}" if self._last_time else ""
+            self._gaps.append(f"{journal.Gap(entry.seq, entry.seq + entry.lost - 1, [])}{after}")
+            self._tokens |= {token.name for token in tokens.listed(connection)}
+            self._aliases |= {(fold(alias.name), alias.alias) for alias in versions.listed_aliases(connection, None)}
+        elif entry.action != "repair":
+            self._last_time = f"{entry.at:%Y-%m-%d %H:%M} UTC"
+        if entry.action == "token-revoke" and entry.token:
+            self._tokens.discard(entry.token.name)
+        if self._gaps and entry.model:
+            if entry.action in ("alias", "rollback") and entry.alias:
+                self._aliases.discard((fold(entry.model), entry.alias))
+            for number in filter(None, (entry.version, entry.previous)):
+                self._versions[entry.model, number] = None
+
+    def notices(self, connection: Connection) -> list[Notice]:
+        return [Notice(code, message) for code, message in self._findings(connection)] if self._gaps else []
+
+    def _findings(self, connection: Connection) -> Iterator[tuple[str, str]]:
+        for gap in self._gaps:
+            yield "lost-entries", f"Lost: the journal's {gap}. What was pushed, labelled or deleted then is not known."
+        for name, number in self._versions:
+            past = history.of_model(connection, name, number)
+            if not any(entry.created or entry.action == "purge" for entry in past):
+                named = {entry.alias for entry in past if entry.alias}
+                unset = sorted(alias for alias in named if history.trail(connection, name, alias)[-1] == number)
+                yield (
+                    "lost-version",
+                    f"Lost: {name}:{number}." + (f" Not set now: {', '.join(unset)}." if unset else ""),
+                )
+        aliases = [
+            f"{alias.name}:{alias.alias} (version {alias.version})"
+            for alias in versions.listed_aliases(connection, None)
+            if alias.version and (fold(alias.name), alias.alias) in self._aliases
+        ]
+        if aliases:
+            yield "unsure-aliases", f"Check these aliases, which a lost change may have moved: {', '.join(aliases)}."
+        if self._tokens:
+            names = ", ".join(sorted(self._tokens))
+            yield "revoked-tokens", f"Revoked, since a lost change may have revoked them: {names}. Make new ones."
+        skipped = plural(log.lost_count(connection), "number")
+        yield "skipped-numbers", f"A model's next version may skip {skipped}, which a lost push may have had."
