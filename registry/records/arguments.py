@@ -27,18 +27,14 @@ def wrong_type(given: object, wanted: str) -> BadInput:
 
 
 def as_duration(given: Duration) -> timedelta:
-    return _parsed(given, timedelta, parse_duration, "a timedelta, or text such as '30d'")
+    return _parsed(given, parse_duration) if isinstance(given, str) else given
 
 
 def as_moment(given: datetime | str) -> datetime:
-    return _parsed(given, datetime, parse_moment, "a datetime, or text such as '2026-12-01'").astimezone()
+    return _parsed(given, parse_moment) if isinstance(given, str) else given.astimezone()
 
 
-def _parsed(given: object, kind: type[_Value], parse: Callable[[str], _Value], wanted: str) -> _Value:
-    if isinstance(given, kind):
-        return given
-    if not isinstance(given, str):
-        raise wrong_type(given, wanted)
+def _parsed(given: str, parse: Callable[[str], _Value]) -> _Value:
     try:
         return parse(given)
     except ValueError as error:
@@ -46,22 +42,17 @@ def _parsed(given: object, kind: type[_Value], parse: Callable[[str], _Value], w
 
 
 def as_words(given: str | Iterable[str]) -> list[str]:
-    if not isinstance(given, Iterable):
-        raise wrong_type(given, "a string, or a list of them")
     return [given] if isinstance(given, str) else list(given)
 
 
 def as_paths(given: AnyPath | Iterable[AnyPath]) -> list[Path]:
-    several = list(given) if isinstance(given, Iterable) and not isinstance(given, str | os.PathLike) else [given]
-    if wrong := [one for one in several if not isinstance(one, str | os.PathLike)]:
-        raise wrong_type(wrong[0], "a path, or a list of them")
-    return list(map(Path, several))
+    return [Path(given)] if isinstance(given, str | os.PathLike) else list(map(Path, given))
 
 
 def as_numbers(metrics: Mapping[str, float] | None) -> dict[str, float]:
     try:
         return {key: float(value) for key, value in (metrics or {}).items()}  # NumPy's and PyTorch's scalars too
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError, RuntimeError) as error:
         raise BadInput(f"A metric must be a number: {error}.", "bad-metric") from None
 
 

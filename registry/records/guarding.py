@@ -1,37 +1,30 @@
 """Gives callers of the Python API one kind of error to catch."""
 
-import os
 from collections.abc import Callable
 from functools import wraps
-from types import FunctionType, NoneType
-from typing import ParamSpec, TypeVar
+from types import FunctionType
+from typing import Any, ParamSpec, TypeVar
 
-from registry.records.arguments import AnyPath, wrong_type
+from registry.records.argument_types import checked
 from registry.records.errors import as_registry_error
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
-# annotation -> (what it allows, how to ask for that)
-_CHECKED: dict[object, tuple[tuple[type, ...], str]] = {
-    str: ((str,), "a string"),
-    str | None: ((str, NoneType), "a string"),
-    AnyPath: ((str, os.PathLike), "a string or a path"),
-    AnyPath | None: ((str, os.PathLike, NoneType), "a string or a path"),
-}
 
 
 def guarded(method: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Refuses a wrong type for a name, a reference or a path, and turns an OSError into a RegistryError."""
+    """Holds every argument to its annotation, and turns an OSError into a RegistryError."""
     positional = method.__code__.co_varnames[: method.__code__.co_argcount]
-    checks = {name: _CHECKED[hint] for name, hint in method.__annotations__.items() if hint in _CHECKED}
+
+    def check(name: str, value: Any) -> Any:
+        return checked(f"`{name}`", value, method.__annotations__.get(name, Any), method.__globals__)
 
     @wraps(method)
     def call(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
-        for name, given in (*zip(positional, args, strict=False), *kwargs.items()):
-            if name in checks and not isinstance(given, checks[name][0]):
-                raise wrong_type(given, f"{checks[name][1]} as `{name}`")
         try:
-            return method(*args, **kwargs)
+            plain_args: Any = [*map(check, positional, args), *args[len(positional) :]]
+            plain_kwargs: Any = {name: check(name, value) for name, value in kwargs.items()}
+            return method(*plain_args, **plain_kwargs)
         except OSError as error:
             raise as_registry_error(error) from error
 
