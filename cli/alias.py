@@ -49,7 +49,7 @@ def set_(ref: str, name: str, expect: int | None, fail_on: list[str], targets: t
       registry alias set bert:staging production --expect 2
       registry alias set bert:3 production --fail-on breaking --target onnxruntime@1.20
 
-    Point an alias at a version.
+    Point an alias at a version. The size gate allows the `max-growth` of the project's pyproject.toml, or 10%.
     """
     emit(open_registry().set_alias(ref, name, expect=expect, fail_on=fail_on, targets=targets), _lines)
 

@@ -60,6 +60,8 @@ def search(query: str, all_versions: bool, limit: int, sort: str, cursor: str | 
       name:nlp/*  alias:production  tag:team=vision  metric:accuracy>0.9  meta:author=*
       pushed:>2026-12-01  shares-weights:bert:3  same-graph:bert:3  commit:1f3a9c
       runs-on:onnxruntime@1.20  fails-on:my-npu
+
+    Dates are local, as in the table. Add Z for UTC: pushed:2026-12-01Z.
     """
     hits = open_registry().search(query, all_versions=all_versions, limit=limit, sort=sort, cursor=cursor)
     emit(hits, hit_lines)

@@ -211,12 +211,10 @@ class Registry:
     ) -> Review:
         """What `registry ci` does. `overrides` are settings of [tool.onnx-registry], with `_` for `-`."""
         from registry.ci.reviewing import review
-        from registry.ci.settings import project_settings
+        from registry.ci.settings import project_settings, with_overrides
 
-        overrides |= {"paths": list(map(str, found))} if (found := as_paths(paths)) else {}
-        lists = ("targets", "fail_on", "aliases", "attach")
-        overrides |= {key: list(map(str, as_words(overrides[key]))) for key in lists if key in overrides}
-        chosen = replace(project_settings(Path()), **overrides)
+        overrides |= {"paths": given} if (given := as_paths(paths)) else {}
+        chosen = with_overrides(project_settings(Path()), overrides)
         return review(
             self._backend, chosen, intent_of(None, (), tags, metrics, message, None), as_words(accept), record
         )
@@ -239,11 +237,18 @@ class Registry:
         cursor: str | None = None,
     ) -> Hits:
         """The versions that match: all of them, or `limit`, with `next` as the `cursor` for more."""
-        return all_hits(self._backend, requests.Search(query, all_versions, sort=sort, cursor=cursor), limit)
+        from registry.index.query.dates import ask_in_local_time
+
+        request = requests.Search(query, all_versions, sort=sort, cursor=cursor)
+        return ask_in_local_time(query, lambda text: all_hits(self._backend, replace(request, q=text), limit))
 
     def ops(self, query: str = "", *, all_versions: bool = False, unsupported_by: str | None = None) -> OpUses:
         """The operators that the matching versions use, or those of them that a target lacks."""
-        return self._backend.call(requests.CountOps(query, all_versions, unsupported_by))
+        from registry.index.query.dates import ask_in_local_time
+
+        return ask_in_local_time(
+            query, lambda text: self._backend.call(requests.CountOps(text, all_versions, unsupported_by))
+        )
 
     def aliases(self, name: str | None = None) -> list[ListedAlias]:
         """Those that are set or protected: of every model, or of one."""

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +19,10 @@ class Job(NamedTuple):
     """Of a pull or merge request."""
     main_branch: str
     """Empty if the system does not say."""
+    is_tag: bool
+    workspace: str
+    other_checkouts: Mapping[str, tuple[str, str]] = {}
+    """For other commits that the job may have checked out: the commit and branch that its models then come from."""
 
 
 def _first(*names: str) -> str:
@@ -38,29 +43,37 @@ def current_job() -> Job | None:
             bool(_first("CI_MERGE_REQUEST_IID", "CI_EXTERNAL_PULL_REQUEST_IID"))
             or _first("CI_PIPELINE_SOURCE") == "merge_request_event",
             _first("CI_DEFAULT_BRANCH"),
+            bool(_first("CI_COMMIT_TAG")),
+            _first("CI_PROJECT_DIR"),
         )
     if _first("JENKINS_URL", "JENKINS_HOME"):
         branch = _first("CHANGE_BRANCH", "BRANCH_NAME") or re.sub(
             "^(refs/heads/|(refs/remotes/)?origin/)", "", _first("GIT_BRANCH")
         )
+        is_tag = bool(_first("TAG_NAME")) or branch.startswith("refs/tags/")
         return Job(
             "jenkins",
             _first("GIT_COMMIT"),
-            "" if _first("TAG_NAME") else branch,
+            "" if is_tag else branch,
             _first("GIT_URL"),
             _first("BUILD_URL"),
             _first("BUILD_USER_ID", "CHANGE_AUTHOR"),
             bool(_first("CHANGE_ID", "ghprbPullId", "gitlabMergeRequestId")),
             branch if _first("BRANCH_IS_PRIMARY") == "true" else "",
+            is_tag,
+            _first("WORKSPACE"),
         )
     return None
 
 
-def _github_event(part: str, key: str) -> str:
+def _github_event(*keys: str) -> str:
     try:
-        return str(json.loads(Path(_first("GITHUB_EVENT_PATH")).read_bytes())[part][key] or "")
+        value = json.loads(Path(_first("GITHUB_EVENT_PATH")).read_bytes())
+        for key in keys:
+            value = value[key]
     except (OSError, ValueError, KeyError, TypeError):  # not every event has every part
         return ""
+    return str(value or "")
 
 
 def _github() -> Job:
@@ -69,16 +82,30 @@ def _github() -> Job:
     branch = (
         ref.removeprefix("refs/heads/") if ref.startswith("refs/heads/") else "" if ref else _first("GITHUB_REF_NAME")
     )
-    # A workflow that follows another has the main branch's ref, whatever the first one ran on.
-    event = _github_event("workflow_run", "event") or _first("GITHUB_EVENT_NAME")
+    commit, event, other_checkouts = _first("GITHUB_SHA"), _first("GITHUB_EVENT_NAME"), {}
+    if head_branch := _first("GITHUB_HEAD_REF"):
+        if head_commit := _github_event("pull_request", "head", "sha"):
+            other_checkouts[head_commit] = (head_commit, head_branch)
+        if event != "pull_request_target":  # whose commit is the base branch's
+            branch = head_branch
+    if event == "workflow_run":
+        # Its ref, commit and default checkout are the main branch's, whatever the run that it follows was for.
+        event = _github_event("workflow_run", "event")
+        commit, branch = _github_event("workflow_run", "head_sha"), _github_event("workflow_run", "head_branch")
+        if event == "workflow_run":  # and so were those of that run
+            commit = branch = ""
+        other_checkouts[_first("GITHUB_SHA")] = (commit, branch)
     return Job(
         "github",
-        _first("GITHUB_SHA"),
-        _first("GITHUB_HEAD_REF") or _github_event("workflow_run", "head_branch") or branch,
+        commit,
+        branch,
         repository,
         repository and run and f"{repository}/actions/runs/{run}",
         _first("GITHUB_ACTOR"),
         # pull_request_target and comments run with the main branch's ref, on what may be a stranger's code.
         event.startswith(("pull_request", "merge_group", "issue_comment")),
         _github_event("repository", "default_branch"),
+        ref.startswith("refs/tags/"),
+        _first("GITHUB_WORKSPACE"),
+        other_checkouts,
     )

@@ -1,9 +1,11 @@
 """Moves an alias only if the version passes the gates, against the version that the alias names now."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from registry.ci.gates import failing_gates
+from registry.ci.settings import project_settings
 from registry.records.diffs import parse_kinds
 from registry.records.errors import BadInput, GateFailed, NotFound
 from registry.records.gates import GATES, CiSettings, Gate
@@ -46,9 +48,10 @@ def judge(ask: Ask, promotion: Promotion, fail_on: Sequence[str], targets: Seque
         raise BadInput(
             "The target gate has no runtime to check. Name one, as in --target onnxruntime@1.20.", "no-target"
         )
+    settings = project_settings(Path()) if "size" in wanted else CiSettings()
     diff = ask(Compare(promotion.baseline, promotion.exact)) if promotion.current and fail_on else None
     check = ask(CheckVersion(promotion.exact, list(targets))) if targets else None
-    return failing_gates(wanted, promotion.version.graphs, diff, check, CiSettings().max_growth)
+    return failing_gates(wanted, promotion.version.graphs, diff, check, settings.max_growth)
 
 
 def promote(backend: Backend, request: SetAlias, fail_on: Sequence[str], targets: Sequence[str]) -> Alias:

@@ -1,41 +1,63 @@
 """Where a model came from: the git work tree that it lies in, and the CI job that is pushing it."""
 
-import os
 import re
 from pathlib import Path
+from typing import NamedTuple
 
-from registry.ci.environment import current_job
+from registry.ci.checkout import Checkout, GitError, head_on_disk, read_checkout, remote_tip, work_tree
+from registry.ci.environment import Job, current_job
+from registry.records.names import slug
 from registry.records.pushes import Provenance
 
-_GIT_SECONDS = 10
 
+class Source(NamedTuple):
+    """Only what is known: a field that would be a guess is empty."""
 
-def work_tree(path: Path) -> Path | None:
-    path = Path(os.path.abspath(path))
-    return next((folder for folder in (path, *path.parents) if os.path.exists(folder / ".git")), None)
+    commit: str = ""
+    branch: str = ""
+    repository: str = ""
+    dirty: bool | None = None
+    remote: str = ""
+    """The repository according to git alone."""
+    git_error: str = ""
+    """Why the commit is unknown, although there is a checkout."""
 
 
 class Origins:
     """Asks git once for each work tree."""
 
     def __init__(self) -> None:
-        self._job = current_job()
-        self._trees: dict[Path | None, Provenance] = {None: {}}
+        self.job = current_job()
+        self._sources: dict[Path | None, Source] = {}
+        self._warned: set[str] = set()
+
+    def source(self, path: Path | None) -> Source:
+        # In CI the job's checkout is the source, also of an export that was written outside it.
+        root = (path and work_tree(path)) or (work_tree(Path()) if self.job else None)
+        if root not in self._sources:
+            self._sources[root] = _source(root, self.job)
+        return self._sources[root]
+
+    def provenance(self, source: Source) -> Provenance:
+        fields = {
+            "commit": source.commit,
+            "branch": source.branch,
+            "repository": without_credentials(source.repository),
+            "dirty": source.dirty,
+        }
+        if self.job:
+            fields |= {"ci": self.job.system, "run": without_credentials(self.job.run), "actor": self.job.actor}
+        return {key: value for key, value in fields.items() if value is not None and value != ""}
 
     def of(self, path: Path | None) -> Provenance:
-        # In CI the job's checkout is the source, also of an export that was written outside it.
-        root = (path and work_tree(path)) or (work_tree(Path()) if self._job else None)
-        if root not in self._trees:
-            self._trees[root] = _from_git(root)
-        found = dict(self._trees[root])
-        if job := self._job:
-            told = {"commit": job.commit, "branch": job.branch, "repository": job.repository}
-            if job.commit and found.get("commit", job.commit) != job.commit:  # it checked out something else
-                told |= {key: str(found[key]) for key in told if key in found}
-            told |= {"ci": job.system, "run": job.run, "actor": job.actor}
-            found |= {key: value for key, value in told.items() if value}
-        found |= {key: without_credentials(str(found[key])) for key in ("repository", "run") if key in found}
-        return {key: value for key, value in found.items() if value != ""}
+        """For a plain push, which does not fail for want of git."""
+        source = self.source(path)
+        if source.git_error and source.git_error not in self._warned:
+            import logging
+
+            self._warned.add(source.git_error)
+            logging.getLogger(__name__).warning("No commit or branch is recorded: %s", source.git_error)
+        return self.provenance(source)
 
 
 def without_credentials(address: str) -> str:
@@ -45,33 +67,40 @@ def without_credentials(address: str) -> str:
     return re.sub(r"^([\w+.-]+://)?(?:.*@)?([^?#]*).*", r"\1\2", address, flags=re.DOTALL)
 
 
-def _git(root: Path, *arguments: str) -> str:
-    import subprocess
+def repository_name(address: str) -> str:
+    return slug(without_credentials(address).replace(":", "/").rstrip("/").rpartition("/")[2].removesuffix(".git"))
 
+
+def _source(root: Path | None, job: Job | None) -> Source:
+    if not root:
+        return Source(job.commit, job.branch, job.repository) if job else Source()
     try:
-        # A checkout's own settings could name a program to run as its monitor.
-        command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", *arguments]
-        done = subprocess.run(command, cwd=root, capture_output=True, stdin=subprocess.DEVNULL, timeout=_GIT_SECONDS)
-    except (OSError, subprocess.TimeoutExpired):  # a push does not fail for want of git
-        return ""
-    return done.stdout.decode(errors="replace") if done.returncode == 0 else ""
+        checkout = read_checkout(root)
+        if not job:
+            return Source(*checkout, remote=checkout.repository)
+        return _explained(checkout, job) or _unexplained(root, checkout, job)
+    except GitError as error:
+        # Many images have no git, or run as another user than the one that checked out.
+        if job and (head := head_on_disk(root)) and (source := _explained(Checkout(head), job)):
+            return source
+        return Source(repository=job.repository if job else "", git_error=str(error))
 
 
-def _from_git(root: Path | None) -> Provenance:
-    # Untracked files are left out, or the export itself would make every tree dirty.
-    status = _git(root, "status", "--porcelain=v2", "--branch", "--untracked-files=no") if root else ""
-    if not root or not status:
-        return {}
-    heads = dict(re.findall(r"^# branch\.(oid|head) (?!\((?:initial|detached)\)$)(.*)$", status, re.MULTILINE))
-    remotes = dict(
-        re.findall(
-            r"^remote\.(.*)\.url (.*)$", _git(root, "config", "--get-regexp", r"^remote\..*\.url$"), re.MULTILINE
-        )
-    )
-    found = {
-        "commit": heads.get("oid"),
-        "branch": heads.get("head"),
-        "repository": remotes.get("origin") or next(iter(remotes.values()), None),
-    }
-    dirty = any(not line.startswith("#") for line in status.splitlines())
-    return {**{key: value for key, value in found.items() if value}, "dirty": dirty}
+def _explained(checkout: Checkout, job: Job) -> Source | None:
+    """The job's word, if the checkout is one that the job describes."""
+    if checkout.commit in job.other_checkouts:
+        commit, branch = job.other_checkouts[checkout.commit]
+    elif checkout.commit in (job.commit, ""):
+        commit, branch = job.commit, job.branch or ("" if job.is_tag else checkout.branch)
+    else:
+        return None
+    dirty = checkout.dirty if commit == checkout.commit else None
+    return Source(commit, branch, job.repository or checkout.repository, dirty, checkout.repository)
+
+
+def _unexplained(root: Path, checkout: Checkout, job: Job) -> Source:
+    """The job checked out something else, or names no commit, so its branch counts only if git confirms it."""
+    branch = checkout.branch
+    if not branch and job.branch and remote_tip(root, job.branch) == checkout.commit:
+        branch = job.branch
+    return Source(checkout.commit, branch, checkout.repository or job.repository, checkout.dirty, checkout.repository)

@@ -7,17 +7,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from registry.ci.environment import current_job
 from registry.ci.gates import failing_gates
-from registry.ci.provenance import Origins, work_tree
+from registry.ci.model_names import name_models
+from registry.ci.provenance import Origins
+from registry.ci.recording import should_record
 from registry.compat.checking import check
 from registry.diff.comparing import Side, compare
 from registry.records.diffs import parse_kinds
 from registry.records.errors import BadInput, NotFound, RegistryError, Unauthorized, Unavailable, as_registry_error
 from registry.records.facts import Notice
 from registry.records.gates import GATES, CiSettings, Review, Reviewed
-from registry.records.names import alias_name, model_name, parse_ref, slug
-from registry.records.pushes import Intent, Provenance
+from registry.records.names import alias_name, parse_ref
+from registry.records.pushes import Intent
 from registry.records.requests import Backend, FindPush
 from registry.records.targets import Target
 from registry.sides import disk_side, stored_side, targets_named
@@ -31,28 +32,30 @@ def review(
     backend: Backend, settings: CiSettings, intent: Intent, accept: Sequence[str], record: bool | None
 ) -> Review:
     """`intent` has the labels for what is recorded. With `record` None, the branch decides."""
-    origins = Origins()
-    here = origins.of(Path())
-    recording, reason = (
-        (record, "it was told to" if record else "it was told not to")
-        if record is not None
-        else _should_record(settings, here)
-    )
     parse_ref(f"model:{settings.against}")
     aliases = [*map(alias_name, settings.aliases)]  # now, or a wrong one would show only after the merge
     settings = replace(settings, fail_on=parse_kinds(settings.fail_on, GATES), aliases=aliases)
     found, others = _find(settings)
-    candidates = _named(found, settings, here)
+    origins = Origins()
+    here = origins.source(Path())
+    candidates = name_models(found, settings, here, origins.job)
+    sources = [origins.source(candidate.path) for candidate in candidates]
+    if record is None:
+        recording, reason = should_record(origins.job, here, sources, settings.main_branch)
+    else:
+        recording, reason = record, "it was told to" if record else "it was told not to"
     reviewer = _Reviewer(
         backend, settings, targets_named(backend, settings.targets), parse_kinds(accept, GATES), recording
     )
     models = []
-    for candidate in candidates:
+    for candidate, source in zip(candidates, sources, strict=True):
         try:
             labelled = replace(
-                intent, name=candidate.name, aliases=settings.aliases, provenance=origins.of(candidate.path), once=True
+                intent, name=candidate.name, aliases=settings.aliases, provenance=origins.provenance(source), once=True
             )
             models.append(reviewer.review(candidate.path, labelled))
+            if recording and source.git_error:
+                models[-1].warnings.append(Notice("unknown-commit", f"No commit is recorded: {source.git_error}"))
         except (Unavailable, Unauthorized):
             raise
         except (RegistryError, OSError) as raised:
@@ -70,16 +73,6 @@ def review(
     return Review(models, recording, reason, passed, left_out)
 
 
-def _should_record(settings: CiSettings, here: Provenance) -> tuple[bool, str]:
-    job, branch = current_job(), here.get("branch")
-    if job and job.is_review:
-        return False, "this is a pull request"
-    main = settings.main_branch or (job.main_branch if job else "")
-    if branch in ([main] if main else ["main", "master"]):
-        return True, f"this is {branch}"
-    return False, f"{branch} is not the main branch" if branch else "this is not on a branch"
-
-
 def _find(settings: CiSettings) -> tuple[list[finding.Candidate], list[str]]:
     """The models, and what else their folders hold."""
     if not settings.paths:
@@ -87,30 +80,6 @@ def _find(settings: CiSettings) -> tuple[list[finding.Candidate], list[str]]:
     walked = [finding.candidates(Path(path), bundle=settings.bundle) for path in settings.paths]
     found = {one.path.absolute(): one for models, _ in walked for one in models}
     return list(found.values()), list(dict.fromkeys(path for _, others in walked for path in others))
-
-
-def _named(found: list[finding.Candidate], settings: CiSettings, here: Provenance) -> list[finding.Candidate]:
-    if settings.name:
-        if len(found) > 1:
-            raise BadInput(f"--name names one model, and there are {len(found):,}.")
-        return [one._replace(name=model_name(settings.name)) for one in found]
-    repository = str(here.get("repository", "")).replace(":", "/").rstrip("/").rpartition("/")[2].removesuffix(".git")
-    top = work_tree(Path()) or Path.cwd()
-    prefix = slug(repository or top.name) if settings.prefix is None else settings.prefix
-    paths = {*map(Path, settings.paths)}
-    named = [one._replace(name=_short_name(one, paths, top)) for one in found]
-    named = [one._replace(name=model_name(f"{prefix}/{one.name}".lstrip("/"))) for one in named]
-    for clash in finding.name_clashes(named).values():
-        raise clash
-    return named
-
-
-def _short_name(one: finding.Candidate, given: set[Path], top: Path) -> str:
-    if one.path in given and not one.bundle:  # two files called model.onnx are told apart by their folders
-        return finding.name_in(one.path, Path()) if one.name == "model" else one.name
-    # Never the checkout's own folder, which Jenkins names after the branch.
-    file = one.path / "model.onnx" if one.bundle else one.path
-    return "model" if finding.name_in(file, top) == "model" else one.name
 
 
 @dataclass

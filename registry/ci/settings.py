@@ -2,13 +2,18 @@
 
 import os
 import tomllib
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any, get_type_hints
 
 import msgspec
 
-from registry.ci.provenance import work_tree
+from registry.ci.checkout import work_tree
+from registry.records.argument_types import checked
+from registry.records.arguments import AnyPath, as_paths, as_words
 from registry.records.errors import BadInput
 from registry.records.gates import CiSettings
+from registry.records.text import storable
 
 
 def project_settings(folder: Path) -> CiSettings:
@@ -27,6 +32,24 @@ def project_settings(folder: Path) -> CiSettings:
             known = ", ".join(CiSettings.__struct_encode_fields__)
             raise BadInput(f"{path}: {error}. [tool.onnx-registry] takes {known}.", "bad-setting") from None
     return CiSettings()
+
+
+def with_overrides(settings: CiSettings, overrides: Mapping[str, Any]) -> CiSettings:
+    """`overrides` are keyword arguments of the Python API."""
+    hints, changes = get_type_hints(CiSettings), dict[str, Any]()
+    for key, value in overrides.items():
+        if key not in hints:
+            raise BadInput(f"There is no setting `{storable(key, 40)}`. There are: {', '.join(hints)}.", "bad-setting")
+        if key in ("paths", "attach"):
+            changes[key] = [*map(str, as_paths(checked(f"`{key}`", value, AnyPath | Iterable[AnyPath], {})))]
+        elif hints[key] == list[str]:
+            changes[key] = as_words(checked(f"`{key}`", value, str | Iterable[str], {}))
+        else:
+            changes[key] = checked(f"`{key}`", value, hints[key], {})
+    settings = msgspec.structs.replace(settings, **changes)
+    if not settings.max_growth >= 0:  # a NaN would turn the size gate off
+        raise BadInput(f"max-growth must be 0 or more, and is {settings.max_growth}.", "bad-setting")
+    return settings
 
 
 def _inside(path: Path, top: Path, source: Path) -> Path:

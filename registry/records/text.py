@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Iterable
-from datetime import datetime, time, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import NamedTuple
 
 from registry.records.limits import INDEXED_NAME_CHARS
 
@@ -66,13 +67,46 @@ def duration_text(length: timedelta) -> str:
     return next(plural(seconds // size, unit) for unit, size in units.items() if not seconds % size)
 
 
+class Period(NamedTuple):
+    """The time that a date or a time stands for, in UTC. `end` is the first moment after it."""
+
+    start: datetime
+    end: datetime
+    is_day: bool
+
+
+def parse_period(text: str, zone: tzinfo | None = None) -> Period:
+    """A day, minute, second or microsecond, as far as it is written. With no zone it is in `zone`, or else local."""
+    parts = re.fullmatch(
+        r"(\d{4}-?(?:\d\d-?\d\d|W\d\d-?\d))(?:[T _]([\d:.,]+))? ?(Z|[-+][\d:]+)?", text.strip().upper()
+    )
+    try:
+        if not parts:
+            raise ValueError(text)
+        day, clock, offset = parts.groups("")
+        start = datetime.fromisoformat(f"{day}T{clock or '00'}{offset}")
+        start = start.replace(tzinfo=start.tzinfo or zone)
+        if not clock:  # a local day need not have 24 hours
+            return Period(_in_utc(start), _in_utc(start + timedelta(days=1)), True)
+        digits = sum(map(str.isdigit, clock))
+        length = timedelta(minutes=1) if digits <= 4 else timedelta(seconds=1) if digits == 6 else timedelta.resolution
+        return Period(_in_utc(start), _in_utc(start) + length, False)
+    except (ValueError, OverflowError, OSError):
+        raise ValueError(
+            f"'{storable(text, 40)}' is not a date or a time such as 2026-12-01 or 2026-12-01T14:00."
+        ) from None
+
+
+def _in_utc(moment: datetime) -> datetime:
+    # Python 3.11's astimezone is an hour early for a local time that the clocks skip, which may be midnight.
+    seconds = moment.replace(microsecond=0).timestamp()
+    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=seconds, microseconds=moment.microsecond)
+
+
 def parse_moment(text: str) -> datetime:
     """Local unless it has a zone. A date alone means the end of that day."""
-    try:
-        moment = datetime.fromisoformat(text)
-        return (datetime.combine(moment, time.max) if len(text) <= 10 else moment).astimezone()
-    except (ValueError, OverflowError):
-        raise ValueError(f"'{storable(text, 40)}' is not a time such as 2026-12-01 or 2026-12-01T14:00.") from None
+    period = parse_period(text)
+    return period.end - timedelta.resolution if period.is_day else period.start
 
 
 def _scaled(value: float, units: list[str]) -> str:

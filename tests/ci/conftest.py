@@ -9,7 +9,7 @@ from tests.ci.checkout import Checkout
 def plain_git(isolated, monkeypatch):
     """Without the developer's git settings, or the variables of a Jenkins that runs these tests."""
     for name in list(os.environ):
-        if name.startswith(("BRANCH_", "CHANGE_", "BUILD_", "TAG_", "ghprb", "gitlab")):
+        if name.startswith(("BRANCH_", "CHANGE_", "BUILD_", "TAG_", "WORKSPACE", "ghprb", "gitlab")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")

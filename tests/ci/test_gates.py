@@ -137,6 +137,22 @@ def test_a_bundle_that_loses_a_graph_or_gains_one_with_nans(checkout, cli):
     assert said_no(cli.json(*command, status=3)) == ["breaking"]
 
 
+def test_a_promotion_allows_the_projects_growth(registry, checkout, cli):
+    registry.push(small(layers=20), name="bert", alias="production")
+    registry.push(small(layers=21), name="bert")
+    registry.push(small(layers=30), name="bert")
+    settings = checkout.path / "pyproject.toml"
+    settings.write_text("tool.onnx-registry.max-growth = 1")
+    assert "1% is allowed" in cli("alias", "set", "bert:2", "production", "--fail-on", "size", status=3).stderr
+    settings.write_text("tool.onnx-registry.max-growth = 60")
+    assert cli.json("alias", "set", "bert:3", "production", "--fail-on", "size")["version"] == 3
+
+
+def test_a_growth_of_nan_does_not_turn_the_size_gate_off(checkout, cli):
+    checkout.export()
+    assert cli.json("ci", "exports", "--max-growth", "nan", status=1)["error"]["code"] == "bad-setting"
+
+
 def test_a_first_promotion_is_held_to_targets_and_nans(registry, cli):
     registry.push(small(ir=10), name="bert")
     registry.push(poisoned(), name="bert")

@@ -34,7 +34,7 @@ def test_github_events_of_a_pull_request_with_the_main_branchs_ref(checkout, cli
 )
 def test_a_workflow_that_follows_another_goes_by_the_first(checkout, cli, event, branch, records):
     checkout.export()
-    first = {"workflow_run": {"event": event, "head_branch": branch}}
+    first = {"workflow_run": {"event": event, "head_branch": branch, "head_sha": checkout.head}}
     checkout.job("github", event=first, GITHUB_EVENT_NAME="workflow_run")
     assert cli.json("ci", "exports")["recording"] is records
 
@@ -160,12 +160,12 @@ def test_derived_names(checkout, cli, files, arguments, names):
     assert [model["name"] for model in cli.json("ci", "--no-record", *arguments)["models"]] == names
 
 
-def test_names_start_with_an_ssh_remotes_or_else_the_folders(checkout, cli, tmp_path):
+def test_names_start_with_an_ssh_remotes_and_never_with_the_folders(checkout, cli, tmp_path):
     save(small(), tmp_path / "outside/bert/model.onnx")
     checkout.git("remote", "set-url", "origin", "git@git.example:Ranking.git")
     assert list(statuses(cli.json("ci", "../outside/bert"))) == ["ranking/bert"]
     checkout.git("remote", "remove", "origin")
-    assert list(statuses(cli.json("ci", "../outside/bert"))) == ["workspace/bert"]
+    assert cli.json("ci", "../outside/bert", status=1)["error"]["code"] == "unknown-prefix"
 
 
 def test_two_models_cannot_share_a_name(registry, checkout, cli):

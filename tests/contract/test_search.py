@@ -108,7 +108,7 @@ def test_search_by_what_is_in_the_graph(registry, zoo):
 
 
 def test_search_by_names_labels_words_and_dates(registry, zoo):
-    first, last = (registry.show(name).pushed_at.date() for name in ("nlp/mlp", "flow"))
+    first, last = (registry.show(name).pushed_at.astimezone().date() for name in ("nlp/mlp", "flow"))
     expected = {
         "": "mlp cnn quant flow",
         "name:nlp/*": "mlp quant",

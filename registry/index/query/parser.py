@@ -74,6 +74,16 @@ def terms(node: Node) -> list[Term]:
     return terms(node.part) if isinstance(node, Not) else [term for part in node.parts for term in terms(part)]
 
 
+def comparisons(value: str) -> list[tuple[str, str]]:
+    """The signs and operands of a value such as `17`, `>=17` or `13..15`. All of them must hold."""
+    sign = next((sign for sign in (">=", "<=", ">", "<", "=") if value.startswith(sign)), "")
+    operand = value.removeprefix(sign)
+    low, dots, high = operand.partition("..")
+    if not dots or sign not in ("", "="):
+        return [(sign or "=", operand)]
+    return [(sign, end) for sign, end in ((">=", low), ("<=", high)) if end not in ("", "*")]
+
+
 def quoted(value: str) -> str:
     """A value as it must be typed."""
     return '"' + re.sub(r'(["\\])', r"\\\1", value) + '"' if re.search(r'[\s()"]', value) else value

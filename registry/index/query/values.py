@@ -2,16 +2,16 @@
 
 import operator
 import re
-from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC
 from typing import Any
 
 from sqlalchemy import BigInteger, ColumnElement, Double, and_, literal, true
 
+from registry.index.query.dates import time_range
+from registry.index.query.parser import comparisons
 from registry.records.text import fold, parse_quantity
 
 Clause = ColumnElement[bool]
-_COMPARISON = re.compile(r"(>=|<=|>|<|=|)(.*)", re.DOTALL)
 _LARGEST = 2**63 - 1
 
 
@@ -30,15 +30,6 @@ def split_comparison(text: str) -> tuple[str, str]:
     return (text[: found.start()], text[found.start() :]) if found else (text, "")
 
 
-def _ranged(text: str, bound: Callable[[str, str], Clause]) -> Clause:
-    found = _COMPARISON.fullmatch(text)
-    assert found
-    low, dots, high = found[2].partition("..")
-    if not dots or found[1] not in ("", "="):
-        return bound(found[1] or "=", found[2])
-    return and_(true(), *(bound(sign, end) for sign, end in ((">=", low), ("<=", high)) if end not in ("", "*")))
-
-
 def compares(column: ColumnElement[Any], text: str, *, b: int = 1, whole: bool = True) -> Clause:
     def bound(sign: str, written: str) -> Clause:
         try:
@@ -51,20 +42,10 @@ def compares(column: ColumnElement[Any], text: str, *, b: int = 1, whole: bool =
         clause: Clause = signs[sign](column, literal(round(number), BigInteger) if exact else literal(number, Double))
         return clause
 
-    return _ranged(text, bound)
+    return and_(true(), *(bound(sign, written) for sign, written in comparisons(text)))
 
 
 def during(column: ColumnElement[Any], text: str) -> Clause:
-    """A date stands for its whole day, in UTC."""
-
-    def bound(sign: str, written: str) -> Clause:
-        try:
-            start = datetime.fromisoformat(written.upper())
-            start = start.astimezone(UTC) if start.tzinfo else start.replace(tzinfo=UTC)
-            end = start + (timedelta(days=1) if len(written) <= 10 else timedelta(seconds=1))
-        except (ValueError, OverflowError):
-            raise ValueError(f"'{written}' is not a date. Write it like 2026-12-01 or >2026-12-01T14:00.") from None
-        signs = {">": column >= end, ">=": column >= start, "<": column < start, "<=": column < end}
-        return signs.get(sign, and_(column >= start, column < end))
-
-    return _ranged(text, bound)
+    """With no zone it is UTC, which the pages and the JSON show, wherever the server runs."""
+    start, end = time_range(text, UTC)
+    return and_(column >= start if start else true(), column < end if end else true())

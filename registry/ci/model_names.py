@@ -1,0 +1,57 @@
+"""Names the models that `registry ci` finds.
+
+A name that differed between two jobs would make the model new, and a new model passes most gates.
+"""
+
+from pathlib import Path
+
+from registry.ci.checkout import work_tree
+from registry.ci.environment import Job
+from registry.ci.provenance import Source, repository_name
+from registry.records.errors import BadInput
+from registry.records.gates import CiSettings
+from registry.records.names import model_name
+from registry.transfer.finding import Candidate, name_clashes, name_in
+
+
+def name_models(models: list[Candidate], settings: CiSettings, here: Source, job: Job | None) -> list[Candidate]:
+    if settings.name:
+        if len(models) > 1:
+            raise BadInput(f"--name names one model, and there are {len(models):,}.")
+        return [model._replace(name=model_name(settings.name)) for model in models]
+    prefix = _prefix(here, job) if settings.prefix is None else settings.prefix
+    tops = [work_tree(Path()) or Path.cwd(), *([Path(job.workspace)] if job and job.workspace else [])]
+    given = {*map(Path, settings.paths)}
+    named = [
+        model._replace(name=model_name(f"{prefix}/{_short_name(model, given, tops)}".lstrip("/"))) for model in models
+    ]
+    for clash in name_clashes(named).values():
+        raise clash
+    return named
+
+
+def _prefix(here: Source, job: Job | None) -> str:
+    names = {repository_name(address) for address in (here.repository, job.repository if job else "")} - {""}
+    if len(names) == 1:
+        return names.pop()
+    if names:
+        cause = f"the job and its checkout name different ones ({' and '.join(sorted(names))})."
+    else:
+        cause = here.git_error or "neither git nor a CI job gave its address."
+    raise BadInput(
+        f"Model names start with the repository's name, which is unknown: {cause} "
+        "To set it yourself, pass --prefix NAME, or set `prefix` in [tool.onnx-registry].",
+        "unknown-prefix",
+    )
+
+
+def _short_name(model: Candidate, given: set[Path], tops: list[Path]) -> str:
+    is_given_file = model.path in given and not model.bundle
+    if is_given_file and model.name != "model":
+        return model.name
+    # Never the checkout's own folder, which Jenkins names after the branch.
+    file = model.path / "model.onnx" if model.bundle else model.path
+    if any(name_in(file, top) == "model" for top in tops):
+        return "model"
+    # Two files called model.onnx are told apart by their folders.
+    return name_in(model.path, Path()) if is_given_file else model.name
