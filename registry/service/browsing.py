@@ -1,9 +1,9 @@
-"""What the pages ask for. Each costs about the same for a large model as for a small one."""
+"""What the pages ask for. Each answer is about as long for a large model as for a small one."""
 
 from collections import defaultdict
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Double, cast, func, select
+from sqlalchemy import ColumnElement, Connection, Double, Select, cast, func, select, tuple_
 
 from registry.compat import shipped
 from registry.diff.outline import kinds_between
@@ -11,13 +11,12 @@ from registry.index import details, facet_counts, facets, history, schema, targe
 from registry.index.paging import check_limit, cursor_at, place_of
 from registry.index.query.compiling import compile_query
 from registry.index.query.filters import FILTERS, TRAITS
-from registry.index.query.values import like
 from registry.records.browsing import Facets, Step, TensorPage, Timeline, Vocabulary
 from registry.records.errors import BadInput
 from registry.records.facts import Tensor
 from registry.records.names import Ref, model_name, parse_ref, pick_graph
 from registry.records.requests import CountFacets, GetTimeline, GetVocabulary, ListTensors, ListVersions
-from registry.records.text import storable
+from registry.records.text import fold, storable
 from registry.service.finding import list_versions
 from registry.service.site import Site
 
@@ -118,14 +117,39 @@ def list_tensors(site: Site, request: ListTensors) -> TensorPage:
             wanted.append(
                 _tensors.graph == [file.path for file in files if file.role == "graph"].index(pick_graph(ref, files))
             )
-        if request.q:
-            pattern = like(f"*{storable(request.q)}*")
-            wanted.append(
-                func.lower(_tensors.name).like(pattern, escape="\\") | _tensors.dtype.like(pattern, escape="\\")
-            )
-        total = connection.execute(select(func.count()).select_from(schema.tensors).where(*wanted)).scalar_one()
-        order = key.desc() if request.sort.startswith("-") else key
+        order = [] if request.sort == "position" else [key.desc() if request.sort.startswith("-") else key]
         page = select(*(_tensors[field] for field in Tensor.__struct_fields__)).where(*wanted)
-        page = page.order_by(*[order] * (request.sort != "position"), _tensors.graph, _tensors.position)
-        tensors = [Tensor(*row) for row in connection.execute(page.offset(start).limit(request.limit))]
+        page = page.order_by(*order, _tensors.graph, _tensors.position)
+        if request.q:
+            places = _matching_places(connection, page, request.q)
+            total = len(places)
+            page = page.where(tuple_(_tensors.graph, _tensors.position).in_(places[start : start + request.limit]))
+        else:
+            total = connection.execute(select(func.count()).select_from(schema.tensors).where(*wanted)).scalar_one()
+            page = page.offset(start).limit(request.limit)
+        tensors = [Tensor(*row) for row in connection.execute(page)]
     return TensorPage(total, tensors, cursor_at([start + len(tensors)]) if start + len(tensors) < total else None)
+
+
+def _matching_places(connection: Connection, tensors: Select[Any], pattern: str) -> list[tuple[int, int]]:
+    """The graph and position of each tensor whose name or type holds the pattern, in the query's order.
+
+    This is not done in SQL, where `lower` knows only ASCII on SQLite and depends on the locale on PostgreSQL.
+    """
+    parts = [part for part in fold(storable(pattern)).split("*") if part]
+    rows = connection.execute(
+        tensors.with_only_columns(_tensors.graph, _tensors.position, _tensors.name, _tensors.dtype)
+    )
+    return [
+        (graph, position)
+        for graph, position, name, dtype in rows
+        if _holds_in_order(fold(name), parts) or _holds_in_order(dtype, parts)
+    ]
+
+
+def _holds_in_order(text: str, parts: list[str]) -> bool:
+    for part in parts:
+        _, separator, text = text.partition(part)
+        if not separator:
+            return False
+    return True
