@@ -29,6 +29,7 @@ from registry.cli import (
     verify,
 )
 from registry.cli.command import Group, shared_options
+from registry.cli.wildcards import expand_paths
 from registry.records.process import tune_process
 
 
@@ -86,7 +87,9 @@ def run() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    if sys.platform == "win32":
+        expand_paths(main)
     try:
-        main(prog_name="registry")
+        main(prog_name="registry", windows_expand_args=False)
     finally:
         gc.freeze()  # spares the collection at exit
