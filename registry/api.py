@@ -19,7 +19,6 @@ from registry.records.arguments import (
     as_paths,
     as_words,
     intent_of,
-    wrong_type,
 )
 from registry.records.diffs import Diff
 from registry.records.errors import BadInput
@@ -366,8 +365,6 @@ class Registry:
         """
         from registry.transfer.copying import copy
 
-        if not isinstance(destination, Registry):
-            raise wrong_type(destination, "a Registry, from Registry.open(folder_or_address)")
         if destination.address == self.address:
             raise BadInput("The source and the destination are the same registry.")
         return copy(

@@ -30,7 +30,7 @@ def authenticate(site: Site, secret: str) -> Caller:
         raise Unauthorized("The token is unknown or has been revoked. Ask an admin for one, and run `registry login`.")
     if token.expires_at and token.expires_at <= now():
         raise Unauthorized(
-            f"The token {token.name} expired on {token.expires_at:%Y-%m-%d}. Ask an admin for a new one."
+            f"The token {token.name} expired on {token.expires_at:%Y-%m-%d} UTC. Ask an admin for a new one."
         )
     return Caller(token.name, token.role, token.patterns)
 
