@@ -1,11 +1,10 @@
 """Versions that have been pulled, each in a folder named by its digest.
 
-models/<digest>/            the files, and .stamp, which says what they were like when they were written
-answers/<hash>.json         the version that a reference last named at a registry
+models/<digest>/            the files, and .stamp, which says what they were like when they were last checked
 partial/                    folders that are being filled or removed, or whose pull was interrupted
+answers/, manifests/        see answers.py
 """
 
-import hashlib
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -16,25 +15,40 @@ from pathlib import Path
 import msgspec
 
 from registry.records import settings
-from registry.records.names import Ref
 from registry.records.recipes import Recipe
 from registry.records.text import fold
 from registry.records.versions import Cached, Manifest
-from registry.transfer.receiving import place_of
+from registry.transfer.receiving import holds, place_of
 from registry.transfer.staging import is_abandoned, staged
 
 _STAMP = ".stamp"
 
 
-class Answer(msgspec.Struct):
-    name: str
-    version: int
-    digest: str
-
-
 class _Stamp(msgspec.Struct):
     manifest: Manifest
     modified: dict[str, int]
+    changed: dict[str, int] = {}
+    """Each file's ctime, which moves even when a tool such as `cp -p` sets the modification time back."""
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """A reader sees the old file or the new one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".draft-{os.urandom(6).hex()}")
+    try:
+        draft.write_bytes(data)
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _stamp_now(folder: Path, manifest: Manifest) -> _Stamp:
+    statuses = {file.path: place_of(folder, file.path).stat() for file in manifest.files}
+    return _Stamp(
+        manifest,
+        {path: status.st_mtime_ns for path, status in statuses.items()},
+        {path: status.st_ctime_ns for path, status in statuses.items()},
+    )
 
 
 class Cache:
@@ -50,20 +64,34 @@ class Cache:
         return self.root / "models" / digest
 
     def get(self, digest: str) -> Manifest | None:
-        """The version's manifest, if its files are here and nobody has touched them."""
+        """The version's manifest, if its files are here. Only a file whose size or times have changed is read."""
         folder = self.folder(digest)
         if not (stamp := self._stamp(folder)):
             return None
         try:
+            now = _stamp_now(folder, stamp.manifest)
             for file in stamp.manifest.files:
-                status = place_of(folder, file.path).stat()
-                if (status.st_size, status.st_mtime_ns) != (file.size, stamp.modified[file.path]):
+                path = place_of(folder, file.path)
+                recorded = file.size, stamp.modified[file.path], stamp.changed.get(file.path)
+                current = path.stat().st_size, now.modified[file.path], now.changed[file.path]
+                if current != recorded and not holds(path.resolve(), file):
                     return None
         except FileNotFoundError:
             return None
-        with suppress(OSError):  # a cache that is baked into an image may be read-only
-            os.utime(folder / _STAMP)
+        if now != stamp:
+            with suppress(OSError):
+                write_whole(folder / _STAMP, msgspec.json.encode(now))
+        self.mark_used(digest)
         return stamp.manifest
+
+    def recipes(self, digest: str) -> list[Recipe] | None:
+        """What the version's folder should hold. Its files are not checked."""
+        stamp = self._stamp(self.folder(digest))
+        return stamp.manifest.files if stamp else None
+
+    def mark_used(self, digest: str) -> None:
+        with suppress(OSError):  # a cache that is baked into an image may be read-only
+            os.utime(self.folder(digest) / _STAMP)
 
     def fill(self, manifest: Manifest, write: Callable[[Path], None]) -> None:
         folder = self.folder(manifest.digest)
@@ -71,8 +99,7 @@ class Cache:
         try:
             with staged(self.root / "partial", manifest.digest) as staging:
                 write(staging)
-                modified = {file.path: place_of(staging, file.path).stat().st_mtime_ns for file in manifest.files}
-                (staging / _STAMP).write_bytes(msgspec.json.encode(_Stamp(manifest, modified)))
+                (staging / _STAMP).write_bytes(msgspec.json.encode(_stamp_now(staging, manifest)))
                 if folder.exists() and not self.get(manifest.digest):
                     self.remove(manifest.digest)
                 staging.rename(folder)
@@ -100,27 +127,6 @@ class Cache:
     def entries(self) -> list[Cached]:
         """Most recently used first."""
         return sorted(self._entries(), key=lambda entry: entry.used_at, reverse=True)
-
-    def remember(self, address: str, ref: Ref, manifest: Manifest) -> None:
-        answer = Answer(manifest.name, manifest.version, manifest.digest)
-        exact = (ref, Ref(ref.name, number=manifest.version), Ref(ref.name, digest=manifest.digest))
-        for path in {self._answer_path(address, one) for one in exact if self.recall(address, one) != answer}:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            draft = self._partial("answer")
-            draft.write_bytes(msgspec.json.encode(answer))
-            os.replace(draft, path)
-
-    def recall(self, address: str, ref: Ref) -> Answer | None:
-        try:
-            answer = msgspec.json.decode(self._answer_path(address, ref).read_bytes(), type=Answer)
-        except (FileNotFoundError, msgspec.DecodeError):
-            return None
-        return answer if answer.digest.startswith(ref.digest or "") else None
-
-    def _answer_path(self, address: str, ref: Ref) -> Path:
-        short = msgspec.structs.replace(ref, digest=ref.digest and ref.digest[:12])
-        key = hashlib.sha256(os.fsencode(f"{address} {fold(str(short))}")).hexdigest()
-        return self.root / "answers" / f"{key}.json"
 
     def _partial(self, label: str) -> Path:
         (self.root / "partial").mkdir(parents=True, exist_ok=True)

@@ -13,7 +13,7 @@ from registry.records.recipes import Recipe
 from registry.records.versions import FORMATS, Manifest
 from registry.store.assembly import Fetch
 from registry.transfer.examining import open_stored
-from registry.transfer.placing import place
+from registry.transfer.placing import Turn, place
 from registry.transfer.receiving import place_of
 
 
@@ -24,6 +24,7 @@ def convert(
     fetch: Fetch,
     folder: Path,
     receive: Callable[[list[Recipe], Path], None],
+    turn: Turn,
     *,
     force: bool,
 ) -> list[str]:
@@ -52,5 +53,5 @@ def convert(
     others = [file for file in manifest.files if file.role != "graph"]
     if clash := {*texts} & {file.path for file in others}:
         raise BadInput(f"The version already has a file named {min(clash)}. Choose another --format.")
-    place(folder, [*graphs, *others], write, force=force)
+    place(folder, [*graphs, *others], write, turn, force=force)
     return list(texts)

@@ -1,10 +1,10 @@
 """Puts pulled files into a folder of the user's."""
 
-import hashlib
 import os
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from registry.records.errors import Conflict
 from registry.records.facts import File
@@ -12,15 +12,82 @@ from registry.records.recipes import version_digest
 from registry.records.text import some
 from registry.transfer.data_files import data_named_by
 from registry.transfer.finding import is_model_file
-from registry.transfer.receiving import place_of
+from registry.transfer.location_folders import make_location_folders
+from registry.transfer.receiving import holds, place_of
 from registry.transfer.staging import staged
 
 _File = TypeVar("_File", bound=File)
 
+Turn = Callable[[], AbstractContextManager[None]]
+"""Keeps other pulls out of the folder. It is not held during the download, so a stalled pull delays nobody."""
 
-def place(folder: Path, files: Sequence[_File], write: Callable[[list[_File], Path], None], *, force: bool) -> None:
+
+def place(
+    folder: Path, files: Sequence[_File], write: Callable[[list[_File], Path], None], turn: Turn, *, force: bool
+) -> None:
     """`write` makes the files that are not there yet, in a folder of its own. Then they are moved in."""
-    needed = [file for file in files if not _holds(place_of(folder, file.path), file)]
+    with turn():
+        plan = Plan(folder, files, force=force)
+        if not plan.needed:
+            make_location_folders(folder, files)
+            return
+    with staged(folder, version_digest(files)) as staging:
+        write(plan.needed, staging)
+        written = {file.path for file in plan.needed}
+        with turn():
+            plan.refresh()
+            if replaced_meanwhile := [file for file in plan.needed if file.path not in written]:
+                write(replaced_meanwhile, staging)
+            plan.move_in(staging)
+
+
+class Plan(Generic[_File]):
+    """The files that a folder lacks. It is true only during the turn in which it was made or refreshed."""
+
+    def __init__(self, folder: Path, files: Sequence[_File], *, force: bool) -> None:
+        self.folder = folder
+        self.files = files
+        self._force = force
+        self._states = self._states_now()
+        self.needed = _files_to_write(folder, files, force=force)
+
+    def refresh(self) -> None:
+        """The files are read again only if another pull has touched one."""
+        if (states := self._states_now()) != self._states:
+            self._states, self.needed = states, _files_to_write(self.folder, self.files, force=self._force)
+        else:
+            _spare_other_graphs(self.folder, self.files, self.needed)
+
+    def move_in(self, staging: Path) -> None:
+        make_location_folders(self.folder, self.files, graphs_in=staging)
+        if not self.needed:
+            return
+        # A runtime loads a graph beside another version's data without complaint. So the graphs go out first and
+        # come in last, also those that stay the same.
+        graphs = [file for file in self.files if file.role == "graph"]
+        for graph in graphs:
+            if graph in self.needed:
+                place_of(self.folder, graph.path).unlink(missing_ok=True)
+            else:
+                _move(graph, self.folder, staging)
+        for file in (*(file for file in self.needed if file.role != "graph"), *graphs):
+            _move(file, staging, self.folder)
+
+    def _states_now(self) -> list[tuple[int, ...]]:
+        return [_state(place_of(self.folder, file.path)) for file in self.files]
+
+
+def _state(path: Path) -> tuple[int, ...]:
+    try:
+        status = path.lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _files_to_write(folder: Path, files: Sequence[_File], *, force: bool) -> list[_File]:
+    """Raises Conflict if something is in their way."""
+    needed = [file for file in files if not holds(place_of(folder, file.path), file)]
     if blocked := [file.path for file in needed if place_of(folder, file.path).is_dir()]:
         raise Conflict(
             f"{folder} has a folder where {some(blocked)} should go. Pull into another folder.", "file-exists"
@@ -30,21 +97,8 @@ def place(folder: Path, files: Sequence[_File], write: Callable[[list[_File], Pa
         raise Conflict(f"There is a file where the folder {some(blocked)} should go. Pull elsewhere.", "file-exists")
     if not force and (others := [file.path for file in needed if os.path.lexists(place_of(folder, file.path))]):
         raise Conflict(f"{folder} already has a different {some(others)}. Add --force to overwrite.", "file-exists")
-    if not needed:
-        return
     _spare_other_graphs(folder, files, needed)
-    with staged(folder, version_digest(files)) as staging:
-        write(needed, staging)
-        # A runtime loads a graph beside another version's data without complaint. So the graphs go out first and
-        # come in last, also those that stay the same.
-        graphs = [file for file in files if file.role == "graph"]
-        for graph in graphs:
-            if graph in needed:
-                place_of(folder, graph.path).unlink(missing_ok=True)
-            else:
-                _move(graph, folder, staging)
-        for file in (*(file for file in needed if file.role != "graph"), *graphs):
-            _move(file, staging, folder)
+    return needed
 
 
 def other_models(folder: Path, files: Sequence[File]) -> list[str]:
@@ -69,13 +123,6 @@ def _spare_other_graphs(folder: Path, files: Sequence[File], needed: Sequence[Fi
                 "Remove it, or pull into another folder.",
                 "file-exists",
             )
-
-
-def _holds(path: Path, file: File) -> bool:
-    if path.is_symlink() or not path.is_file() or path.stat().st_size != file.size:
-        return False
-    with open(path, "rb") as opened:
-        return hashlib.file_digest(opened, "sha256").hexdigest() == file.sha256
 
 
 def _move(file: File, source: Path, destination: Path) -> None:

@@ -1,17 +1,22 @@
 """A pull: resolve the reference once, then fill the cache or a folder of the user's."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
-from registry.records.errors import Damaged, NotFound, Unavailable
+from registry.records.errors import Damaged, NotFound, RegistryError, Unavailable
 from registry.records.names import Ref, pick_graph
 from registry.records.pushes import Progress
 from registry.records.recipes import Recipe, check_recipes, version_digest
-from registry.records.requests import Backend, FetchChunks, Resolve, Show
+from registry.records.requests import Backend, FetchChunks, Resolve
 from registry.records.versions import Manifest, Pulled
+from registry.transfer.answers import Answers
 from registry.transfer.cache import Cache
 from registry.transfer.donors import Donors
+from registry.transfer.folder_lock import folder_lock
+from registry.transfer.location_folders import make_location_folders
 from registry.transfer.placing import other_models, place
 from registry.transfer.receiving import place_of, receive
 from registry.transfer.staging import interrupted
@@ -26,6 +31,10 @@ def resolve(backend: Backend, ref: Ref) -> Manifest:
     return manifest
 
 
+class _Superseded(Exception):
+    """Another pull got a newer answer for the same reference while this one was downloading."""
+
+
 @dataclass
 class Pull:
     backend: Backend
@@ -33,76 +42,140 @@ class Pull:
     ref: Ref
     progress: Progress | None = None
     _donors: Donors = field(default_factory=Donors)
+    _if_missing: RegistryError | None = None
+    """Set while the last answer is used: the error for bytes that are not on this machine."""
 
     def run(self, output: Path | None, form: str | None, *, force: bool, offline: bool, allow_stale: bool) -> Pulled:
-        manifest, stale = self._manifest(offline=offline, allow_stale=allow_stale)
-        only = pick_graph(self.ref, manifest.files) if self.ref.graph else None
-        graphs = [only] if only else [file.path for file in manifest.files if file.role == "graph"]
+        folder = (output or Path()).absolute()
+        write: Callable[[Manifest], Pulled] = self._into_cache
         if form or output:
-            folder = (output or Path()).absolute()
-            self._reuse(manifest)
-            if form:
-                from registry.transfer.converting import convert
-
-                graphs = convert(manifest, only, form, self._fetch, folder, self._receive, force=force)
-            else:
-                place(folder, manifest.files, self._receive, force=force)
-        else:
-            folder = self.cache.folder(manifest.digest)
-            if not self.cache.get(manifest.digest):
-                self._reuse(manifest)
-                self.cache.fill(manifest, lambda staging: self._receive(manifest.files, staging))
-            self.cache.remember(self.backend.address, self.ref, manifest)
-        path = place_of(folder, graphs[0]) if len(graphs) == 1 else folder
-        others = other_models(folder, manifest.files) if output and not form else []
-        return Pulled(manifest.name, manifest.version, manifest.digest, str(path), stale, others)
+            write = partial(self._into_folder, folder, form, force)
+        return self._resolve_and(write, offline=offline, allow_stale=allow_stale)
 
     def for_triton(self, output: Path | None, *, force: bool, offline: bool, allow_stale: bool) -> Pulled:
-        from registry.transfer.triton import write_repository
+        write = partial(self._into_repository, (output or Path("model_repository")).absolute(), force)
+        return self._resolve_and(write, offline=offline, allow_stale=allow_stale)
 
-        manifest, stale = self._manifest(offline=offline, allow_stale=allow_stale)
+    def _resolve_and(self, write: Callable[[Manifest], Pulled], *, offline: bool, allow_stale: bool) -> Pulled:
+        while True:
+            manifest = self._manifest(offline=offline, allow_stale=allow_stale)
+            try:
+                return write(manifest)
+            except _Superseded:
+                continue
+            except RegistryError as error:
+                if error.code in ("wrong-digest", "bad-recipe", "bad-answer"):
+                    self._answers.discard(self.ref, manifest)
+                raise
+
+    def _into_folder(self, folder: Path, form: str | None, force: bool, manifest: Manifest) -> Pulled:
+        graphs, turn = self._graphs(manifest), partial(self._turn, folder, manifest)
         self._reuse(manifest)
-        if stale:
-            from registry.transfer.examining import examine
+        if self._stale:
+            self._donors.add(folder, manifest.files)
+        if form:
+            from registry.transfer.converting import convert
 
-            graphs = examine(manifest.files, self._fetch)
-        else:
-            graphs = self.backend.call(Show(f"{manifest.name}:{manifest.version}", tensors=True)).graphs
+            only = graphs[0] if self.ref.graph else None
+            converted = convert(manifest, only, form, self._fetch, folder, self._receive, turn, force=force)
+            return self._pulled(manifest, folder, converted)
+        place(folder, manifest.files, self._receive, turn, force=force)
+        return self._pulled(manifest, folder, graphs, other_models(folder, manifest.files))
+
+    def _into_repository(self, folder: Path, force: bool, manifest: Manifest) -> Pulled:
+        from registry.transfer.examining import open_stored
+        from registry.transfer.triton import earlier_copies, write_repository
+
         only = pick_graph(self.ref, manifest.files) if self.ref.graph else None
-        folder = (output or Path("model_repository")).absolute()
-        write_repository(
-            manifest, [graph for graph in graphs if only in (None, graph.path)], folder, self._receive, force=force
-        )
-        return Pulled(manifest.name, manifest.version, manifest.digest, str(folder), stale)
+        self._reuse(manifest)
+        for path, recipe in earlier_copies(manifest, folder):
+            self._donors.add_file(path, recipe)
+        graphs = open_stored(manifest.files, self._fetch, only)
+        write_repository(manifest, graphs, folder, self._receive, partial(self._turn, folder, manifest), force=force)
+        return self._pulled(manifest, folder, [])
 
-    def _manifest(self, *, offline: bool, allow_stale: bool) -> tuple[Manifest, bool]:
+    def _into_cache(self, manifest: Manifest) -> Pulled:
+        def write(staging: Path) -> None:
+            self._receive(manifest.files, staging)
+            make_location_folders(staging, manifest.files)
+
+        graphs, folder = self._graphs(manifest), self.cache.folder(manifest.digest)
+        if self.cache.get(manifest.digest):
+            make_location_folders(folder, manifest.files)
+        else:
+            self._reuse(manifest)
+            self.cache.fill(manifest, write)
+        return self._pulled(manifest, folder, graphs)
+
+    @contextmanager
+    def _turn(self, folder: Path, manifest: Manifest) -> Iterator[None]:
+        with folder_lock(folder):
+            if self._answers.has_moved(self.ref, manifest):
+                raise _Superseded
+            yield
+
+    @property
+    def _answers(self) -> Answers:
+        return Answers(self.cache, self.backend.address)
+
+    @property
+    def _stale(self) -> bool:
+        return self._if_missing is not None
+
+    def _graphs(self, manifest: Manifest) -> list[str]:
+        if self.ref.graph:
+            return [pick_graph(self.ref, manifest.files)]
+        return [file.path for file in manifest.files if file.role == "graph"]
+
+    def _pulled(self, manifest: Manifest, folder: Path, graphs: list[str], others: Sequence[str] = ()) -> Pulled:
+        path = place_of(folder, graphs[0]) if len(graphs) == 1 else folder
+        return Pulled(manifest.name, manifest.version, manifest.digest, str(path), self._stale, list(others))
+
+    def _manifest(self, *, offline: bool, allow_stale: bool) -> Manifest:
+        answers, self._if_missing = self._answers, None
         if offline:
-            if last := self._last_answer():
-                return last, True
-            raise NotFound(f"{self.ref} is not in the cache. Pull it once without --offline or -o.", "not-cached")
+            if not (last := answers.recall(self.ref)):
+                raise NotFound(f"{self.ref} is not in the cache. Pull it once without --offline.", "not-cached")
+            self._if_missing = NotFound(f"{self._lacking(last)} Pull it while the registry can be asked.", "not-cached")
+            return last
         try:
-            return resolve(self.backend, self.ref), False
-        except Unavailable:
-            if allow_stale and (last := self._last_answer()):
-                return last, True
+            manifest = resolve(self.backend, self.ref)
+        except NotFound as refusal:
+            answers.forget(self.ref, refusal)
             raise
+        except Unavailable as outage:
+            if not (allow_stale and (last := answers.recall(self.ref))):
+                raise
+            self._if_missing = Unavailable(f"{self._lacking(last)} {outage.message}", outage.code)
+            return last
+        # Before any byte moves: even if this pull fails, the earlier answer is no longer the last.
+        answers.remember(self.ref, manifest)
+        return manifest
 
-    def _last_answer(self) -> Manifest | None:
-        answer = self.cache.recall(self.backend.address, self.ref)
-        cached = answer and self.cache.get(answer.digest)
-        return Manifest(answer.name, answer.version, answer.digest, cached.files) if answer and cached else None
+    def _lacking(self, last: Manifest) -> str:
+        return (
+            f"{self.ref} last named {last.name}:{last.version}, "
+            "whose files are not in the cache or the output folder, or have changed."
+        )
 
     def _reuse(self, manifest: Manifest) -> None:
-        if self.cache.get(manifest.digest):
+        if self.cache.recipes(manifest.digest):
             self._donors.add(self.cache.folder(manifest.digest), manifest.files)
+            self.cache.mark_used(manifest.digest)
         elif not self.backend.in_process:
             for folder, recipes in self.cache.relatives(manifest.name):
                 self._donors.add(folder, recipes)
 
     def _fetch(self, hashes: list[str]) -> list[memoryview]:
-        return self._donors.fetch(hashes, lambda rest: self.backend.call(FetchChunks(rest)))
+        return self._donors.fetch(hashes, self._download)
+
+    def _download(self, hashes: list[str]) -> Sequence[memoryview]:
+        if self._if_missing:
+            raise self._if_missing
+        return self.backend.call(FetchChunks(hashes))
 
     def _receive(self, recipes: Sequence[Recipe], folder: Path) -> None:
         for earlier in interrupted(folder):
             self._donors.add(earlier, recipes)
-        receive(recipes, self._fetch, folder, trusted=self.backend.in_process, progress=self.progress)
+        trusted = self.backend.in_process and not self._stale
+        receive(recipes, self._fetch, folder, trusted=trusted, progress=self.progress)

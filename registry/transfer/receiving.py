@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from registry.records.errors import BadInput, Damaged
+from registry.records.facts import File
 from registry.records.pushes import Progress
 from registry.records.recipes import Recipe
 from registry.store.assembly import Fetch, stream
@@ -18,6 +19,13 @@ def place_of(folder: Path, path: str) -> Path:
     if os.name == "nt" and re.search(r'[<>:"|?*]|[. ](/|$)', path):
         raise BadInput(f"Windows cannot have a file named {path}. Pull this version on another system.", "unsafe-path")
     return folder.joinpath(*path.split("/"))
+
+
+def holds(path: Path, file: File) -> bool:
+    if path.is_symlink() or not path.is_file() or path.stat().st_size != file.size:
+        return False
+    with open(path, "rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest() == file.sha256
 
 
 def receive(recipes: Sequence[Recipe], fetch: Fetch, folder: Path, *, trusted: bool, progress: Progress | None) -> None:

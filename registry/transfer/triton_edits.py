@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from registry.records.errors import Conflict
-from registry.records.facts import Graph, Value
+from registry.records.facts import Value
 from registry.transfer.pbtxt import Message, Scalar, parse
 from registry.transfer.triton_config import data_type
+from registry.transfer.triton_signature import Signature
 
 
-def carried_over(path: Path, text: bytes, version: int, graph: Graph) -> bytes:
+def carried_over(path: Path, text: bytes, version: int, graph: Signature) -> bytes:
     """Only the pinned version changes."""
     try:
         config = parse(text)
@@ -24,19 +25,23 @@ def carried_over(path: Path, text: bytes, version: int, graph: Graph) -> bytes:
     )
 
 
-def _misfits(config: Message, graph: Graph) -> Iterator[str]:
+def _misfits(config: Message, graph: Signature) -> Iterator[str]:
     if (file := config.text("default_model_filename")) not in ("", "model.onnx"):
         yield f"a pull writes model.onnx, and its default_model_filename is {file}"
     batched = any(config.numbers("max_batch_size"))
-    defaults = {tensor.name for tensor in graph.tensors or ()}  # an initializer may be an input too
+    scattered = {name.text for entry in config.messages("batch_output") for name in entry.scalars("target_name")}
     for side, values in (("input", graph.inputs), ("output", graph.outputs)):
         known = {value.name: value for value in values}
         for entry in config.messages(side):
             if (name := entry.text("name")) not in known:
-                if side == "output" or name not in defaults:
+                if side == "output" or name not in graph.initializers:
                     yield f"there is no {side} {name}"
-            elif found := _difference(entry, known[name], batched):
-                yield f"the {side} {name} is {known[name].type}, and it has {found}"
+                continue
+            # Triton lets an input fix a dynamic axis, and not an output. An estimate may miss that an axis is fixed.
+            exact = side == "output" and graph.from_session
+            any_shape = side == "output" and name in scattered
+            if difference := _difference(entry, known[name], batched, exact=exact, any_shape=any_shape):
+                yield f"the {side} {name} is {known[name].type}, and it has {difference}"
     # Outputs may be left out. So may all the inputs, which Triton then takes from the model.
     if fed := {entry.text("name") for entry in config.messages("input")}:
         fed |= {entry.text("name") for entry in config.messages("sequence_batching", "control_input")}
@@ -45,18 +50,18 @@ def _misfits(config: Message, graph: Graph) -> Iterator[str]:
         yield from (f"it lacks the input {value.name}" for value in graph.inputs if value.name not in fed)
 
 
-def _difference(entry: Message, value: Value, batched: bool) -> str | None:
+def _difference(entry: Message, value: Value, batched: bool, *, exact: bool, any_shape: bool) -> str | None:
     if (declared := entry.text("data_type")) and declared != data_type(value):
         return declared
     reshaped = entry.messages("reshape")
     dims = reshaped[0].numbers("shape") if reshaped else entry.numbers("dims")
-    if not (dims or reshaped) or entry.text("allow_ragged_batch") in ("true", "True", "t", "1"):
+    if any_shape or not (dims or reshaped) or entry.text("allow_ragged_batch") in ("true", "True", "t", "1"):
         return None
     if batched and entry.text("is_shape_tensor") not in ("true", "True", "t", "1"):
         dims = [-1, *dims]
     shape = value.shape or [1] * bool(dims)  # a scalar is written as [1]
     if len(dims) == len(shape) and all(
-        dim == size for dim, size in zip(dims, shape, strict=True) if isinstance(size, int)
+        dim == size if isinstance(size, int) else dim == -1 or not exact for dim, size in zip(dims, shape, strict=True)
     ):
         return None
     return f"the shape {dims}" + " with the axis that max_batch_size adds" * batched

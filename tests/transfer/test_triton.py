@@ -2,18 +2,38 @@ import importlib.util
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from google.protobuf import text_format
 from onnx import TensorProto, helper
 
-from tests.support.models import make_model, mlp, save, value
+from registry.transfer import triton_signature
+from tests.support.models import make_model, mlp, save, value, weight
 from tests.support.needs import unavailable
 
 
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def no_child_process(request, monkeypatch):
+    """Starting one for each pull would double the time of this file, so most tests take the estimate."""
+    if "session" not in request.fixturenames:
+        monkeypatch.setattr(triton_signature, "_session_shapes", lambda _: None)
+
+
+@pytest.fixture
+def session():
+    """Lets the pull ask onnxruntime, and gives the output dims that a session reports."""
+
+    def dims(path):
+        outputs = onnxruntime.InferenceSession(str(path)).get_outputs()
+        return [[dim if isinstance(dim, int) else -1 for dim in output.shape] for output in outputs]
+
+    return dims
 
 
 @pytest.fixture(scope="module")
@@ -238,8 +258,8 @@ BATCHED = [("size: 0\n", f"size: 8\n{TUNING}"), ("[-1, 160]", "[160]")]
     [
         BATCHED,
         [*BATCHED, ("\n", "\r\n")],
-        [("[-1, 160]", "[4, 160]")],
-        [("dims: [-1, 160]", "dims: 16 dims: 10 reshape { shape: [1, 160] }")],
+        [('"x", data_type: TYPE_FP32, dims: [-1', '"x", data_type: TYPE_FP32, dims: [4')],
+        [("dims: [-1, 160]", "dims: 16 dims: 10 reshape { shape: [-1, 160] }")],
         [('"x"', "'\\170'")],
         [('{ name: "y", data_type: TYPE_FP32, dims: [-1, 160] }', "")],
         [('{ name: "x", data_type: TYPE_FP32, dims: [-1, 160] }', "")],
@@ -330,3 +350,70 @@ def test_configuration_that_is_a_link_stays_one(registry, pull, edit, tmp_path):
 def test_configuration_that_names_another_file_does_not_fit(pull, edit):
     edit(("size: 0\n", 'size: 0\ndefault_model_filename: "net.onnx"\n'))
     assert "default_model_filename is net.onnx" in pull("bert", status=1).stderr
+
+
+def vague_output(shape=("n", "y_dim_1")):
+    nodes = [helper.make_node("MatMul", ["x", "w"], ["y"])]
+    return make_model(nodes, [value("x", ["n", 160])], [value("y", shape)], [weight("w", (160, 128))])
+
+
+@pytest.mark.parametrize("shape", [("n", "y_dim_1"), None])
+def test_output_dims_are_those_of_a_session(registry, pull, config, session, shape):
+    registry.push(path := save(vague_output(shape), Path("net.onnx"), external="w.bin"))
+    pull("net")
+    assert [list(output.dims) for output in config("net").output] == session(path) == [[-1, 128]]
+    assert "estimate" not in config_path("net").read_text()
+
+
+def test_output_dims_of_a_real_export_that_only_the_optimiser_finds(registry, pull, config, session, real_export):
+    model = onnx.load(real_export("onnx/model_quantized.onnx"))
+    model.graph.output[0].type.tensor_type.shape.dim[2].dim_param = "hidden"
+    del model.graph.value_info[:]
+    registry.push(path := save(model, Path("net.onnx")))
+    pull("net")
+    assert [list(output.dims) for output in config("net").output] == session(path) == [[-1, -1, 384]]
+
+
+def test_output_dims_of_a_model_that_does_not_load_here_are_a_marked_estimate(registry, pull, config, session):
+    model = vague_output()
+    model.graph.node.append(helper.make_node("Mine", ["x"], ["z"], domain="mine"))
+    model.graph.output.append(value("z", ["n", 3]))
+    model.opset_import.append(helper.make_opsetid("mine", 1))
+    registry.push(model, name="net")
+    pull("net")
+    assert [list(output.dims) for output in config("net").output] == [[-1, 128], [-1, 3]]
+    assert "estimate" in config_path("net").read_text()
+
+
+@pytest.mark.parametrize("dims", ["[-1, -1]", "[4, 128]"])
+def test_edited_output_dims_must_be_exactly_those_of_a_session(registry, pull, session, dims):
+    registry.push(vague_output(), name="net")
+    pull("net")
+    config_path("net").write_text(config_path("net").read_text().replace("[-1, 128]", dims))
+    assert f"the output y is float32[n,128], and it has the shape {dims}" in pull("net", status=1).stderr
+
+
+def test_data_that_only_a_single_value_in_an_attribute_names(registry, pull):
+    fill = onnx.numpy_helper.from_array(np.array([7], np.float32), "fill")
+    Path("fill.bin").write_bytes(fill.raw_data)
+    onnx.external_data_helper.set_external_data(fill, "fill.bin")
+    fill.ClearField("raw_data")
+    nodes = [helper.make_node("Shape", ["x"], ["s"]), helper.make_node("ConstantOfShape", ["s"], ["y"], value=fill)]
+    registry.push(save(make_model(nodes, [value("x", [1, 160])], [value("y", [1, 160])]), Path("net.onnx")))
+    pull("net")
+    assert written() == {"net/config.pbtxt", "net/1/model.onnx/model.onnx", "net/1/model.onnx/fill.bin"}
+    pulled = onnx.load("model_repository/net/1/model.onnx/model.onnx")
+    assert onnx.numpy_helper.to_array(pulled.graph.node[1].attribute[0].t).tolist() == [7]
+
+
+def test_interrupted_pull_leaves_no_version_folder_and_resumes(registry, pull):
+    def interrupt(done, _):
+        if done > 150_000:
+            raise KeyboardInterrupt
+
+    registry.push(mlp(), name="bert")
+    with pytest.raises(KeyboardInterrupt):
+        registry.pull("bert", layout="triton", progress=interrupt)
+    assert not Path("model_repository/bert/1").exists()
+    pull("bert")
+    assert (written(), served("bert")) == ({"bert/config.pbtxt", "bert/1/model.onnx"}, answer(mlp()))
