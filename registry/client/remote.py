@@ -9,9 +9,10 @@ from blake3 import blake3
 
 from registry.client import credentials
 from registry.client.connection import Connection, Garbled
-from registry.records.errors import BadInput
+from registry.records.errors import BadInput, TooLarge
+from registry.records.limits import MIB, QUERY_CHARS, REQUEST_BYTES
 from registry.records.recipes import Bytes, Chunk
-from registry.records.requests import Answer, FetchChunks, Request, Resolve, SendChunks
+from registry.records.requests import Answer, CountFacets, CountOps, FetchChunks, Request, Resolve, Search, SendChunks
 from registry.records.routes import FRAME, HAS_BASE, PREFIX, ROUTES, answer_type
 
 
@@ -34,6 +35,7 @@ class RemoteBackend:
             encoded = msgspec.json.encode(fields) if route.has_body and not isinstance(request, SendChunks) else None
         except UnicodeEncodeError:
             raise BadInput("An argument holds bytes that are not text.") from None
+        _check_size(request, encoded)
         answer: Answer = self._connection.exchange(
             route.method,
             target,
@@ -47,6 +49,16 @@ class RemoteBackend:
 
     def close(self) -> None:
         self._connection.close()
+
+
+def _check_size(request: Request[Any], body: bytes | None) -> None:
+    """A server or a proxy may close the connection on an oversized request, without saying what the limit is."""
+    if body and len(body) > REQUEST_BYTES:
+        raise TooLarge(
+            f"A request to a server may have at most {REQUEST_BYTES // MIB} MiB, and this one has {len(body):,} bytes."
+        )
+    if isinstance(request, Search | CountOps | CountFacets) and len(request.q) > QUERY_CHARS:
+        raise TooLarge(f"A query may have at most {QUERY_CHARS:,} characters, and this one has {len(request.q):,}.")
 
 
 def _in_path(name: str, value: str) -> str:

@@ -15,12 +15,12 @@ from registry.compat.functions import has_body, standard_body, with_arguments
 from registry.compat.settings import settings_of
 from registry.compat.shipped import contrib_signatures
 from registry.compat.steps import OF_SHAPE, Step, may_go, steps_of, used_values
+from registry.model.expansion import DEEPEST_CALL
 from registry.model.operators import imported, newest_opsets, opsets, schema_of
 from registry.model.traversal import domain_name, in_constant, is_constant, subgraphs
 from registry.records.facts import REMOVABLE, UNKNOWN_TYPE, Need, Needed, op_label
 from registry.records.text import storable
 
-_DEEPEST = 40  # functions within functions; a cycle among them would never end
 _MOST_INLINED = 200_000  # nodes
 _REMEMBERED = 5000  # kinds of node
 _Types = ChainMap[str, str]
@@ -177,7 +177,7 @@ class _Walk:
         node, key = step.node, _call_key(step, inputs)
         if key not in self.known or any(map(subgraphs, node.attribute)):
             self.inlined += len(function.node)
-            if outer.depth > _DEEPEST or self.inlined > _MOST_INLINED:
+            if outer.depth > DEEPEST_CALL or self.inlined > _MOST_INLINED:
                 return [], {(need := Need("depth")): Needed(need, 1, "")}
             attributes = {attribute.name: attribute for attribute in (*function.attribute_proto, *node.attribute)}
             types = outer.types.new_child(

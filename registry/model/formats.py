@@ -7,6 +7,7 @@ from google.protobuf.message import DecodeError
 from onnx import ModelProto, parser, serialization
 
 from registry.model import strangers
+from registry.model.budget import Budget
 from registry.model.traversal import bodies, tensors_in
 from registry.model.wire import Malformed, Skeleton, Truncated, lift_payloads
 from registry.records.errors import BadInput, BadModel, TooLarge
@@ -28,10 +29,13 @@ _TEXT_ERRORS = (
 )
 
 
-def parse(path: str, source: Source, *, typed: bool = True) -> tuple[ModelProto, Skeleton | None]:
+def parse(path: str, source: Source, budget: Budget, *, typed: bool = True) -> tuple[ModelProto, Skeleton | None]:
     """The model, without its large payloads if it is binary."""
     form = format_of(path)
-    model, skeleton = _parse_binary(path, source, typed) if form == BINARY else (_parse_text(path, source, form), None)
+    if form == BINARY:
+        model, skeleton = _parse_binary(path, source, budget, typed)
+    else:
+        model, skeleton = _parse_text(path, source, budget, form), None
     if not model.graph.ListFields():
         raise strangers.identify(path, source) or strangers.plain_text(path, source) or _no_graph(path)
     return model, skeleton
@@ -83,11 +87,11 @@ def _no_graph(path: str) -> BadModel:
     )
 
 
-def _parse_binary(path: str, source: Source, typed: bool) -> tuple[ModelProto, Skeleton]:
+def _parse_binary(path: str, source: Source, budget: Budget, typed: bool) -> tuple[ModelProto, Skeleton]:
     if strangers.is_tensor(source):
         raise strangers.identify(path, source) or _no_graph(path)
     try:
-        skeleton = lift_payloads(source, typed=typed)
+        skeleton = lift_payloads(source, budget, typed=typed)
         return ModelProto.FromString(skeleton.data), skeleton
     except TooLarge as error:
         raise strangers.identify(path, source) or TooLarge(f"{path}: {error}") from None
@@ -112,7 +116,7 @@ def _from_text(data: Bytes, form: str) -> ModelProto:
     return model
 
 
-def _parse_text(path: str, source: Source, form: str) -> ModelProto:
+def _parse_text(path: str, source: Source, budget: Budget, form: str) -> ModelProto:
     check_text_size(path, source.size)
     if known := strangers.identify(path, source):
         raise known
@@ -123,4 +127,8 @@ def _parse_text(path: str, source: Source, form: str) -> ModelProto:
         raise BadModel(f"{path} is not an ONNX model in {form} form: {cause}", "bad-text") from None
     if not model.graph.ListFields():
         raise _no_graph(path)
+    try:
+        budget.count_fields(ModelProto.DESCRIPTOR.full_name, model.SerializeToString())
+    except TooLarge as error:
+        raise TooLarge(f"{path}: {error}") from None
     return model

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from onnx import ModelProto, SparseTensorProto, TensorProto
 
 from registry.model import formats
+from registry.model.budget import Budget
 from registry.model.dtypes import dtype_of
+from registry.model.expansion import count_expansion
 from registry.model.external import ExternalFiles
 from registry.model.tensors import Extent, StoredTensor, element_count
 from registry.model.traversal import Body, Held, bodies, tensors_in
 from registry.model.wire import Payload, Skeleton
+from registry.records.errors import TooLarge
 from registry.records.sources import Opener, Source
 
 
@@ -32,12 +35,18 @@ class _Scattered(Exception):
     """A typed field was written in several parts, whose order only protobuf knows."""
 
 
-def open_model(path: str, source: Source, opener: Opener) -> OpenModel:
-    """Raises BadModel for a file that is not a model or is not whole."""
+def open_model(path: str, source: Source, opener: Opener, budget: Budget | None = None) -> OpenModel:
+    """Raises BadModel for a file that is not a model or is not whole, and TooLarge for one past a limit.
+
+    The graphs of one version share a `budget`, since they are in memory together.
+    """
+    budget = budget or Budget()
     try:
-        return _Reader(path, source, opener, typed=True).read()
+        model = _Reader(path, source, opener, attempt := budget.copy(), typed=True).read()
     except _Scattered:
-        return _Reader(path, source, opener, typed=False).read()
+        model = _Reader(path, source, opener, attempt := budget.copy(), typed=False).read()
+    budget.used = attempt.used
+    return model
 
 
 def whole_proto(model: OpenModel) -> ModelProto:
@@ -48,14 +57,19 @@ def whole_proto(model: OpenModel) -> ModelProto:
 
 
 class _Reader:
-    def __init__(self, path: str, source: Source, opener: Opener, typed: bool) -> None:
+    def __init__(self, path: str, source: Source, opener: Opener, budget: Budget, typed: bool) -> None:
         self.path = path
         self.source = source
         self.external = ExternalFiles(path, opener)
-        self.proto, self.skeleton = formats.parse(path, source, typed=typed)
+        self.budget = budget
+        self.proto, self.skeleton = formats.parse(path, source, budget, typed=typed)
 
     def read(self) -> OpenModel:
         found = bodies(self.proto)
+        try:
+            count_expansion(self.proto, found, self.budget)
+        except TooLarge as error:
+            raise TooLarge(f"{self.path}: {error}") from None
         tensors = [self._tensor(held) for body in found for held in tensors_in(body.proto)]
         for body in found:
             for node in body.proto.node:

@@ -5,53 +5,50 @@ for protobuf's own parser, with a marker where each payload was.
 """
 
 import os
+import re
+from functools import cache
 from typing import Any, NamedTuple
 
 from onnx import AttributeProto, ModelProto, TensorProto
 
+from registry.model.budget import MAX_DEPTH, VALUE_LISTS, Budget, message_types
+from registry.model.budget import TYPED_FIELDS as TYPED_FIELDS
 from registry.records.errors import TooLarge
-from registry.records.limits import PAYLOAD_MIN, SKELETON_BYTES
+from registry.records.limits import MIB, PAYLOAD_MIN, SKELETON_BYTES
 from registry.records.recipes import Bytes
 from registry.records.sources import Source
 from registry.records.text import size_text
 
 _VARINT, _FIXED64, _SIZED, _GROUP_START, _GROUP_END, _FIXED32 = range(6)
-_MAX_DEPTH = 100  # protobuf's own
 _MAX_UNKNOWN_FIELDS = 100_000
-
-TYPED_FIELDS = ("float_data", "int32_data", "int64_data", "double_data", "uint64_data")
+_COUNTED_AT_ONCE = MIB
+_MANY_FIELDS = 1000  # in a message with fewer, skipping short ones saves less than compiling the pattern costs
 
 
 def _numbers(message: Any, *names: str) -> dict[int, str]:
     return {message.DESCRIPTOR.fields_by_name[name].number: name for name in names}
 
 
-_TENSOR, _ATTRIBUTE, _MODEL = (message.DESCRIPTOR.full_name for message in (TensorProto, AttributeProto, ModelProto))
+_TENSOR, _MODEL = TensorProto.DESCRIPTOR.full_name, ModelProto.DESCRIPTOR.full_name
 _PAYLOADS = _numbers(TensorProto, "raw_data", *TYPED_FIELDS)
 # Lists written an entry at a time. They run to millions, so the walk stops at the first and copies the rest.
 _LISTS = {
-    _ATTRIBUTE: _numbers(AttributeProto, "floats", "ints", "strings"),
-    _TENSOR: _numbers(TensorProto, "string_data", *TYPED_FIELDS),
+    message.DESCRIPTOR.full_name: _numbers(message, *VALUE_LISTS[message.DESCRIPTOR.name])
+    for message in (AttributeProto, TensorProto)
+}
+# For each message, the fields that are messages.
+_ROUTES = {
+    name: {field.number: field.message_type.full_name for field in message.fields if field.message_type}
+    for name, message in message_types().items()
 }
 
 
-def _routes() -> dict[str, dict[int, str]]:
-    """For each message, the fields that can lead to a tensor."""
-    children: dict[str, dict[int, str]] = {}
-    pending: list[Any] = [ModelProto.DESCRIPTOR]
-    while pending:
-        message = pending.pop()
-        if message.full_name not in children:
-            nested = [field for field in message.fields if field.message_type]
-            children[message.full_name] = {field.number: field.message_type.full_name for field in nested}
-            pending += [field.message_type for field in nested]
-    holders = {_TENSOR}
-    while found := {name for name, fields in children.items() if holders & {*fields.values()}} - holders:
-        holders |= found
-    return {name: {number: child for number, child in children[name].items() if child in holders} for name in holders}
-
-
-_ROUTES = _routes()
+@cache
+def _short_fields(shorter_than: int) -> re.Pattern[bytes]:
+    """Matches a run of sized fields whose tag and length are a byte each, as most nodes are."""
+    tags = re.escape(bytes(number << 3 | _SIZED for number in range(1, 16)))
+    contents = b"|".join(b"\\x%02x.{%d}" % (length, length) for length in range(min(shorter_than, 0x80)))
+    return re.compile(b"(?:[%b](?:%b))*+" % (tags, contents), re.DOTALL)
 
 
 class Payload(NamedTuple):
@@ -89,15 +86,16 @@ def sized_field(number: int, content: Bytes) -> bytes:
     return b"".join((varint(number << 3 | _SIZED), varint(len(content)), content))
 
 
-def lift_payloads(source: Source, *, typed: bool = True) -> Skeleton:
-    """With `typed` off, only `raw_data` is lifted."""
-    walk = _Walk(source, typed)
+def lift_payloads(source: Source, budget: Budget, *, typed: bool = True) -> Skeleton:
+    """With `typed` off, only `raw_data` is lifted. Stops as soon as the model has more parts than `budget` allows."""
+    walk = _Walk(source, budget, typed)
     return Skeleton(walk.message(_MODEL, 0, source.size, 0), walk.payloads, walk.marker)
 
 
 class _Walk:
-    def __init__(self, source: Source, typed: bool) -> None:
+    def __init__(self, source: Source, budget: Budget, typed: bool) -> None:
         self.source = source
+        self.budget = budget
         self.typed = typed
         self.marker = os.urandom(12).hex()
         self.payloads: list[Payload] = []
@@ -106,12 +104,18 @@ class _Walk:
         self.window_start = 0
 
     def message(self, name: str, at: int, end: int, depth: int) -> bytes:
-        if depth > _MAX_DEPTH:
+        if depth > MAX_DEPTH:
             raise Malformed
         routes, lists = _ROUTES[name], _LISTS.get(name, ())
         parts: list[Bytes] = []
-        kept, groups, unknown = at, 0, 0
+        kept, groups, unknown, fields = at, 0, 0, 0
         while at < end:
+            if at - kept >= _COUNTED_AT_ONCE and not groups:
+                parts.append(self._copy(name, kept, at))
+                kept = at
+            fields += 1
+            if fields > _MANY_FIELDS and depth and not lists and (at := self._skip_short(at, end)) == end:
+                break
             field_start = at
             tag, at = self._varint(at)
             number, kind, length = tag >> 3, tag & 7, 0
@@ -134,16 +138,25 @@ class _Walk:
             stand_in = None
             if length >= PAYLOAD_MIN and not groups:
                 if number in routes:
+                    self.budget.count_message(routes[number])
                     stand_in = sized_field(number, self.message(routes[number], at, at + length, depth + 1))
                 elif name == _TENSOR and number in _PAYLOADS:
                     stand_in = self._lift(Payload(_PAYLOADS[number], at, length))
             at += length
             if stand_in:
-                parts += self._copy(kept, field_start), stand_in
+                parts += self._copy(name, kept, field_start), stand_in
                 kept = at
             elif number in lists:
                 break
-        return b"".join((*parts, self._copy(kept, end)))
+        return b"".join((*parts, self._copy(name, kept, end)))
+
+    def _skip_short(self, at: int, end: int) -> int:
+        start = at - self.window_start
+        if not 0 <= start < len(self.window):
+            return at
+        run = _short_fields(PAYLOAD_MIN).match(self.window, start, start + min(end - at, _COUNTED_AT_ONCE))
+        assert run  # it may be empty
+        return self.window_start + run.end()
 
     def _lift(self, payload: Payload) -> bytes | None:
         label, stand_in = f"{self.marker}{len(self.payloads)}", TensorProto()
@@ -156,14 +169,16 @@ class _Walk:
         self.payloads.append(payload)
         return stand_in.SerializeToString()
 
-    def _copy(self, start: int, end: int) -> Bytes:
+    def _copy(self, name: str, start: int, end: int) -> Bytes:
         self.copied += end - start
         if self.copied > SKELETON_BYTES:
             raise TooLarge(
                 f"apart from its packed tensors it is over {size_text(SKELETON_BYTES)}, the limit for a graph. "
                 "Save its weights as raw_data or external data."
             )
-        return self.source.read(start, end - start) if end > start else b""
+        data = self.source.read(start, end - start) if end > start else b""
+        self.budget.count_fields(name, data)
+        return data
 
     def _varint(self, at: int) -> tuple[int, int]:
         value = 0

@@ -1,5 +1,7 @@
 """Sizes that the format fixes, and limits past which input is refused. docs/limits.md lists them for users."""
 
+from dataclasses import dataclass
+
 KIB = 1 << 10
 MIB = 1 << 20
 
@@ -9,9 +11,11 @@ CHUNK_MAX = 4 * MIB
 
 BATCH_BYTES = 24 * MIB
 BATCH_CHUNKS = 256
+REQUEST_HASHES = 10_000
 REQUEST_BYTES = 32 * MIB
 UPLOADED_FILE_BYTES = 2048 * MIB  # protobuf's own limit for a file with no external data
 VERSION_CHUNKS = 250_000
+LISTING_BYTES = REQUEST_BYTES - MIB  # a version's recipes, tags and message travel in one request
 SKELETON_BYTES = 512 * MIB
 TEXT_MODEL_BYTES = 128 * MIB
 COMPARED_JSON_BYTES = 32 * MIB
@@ -31,3 +35,21 @@ QUERY_CHARS = 2000
 QUERY_TERMS = 50
 QUERY_DEPTH = 8
 PAGE_SIZE = 1000
+
+
+@dataclass(eq=False)
+class PartLimit:
+    """How many of one kind of part the graphs of a version may have together."""
+
+    most: int
+    what: str
+
+
+NODES = PartLimit(1_000_000, "nodes, counting those in subgraphs and functions")
+TENSORS = PartLimit(500_000, "tensors")
+ATTRIBUTES = PartLimit(2_000_000, "attributes")
+CONNECTIONS = PartLimit(5_000_000, "inputs and outputs of nodes and functions")
+VALUE_INFOS = PartLimit(1_000_000, "graph inputs, graph outputs and value infos")
+BODIES = PartLimit(100_000, "graphs, subgraphs and functions")
+OTHER_PARTS = PartLimit(10_000_000, "types, dimensions, metadata entries and other small parts")
+EXPANSION = PartLimit(250_000, "nodes added by inlining its functions")

@@ -90,9 +90,25 @@ def contents_of(recipes: Sequence[Recipe], graphs: list[Graph]) -> Contents:
     return Contents(version_digest(recipes), [recipe.file() for recipe in recipes], graphs)
 
 
+def check_file_count(count: int) -> None:
+    if count > FILES_PER_VERSION:
+        raise TooLarge(f"A version holds at most {FILES_PER_VERSION:,} files, and this one has {count:,}.")
+
+
+def check_chunk_count(count: int) -> None:
+    if count > VERSION_CHUNKS:
+        raise TooLarge(
+            f"A version may have at most {VERSION_CHUNKS:,} chunks, which is about 1 TB at best, "
+            f"and this one needs at least {count:,}. Split it into several models."
+        )
+
+
+def chunks_in(size: int) -> int:
+    return -(-size // CHUNK_MAX)
+
+
 def check_paths(paths: Sequence[str]) -> None:
-    if len(paths) > FILES_PER_VERSION:
-        raise TooLarge(f"A version holds at most {FILES_PER_VERSION:,} files, and this one has {len(paths):,}.")
+    check_file_count(len(paths))
     taken = {str(parent) for path in paths if "/" in checked_path(path) for parent in PurePosixPath(path).parents}
     for path in paths:
         if path in taken:
@@ -103,8 +119,7 @@ def check_paths(paths: Sequence[str]) -> None:
 def check_recipes(recipes: Sequence[Recipe]) -> None:
     """Refuse recipes from elsewhere unless `spans` can follow them and their paths are safe to write."""
     check_paths([recipe.path for recipe in recipes])
-    if sum(len(recipe.payloads) + len(recipe.filler) for recipe in recipes) > VERSION_CHUNKS:
-        raise TooLarge(f"A version may have at most {VERSION_CHUNKS:,} chunks.")
+    check_chunk_count(sum(len(recipe.payloads) + len(recipe.filler) for recipe in recipes))
     if not any(recipe.role == "graph" for recipe in recipes):
         raise BadInput("A version needs at least one graph.", "bad-recipe")
     for recipe in recipes:

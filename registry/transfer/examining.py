@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 
+from registry.model.budget import Budget
 from registry.model.reading import OpenModel, open_model
 from registry.model.weights import Meter
 from registry.records.errors import BadInput
@@ -13,16 +14,22 @@ from registry.store.files import Chunks, fetching_ahead, stored_files
 from registry.transfer.facts import graph_facts
 
 
-def open_stored(recipes: Sequence[Recipe], fetch: Fetch, only: str | None = None) -> list[OpenModel]:
-    """Fetches the skeletons, and no payload."""
+def open_stored(
+    recipes: Sequence[Recipe], fetch: Fetch, only: str | None = None, *, new: bool = False
+) -> list[OpenModel]:
+    """Fetches the skeletons, and no payload.
+
+    Only a `new` version is held to the limits on parts: one that an earlier release took must stay readable.
+    """
+    budget = Budget(enforced=new)
     files = stored_files(recipes, Chunks(fetch))
     paths = [only] if only else sorted(recipe.path for recipe in recipes if recipe.role == "graph")
-    return [open_model(path, files[path], files.get) for path in paths]
+    return [open_model(path, files[path], files.get, budget) for path in paths]
 
 
-def examine(recipes: Sequence[Recipe], fetch: Fetch) -> list[Graph]:
+def examine(recipes: Sequence[Recipe], fetch: Fetch, *, new: bool = False) -> list[Graph]:
     """Reads every byte once, for both its file's SHA-256 and its tensor's statistics."""
-    models = open_stored(recipes, fetch)
+    models = open_stored(recipes, fetch, new=new)
     named = {path for model in models for path in model.data_files}
     for recipe in recipes:
         if recipe.role != "graph" and (recipe.role == "data") != (recipe.path in named):

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from registry.model.budget import Budget
 from registry.model.external import SAVE_AGAIN
 from registry.model.reading import OpenModel, open_model
 from registry.records.errors import BadModel, NotFound
 from registry.records.facts import Role
 from registry.records.limits import PAYLOAD_MIN
 from registry.records.paths import checked_path
-from registry.records.recipes import check_paths
+from registry.records.recipes import check_chunk_count, check_file_count, check_paths, chunks_in
 from registry.store.cutting import Region
 from registry.transfer.bases import Placed
 from registry.transfer.disk import DiskFile, MemoryFile
@@ -55,6 +56,7 @@ def gather(path: Path, attachments: Sequence[Path] = ()) -> FileSet:
     graphs = [file for file in found if is_model_file(file) or file == path]
     if not graphs:
         raise NotFound(f"There is no .onnx file under {path}.", "no-models")
+    check_file_count(len(found))
     gatherer, refused = _Gatherer(folder), {}
     for graph in graphs:
         name = graph.relative_to(folder).as_posix()
@@ -81,11 +83,13 @@ class _Gatherer:
     def __init__(self, folder: Path | None) -> None:
         self.found = FileSet()
         self.folder = folder
+        self.budget = Budget()
         # Links may lead to where the model really lies, as in the Hugging Face cache, and nowhere else.
         self.roots = {folder.resolve()} if folder else set()
 
     def add_graph(self, path: str, source: DiskFile | MemoryFile, *real_folder: Path) -> None:
-        model = open_model(checked_path(path), source, lambda data: self._data_file(data, *real_folder))
+        model = open_model(checked_path(path), source, lambda data: self._data_file(data, *real_folder), self.budget)
+        check_chunk_count(chunks_in(source.size))
         for tensor in model.stored():
             tensor.check_varints()  # now, before any chunk is stored
         self.found.files[path] = "graph", source

@@ -1,8 +1,10 @@
 """The facts of a file that is not in any registry."""
 
 import hashlib
+import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,9 +19,11 @@ if TYPE_CHECKING:
 _BLOCK = 8 << 20
 
 
-def _sha256(source: Source) -> str:
+def _sha256(source: Source, abandoned: threading.Event) -> str:
     digest = hashlib.sha256()
     for start in range(0, source.size, _BLOCK):
+        if abandoned.is_set():
+            raise CancelledError
         digest.update(source.read(start, min(_BLOCK, source.size - start)))
     return digest.hexdigest()
 
@@ -33,9 +37,11 @@ def inspect(path: Path, *, tensors: bool) -> Contents:
 
 
 def open_and_inspect(path: Path, attachments: Sequence[Path] = (), *, needs: bool = True) -> "tuple[FileSet, Contents]":
-    with ThreadPoolExecutor(1) as hasher:
+    abandoned = threading.Event()
+    with ThreadPoolExecutor(1) as hasher, ExitStack() as on_exit:
+        on_exit.callback(abandoned.set)  # or a refusal would wait until the whole file is hashed
         # SHA-256 is the longest step and cannot be split, so it starts before onnx is even loaded.
-        digests = {} if path.is_dir() else {path.name: hasher.submit(_sha256, DiskFile(path))}
+        digests = {} if path.is_dir() else {path.name: hasher.submit(_sha256, DiskFile(path), abandoned)}
         from registry.model.describing import describe
         from registry.model.weights import Meter
         from registry.transfer.facts import graph_facts
@@ -43,7 +49,7 @@ def open_and_inspect(path: Path, attachments: Sequence[Path] = (), *, needs: boo
 
         found = gather(path, attachments)
         for name, (_, source) in found.files.items():
-            digests[name] = digests.get(name) or hasher.submit(_sha256, source)
+            digests[name] = digests.get(name) or hasher.submit(_sha256, source, abandoned)
         graphs = [(graph_facts if needs else describe)(model, Meter()) for model in found.models]
         files = [File(name, role, source.size, digests[name].result()) for name, (role, source) in found.files.items()]
     found.check_unchanged()

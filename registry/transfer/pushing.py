@@ -22,6 +22,7 @@ from registry.transfer import finding
 from registry.transfer.disk import MemoryFile
 from registry.transfer.gathering import FileSet, gather, gather_alone
 from registry.transfer.shipping import Parcel, send
+from registry.transfer.version_size import check_version_size
 
 # Small models share an upload and a commit, whose syncs would otherwise take most of the time.
 _GROUP_BYTES = 32 * MIB
@@ -103,7 +104,9 @@ class Push:
 def parcel_of(label: str, found: FileSet, intent: Intent) -> Parcel:
     graphs = (model.proto.graph for model in found.models)
     digest = signature_digest((signature.inputs(graph), signature.outputs(graph)) for graph in graphs)
-    return Parcel(label, replace(intent, signature=digest).checked(), found)
+    intent = replace(intent, signature=digest).checked()
+    check_version_size(found, intent)
+    return Parcel(label, intent, found)
 
 
 def push_parcel(backend: Backend, parcel: Parcel, *, dry_run: bool = False, progress: Progress | None = None) -> Pushed:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from registry.records.errors import BadInput
-from registry.records.limits import BATCH_BYTES, KIB
+from registry.records.limits import BATCH_BYTES, KIB, REQUEST_HASHES
 from registry.records.recipes import Chunk
 from registry.records.requests import Backend, FindMissing, Lease, SendChunks
 from registry.records.text import some
@@ -38,6 +38,12 @@ class Sender:
         self._running: deque[Future[None]] = deque()
 
     def offer(self, cuts: list[Cut]) -> None:
+        """Any number of chunks. Offering none starts the upload."""
+        step = REQUEST_HASHES // 2  # each may bring the hash of its base
+        for start in range(0, max(1, len(cuts)), step):
+            self._offer(cuts[start : start + step])
+
+    def _offer(self, cuts: list[Cut]) -> None:
         fresh = {cut.piece.hash: cut for cut in cuts if cut.piece.hash not in self._offered}
         self._offered.update(fresh)
         if self._dry_run:

@@ -1,0 +1,114 @@
+"""Counts the parts of a version's graphs, and refuses them once a count passes its limit.
+
+Memory grows with the number of parts and not with their bytes: a node can be two bytes on disk and is kilobytes once
+read. So parts are counted in their serialised form, before protobuf builds them.
+"""
+
+from collections import Counter
+from functools import cache
+from typing import Any, NamedTuple
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from onnx import ModelProto
+
+from registry.records import limits
+from registry.records.errors import TooLarge
+from registry.records.recipes import Bytes
+
+MAX_DEPTH = 100  # protobuf's own
+TYPED_FIELDS = ("float_data", "int32_data", "int64_data", "double_data", "uint64_data")
+# Lists of plain values, which stay in protobuf's arrays. The limit on a graph's bytes bounds them.
+VALUE_LISTS = {"AttributeProto": ("floats", "ints", "strings"), "TensorProto": ("string_data", *TYPED_FIELDS)}
+
+_PART_OF_MESSAGE = {
+    "NodeProto": limits.NODES,
+    "TensorProto": limits.TENSORS,
+    "AttributeProto": limits.ATTRIBUTES,
+    "ValueInfoProto": limits.VALUE_INFOS,
+    "GraphProto": limits.BODIES,
+    "FunctionProto": limits.BODIES,
+}
+
+
+class Budget:
+    """What the graphs of one version have used. One that is not `enforced` is for a version that is stored already."""
+
+    def __init__(self, *, enforced: bool = True) -> None:
+        self.enforced = enforced
+        self.used: Counter[limits.PartLimit] = Counter()
+
+    def copy(self) -> "Budget":
+        other = Budget(enforced=self.enforced)
+        other.used = self.used.copy()
+        return other
+
+    def spend(self, limit: limits.PartLimit, count: int) -> None:
+        self.used[limit] += count
+        if self.enforced and self.used[limit] > limit.most:
+            raise TooLarge(f"a version may have at most {limit.most:,} {limit.what}, and this one has more.")
+
+    def count_message(self, message: str) -> None:
+        """Counts one message of this type, without its content."""
+        self.spend(_limit_of(message), 1)
+
+    def count_fields(self, message: str, data: Bytes, depth: int = 0) -> None:
+        """Counts all that is in `data`, a run of whole fields of this type of message. Raises DecodeError."""
+        if not self.enforced or not data or depth > MAX_DEPTH:  # protobuf refuses what lies deeper
+            return
+        shallow_type, counted = _shallow_types()[message]
+        shallow = shallow_type.FromString(data)
+        for field in counted:
+            if entries := getattr(shallow, field.name):
+                self.spend(field.limit, len(entries))
+                if field.message:  # joined messages parse as one that has the fields of all
+                    self.count_fields(field.message, b"".join(entries), depth + 1)
+
+
+class _Counted(NamedTuple):
+    name: str
+    limit: limits.PartLimit
+    message: str | None
+
+
+@cache
+def message_types() -> dict[str, Any]:
+    """The descriptor of each message that a model can hold, by its full name."""
+    types, pending = {}, [ModelProto.DESCRIPTOR]
+    while pending:
+        message = pending.pop()
+        if message.full_name not in types:
+            types[message.full_name] = message
+            pending += [field.message_type for field in message.fields if field.message_type]
+    return types
+
+
+def _limit_of(message: str) -> limits.PartLimit:
+    return _PART_OF_MESSAGE.get(message_types()[message].name, limits.OTHER_PARTS)
+
+
+@cache
+def _shallow_types() -> dict[str, tuple[Any, list[_Counted]]]:
+    """For each message, a twin that leaves nested messages as bytes and keeps only the last entry of a value list."""
+    schema = descriptor_pb2.FileDescriptorProto(name="shallow.proto")
+    counted: dict[str, list[_Counted]] = {}
+    for name, message in message_types().items():
+        twin, counted[name] = schema.message_type.add(name=name.replace(".", "_")), []
+        for field in message.fields:
+            as_bytes = field.type in (field.TYPE_MESSAGE, field.TYPE_STRING)
+            kind = field.TYPE_BYTES if as_bytes else field.TYPE_INT32 if field.enum_type else field.type
+            twin_field = twin.field.add(name=field.name, number=field.number, type=kind)
+            if field.message_type:
+                child = field.message_type.full_name
+                counted[name].append(_Counted(field.name, _limit_of(child), child))
+            elif field.is_repeated and field.name not in VALUE_LISTS.get(message.name, ()):
+                limit = limits.CONNECTIONS if field.name in ("input", "output") else limits.OTHER_PARTS
+                counted[name].append(_Counted(field.name, limit, None))
+            else:
+                continue
+            twin_field.label = twin_field.LABEL_REPEATED
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(schema)
+    return {
+        name: (message_factory.GetMessageClass(pool.FindMessageTypeByName(name.replace(".", "_"))), fields)
+        for name, fields in counted.items()
+    }
