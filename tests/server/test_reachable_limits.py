@@ -163,8 +163,25 @@ def test_labels_or_message_past_a_limit_are_refused_unsent(remote, front, option
 
 def test_queries_at_the_limits_are_answered_and_a_longer_one_is_refused_unsent(remote, front):
     remote.push(mlp(), name="net")
+    front.seen.clear()
     with pytest.raises(TooLarge, match="2,000 characters"):
         remote.search(WIDE * 2001)
-    assert all(exchange.status < 400 for exchange in front.seen)
+    assert front.seen == []
     for query in ("net OR " + WIDE * 1993, "net " * 50, "(" * 8 + "net" + ")" * 8):
         assert [hit.name for hit in remote.search(query).results] == ["net"]
+
+
+@pytest.mark.parametrize(
+    ("file", "limit", "named"),
+    [("net.onnx", "wire.SKELETON_BYTES", "limit for a graph"), ("net.json", "formats.TEXT_MODEL_BYTES", "text forms")],
+)
+def test_largest_graph_is_taken_and_a_byte_more_is_refused_unsent(
+    remote, front, tmp_path, monkeypatch, file, limit, named
+):
+    onnx.save(mlp(width=2), path := tmp_path / file)
+    monkeypatch.setattr(f"registry.model.{limit}", path.stat().st_size - 1)
+    with pytest.raises(TooLarge, match=named):
+        remote.push(path)
+    assert front.seen == []
+    monkeypatch.setattr(f"registry.model.{limit}", path.stat().st_size)
+    assert remote.push(path).version == 1
