@@ -13,10 +13,10 @@ from registry.model.wire import Malformed, Skeleton, Truncated, lift_payloads
 from registry.records.errors import BadInput, BadModel, TooLarge
 from registry.records.forms import BINARY as BINARY
 from registry.records.forms import format_of as format_of
-from registry.records.limits import TEXT_MODEL_BYTES
+from registry.records.limits import MIB, TEXT_MODEL_BYTES
 from registry.records.recipes import Bytes
 from registry.records.sources import Source
-from registry.records.text import size_text, storable
+from registry.records.text import storable
 
 _TEXT_ERRORS = (
     json_format.Error,
@@ -74,7 +74,7 @@ def _outline(model: ModelProto) -> list[object]:
 def check_text_size(path: str, size: int) -> None:
     if size > TEXT_MODEL_BYTES:
         raise TooLarge(
-            f"{path} is {size_text(size)} as text, and the limit for text forms is {size_text(TEXT_MODEL_BYTES)}. "
+            f"{path} is {size:,} bytes as text, and the limit for text forms is {TEXT_MODEL_BYTES // MIB} MiB. "
             "Use the binary form, or save the weights as external data."
         )
 

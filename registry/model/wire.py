@@ -17,7 +17,6 @@ from registry.records.errors import TooLarge
 from registry.records.limits import MIB, PAYLOAD_MIN, SKELETON_BYTES
 from registry.records.recipes import Bytes
 from registry.records.sources import Source
-from registry.records.text import size_text
 
 _VARINT, _FIXED64, _SIZED, _GROUP_START, _GROUP_END, _FIXED32 = range(6)
 _MAX_UNKNOWN_FIELDS = 100_000
@@ -173,7 +172,7 @@ class _Walk:
         self.copied += end - start
         if self.copied > SKELETON_BYTES:
             raise TooLarge(
-                f"apart from its packed tensors it is over {size_text(SKELETON_BYTES)}, the limit for a graph. "
+                f"apart from its packed tensors it is over {SKELETON_BYTES // MIB} MiB, the limit for a graph. "
                 "Save its weights as raw_data or external data."
             )
         data = self.source.read(start, end - start) if end > start else b""

@@ -13,6 +13,7 @@ BATCH_BYTES = 24 * MIB
 BATCH_CHUNKS = 256
 REQUEST_HASHES = 10_000
 REQUEST_BYTES = 32 * MIB
+URL_BYTES = 32 * KIB  # the longest query is 24 kB once it is percent-encoded
 UPLOADED_FILE_BYTES = 2048 * MIB  # protobuf's own limit for a file with no external data
 VERSION_CHUNKS = 250_000
 LISTING_BYTES = REQUEST_BYTES - MIB  # a version's recipes, tags and message travel in one request
