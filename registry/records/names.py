@@ -90,7 +90,9 @@ def alias_name(text: str) -> str:
         raise BadInput("'latest' is built in: it always names the highest version. Pick another alias.", "bad-alias")
     if len(alias) > limits.NAME_CHARS or not _is_word(alias) or alias.isdigit():
         raise BadInput(
-            f"'{storable(text, 150)}' is not an alias. Use letters, digits and ._-, and not digits alone.", "bad-alias"
+            f"'{storable(text, 150)}' is not an alias. Use letters, digits and ._-, and not digits alone, "
+            f"at most {limits.NAME_CHARS} characters.",
+            "bad-alias",
         )
     return alias
 

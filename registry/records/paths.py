@@ -26,7 +26,7 @@ def path_fault(path: str) -> str | None:
     if re.search("[\x00-\x1f\ud800-\udfff]", path):
         return "holds characters that are not text"
     if len(path.encode()) > PATH_BYTES or any(len(part.encode()) > 255 for part in parts):
-        return "is too long"
+        return f"is too long (at most {PATH_BYTES:,} bytes, and 255 between slashes)"
     return None if path == normalised(path) else "is not in its plain form"
 
 

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from registry.records.browsing import Facets, TensorPage, Timeline, Vocabulary
 from registry.records.diffs import Diff
 from registry.records.facts import Graph
-from registry.records.limits import BATCH_CHUNKS
+from registry.records.limits import BATCH_CHUNKS, REQUEST_HASHES
 from registry.records.log import AliasesThen, Entry, LogPage
 from registry.records.pushes import Admission, Draft, Intent, Outcome, Pushed, Upload
 from registry.records.recipes import Chunk, Hash
@@ -19,7 +19,7 @@ from registry.records.upkeep import Collected, Moved, Recovered, Usage, Verified
 from registry.records.versions import Alias, Aliases, Hits, Labels, Manifest, Models, OpUses, Reindexed, Version
 
 Answer = TypeVar("Answer")
-Hashes = Annotated[list[Hash], Meta(max_length=10_000)]
+Hashes = Annotated[list[Hash], Meta(max_length=REQUEST_HASHES)]
 Seconds = Annotated[int, Meta(ge=0, le=10**10)]
 Seal = Annotated[
     str,

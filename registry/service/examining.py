@@ -26,7 +26,7 @@ _RENEW_SECONDS = 30
 def commit(site: Site, request: Commit) -> list[Outcome]:
     if earlier := earlier_outcome(site, request.upload):
         return msgspec.json.decode(earlier, type=list[Outcome])
-    graphs = examine_upload(site, request.upload, [draft.files for draft in request.drafts])
+    graphs = examine_upload(site, request.upload, [draft.files for draft in request.drafts], new=True)
     return committing.record_verified(site, Record(request.upload, request.drafts, graphs))
 
 
@@ -39,7 +39,7 @@ def earlier_outcome(site: Site, upload: str) -> bytes | None:
     return earlier
 
 
-def examine_upload(site: Site, upload: str, versions: list[list[Recipe]]) -> list[list[Graph]]:
+def examine_upload(site: Site, upload: str, versions: list[list[Recipe]], *, new: bool = False) -> list[list[Graph]]:
     for files in versions:
         check_recipes(files)
     with site.database.write() as connection:
@@ -59,7 +59,7 @@ def examine_upload(site: Site, upload: str, versions: list[list[Recipe]]) -> lis
         return read_chunks(site, hashes)
 
     try:
-        return [examine(files, fetch) for files in versions]
+        return [examine(files, fetch, new=new) for files in versions]
     except Damaged:  # find them all, so that the client's next try repairs them all
         mark_damaged(site, (piece.hash for files in versions for file in files for piece in file.pieces()))
         raise

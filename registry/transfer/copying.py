@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+import msgspec
 from msgspec.structs import replace
 
 from registry.records.errors import (
@@ -190,7 +191,7 @@ class _Copier:
                 yield entry
 
         copied = set()
-        for group in batches(with_files(), lambda entry: sum(file.size for file in entry.files), _GROUP_BYTES):
+        for group in batches(with_files(), _weight, _GROUP_BYTES):
             for last_try in (False, True):
                 upload, group = self._send(group, purged)
                 try:
@@ -250,6 +251,11 @@ def _ref(entry: Entry) -> str:
     return f"{entry.model}:{entry.version}"
 
 
+def _weight(entry: Entry) -> int:
+    """Its listing counts threefold, so that a group's entries fit one request however small their files are."""
+    return sum(file.size for file in entry.files) + 3 * len(msgspec.json.encode(entry))
+
+
 def _files(backend: Backend, ref: str) -> list[Recipe]:
     """Empty if it was freed. The log cannot tell: a history that was copied afterwards has no purge in it."""
     try:
@@ -266,10 +272,10 @@ def _cuts(source: Backend, entry: Entry, like: str | None) -> list[Cut]:
     widths = {(one.path, one.offset): one.size // max(1, math.prod(one.kind[1])) or 1 for one in tensors}
     files, cuts = stored_files(entry.files, Chunks(lambda hashes: source.call(FetchChunks(hashes)))), []
     for recipe in entry.files:
-        width = 1
+        width, filler = 1, set(recipe.filler)
         for piece, ranges in recipe.ranges().items():
             width = min(8, widths.get((recipe.path, piece.offset), width))
-            if piece in recipe.filler:
+            if piece in filler:
                 cuts.append(Cut(piece, 0, files[recipe.path], ranges))
             else:
                 cuts.append(Cut(piece, width, files[recipe.path], ranges, guesses.get((recipe.path, piece.offset))))

@@ -54,6 +54,18 @@ def test_version_with_too_many_files_or_chunks_is_refused(api):
     )
 
 
+def test_server_itself_holds_a_new_version_to_the_limits_on_parts(server, api, monkeypatch):
+    monkeypatch.setattr(limits.NODES, "most", 0)
+    assert_too_large(api.commit(api.upload(MODEL), [GRAPH]), "0 nodes")
+    assert_too_large(api("PUT", "models/net", data=MODEL), "0 nodes")
+    assert server.local.models() == []
+
+
+def test_alias_or_path_past_its_limit_is_refused_and_the_limit_is_named(api):
+    for options, limit in (({"alias": "x" * 129}, "128"), ({"filename": "x/" * 512 + "x"}, "1,024")):
+        assert limit in api("PUT", "models/net", query_string=options, data=MODEL).json["error"]["message"]
+
+
 def test_text_past_its_limit_is_refused_and_the_limit_is_named(server, api):
     for options, limit in (
         ({"message": "x" * 10_001}, "10,000"),

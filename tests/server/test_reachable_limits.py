@@ -93,6 +93,18 @@ def test_recipes_at_the_limits_fit_a_request(files, path_bytes, chunks):
     assert len(msgspec.json.encode(Commit("0" * 16, [Draft(intent, [recipe] * files)]))) < limits.LISTING_BYTES
 
 
+def test_copy_to_a_server_divides_versions_whose_listings_together_exceed_a_request(
+    server, remote, tmp_path, monkeypatch
+):
+    with Registry.open(tmp_path / "source") as source:
+        for seed in range(3):
+            source.push(mlp(seed, width=2), name="net", tags={f"key{index}": "x" * 2000 for index in range(10)})
+        server.app.config["MAX_CONTENT_LENGTH"] = 32_000
+        monkeypatch.setattr("registry.transfer.copying._GROUP_BYTES", 64_000)
+        assert source.copy_to(remote).failed == []
+    assert len(remote.versions("net")) == 3
+
+
 def test_listing_that_would_not_fit_a_request_is_refused_unsent(remote, front, tmp_path, monkeypatch):
     folder = bundle(tmp_path / "listed", 50)
     remote.push(folder, bundle=True)
