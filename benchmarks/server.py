@@ -161,8 +161,12 @@ def _peaks(leader: int) -> Iterator[tuple[str, float]]:
             if os.getpgid(pid) != leader:
                 continue
             status, command = (Path(f"/proc/{pid}/{name}").read_text() for name in ("status", "cmdline"))
-            roles = {"spawn_main": "model reader", "resource_tracker": "resource tracker"}
-            role = next((roles[mark] for mark in roles if mark in command), "master" if pid == leader else "worker")
+            if pid == leader:
+                role = "supervisor"
+            elif "resource_tracker" in command:
+                role = "resource tracker"
+            else:
+                role = "worker" if f"PPid:\t{leader}\n" in status else "model reader"
             if peak := re.search(r"VmHWM:\s*(\d+) kB", status):
                 yield role, int(peak[1]) * 1024 / 1e6
 

@@ -15,7 +15,16 @@ from registry.records.errors import BadInput
     type=click.IntRange(1),
     default=1,
     envvar="ONNX_REGISTRY_WORKERS",
-    help="Processes, of 16 threads each.",
+    help="Processes that answer requests.",
+)
+@click.option(
+    "--idle-timeout",
+    type=click.IntRange(1),
+    default=75,  # longer than a load balancer usually keeps an idle connection
+    show_default=True,
+    envvar="ONNX_REGISTRY_IDLE_TIMEOUT",
+    metavar="SECONDS",
+    help="Drop a connection that makes no progress for this long.",
 )
 @click.option("--public-url", envvar="ONNX_REGISTRY_PUBLIC_URL", metavar="URL", help="What users type, behind a proxy.")
 @click.option(
@@ -25,7 +34,13 @@ from registry.records.errors import BadInput
     "--anonymous-read", is_flag=True, envvar="ONNX_REGISTRY_ANONYMOUS_READ", help="Let anyone read without a token."
 )
 def serve(
-    host: str, port: int, workers: int, public_url: str | None, allowed_host: tuple[str, ...], anonymous_read: bool
+    host: str,
+    port: int,
+    workers: int,
+    idle_timeout: int,
+    public_url: str | None,
+    allowed_host: tuple[str, ...],
+    anonymous_read: bool,
 ) -> None:
     """\b
       registry serve
@@ -56,4 +71,4 @@ def serve(
             note("There is no token yet. Make one with: registry token create NAME --role admin")
 
     options = Options(location, host, public.address if public else None, allowed_host, anonymous_read, link)
-    serving.serve(options, port, workers, ready)
+    serving.serve(options, port, workers, idle_timeout, ready)

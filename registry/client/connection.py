@@ -4,7 +4,7 @@ import os
 import random
 import re
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 import msgspec
@@ -13,6 +13,7 @@ from urllib3.exceptions import ConnectTimeoutError, HTTPError, SSLError
 
 from registry.records.errors import BadInput, RegistryError, TooLarge, Unauthorized, Unavailable
 from registry.records.facts import Notice
+from registry.records.limits import KIB
 from registry.records.recipes import Bytes
 from registry.records.routes import STATUSES
 
@@ -21,6 +22,10 @@ _PAUSES = (0.2, 0.5, 1, 2, 4)
 _PASSING = (408, 429, 500, 502, 503, 504)
 _TIMEOUT = urllib3.Timeout(connect=5, read=180)
 _QUICK = urllib3.Timeout(connect=5, read=10)  # so that a server that hangs does not keep a container from starting
+# urllib3 gives each write of a body the connect timeout, however large the write is. So a large body gets longer and
+# goes in pieces, and a slow link that makes progress does not time out.
+_UPLOAD = urllib3.Timeout(connect=75, read=180)
+_PIECE_BYTES = 256 * KIB
 
 
 class Garbled(Exception):
@@ -55,16 +60,22 @@ class Connection:
         pauses = iter(_PAUSES)
         while True:
             failure: RegistryError
+            content, headers = body(), self._headers | {"Content-Type": content_type}
+            timeout = _QUICK if quick else _TIMEOUT
+            if isinstance(content, bytes) and len(content) > _PIECE_BYTES:
+                headers["Content-Length"], content = str(len(content)), [content]
+            if not isinstance(content, bytes | None):
+                content, timeout = _in_pieces(content), _UPLOAD
             try:
                 # No redirects: the token goes to the address that it belongs to, and nowhere else.
                 answer = self._pool.request(
                     method,
                     self._address + target,
-                    body=body(),  # type: ignore[arg-type]
-                    headers=self._headers | {"Content-Type": content_type},
+                    body=content,  # type: ignore[arg-type]
+                    headers=headers,
                     redirect=False,
                     retries=False,
-                    timeout=_QUICK if quick else _TIMEOUT,
+                    timeout=timeout,
                 )
                 if answer.status == 202 and b'"working"' in answer.data:  # the server has waited already: ask again
                     time.sleep(0.1)
@@ -87,7 +98,7 @@ class Connection:
         self._pool.clear()
 
     def _failure(self, answer: urllib3.BaseHTTPResponse) -> RegistryError:
-        if answer.status == 414:  # from the WSGI server or a proxy, before the app has seen it
+        if answer.status == 414:  # from the HTTP server or a proxy, before the app has seen it
             return TooLarge(f"The query or reference is too long for {self._address}. Shorten it.")
         kinds = {status: kind for kind, status in STATUSES.items()} | dict.fromkeys(_PASSING, Unavailable)
         kind = kinds.get(answer.status, RegistryError)
@@ -101,6 +112,12 @@ class Connection:
             if moved := answer.get_redirect_location():
                 advice = f"It redirects to {moved}; use that address if you trust it."
             return kind(f"{self._address} answered {answer.status}, and not as a registry does. {advice}")
+
+
+def _in_pieces(parts: Iterable[Bytes]) -> Iterator[Bytes]:
+    for part in parts:
+        for start in range(0, len(part), _PIECE_BYTES):
+            yield memoryview(part)[start : start + _PIECE_BYTES]
 
 
 def _pool(address: str) -> urllib3.PoolManager:

@@ -4,17 +4,14 @@ import gc
 import multiprocessing
 import signal
 import threading
-import time
 import traceback
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import replace
 from importlib import import_module
 from multiprocessing.connection import Connection
-from queue import LifoQueue
 from typing import Any
 
-import msgspec
-
+from registry.records import requests
 from registry.records.errors import BadModel, RegistryError, Unavailable, as_registry_error
 from registry.records.process import tune_process
 from registry.records.requests import Answer, Request
@@ -22,60 +19,58 @@ from registry.records.settings import Location
 from registry.records.tokens import Caller
 from registry.server.watchdog import Watchdog
 from registry.service import local
-from registry.service.site import open_site
+from registry.service.site import Site, open_site
 
-_PROCESSES = 4
-_UNCOLLECTED_SECONDS = 120
 _START_SECONDS = 60  # until the first pulse, a process may still be starting
 _PULSE = "pulse"
+_CHANGING = "changing"
+
+# These may be killed when nobody waits for them: until they begin a change, they write only in single transactions and
+# to chunks that no version names. Any other job, such as gc or recover, runs to its end.
+_CANCELLABLE = (
+    requests.Compare,
+    requests.GetSkeleton,
+    requests.Commit,
+    requests.PushFile,
+    requests.Import,
+    requests.Reindex,
+    requests.Verify,
+)
 
 
-class StillWorking(Exception):
-    """The wait is over, and the work is not."""
+class Cancelled(Exception):
+    """The job's client has left."""
 
 
 class Sandbox:
+    """Has as many processes as the most jobs that it was given at once."""
+
     def __init__(self, location: Location, stall_seconds: float) -> None:
-        self._all = [_Process(location, stall_seconds) for _ in range(_PROCESSES)]
-        self._idle: LifoQueue[_Process] = LifoQueue()  # the last used is warm, and the others start only under load
-        for process in self._all:
-            self._idle.put(process)
-        self._threads = ThreadPoolExecutor(_PROCESSES)
-        self._jobs: dict[bytes, tuple[Future[Any], float]] = {}
+        self._location = location
+        self._stall_seconds = stall_seconds
+        self._all = [_Process(location, stall_seconds)]
+        self._idle = list(self._all)
         self._lock = threading.Lock()
 
     def warm(self) -> None:
-        self._all[-1].start()
+        self._all[0].start()
 
-    def run(self, caller: Caller, request: Request[Answer], wait: float | None) -> Answer:
-        key = msgspec.json.encode([caller, type(request).__name__, request])
+    def run(self, caller: Caller, request: Request[Answer], abandoned: Callable[[], bool]) -> Answer:
         with self._lock:
-            stale = time.monotonic() - _UNCOLLECTED_SECONDS
-            self._jobs = {key: job for key, job in self._jobs.items() if not job[0].done() or job[1] > stale}
-            # Only a job that someone was told to come back for is shared; any other answer could be out of date.
-            waiting = self._jobs.pop(key, None)
-        job = waiting[0] if waiting else self._threads.submit(self._run, caller, request)
+            if self._idle:
+                process = self._idle.pop()  # the last used is warm
+            else:
+                self._all.append(process := _Process(self._location, self._stall_seconds))
         try:
-            answer: Answer = job.result(wait)
-        except CancelledError:
-            raise Unavailable("The server is shutting down.") from None
-        except TimeoutError:
+            answer: Answer = process.call(caller, request, abandoned)
+            return answer
+        finally:
             with self._lock:
-                self._jobs[key] = job, time.monotonic()
-            raise StillWorking from None
-        return answer
+                self._idle.append(process)
 
     def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
         for process in self._all:
             process.stop()
-
-    def _run(self, caller: Caller, request: Request[Any]) -> Any:
-        process = self._idle.get()
-        try:
-            return process.call(caller, request)
-        finally:
-            self._idle.put(process)
 
 
 class _Process:
@@ -94,17 +89,28 @@ class _Process:
             self._running = child, ours
         return self._running
 
-    def call(self, caller: Caller, request: Request[Any]) -> Any:
+    def call(self, caller: Caller, request: Request[Any], abandoned: Callable[[], bool]) -> Any:
         child, pipe = self.start()
         # A pipe has no timeout, to send or within a message. Killing the child is what ends either wait.
-        watchdog = Watchdog(max(_START_SECONDS, self._stall_seconds), child.kill)
+        allowed, cancellable = max(_START_SECONDS, self._stall_seconds), isinstance(request, _CANCELLABLE)
+        watchdog = Watchdog(allowed, child.kill, lambda: abandoned() and cancellable)
         try:
             with watchdog:
                 pipe.send((caller, request))
-                while (message := pipe.recv()) == _PULSE:
+                while (message := pipe.recv()) in (_PULSE, _CHANGING):
                     watchdog.allow(self._stall_seconds)
+                    if message == _CHANGING:
+                        # A kill must not come between a change's transaction and its journal entry. The flag is
+                        # cleared first, so a watchdog that has decided to kill is never overtaken.
+                        was_cancellable, cancellable = cancellable, False
+                        if was_cancellable and abandoned():
+                            self.stop()
+                            raise Cancelled
+                        pipe.send(None)
         except (EOFError, OSError):
             code = self.stop()
+            if watchdog.expired and abandoned():
+                raise Cancelled from None
             if watchdog.expired:
                 raise BadModel(
                     f"Reading the model made no progress for {watchdog.allowed:g} s, and was stopped.", "reader-hung"
@@ -141,13 +147,19 @@ def _serve(pipe: Connection, location: Location) -> None:
         with sending:
             pipe.send(message)
 
+    class AnnouncingSite(Site):
+        def change(self, *args: Any, **kwargs: Any) -> Any:
+            send(_CHANGING)
+            pipe.recv()
+            return super().change(*args, **kwargs)
+
     while True:
         try:
             caller, request = pipe.recv()
         except EOFError:
             return
         try:
-            site = site or open_site(location, caller)
+            site = site or AnnouncingSite(**vars(open_site(location, caller)))
             send(_PULSE)
             send((local.run(replace(site, caller=caller, pulse=lambda: send(_PULSE)), request), None))
         except RegistryError as error:

@@ -1,27 +1,41 @@
-"""Runs the app on a production WSGI server: gunicorn, or on Windows, which gunicorn does not support, waitress."""
+"""Runs the app on uvicorn, in spawned workers that share one socket."""
 
 import logging
+import multiprocessing
 import os
-import shutil
 import signal
 import socket
 import sys
 import tempfile
+import threading
 from collections.abc import Callable
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from functools import partial
 
-from registry.records.errors import Conflict
-from registry.records.limits import UPLOADED_FILE_BYTES
+from uvicorn.config import STARTUP_FAILURE, Config
+from uvicorn.supervisors import Multiprocess
+
+from registry.records.errors import Conflict, RegistryError, Unavailable
+from registry.records.process import tune_process
 from registry.records.requests import ListTokens
 from registry.records.settings import Location
+from registry.server.bridge import Bridge
+from registry.server.protocol import HttpProtocol
 from registry.server.state import Options
 from registry.service.local import LocalBackend
 
-if TYPE_CHECKING:
-    from flask import Flask
-
-_THREADS = 16  # each may hold a chunk or two, so this also bounds a worker's memory
+_log = logging.getLogger("registry.server")
+_OPEN_FILES = 10_240  # the most that macOS grants; its default is 256
+_LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"timed": {"format": "%(asctime)s %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "timed"}},
+    "loggers": {
+        "registry": {"handlers": ["stderr"], "level": "INFO"},
+        "uvicorn": {"handlers": ["stderr"], "level": "WARNING"},
+    },
+}
 
 
 def prepare(location: Location) -> bool:
@@ -31,75 +45,76 @@ def prepare(location: Location) -> bool:
         return bool(backend.call(ListTokens()).tokens)
 
 
-def serve(options: Options, port: int, workers: int, ready: Callable[[str], None]) -> None:
+def serve(options: Options, port: int, workers: int, idle_seconds: int, ready: Callable[[str], None]) -> None:
     """`ready` gets the address once the port is ours. Returns after SIGINT or SIGTERM."""
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
-    logging.getLogger("registry").addHandler(handler)
-    logging.getLogger("registry").setLevel(logging.INFO)
     try:
         listener = socket.create_server(
-            (options.host, port), family=socket.AF_INET6 if ":" in options.host else socket.AF_INET
+            (options.host, port), family=socket.AF_INET6 if ":" in options.host else socket.AF_INET, backlog=2048
         )
     except OSError as error:
         raise Conflict(f"Cannot listen on {options.host}:{port}: {error.strerror}.", "port-taken") from None
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # for waitress, and for gunicorn until it has its own
+    config = Config(
+        partial(_start_worker, options),
+        factory=True,
+        interface="asgi3",
+        workers=workers,
+        loop="auto",  # uvloop, except on Windows
+        http=HttpProtocol,
+        ws="none",
+        lifespan="on",
+        log_config=_LOGGING,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=idle_seconds,
+        timeout_graceful_shutdown=30,
+        timeout_worker_healthcheck=30,
+    )
+    _raise_open_file_limit()
+    supervisor = _Supervisor(config, [listener])  # from here on it handles the signals
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(options.host, options.host)
-    ready(options.public_url or f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
-    if sys.platform == "win32":
-        with_waitress(options, listener)
-    else:
-        _with_gunicorn(options, listener, workers)
+    with listener, tempfile.TemporaryDirectory(prefix="registry-metrics-") as metrics:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
+        ready(options.public_url or f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
+        supervisor.run()
+    if any(process.exitcode == STARTUP_FAILURE for process in supervisor.processes):
+        raise Unavailable("A worker could not start. The log says why.")
 
 
-def _load(options: Options) -> "Flask":
-    from registry.server.app import create_app  # only now: prometheus_client reads its setting when it is imported
+class _Supervisor(Multiprocess):
+    def terminate_all(self) -> None:
+        for listener in self.sockets:
+            listener.close()  # or new clients would queue unanswered while the last requests finish
+        super().terminate_all()
 
-    app = create_app(options)
+
+def _raise_open_file_limit() -> None:
+    """Each connection is an open file, and so is its buffer."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < _OPEN_FILES:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < _OPEN_FILES else _OPEN_FILES, hard))
+
+
+def _start_worker(options: Options) -> Bridge:
+    tune_process()
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
+    try:
+        from registry.server.app import create_app  # the supervisor has no use for it
+
+        app = create_app(options)
+    except Exception as error:
+        _log.error("%s", error, exc_info=not isinstance(error, RegistryError))
+        sys.exit(STARTUP_FAILURE)  # after any other exit the supervisor would start it again
     app.extensions["registry"].sandbox.warm()
-    return app
+    return Bridge(app, app.extensions["registry"].close)
 
 
-def with_waitress(options: Options, listener: socket.socket) -> None:
-    import waitress
-
-    app = _load(options)
-    try:
-        # Not waitress.serve, which adds a handler to the root logger, so that each request is logged twice.
-        largest = UPLOADED_FILE_BYTES + 1
-        waitress.create_server(app, sockets=[listener], threads=_THREADS, max_request_body_size=largest).run()
-    finally:
-        app.extensions["registry"].close()
-
-
-def _with_gunicorn(options: Options, listener: socket.socket, workers: int) -> None:
-    from gunicorn.app.base import BaseApplication
-
-    settings = {
-        "bind": f"fd://{listener.detach()}",
-        "workers": workers,
-        "worker_class": "gthread",
-        "threads": _THREADS,
-        "keepalive": 75,  # longer than a load balancer keeps an idle connection
-        "limit_request_line": 8190,
-        "forwarded_allow_ips": "",  # by default it believes X-Forwarded-* and SCRIPT_NAME from loopback
-        "loglevel": "warning",
-        "control_socket_disable": True,
-        "worker_exit": lambda _, worker: hasattr(worker, "wsgi") and worker.wsgi.extensions["registry"].close(),
-    }
-
-    class Application(BaseApplication):  # type: ignore[misc]
-        def load_config(self) -> None:
-            for name in settings.keys() & self.cfg.settings.keys():
-                self.cfg.set(name, settings[name])
-
-        def load(self) -> Any:
-            return _load(options)
-
-    application, master = Application(), os.getpid()
-    metrics = os.environ["PROMETHEUS_MULTIPROC_DIR"] = tempfile.mkdtemp(prefix="registry-metrics-")
-    try:
-        application.run()
-    finally:
-        if os.getpid() == master:  # a worker is a fork, and leaves this way too
-            shutil.rmtree(metrics, ignore_errors=True)
+def _stop_with_parent() -> None:
+    """A worker that outlived a killed supervisor would keep the port."""
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    signal.raise_signal(signal.SIGTERM)

@@ -17,11 +17,11 @@ def cookie_name() -> str:
 
 
 class OneTimeLink:
-    """Made before the workers are forked, so that it is spent for all of them at once."""
+    """The workers share its semaphore, so it is spent for all of them at once."""
 
     def __init__(self) -> None:
         self.secret = secrets.token_urlsafe(24)
-        self._unspent = multiprocessing.Semaphore(1)
+        self._unspent = multiprocessing.get_context("spawn").Semaphore(1)
         self._expires = time.time() + _LINK_SECONDS
 
     def redeem(self, given: str) -> bool:

@@ -2,15 +2,22 @@
 
 from dataclasses import dataclass, replace
 
+import flask
 from flask import current_app, g
+from werkzeug.exceptions import ClientDisconnected
 
 from registry.records.requests import Answer, PushFile, Request
 from registry.records.routes import ROUTES
 from registry.records.settings import Location
-from registry.server.sandbox import Sandbox
+from registry.server.buffers import Buffers
+from registry.server.jobs import Jobs
+from registry.server.sandbox import Cancelled, Sandbox
 from registry.server.sessions import OneTimeLink
 from registry.service import local
 from registry.service.site import Site
+
+IS_CLOSED = "registry.is_closed"
+"""The key, in a request's WSGI environ, of a function that tells whether its connection has closed."""
 
 
 @dataclass(frozen=True)
@@ -32,9 +39,11 @@ class State:
     options: Options
     site: Site
     sandbox: Sandbox
+    jobs: Jobs
+    buffers: Buffers
 
     def close(self) -> None:
-        self.sandbox.close()
+        self.jobs.close()
         self.site.database.close()
 
 
@@ -51,7 +60,12 @@ def site() -> Site:
 def ask(request: Request[Answer], wait: float | None = None) -> Answer:
     """Raises StillWorking after `wait`, while the work goes on: asking the same again picks it up."""
     route = ROUTES.get(type(request))
-    g.caller.require(route.role if route else "write")
-    if isinstance(request, PushFile) or (route and route.reads_models):
-        return state().sandbox.run(g.caller, request, wait)
-    return local.run(site(), request)
+    role = route.role if route else "write"
+    g.caller.require(role)
+    if not (isinstance(request, PushFile) or (route and route.reads_models)):
+        return local.run(site(), request)
+    is_closed = flask.request.environ.get(IS_CLOSED, lambda: False)
+    try:
+        return state().jobs.run(g.caller, request, role, wait, is_closed)
+    except Cancelled:
+        raise ClientDisconnected from None

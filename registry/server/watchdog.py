@@ -1,4 +1,4 @@
-"""Acts when work has made no progress for too long."""
+"""Acts when work has made no progress for too long, or is no longer wanted."""
 
 import threading
 import time
@@ -8,9 +8,10 @@ _GLANCE_SECONDS = 0.25
 
 
 class Watchdog:
-    def __init__(self, seconds: float, act: Callable[[], None]) -> None:
+    def __init__(self, seconds: float, act: Callable[[], None], unwanted: Callable[[], bool]) -> None:
         self.expired = False
         self._act = act
+        self._unwanted = unwanted
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
         self.allow(seconds)
@@ -28,7 +29,7 @@ class Watchdog:
 
     def _watch(self) -> None:
         while not self._done.wait(_GLANCE_SECONDS):
-            if time.monotonic() > self._deadline:
+            if time.monotonic() > self._deadline or self._unwanted():
                 self.expired = True
                 self._act()
                 return

@@ -24,7 +24,9 @@ def hurry(monkeypatch):
 def read_in_process(app, monkeypatch):
     """Spares the second that a reader process takes to start."""
     site = app.extensions["registry"].site
-    monkeypatch.setattr(sandbox._Process, "call", lambda _, who, asked: local.run(replace(site, caller=who), asked))
+    monkeypatch.setattr(
+        sandbox._Process, "call", lambda _, who, asked, abandoned: local.run(replace(site, caller=who), asked)
+    )
 
 
 def bearer(token):

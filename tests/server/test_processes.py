@@ -1,14 +1,11 @@
 """`registry serve` as it is really run."""
 
 import http.client
-import json
 import os
-import signal
+import re
 import socket
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -21,65 +18,11 @@ from tests.server.harness import bearer
 from tests.support.models import conv, mlp
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs signals")
-GUNICORN = ["-m", "registry"]
-WAITRESS = [
-    "-c",
-    "from registry.server import serving; from registry.cli.main import run;"
-    "serving._with_gunicorn = lambda options, listener, _: serving.with_waitress(options, listener); run()",
-]
 
 
-class Served:
-    def __init__(self, folder, program, options):
-        folder.mkdir()
-        self.temporary, self._log = folder, folder.with_suffix(".log")
-        with open(self._log, "w") as log:
-            self.process = subprocess.Popen(
-                [sys.executable, *program, "serve", "--port", "0", "--json", *options],
-                cwd=Path(__file__).parents[2],
-                env=os.environ | {"TMPDIR": str(folder)},
-                stdout=subprocess.PIPE,
-                stderr=log,
-                text=True,
-                start_new_session=True,
-            )
-
-    def url(self):
-        printed = ""
-        for line in self.process.stdout:
-            with suppress(ValueError):
-                return json.loads(printed := printed + line)["url"]
-        pytest.fail(printed + self._log.read_text())
-
-    def ended(self):
-        """Its children share its stdout, which therefore closes only when none is left."""
-        assert self.process.communicate(timeout=25)[0] == ""
-        log = self._log.read_text()
-        assert (self.process.returncode, list(self.temporary.iterdir())) == (0, []), log
-        assert "Traceback" not in log
-        return log
-
-
-@pytest.fixture
-def serve(tmp_path):
-    started = []
-
-    def start(*options, program=GUNICORN):
-        started.append(Served(tmp_path / f"server{len(started)}", program, options))
-        return started[-1]
-
-    yield start
-    for served in started:
-        if not served.process.stdout.closed:
-            with suppress(ProcessLookupError):
-                os.killpg(served.process.pid, signal.SIGKILL)
-            served.process.communicate()
-
-
-@pytest.mark.parametrize("program", [GUNICORN, WAITRESS], ids=["gunicorn", "waitress"])
-def test_server_serves_and_then_ends_cleanly_with_a_client_still_connected(serve, registry, program):
+def test_server_serves_and_then_ends_cleanly_with_a_client_still_connected(serve, registry):
     token, model = registry.create_token("alice", "write").token, mlp(1).SerializeToString()
-    served = serve("--workers", "2", program=program)
+    served = serve("--workers", "2")
     url, headers = served.url(), bearer(token)
     with Registry.open(url, token=token) as remote, urllib3.PoolManager(headers=headers, retries=False) as plain:
         remote.push(mlp(), name="net")
@@ -121,6 +64,33 @@ def test_sigterm_as_soon_as_the_address_is_printed_ends_it_cleanly(serve):
     served.url()
     served.process.terminate()
     assert "ERROR" not in served.ended()
+
+
+def test_workers_share_the_sign_in_link_and_the_metrics(serve, registry):
+    token, (terminal, stderr) = registry.create_token("alice", "read").token, os.openpty()
+    served = serve("--workers", "2", stderr=stderr)
+    url = served.url()
+    with open(terminal) as screen, open(stderr, "w"):
+        link = re.search(r"/login#([\w-]+)", screen.readline())[1]
+
+        def sign_in(_):
+            with urllib3.PoolManager(headers={"Origin": url}, retries=False, timeout=60) as pool:
+                return pool.request("POST", f"{url}/login", fields={"link": link}).status
+
+        with ThreadPoolExecutor(8) as browsers:
+            assert sorted(browsers.map(sign_in, range(16))) == [303] + [401] * 15
+        metrics = urllib3.request("GET", f"{url}/metrics", headers=bearer(token)).data.decode()
+        counts = dict(re.findall(r'route="/login",status="(\d+)"} (\d+)', metrics))
+        assert counts == {"303": "1", "401": "15"}
+        served.process.terminate()
+        served.ended()
+
+
+def test_workers_end_when_the_server_is_killed(serve):
+    served = serve()
+    assert urllib3.request("GET", f"{served.url()}/healthz").status == 200
+    served.process.kill()
+    served.process.communicate(timeout=25)  # its stdout closes when no child is left
 
 
 def test_two_servers_started_together_give_sixteen_clients_distinct_gapless_versions(stack, serve):

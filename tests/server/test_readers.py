@@ -65,5 +65,5 @@ def test_reader_that_hangs_before_it_takes_a_large_request_is_stopped(monkeypatc
         (reader,) = set(multiprocessing.active_children()) - others
         os.kill(reader.pid, signal.SIGSTOP)
         with pytest.raises(BadModel) as caught:
-            readers.run(ANONYMOUS, Show("x" * 10_000_000), wait=10)
+            readers.run(ANONYMOUS, Show("x" * 10_000_000), lambda: False)
         assert (caught.value.code, reader.is_alive()) == ("reader-hung", False)

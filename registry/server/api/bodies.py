@@ -1,18 +1,20 @@
 """Reads typed requests from HTTP, and writes typed answers."""
 
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from contextlib import nullcontext
+from typing import IO, Any, TypeVar
 
 import msgspec
 from flask import Response, request
 
 from registry.records.errors import BadInput, TooLarge
-from registry.records.limits import BATCH_CHUNKS, CHUNK_MAX, KIB
+from registry.records.limits import BATCH_CHUNKS, CHUNK_MAX
 from registry.records.recipes import Chunk
 from registry.records.routes import FRAME, HAS_BASE
+from registry.server.buffers import SMALL_BYTES
+from registry.server.state import state
 
 _Typed = TypeVar("_Typed", bound=msgspec.Struct)
-_STEP = 256 * KIB  # the WSGI server copies what it reads several times, which is cheap while it stays in the cache
 
 
 def json_response(answer: object, status: int = 200) -> Response:
@@ -28,9 +30,9 @@ def from_query(kind: type[_Typed], known: dict[str, Any]) -> _Typed:
 
 
 def from_body(kind: type[_Typed], known: dict[str, Any]) -> _Typed:
-    body = request.get_data()
-    if request.content_length is None:
-        request.stream.read(1)  # raises if the body was cut off at the limit, which get_data does silently
+    small = request.content_length is not None and request.content_length <= SMALL_BYTES
+    with nullcontext(request.stream) if small else state().buffers.receive(request.stream) as stream:
+        body = b"".join(iter(lambda: stream.read(SMALL_BYTES), b""))
     try:
         given = msgspec.json.decode(body or b"{}", type=dict[str, Any])
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
@@ -45,24 +47,23 @@ def _converted(kind: type[_Typed], fields: dict[str, Any], *, strict: bool) -> _
         raise BadInput(f"{error}. /docs describes each request.", "bad-request") from None
 
 
-def framed_chunks() -> Iterator[Chunk]:
+def framed_chunks(stream: IO[bytes]) -> Iterator[Chunk]:
     """One at a time, as they arrive."""
     for _ in range(BATCH_CHUNKS + 1):
-        if not (frame := _exactly(FRAME.size, may_end=True)):
+        if not (frame := _exactly(stream, FRAME.size, may_end=True)):
             return
         digest, width, size = FRAME.unpack(frame)
         if size > CHUNK_MAX:
             raise TooLarge(f"A chunk has at most {CHUNK_MAX:,} bytes, and this one declares {size:,}.")
-        base = _exactly(len(digest)).hex() if width & HAS_BASE else None
-        yield Chunk(digest.hex(), width & ~HAS_BASE, memoryview(_exactly(size)), base)
+        base = _exactly(stream, len(digest)).hex() if width & HAS_BASE else None
+        yield Chunk(digest.hex(), width & ~HAS_BASE, _exactly(stream, size), base)
     raise TooLarge(f"Send at most {BATCH_CHUNKS} chunks at a time.")
 
 
-def _exactly(size: int, *, may_end: bool = False) -> bytes:
-    parts, stream = [], request.stream
-    while size and (part := stream.read(min(size, _STEP))):
-        parts.append(part)
-        size -= len(part)
-    if size and (parts or not may_end):
+def _exactly(stream: IO[bytes], size: int, *, may_end: bool = False) -> memoryview:
+    buffer, filled = memoryview(bytearray(size)), 0
+    while filled < size and (count := stream.readinto(buffer[filled:])):  # type: ignore[attr-defined]
+        filled += count
+    if filled < size and (filled or not may_end):
         raise BadInput("The body ends in the middle of a chunk.", "bad-request")
-    return b"".join(parts)
+    return buffer[:filled]

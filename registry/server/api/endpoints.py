@@ -10,7 +10,7 @@ from registry.records.requests import FetchChunks, Lease, Request, SendChunks
 from registry.records.routes import FRAME, PREFIX, ROUTES, Route
 from registry.server.api import bodies
 from registry.server.guards import needs
-from registry.server.sandbox import StillWorking
+from registry.server.jobs import StillWorking
 from registry.server.state import ask, state
 
 blueprint = Blueprint("api", __name__, url_prefix=PREFIX)
@@ -21,9 +21,13 @@ def _view(kind: type[Request[Any]], route: Route) -> Callable[..., Response]:
     def view(**in_path: str) -> Response:
         if kind is SendChunks:
             checked = bodies.from_query(Lease, {"hashes": [], **in_path})
-            ask(SendChunks(checked.upload or "", bodies.framed_chunks()))
+            with state().buffers.receive(request.stream) as stream:
+                ask(SendChunks(checked.upload or "", bodies.framed_chunks(stream)))
             return Response(status=204)
         asked = (bodies.from_body if route.has_body else bodies.from_query)(kind, in_path)
+        if isinstance(asked, FetchChunks):
+            with state().buffers.working:
+                return _chunks(asked.hashes, ask(asked))
         patient = "respond-async" not in request.headers.get("Prefer", "")
         try:
             answer = ask(asked, None if patient else state().options.wait_seconds)
@@ -31,17 +35,18 @@ def _view(kind: type[Request[Any]], route: Route) -> Callable[..., Response]:
             return bodies.json_response({"status": "working"}, 202)
         if isinstance(answer, bytes):
             return Response(answer, mimetype="application/octet-stream")
-        return _chunks(asked.hashes, answer) if isinstance(asked, FetchChunks) else bodies.json_response(answer)
+        return bodies.json_response(answer)
 
     return view
 
 
 def _chunks(hashes: list[str], chunks: list[memoryview]) -> Response:
     frames = (FRAME.pack(bytes.fromhex(one), 0, len(data)) for one, data in zip(hashes, chunks, strict=True))
-    return Response(
-        b"".join(part for pair in zip(frames, chunks, strict=True) for part in pair),
-        mimetype="application/octet-stream",
-    )
+    parts: list[Any] = [part for pair in zip(frames, chunks, strict=True) for part in pair]
+    # A large chunk is asked for alone and is not copied. Many small ones are quicker to join than to write in turn.
+    response = Response(parts if len(chunks) == 1 else b"".join(parts), mimetype="application/octet-stream")
+    response.content_length = sum(map(len, parts))
+    return response
 
 
 for _kind, _route in ROUTES.items():

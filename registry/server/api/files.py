@@ -3,7 +3,7 @@
 import posixpath
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -14,18 +14,19 @@ from msgspec import Struct
 from werkzeug.exceptions import RequestedRangeNotSatisfiable
 
 from registry.records.errors import DATA_ADVICE, BadInput, BadModel, NotFound
-from registry.records.limits import MIB, UPLOADED_FILE_BYTES
+from registry.records.limits import UPLOADED_FILE_BYTES
 from registry.records.names import parse_ref, sole_graph
 from registry.records.paths import checked_path
 from registry.records.pushes import Intent
-from registry.records.recipes import Recipe
+from registry.records.recipes import Bytes, Recipe, Span
 from registry.records.requests import PushFile, Resolve
 from registry.records.routes import PREFIX
 from registry.records.text import some, storable
 from registry.records.versions import Manifest
 from registry.server.api import bodies
+from registry.server.buffers import SMALL_BYTES
 from registry.server.guards import needs
-from registry.server.state import ask, site
+from registry.server.state import ask, site, state
 from registry.service.fetching import read_chunks
 from registry.store.assembly import stream
 
@@ -65,7 +66,7 @@ def upload(name: str) -> Response:
     request.max_content_length = UPLOADED_FILE_BYTES
     with tempfile.TemporaryDirectory(prefix="registry-upload-") as folder:
         with open(spooled := Path(folder, "upload"), "wb") as file:
-            shutil.copyfileobj(request.stream, file, MIB)
+            shutil.copyfileobj(request.stream, file, SMALL_BYTES)
         if spooled.stat().st_size < (request.content_length or 0):
             raise BadInput("The upload ended before all of it had come.", "bad-request")
         try:
@@ -115,12 +116,17 @@ def send_file(file: Recipe) -> Response:
     if request.method != "HEAD":
         parts = _bytes_of(file, start, stop)
         # The first part now, while a failure can still have a status. A later one cuts the answer short.
-        response.response = chain([next(parts, b"")], parts)
+        response.response = chain([next(parts, b"")], parts)  # type: ignore[assignment]
+        response.call_on_close(parts.close)
     response.content_length = stop - start
     return response
 
 
-def _bytes_of(file: Recipe, start: int, stop: int) -> Iterator[bytes]:
+def _bytes_of(file: Recipe, start: int, stop: int) -> Generator[Bytes, None, None]:
     spans = [span for span in file.spans() if span.offset < stop and span.offset + span.length > start]
-    parts = stream(spans, partial(read_chunks, site()))
-    return (bytes(data[max(0, start - span.offset) : stop - span.offset]) for span, data in parts)
+    fetch = partial(read_chunks, site())
+
+    def read(batch: Sequence[Span]) -> Iterator[Bytes]:
+        return (data[max(0, start - span.offset) : stop - span.offset] for span, data in stream(batch, fetch))
+
+    return state().buffers.send_spans(spans, read)
