@@ -12,11 +12,11 @@ from registry.records.limits import KIB, REQUEST_BYTES
 from registry.records.routes import PREFIX
 from registry.server import failures, monitoring
 from registry.server.api import endpoints, files, hub, openapi
-from registry.server.buffers import SMALL_BYTES, Buffers
+from registry.server.buffers import Buffers
 from registry.server.guards import ANONYMOUS, guard
 from registry.server.jobs import Jobs
 from registry.server.sandbox import Sandbox
-from registry.server.state import Options, State, state
+from registry.server.state import Options, State
 from registry.server.ui import rendering
 from registry.service.site import open_site
 
@@ -34,13 +34,13 @@ def create_app(options: Options) -> Flask:
     app.url_map.merge_slashes = False
     site = open_site(options.location, ANONYMOUS)
     site.check_current()  # an old backup would let revoked tokens in
-    sandbox = Sandbox(options.location, options.stall_seconds)
-    app.extensions["registry"] = State(options, site, sandbox, Jobs(sandbox), Buffers())
+    sandbox, buffers = Sandbox(options.location, options.stall_seconds), Buffers()
+    app.extensions["registry"] = State(options, site, sandbox, Jobs(sandbox), buffers)
     monitoring.install(app)
     app.before_request(guard)
     app.before_request(_limit_form)
     app.after_request(_harden)
-    app.after_request(_buffer_large_answer)
+    app.after_request(buffers.hold)
     app.register_error_handler(Exception, failures.respond)
     for blueprint in (endpoints.blueprint, files.blueprint, hub.blueprint, openapi.blueprint):
         app.register_blueprint(blueprint)
@@ -56,12 +56,6 @@ def _limit_form() -> None:
         request.max_content_length = _SIGN_IN_BYTES
         if (request.content_length or 0) > _SIGN_IN_BYTES and request.endpoint:
             raise TooLarge(f"A request without a token may have a body of at most {_SIGN_IN_BYTES // KIB} KiB.")
-
-
-def _buffer_large_answer(response: Response) -> Response:
-    if response.is_sequence and (response.content_length or 0) > SMALL_BYTES:
-        response.response = state().buffers.send(response.iter_encoded())  # type: ignore[assignment]
-    return response
 
 
 def _harden(response: Response) -> Response:

@@ -12,6 +12,8 @@ from functools import partial
 from tempfile import SpooledTemporaryFile, TemporaryFile
 from typing import IO
 
+from flask import Response
+
 from registry.records.limits import CHUNK_MAX, KIB
 from registry.records.recipes import Bytes, Span
 from registry.store.assembly import batches
@@ -40,15 +42,13 @@ class Buffers:
             with self.working:
                 yield file
 
-    def send(self, parts: Iterable[Bytes]) -> Generator[Bytes, None, None]:
-        with self._try_direct() as direct:
-            if direct:
-                yield from parts
-                return
-        with TemporaryFile() as file:
-            file.writelines(parts)
-            del parts
-            yield from _read_back(file)
+    def hold(self, response: Response) -> Response:
+        """Moves a large answer out of memory, unless it can be one of the direct transfers."""
+        if response.is_sequence and (response.content_length or 0) > SMALL_BYTES:
+            parts = self._held(response.iter_encoded())
+            next(parts)  # now, while the caller may still hold `working`
+            response.response = parts
+        return response
 
     def send_spans(
         self, spans: Sequence[Span], read: Callable[[Sequence[Span]], Iterable[Bytes]]
@@ -62,6 +62,19 @@ class Buffers:
                 with self.working:
                     file.writelines(read(batch))
                 yield from _read_back(file)
+
+    def _held(self, parts: Iterable[bytes]) -> Iterator[bytes]:
+        """Its first item is empty, and comes once the parts are where they will wait."""
+        with self._try_direct() as direct:
+            if direct:
+                yield b""
+                yield from parts
+                return
+        with TemporaryFile() as file:
+            file.writelines(parts)
+            del parts
+            yield b""
+            yield from _read_back(file)
 
     @contextmanager
     def _try_direct(self) -> Iterator[bool]:

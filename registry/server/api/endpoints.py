@@ -27,7 +27,7 @@ def _view(kind: type[Request[Any]], route: Route) -> Callable[..., Response]:
         asked = (bodies.from_body if route.has_body else bodies.from_query)(kind, in_path)
         if isinstance(asked, FetchChunks):
             with state().buffers.working:
-                return _chunks(asked.hashes, ask(asked))
+                return state().buffers.hold(_chunks(asked.hashes, ask(asked)))
         patient = "respond-async" not in request.headers.get("Prefer", "")
         try:
             answer = ask(asked, None if patient else state().options.wait_seconds)
