@@ -9,6 +9,7 @@ from flask import Blueprint, Response, request
 from registry.records.requests import FetchChunks, Lease, Request, SendChunks
 from registry.records.routes import FRAME, PREFIX, ROUTES, Route
 from registry.server.api import bodies
+from registry.server.buffers import SMALL_BYTES
 from registry.server.guards import needs
 from registry.server.jobs import StillWorking
 from registry.server.state import ask, state
@@ -43,9 +44,11 @@ def _view(kind: type[Request[Any]], route: Route) -> Callable[..., Response]:
 def _chunks(hashes: list[str], chunks: list[memoryview]) -> Response:
     frames = (FRAME.pack(bytes.fromhex(one), 0, len(data)) for one, data in zip(hashes, chunks, strict=True))
     parts: list[Any] = [part for pair in zip(frames, chunks, strict=True) for part in pair]
-    # A large chunk is asked for alone and is not copied. Many small ones are quicker to join than to write in turn.
-    response = Response(parts if len(chunks) == 1 else b"".join(parts), mimetype="application/octet-stream")
-    response.content_length = sum(map(len, parts))
+    size = sum(map(len, parts))
+    # Large chunks are not copied. Small ones are quicker to join than to write in turn.
+    body = parts if size > len(chunks) * SMALL_BYTES else b"".join(parts)
+    response = Response(body, mimetype="application/octet-stream")
+    response.content_length = size
     return response
 
 
