@@ -82,6 +82,11 @@ def serve(options: Options, port: int, workers: int, idle_seconds: int, ready: C
 
 
 class _Supervisor(Multiprocess):
+    def keep_subprocess_alive(self) -> None:
+        for process in self.processes:
+            process.child_conn.close()  # or the health check of a worker that dies meanwhile waits out its timeout
+        super().keep_subprocess_alive()
+
     def terminate_all(self) -> None:
         for listener in self.sockets:
             listener.close()  # or new clients would queue unanswered while the last requests finish
@@ -107,7 +112,8 @@ def _start_worker(options: Options) -> Bridge:
         app = create_app(options)
     except Exception as error:
         _log.error("%s", error, exc_info=not isinstance(error, RegistryError))
-        sys.exit(STARTUP_FAILURE)  # after any other exit the supervisor would start it again
+        # The supervisor starts it again after any other status, and may kill it during an orderly exit.
+        os._exit(STARTUP_FAILURE)
     app.extensions["registry"].sandbox.warm()
     return Bridge(app, app.extensions["registry"].close)
 

@@ -86,6 +86,15 @@ def test_workers_share_the_sign_in_link_and_the_metrics(serve, registry):
         served.ended()
 
 
+def test_worker_that_cannot_start_stops_the_server(serve, isolated):
+    served = serve()
+    served.url()
+    (isolated / "registry/registry.db").write_bytes(b"x" * 4096)  # while the worker is still importing
+    assert "could not start" in served.process.communicate(timeout=25)[0]
+    assert served.process.returncode == 1
+    assert "is damaged" in served.log.read_text()
+
+
 def test_workers_end_when_the_server_is_killed(serve):
     served = serve()
     assert urllib3.request("GET", f"{served.url()}/healthz").status == 200
