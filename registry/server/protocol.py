@@ -8,10 +8,9 @@ from typing import Any
 import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from registry.records.limits import KIB
+from registry.records.limits import KIB, URL_BYTES
 from registry.server.state import IS_CLOSED
 
-_URL_BYTES = 8190
 _HEAD_BYTES = 64 * KIB
 _UNSENT_BYTES = 256 * KIB
 
@@ -48,14 +47,14 @@ class HttpProtocol(HttpToolsProtocol):
             while data:
                 data = self._parse(data)
         except httptools.HttpParserError:
-            self._refuse(414 if len(self.url) > _URL_BYTES else 400)
+            self._refuse(414 if len(self.url) > URL_BYTES else 400)
         else:
             if self._head_bytes > _HEAD_BYTES:
                 self._refuse(431)
 
     def on_url(self, url: bytes) -> None:
         super().on_url(url)
-        if len(self.url) > _URL_BYTES:
+        if len(self.url) > URL_BYTES:
             raise ValueError("The URL is too long.")
 
     def on_headers_complete(self) -> None:

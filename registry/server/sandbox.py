@@ -19,7 +19,7 @@ from registry.records.settings import Location
 from registry.records.tokens import Caller
 from registry.server.watchdog import Watchdog
 from registry.service import local
-from registry.service.site import Site, open_site
+from registry.service.site import open_site
 
 _START_SECONDS = 60  # until the first pulse, a process may still be starting
 _PULSE = "pulse"
@@ -147,11 +147,9 @@ def _serve(pipe: Connection, location: Location) -> None:
         with sending:
             pipe.send(message)
 
-    class AnnouncingSite(Site):
-        def change(self, *args: Any, **kwargs: Any) -> Any:
-            send(_CHANGING)
-            pipe.recv()
-            return super().change(*args, **kwargs)
+    def announce_change() -> None:
+        send(_CHANGING)
+        pipe.recv()
 
     while True:
         try:
@@ -159,9 +157,11 @@ def _serve(pipe: Connection, location: Location) -> None:
         except EOFError:
             return
         try:
-            site = site or AnnouncingSite(**vars(open_site(location, caller)))
+            site = site or replace(
+                open_site(location, caller), pulse=lambda: send(_PULSE), before_change=announce_change
+            )
             send(_PULSE)
-            send((local.run(replace(site, caller=caller, pulse=lambda: send(_PULSE)), request), None))
+            send((local.run(replace(site, caller=caller), request), None))
         except RegistryError as error:
             send((None, error))
         except OSError as error:

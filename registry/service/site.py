@@ -51,6 +51,8 @@ class Site:
     caller: Caller
     pulse: Callable[[], None] = lambda: None
     """Called as long work gets on, so that a watchdog can tell it from a hang."""
+    before_change: Callable[[], None] = lambda: None
+    """Called before each change, so that a server stops treating the job as one that it may cancel."""
 
     @contextmanager
     def change(self, *, frees_space: bool = False, makes_versions: bool = False) -> Iterator[Change]:
@@ -59,6 +61,7 @@ class Site:
         A store that cannot be written refuses the change beforehand, unless the change `frees_space`; its caller
         ends with `flush`. If the store fails only after the commit, see `flush`.
         """
+        self.before_change()
         known = self.consistency.check_write()
         if frees_space:
             self.database.use_reserve()
