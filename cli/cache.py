@@ -27,7 +27,7 @@ def list_() -> None:
 
     List the cached versions, most recently used first.
     """
-    from registry.transfer.cache import Cache
+    from registry.transfer.pull.cache import Cache
 
     entries = Cache.default().entries()
     rows = [(bold(f"{one.name}:{one.version}"), size_text(one.size), when(one.used_at), one.path) for one in entries]
@@ -42,7 +42,7 @@ def clear(dry_run: bool, yes: bool) -> None:
 
     Remove every cached version. The registry keeps them.
     """
-    from registry.transfer.cache import Cache
+    from registry.transfer.pull.cache import Cache
 
     found = Cache.default()
     entries = found.entries()

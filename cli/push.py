@@ -63,7 +63,7 @@ def push(paths: tuple[Path, ...], **options: Any) -> None:
 
 def _twin(registry: "Registry", pushed: "Pushed") -> "Version | None":
     """The same files, under the name that a push of their folder gives. Asked only when no byte was new."""
-    from registry.transfer.finding import likelier_name
+    from registry.reader.discover import likelier_name
 
     name = likelier_name(Path(pushed.path))
     if pushed.new_bytes or not pushed.created or not name or pushed.name != Path(pushed.path).stem.lower():

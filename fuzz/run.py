@@ -26,16 +26,16 @@ with atheris.instrument_imports(include=["registry"]):
     from registry.index.query.filters import FILTERS
     from registry.model import formats, wire
     from registry.model.weights import Meter
+    from registry.reader.analyse import graph_facts
+    from registry.reader.disk import MemoryFile
+    from registry.reader.fileset import FileSet, gather_alone
+    from registry.reader.open_version import disk_side
     from registry.records.facts import Contents, File
     from registry.records.names import parse_ref
     from registry.records.recipes import Piece, Recipe, check_recipes
-    from registry.sides import disk_side
     from registry.store import assembly, codec, files
-    from registry.transfer.disk import MemoryFile
-    from registry.transfer.facts import graph_facts
-    from registry.transfer.gathering import FileSet, gather_alone
-    from registry.transfer.triton_config import generated
-    from registry.transfer.triton_edits import carried_over
+    from registry.transfer.triton.config import generated
+    from registry.transfer.triton.config_edits import carried_over
 
 Target = tuple[Callable[[bytes], None], list[bytes]]
 """What is done with an input, and the inputs to start from."""

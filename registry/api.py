@@ -37,7 +37,7 @@ from registry.records.versions import Alias, Hits, Labels, ListedAlias, Model, O
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-    from registry.transfer.pushing import Push
+    from registry.transfer.push.push import Push
 
 
 @all_guarded
@@ -120,7 +120,7 @@ class Registry:
         progress: Progress | None,
     ) -> "Push":
         from registry.ci.provenance import Origins
-        from registry.transfer.pushing import Push
+        from registry.transfer.push.push import Push
 
         return Push(self._backend, intent, as_paths(attach), Origins().of, bundle, dry_run, progress)
 
@@ -137,8 +137,8 @@ class Registry:
         progress: Progress | None = None,
     ) -> Pulled:
         """Fetch a version into the cache, or into the folder `output`. `path` is ready for a runtime."""
-        from registry.transfer.cache import Cache
-        from registry.transfer.pulling import Pull
+        from registry.transfer.pull.cache import Cache
+        from registry.transfer.pull.pull import Pull
 
         pull = Pull(self._backend, Cache.default(), parse_ref(ref), progress)
         if layout:
@@ -157,7 +157,7 @@ class Registry:
     @guarded
     def inspect(path: AnyPath, *, tensors: bool = False) -> Contents:
         """The same facts, of a file or folder that need not be in any registry."""
-        from registry.transfer.inspecting import inspect
+        from registry.reader.inspect import inspect
 
         return inspect(Path(path), tensors=tensors)
 
@@ -171,7 +171,7 @@ class Registry:
         if isinstance(old, str) and isinstance(new, str) and not (is_path(old) or is_path(new)):
             return self._backend.call(requests.Compare(old, new))  # where the weights are
         from registry.diff.comparing import compare
-        from registry.sides import open_side
+        from registry.reader.open_version import open_side
 
         return compare(open_side(self._backend, old), open_side(self._backend, new))
 
@@ -179,7 +179,7 @@ class Registry:
         """Whether each target loads a version or a file. With none, the oldest onnxruntime that does."""
         if isinstance(subject, str) and not is_path(subject):
             return self._backend.call(requests.CheckVersion(subject, as_words(targets)))
-        from registry.sides import check_file
+        from registry.reader.check import check_file
 
         return check_file(self._backend, Path(subject), as_words(targets))
 
@@ -341,9 +341,9 @@ class Registry:
     def verify(self, *, full: bool = True, repair: AnyPath | Iterable[AnyPath] = ()) -> Verified:
         """Read every stored byte, or with `full=False` only list it. `repair` names good copies to heal from."""
         if paths := as_paths(repair):
-            from registry.transfer import repairing
+            from registry.transfer.repair import repair_from
 
-            return repairing.repair(self._backend, paths)
+            return repair_from(self._backend, paths)
         return self._backend.call(requests.Verify(full))
 
     def recover(self, *, salvage: bool = False) -> Recovered:
@@ -363,7 +363,7 @@ class Registry:
 
         `restore` also brings back the versions that the destination has deleted or lost.
         """
-        from registry.transfer.copying import copy
+        from registry.transfer.copy import copy
 
         if destination.address == self.address:
             raise BadInput("The source and the destination are the same registry.")

@@ -8,10 +8,10 @@ from pathlib import Path
 from registry.ci.checkout import work_tree
 from registry.ci.environment import Job
 from registry.ci.provenance import Source, repository_name
+from registry.reader.discover import Candidate, name_clashes, name_in
 from registry.records.errors import BadInput
 from registry.records.gates import CiSettings
 from registry.records.names import model_name
-from registry.transfer.finding import Candidate, name_clashes, name_in
 
 
 def name_models(models: list[Candidate], settings: CiSettings, here: Source, job: Job | None) -> list[Candidate]:

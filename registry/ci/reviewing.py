@@ -13,6 +13,11 @@ from registry.ci.provenance import Origins
 from registry.ci.recording import should_record
 from registry.compat.checking import check
 from registry.diff.comparing import Side, compare
+from registry.reader import discover
+from registry.reader.check import targets_named
+from registry.reader.disk import DiskFile
+from registry.reader.inspect import open_and_inspect
+from registry.reader.open_version import disk_side, stored_side
 from registry.records.diffs import parse_kinds
 from registry.records.errors import BadInput, NotFound, RegistryError, Unauthorized, Unavailable, as_registry_error
 from registry.records.facts import Notice
@@ -21,11 +26,7 @@ from registry.records.names import alias_name, parse_ref
 from registry.records.pushes import Intent
 from registry.records.requests import Backend, FindPush
 from registry.records.targets import Target
-from registry.sides import disk_side, stored_side, targets_named
-from registry.transfer import finding
-from registry.transfer.disk import DiskFile
-from registry.transfer.inspecting import open_and_inspect
-from registry.transfer.pushing import parcel_of, push_parcel
+from registry.transfer.push.push import parcel_of, push_parcel
 
 
 def review(
@@ -73,11 +74,11 @@ def review(
     return Review(models, recording, reason, passed, left_out)
 
 
-def _find(settings: CiSettings) -> tuple[list[finding.Candidate], list[str]]:
+def _find(settings: CiSettings) -> tuple[list[discover.Candidate], list[str]]:
     """The models, and what else their folders hold."""
     if not settings.paths:
         raise BadInput("Say where the exported models are, as PATH or as `paths` in [tool.onnx-registry].")
-    walked = [finding.candidates(Path(path), bundle=settings.bundle) for path in settings.paths]
+    walked = [discover.candidates(Path(path), bundle=settings.bundle) for path in settings.paths]
     found = {one.path.absolute(): one for models, _ in walked for one in models}
     return list(found.values()), list(dict.fromkeys(path for _, others in walked for path in others))
 

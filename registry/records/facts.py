@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import UNSET, Struct, UnsetType
 
@@ -195,3 +195,12 @@ def weights_of(by_dtype: dict[str, Totals]) -> Weights:
         sum(total.bytes for total in totals),
         dict(sorted(by_dtype.items(), key=lambda item: (-item[1].bytes, item[0]))),
     )
+
+
+class Placed(NamedTuple):
+    name: str
+    kind: tuple[str, tuple[int, ...]]
+    """Its data type and shape."""
+    path: str
+    offset: int
+    size: int

@@ -3,12 +3,12 @@
 from functools import partial
 
 from registry.diff.comparing import compare
+from registry.reader.open_version import stored_side
 from registry.records.diffs import Diff
 from registry.records.requests import Compare
 from registry.service.fetching import read_chunks
 from registry.service.local import backend_of
 from registry.service.site import Site
-from registry.sides import stored_side
 from registry.store.files import Chunks
 
 

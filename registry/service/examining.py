@@ -6,6 +6,9 @@ from pathlib import Path
 import msgspec
 
 from registry.index import chunks
+from registry.reader.analyse import examine
+from registry.reader.disk import DiskFile
+from registry.reader.fileset import gather_alone
 from registry.records.errors import Damaged
 from registry.records.facts import Graph
 from registry.records.pushes import Outcome, Pushed
@@ -15,10 +18,7 @@ from registry.service import committing
 from registry.service.fetching import mark_damaged, read_chunks
 from registry.service.local import backend_of
 from registry.service.site import Site
-from registry.transfer.disk import DiskFile
-from registry.transfer.examining import examine
-from registry.transfer.gathering import gather_alone
-from registry.transfer.pushing import parcel_of, push_parcel
+from registry.transfer.push.push import parcel_of, push_parcel
 
 _RENEW_SECONDS = 30
 

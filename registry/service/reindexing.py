@@ -3,13 +3,13 @@
 from functools import partial
 
 from registry.index import indexing, schema, versions
+from registry.reader.analyse import examine
 from registry.records.errors import RegistryError, Unavailable
 from registry.records.facts import INDEXER, Notice
 from registry.records.requests import Reindex
 from registry.records.versions import Reindexed
 from registry.service.fetching import read_chunks
 from registry.service.site import Site
-from registry.transfer.examining import examine
 
 
 def reindex(site: Site, request: Reindex) -> Reindexed:

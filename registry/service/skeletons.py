@@ -2,12 +2,12 @@
 
 from functools import partial
 
+from registry.reader.analyse import open_stored
 from registry.records.names import parse_ref, sole_graph
 from registry.records.requests import GetSkeleton, Resolve
 from registry.service.fetching import read_chunks
 from registry.service.finding import manifest
 from registry.service.site import Site
-from registry.transfer.examining import open_stored
 
 
 def skeleton(site: Site, request: GetSkeleton) -> bytes:

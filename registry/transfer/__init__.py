@@ -1,1 +1,1 @@
-"""The user's side of push and pull: find, cut and send; receive, cache and place."""
+"""The client's side of push, pull, copy and repair."""

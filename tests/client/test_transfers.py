@@ -7,7 +7,7 @@ from registry import Unavailable
 from registry.records.requests import Commit, FetchChunks, Resolve, SendChunks
 from registry.records.routes import FRAME, HAS_BASE
 from registry.store import assembly
-from registry.transfer import sending
+from registry.transfer.push import chunk_uploader
 from tests.server.harness import answered, in_turn, passed
 from tests.support.models import mlp, save, weight
 
@@ -43,7 +43,7 @@ def tuned():
 @pytest.fixture
 def one_chunk_a_request(monkeypatch):
     monkeypatch.setattr(assembly, "BATCH_CHUNKS", 1)
-    monkeypatch.setattr(sending, "WORKERS", 1)
+    monkeypatch.setattr(chunk_uploader, "WORKERS", 1)
 
 
 @pytest.fixture(params=["cache", "output"])

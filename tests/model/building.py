@@ -5,9 +5,9 @@ from onnx import TensorProto, helper, numpy_helper
 
 from registry.compat.checking import for_display
 from registry.model.weights import Meter
-from registry.transfer.disk import MemoryFile
-from registry.transfer.facts import graph_facts
-from registry.transfer.gathering import gather_alone
+from registry.reader.analyse import graph_facts
+from registry.reader.disk import MemoryFile
+from registry.reader.fileset import gather_alone
 from tests.support.models import make_model, value
 
 NUMERIC = sorted(set(helper.get_all_tensor_dtypes()) - {TensorProto.STRING})

@@ -12,8 +12,8 @@ from registry.model import formats, wire
 from registry.model.budget import Budget
 from registry.model.reading import open_model
 from registry.model.wire import sized_field
+from registry.reader.disk import DiskFile, MemoryFile
 from registry.records import limits
-from registry.transfer.disk import DiskFile, MemoryFile
 from tests.compat.cases import FLOATS, function, parsed
 from tests.support.models import mlp
 

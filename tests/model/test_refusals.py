@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from registry.transfer.disk import DiskFile
+from registry.reader.disk import DiskFile
 from tests.model.building import external, holding, sized, typed, with_initializer, write
 from tests.support.models import mlp, weight
 

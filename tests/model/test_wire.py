@@ -11,8 +11,8 @@ from onnx import ModelProto, TensorProto, helper, numpy_helper
 from registry.model import wire
 from registry.model.budget import Budget
 from registry.model.reading import whole_proto
+from registry.reader.disk import MemoryFile
 from registry.records.errors import BadModel
-from registry.transfer.disk import MemoryFile
 from tests.model.building import NUMERIC, any_bits, facts_of, gather_bytes, holding, sized, typed, varint
 from tests.model.oracle import assert_agrees
 from tests.support.models import mlp, weight

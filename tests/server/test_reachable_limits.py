@@ -9,13 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from registry import Registry, TooLarge
+from registry.reader.disk import DiskFile, MemoryFile
 from registry.records import limits, recipes
 from registry.records.pushes import Draft, Intent
 from registry.records.recipes import Piece, Recipe
 from registry.records.requests import Commit, Lease, SendChunks
 from registry.store.cutting import Region, cut_file
-from registry.transfer import sending, version_size
-from registry.transfer.disk import DiskFile, MemoryFile
+from registry.transfer.push import chunk_uploader, size_limits
 from tests.server.harness import Front, read_in_process
 from tests.support.models import mlp
 
@@ -64,7 +64,7 @@ def test_more_small_files_than_one_request_has_hashes_for(remote, tmp_path):
 
 
 def test_hashes_of_an_upload_are_divided_among_requests(remote, front, tmp_path, monkeypatch):
-    monkeypatch.setattr(sending, "REQUEST_HASHES", 20)
+    monkeypatch.setattr(chunk_uploader, "REQUEST_HASHES", 20)
     remote.push(bundle(tmp_path / "many", 50), bundle=True)
     assert max(len(msgspec.json.decode(lease.body)["hashes"]) for lease in front.of(Lease)) <= 20
     assert len(remote.show("many").files) == 50
@@ -100,7 +100,7 @@ def test_copy_to_a_server_divides_versions_whose_listings_together_exceed_a_requ
         for seed in range(3):
             source.push(mlp(seed, width=2), name="net", tags={f"key{index}": "x" * 2000 for index in range(10)})
         server.app.config["MAX_CONTENT_LENGTH"] = 32_000
-        monkeypatch.setattr("registry.transfer.copying._GROUP_BYTES", 64_000)
+        monkeypatch.setattr("registry.transfer.copy._GROUP_BYTES", 64_000)
         assert source.copy_to(remote).failed == []
     assert len(remote.versions("net")) == 3
 
@@ -109,7 +109,7 @@ def test_listing_that_would_not_fit_a_request_is_refused_unsent(remote, front, t
     folder = bundle(tmp_path / "listed", 50)
     remote.push(folder, bundle=True)
     (commit,) = front.of(Commit)
-    monkeypatch.setattr(version_size, "LISTING_BYTES", len(commit.body) - 100)
+    monkeypatch.setattr(size_limits, "LISTING_BYTES", len(commit.body) - 100)
     front.seen.clear()
     with pytest.raises(TooLarge, match="listing of a version"):
         remote.push(folder, bundle=True)
@@ -143,7 +143,7 @@ def test_more_than_a_terabyte_is_refused_unread(registry, tmp_path, monkeypatch,
 def test_chunks_are_counted_as_they_are_cut(places):
     source, regions = MemoryFile(bytes(10 << 20)), [Region(offset, length, 1) for offset, length in places]
     recipe = cut_file("data", "data", source, regions, lambda *_: None)
-    assert version_size.chunk_count(regions, source.size) == len(recipe.pieces())
+    assert size_limits.chunk_count(regions, source.size) == len(recipe.pieces())
 
 
 def test_longest_names_labels_and_message_work(remote, tmp_path):

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from registry import Damaged
+from registry.reader.disk import MemoryFile
 from registry.records.limits import CHUNK_MAX, PAYLOAD_MIN
 from registry.records.recipes import check_recipes
 from registry.store import cutting
@@ -13,7 +14,6 @@ from registry.store import files as stored
 from registry.store.assembly import stream
 from registry.store.codec import chunk_hash
 from registry.store.cutting import Region, cut_file
-from registry.transfer.disk import MemoryFile
 
 
 class Chunks(dict):

@@ -15,3 +15,9 @@ def before(monkeypatch):
 
     monkeypatch.setattr(LocalBackend, "call", intercepted)
     return actions.__setitem__
+
+
+@pytest.fixture
+def root(isolated):
+    """The folder of the `registry` fixture."""
+    return isolated / "registry"

@@ -1,0 +1,67 @@
+"""The facts of files that are known only by their recipes, which are not taken on trust."""
+
+import hashlib
+from collections.abc import Sequence
+
+from registry.compat.needs import needs_of
+from registry.model.budget import Budget
+from registry.model.describing import describe
+from registry.model.reading import OpenModel, open_model
+from registry.model.weights import Meter
+from registry.records.errors import BadInput
+from registry.records.facts import Graph
+from registry.records.recipes import Recipe
+from registry.store.assembly import Fetch, stream
+from registry.store.files import Chunks, fetching_ahead, stored_files
+
+
+def open_stored(
+    recipes: Sequence[Recipe], fetch: Fetch, only: str | None = None, *, new: bool = False
+) -> list[OpenModel]:
+    """Fetches the skeletons, and no payload.
+
+    Only a `new` version is held to the limits on parts: one that an earlier release took must stay readable.
+    """
+    budget = Budget(enforced=new)
+    files = stored_files(recipes, Chunks(fetch))
+    paths = [only] if only else sorted(recipe.path for recipe in recipes if recipe.role == "graph")
+    return [open_model(path, files[path], files.get, budget) for path in paths]
+
+
+def examine(recipes: Sequence[Recipe], fetch: Fetch, *, new: bool = False) -> list[Graph]:
+    """Reads every byte once, for both its file's SHA-256 and its tensor's statistics."""
+    models = open_stored(recipes, fetch, new=new)
+    named = {path for model in models for path in model.data_files}
+    for recipe in recipes:
+        if recipe.role != "graph" and (recipe.role == "data") != (recipe.path in named):
+            raise BadInput(
+                f"The recipe of {recipe.path} gives it the role {recipe.role}, which it does not have.", "bad-recipe"
+            )
+    meter = Meter(tensor for model in models for tensor in model.tensors)
+    owned = [(recipe.path, span) for recipe in recipes for span in recipe.spans()]
+    digests = {recipe.path: hashlib.sha256() for recipe in recipes}
+    places = {piece.hash: (recipe.path, piece.offset) for recipe in recipes for piece in recipe.payloads}
+
+    def measuring(hashes: list[str]) -> Sequence[memoryview]:
+        """On the fetching threads, which leaves this one to the SHA-256 that cannot be shared out."""
+        chunks = fetch(hashes)
+        for one, data in zip(hashes, chunks, strict=True):
+            if one in places:
+                meter.observe(*places[one], data, one)
+        return chunks
+
+    for (path, _), (_, data) in zip(owned, stream([span for _, span in owned], measuring), strict=True):
+        digests[path].update(data)
+    for recipe in recipes:
+        if digests[recipe.path].hexdigest() != recipe.sha256:
+            raise BadInput(
+                f"The chunks of {recipe.path} do not have the SHA-256 that its recipe gives.", "wrong-digest"
+            )
+    with fetching_ahead(tensor.ranges for model in models for tensor in model.tensors if not meter.has_seen(tensor)):
+        return [graph_facts(model, meter) for model in models]
+
+
+def graph_facts(model: OpenModel, meter: Meter) -> Graph:
+    graph = describe(model, meter)
+    graph.needs = needs_of(model.proto)
+    return graph

@@ -1,0 +1,26 @@
+"""Checks a file that is in no registry against runtimes."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from registry.compat import shipped
+from registry.compat.checking import Needs, check
+from registry.compat.needs import needs_of
+from registry.reader.fileset import gather
+from registry.records.requests import Backend, GetTarget
+from registry.records.targets import Check, Target
+from registry.records.text import fold
+
+
+def check_file(backend: Backend, path: Path, targets: Iterable[str]) -> Check:
+    """Reads no weights."""
+    wanted = targets_named(backend, targets)
+    return check(str(path), [Needs(model.path, needs_of(model.proto)) for model in gather(path).models], wanted)
+
+
+def targets_named(backend: Backend, names: Iterable[str]) -> list[Target]:
+    """A shipped target needs no registry."""
+    return [
+        shipped.target(full) if (full := shipped.full_name(fold(name))) else backend.call(GetTarget(name))
+        for name in names
+    ]

@@ -1,0 +1,138 @@
+"""Gathers the files of one version: its graphs, the data that they name, and attachments."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from registry.model.budget import Budget
+from registry.model.external import SAVE_AGAIN
+from registry.model.reading import OpenModel, open_model
+from registry.reader.discover import is_model_file, walk
+from registry.reader.disk import DiskFile, MemoryFile
+from registry.records.errors import BadModel, NotFound
+from registry.records.facts import Placed, Role
+from registry.records.limits import PAYLOAD_MIN
+from registry.records.paths import checked_path
+from registry.records.recipes import check_chunk_count, check_file_count, check_paths, chunks_in
+from registry.store.cutting import Region
+
+
+@dataclass
+class FileSet:
+    files: dict[str, tuple[Role, DiskFile | MemoryFile]] = field(default_factory=dict)
+    models: list[OpenModel] = field(default_factory=list)
+
+    @property
+    def size(self) -> int:
+        return sum(source.size for _, source in self.files.values())
+
+    def regions(self) -> dict[str, list[Region]]:
+        found: dict[str, list[Region]] = {path: [] for path in self.files}
+        for tensor in (tensor for model in self.models for tensor in model.stored()):
+            if extent := tensor.extent:
+                found[extent.path].append(
+                    Region(extent.offset, extent.length, tensor.dtype.width if extent.is_raw else 1)
+                )
+        return found
+
+    def placed(self) -> list[Placed]:
+        return [
+            Placed(tensor.name, (tensor.dtype.name, tuple(tensor.shape)), extent.path, extent.offset, extent.length)
+            for model in self.models
+            for tensor in model.tensors
+            if (extent := tensor.extent) and extent.is_raw and extent.length >= PAYLOAD_MIN
+        ]
+
+    def check_unchanged(self) -> None:
+        for _, source in self.files.values():
+            source.check_unchanged()
+
+
+def gather(path: Path, attachments: Sequence[Path] = ()) -> FileSet:
+    """Of a model file, or of a whole folder."""
+    folder, found = (path, walk(path).files) if path.is_dir() else (path.parent, [path])
+    graphs = [file for file in found if is_model_file(file) or file == path]
+    if not graphs:
+        raise NotFound(f"There is no .onnx file under {path}.", "no-models")
+    check_file_count(len(found))
+    gatherer, refused = _Gatherer(folder), {}
+    for graph in graphs:
+        name = graph.relative_to(folder).as_posix()
+        try:
+            gatherer.add_graph(name, DiskFile(graph), graph.resolve().parent)
+        except BadModel as error:
+            refused[name] = error
+    for name, refusal in refused.items():  # a data file may have any name, `weights.onnx` too
+        if not any(name in model.data_files for model in gatherer.found.models):
+            raise refusal
+    for file in found:
+        gatherer.add_attachment(file.relative_to(folder).as_posix(), file)
+    return gatherer.finish(attachments)
+
+
+def gather_alone(path: str, source: DiskFile | MemoryFile, attachments: Sequence[Path] = ()) -> FileSet:
+    """Of a model that has no folder in which to look for external data."""
+    gatherer = _Gatherer(None)
+    gatherer.add_graph(path, source)
+    return gatherer.finish(attachments)
+
+
+class _Gatherer:
+    def __init__(self, folder: Path | None) -> None:
+        self.found = FileSet()
+        self.folder = folder
+        self.budget = Budget()
+        # Links may lead to where the model really lies, as in the Hugging Face cache, and nowhere else.
+        self.roots = {folder.resolve()} if folder else set()
+
+    def add_graph(self, path: str, source: DiskFile | MemoryFile, *real_folder: Path) -> None:
+        model = open_model(checked_path(path), source, lambda data: self._data_file(data, *real_folder), self.budget)
+        check_chunk_count(chunks_in(source.size))
+        for tensor in model.stored():
+            tensor.check_varints()  # now, before any chunk is stored
+        self.found.files[path] = "graph", source
+        self.found.models.append(model)
+        self.roots.update(real_folder)
+
+    def add_attachment(self, path: str, file: Path, *more_roots: Path) -> None:
+        if checked_path(path) in self.found.files:
+            known = self.found.files[path][1]
+            if isinstance(known, DiskFile) and known.path.samefile(file):
+                return
+            check_paths([path, path])
+        self.found.files[path] = (
+            "attachment",
+            self._confined(file, "Copy the file in, in place of the link.", *more_roots),
+        )
+
+    def finish(self, attachments: Sequence[Path]) -> FileSet:
+        for given in attachments:
+            given = Path(os.path.abspath(given))
+            inside = self.folder and given.is_relative_to(base := Path(os.path.abspath(self.folder)))
+            base = base if inside else given.parent
+            own_folder = given.resolve() if given.is_dir() and not given.is_symlink() else given.parent.resolve()
+            for file in walk(given).files if given.is_dir() else [given]:
+                self.add_attachment(file.relative_to(base).as_posix(), file, own_folder)
+        check_paths(list(self.found.files))
+        self.found.files = dict(sorted(self.found.files.items()))
+        self.found.models.sort(key=lambda model: model.path)
+        return self.found
+
+    def _data_file(self, path: str, *more_roots: Path) -> DiskFile | MemoryFile | None:
+        if path not in self.found.files:
+            if not self.folder or not (self.folder / path).exists():
+                return None
+            self.found.files[path] = "data", self._confined(self.folder / path, SAVE_AGAIN, *more_roots)
+        return self.found.files[path][1]
+
+    def _confined(self, file: Path, advice: str, *more_roots: Path) -> DiskFile:
+        real = Path(os.path.realpath(file))
+        inside = [real.relative_to(root) for root in (*self.roots, *more_roots) if real.is_relative_to(root)]
+        if not inside:
+            raise BadModel(
+                f"{file} is a link that leads out of the model's folder, so it was not read. {advice}", "unsafe-path"
+            )
+        if all(any(part.startswith(".") for part in relative.parts) for relative in inside):
+            raise BadModel(f"{file} is a link to a hidden file, so it was not read. {advice}", "unsafe-path")
+        return DiskFile(real)

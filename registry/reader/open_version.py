@@ -1,0 +1,38 @@
+"""Opens a version or a file, for the commands that take either."""
+
+import os
+from pathlib import Path
+
+from registry.diff.comparing import Side
+from registry.model.reading import open_model
+from registry.reader.fileset import FileSet
+from registry.reader.inspect import open_and_inspect
+from registry.reader.manifest import resolve
+from registry.records.facts import Contents
+from registry.records.names import is_path, parse_ref
+from registry.records.requests import Backend, FetchChunks, Show
+from registry.store.files import Chunks, stored_files
+
+
+def open_side(backend: Backend, target: str | os.PathLike[str]) -> Side:
+    if isinstance(target, str) and not is_path(target):
+        return stored_side(backend, target)
+    return disk_side(os.fspath(target), *open_and_inspect(Path(target), needs=False))
+
+
+def disk_side(label: str, found: FileSet, contents: Contents) -> Side:
+    models, sources = (
+        {model.path: model for model in found.models},
+        {path: file[1] for path, file in found.files.items()},
+    )
+    return Side(label, contents, sources.get, models.__getitem__)
+
+
+def stored_side(backend: Backend, reference: str, chunks: Chunks | None = None) -> Side:
+    """Nothing is fetched but the chunks that the comparison comes to need."""
+    ref = parse_ref(reference)
+    manifest = resolve(backend, ref)
+    exact = f"{manifest.name}:{manifest.version}" + (f"#{ref.graph}" if ref.graph else "")
+    files = stored_files(manifest.files, chunks or Chunks(lambda hashes: backend.call(FetchChunks(hashes))))
+    version = backend.call(Show(exact, tensors=True))
+    return Side(exact, version, files.get, lambda path: open_model(path, files[path], files.get), not ref.graph)

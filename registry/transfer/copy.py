@@ -1,0 +1,282 @@
+"""Copies models between registries by replaying their history, so that it can be repeated as a backup."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence, Set
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+import msgspec
+from msgspec.structs import replace
+
+from registry.records.errors import (
+    Conflict,
+    Damaged,
+    Forbidden,
+    NotFound,
+    RegistryError,
+    TooLarge,
+    Unauthorized,
+    Unavailable,
+)
+from registry.records.facts import Notice
+from registry.records.limits import BATCH_CHUNKS, MIB
+from registry.records.log import COPIED_ACTIONS, Entry, now, refuse_renumbering
+from registry.records.paging import all_entries, all_hits
+from registry.records.pushes import Progress
+from registry.records.recipes import Recipe, check_recipes
+from registry.records.requests import (
+    AddTarget,
+    Backend,
+    FetchChunks,
+    FindMissing,
+    GetTarget,
+    Import,
+    Lease,
+    ListTargets,
+    Resolve,
+    Restore,
+    Search,
+    Show,
+    WhoAmI,
+)
+from registry.records.text import fold
+from registry.records.upkeep import Copied
+from registry.store.assembly import batches
+from registry.store.cutting import Cut
+from registry.store.files import Chunks, stored_files
+from registry.transfer.push.chunk_uploader import Sender
+from registry.transfer.push.delta_bases import guess_bases, placed_in
+
+_GROUP_BYTES = 64 * MIB
+_MOVES = ("alias", "rollback")
+_GONE = ("no-such-model", "no-such-version")
+
+
+def copy(
+    source: Backend,
+    destination: Backend,
+    patterns: Sequence[str],
+    *,
+    restore: bool,
+    dry_run: bool,
+    progress: Progress | None,
+) -> Copied:
+    destination.call(WhoAmI()).require("admin")
+    theirs, ours = _histories(source), _histories(destination)
+    for pattern in patterns:
+        if not any(fnmatchcase(name, fold(pattern)) for name in theirs):
+            raise NotFound(f"{source.address} has no model named {pattern}.", "no-such-model")
+    names = [name for name in theirs if any(fnmatchcase(name, fold(pattern)) for pattern in patterns or ["*"])]
+    live = {(fold(hit.name), hit.version) for hit in all_hits(destination, Search(all_versions=True))}
+    copier = _Copier(source, destination, live, restore, dry_run)
+    for done, name in enumerate(names, 1):
+        try:
+            copier.copy_model(theirs[name], ours[name])
+        except (Unavailable, Unauthorized, Forbidden):
+            raise
+        except RegistryError as error:
+            copier.report.failed.append(Notice(error.code, f"{theirs[name][0].model}: {error}"))
+        if progress:
+            progress(done, len(names))
+    if not patterns and not dry_run:
+        _copy_targets(source, destination)
+    return copier.report
+
+
+def _copy_targets(source: Backend, destination: Backend) -> None:
+    """One that the destination has already is its own, and stays."""
+    known = {target.name for target in destination.call(ListTargets()).targets}
+    for target in source.call(ListTargets()).targets:
+        if not target.shipped and target.name not in known:
+            destination.call(AddTarget(source.call(GetTarget(target.name))))
+
+
+def _histories(backend: Backend) -> dict[str, list[Entry]]:
+    """Each model's, oldest first; models in the order of their first push, so that parents come before children."""
+    found = defaultdict(list)
+    for entry in reversed(all_entries(backend)):
+        if entry.model:
+            found[fold(entry.model)].append(entry)
+    return found
+
+
+def _live_numbers(history: Iterable[Entry]) -> set[int | None]:
+    live = set()
+    for entry in history:
+        if entry.created or entry.action == "restore":
+            live.add(entry.version)
+        elif entry.action in ("delete", "purge"):
+            live.discard(entry.version)
+    return live
+
+
+def _new_entries(theirs: list[Entry], ours: list[Entry]) -> list[Entry]:
+    """A purge is not copied, since each registry's own gc empties its trash."""
+    known = {entry.identity() for entry in ours}
+    # After a salvage, a lost move of an alias must not be replayed over a later one.
+    last_known = {entry.alias: entry.seq for entry in theirs if entry.action in _MOVES and entry.identity() in known}
+    return [
+        entry
+        for entry in theirs
+        if entry.action in COPIED_ACTIONS
+        and entry.identity() not in known
+        and not (entry.action in _MOVES and entry.seq < last_known.get(entry.alias, 0))
+    ]
+
+
+@dataclass
+class _Copier:
+    source: Backend
+    destination: Backend
+    live: set[tuple[str, int]]
+    """The destination's live versions, by folded name and number."""
+    restore: bool
+    dry_run: bool
+    report: Copied = field(default_factory=Copied)
+    _counted: set[str] = field(default_factory=set)
+    """In a dry run, the chunks that the destination would have got by now."""
+    _previous: int | None = None
+    """The version of the current model that the next one is most likely a fine-tune of."""
+
+    def copy_model(self, theirs: list[Entry], ours: list[Entry]) -> None:
+        name = theirs[0].model or ""
+        refuse_renumbering(name, theirs, ours)
+        new, pushes = _new_entries(theirs, ours), {entry.version: entry for entry in ours if entry.created}
+        self._previous = max(filter(None, pushes), default=None)
+        shared = sorted(filter(None, _live_numbers(theirs) & pushes.keys()))
+        absent = {number for number in shared if (fold(name), number) not in self.live}
+        deleted = sorted(absent - _live_numbers([*ours, *new]))
+        if deleted and not self.restore:
+            self._report_deleted(name, deleted, new)
+            absent, deleted = absent.difference(deleted), []
+        lacking = [number for number in shared if (number in absent or self.restore) and self._lacks(name, number)]
+        repairs = [
+            Entry(seq=0, at=now(), actor="", action="repair", model=name, version=number, digest=pushes[number].digest)
+            for number in lacking
+        ]
+        purged = {entry.version for entry in theirs if entry.action == "purge"} - _live_numbers(theirs)
+        failed = set(lacking) - self._import(name, repairs, set(lacking), purged)
+        for number in sorted({*deleted, *lacking} - failed):
+            if number in deleted and not self.dry_run:
+                self.destination.call(Restore(f"{name}:{number}"))
+            self.report.restored.append(f"{name}:{number}")
+        self._import(name, new, {entry.version for entry in new if entry.created} - pushes.keys(), purged)
+        self.report.models += bool(new or deleted or lacking)
+
+    def _report_deleted(self, name: str, numbers: list[int], new: list[Entry]) -> None:
+        refs = ", ".join(f"{name}:{number}" for number in numbers)
+        message = f"The destination has deleted {refs}, which the source still has. Add --restore to bring that back."
+        for entry in new:
+            if entry.alias and entry.version in numbers:  # replaying this would drop the alias
+                code = "in-trash" if _files(self.destination, f"{name}:{entry.version}") else "purged"
+                raise Conflict(f"nothing was copied, as {entry.alias} names version {entry.version}. {message}", code)
+        self.report.failed.append(Notice("deleted", message))
+
+    def _lacks(self, name: str, number: int) -> bool:
+        """True if the destination does not have the version's files, or knows some of their chunks to be damaged."""
+        files = _files(self.destination, f"{name}:{number}")
+        groups = batches((piece.hash for file in files for piece in file.pieces()), lambda _: 1, BATCH_CHUNKS)
+        return not files or any(self.destination.call(FindMissing(group)) for group in groups)
+
+    def _import(self, name: str, entries: list[Entry], wanted: Set[int | None], purged: Set[int | None]) -> set[int]:
+        """Replay entries, with the files of the `wanted` versions. Gives the versions whose files were copied."""
+
+        def with_files() -> Iterator[Entry]:
+            for entry in entries:
+                if entry.version in wanted and (entry.created or entry.action == "repair"):
+                    with self._sparing_others(entry, purged):
+                        entry = replace(entry, files=self.source.call(Resolve(_ref(entry), trash=True)).files)
+                yield entry
+
+        copied = set()
+        for group in batches(with_files(), _weight, _GROUP_BYTES):
+            for last_try in (False, True):
+                upload, group = self._send(group, purged)
+                try:
+                    self.report.entries += self.destination.call(Import(upload, name, group)) if upload else len(group)
+                    break
+                except Damaged:  # chunks that the destination had turned out damaged, and now count as missing
+                    if last_try:
+                        raise
+            copied |= {entry.version for entry in group if entry.files and entry.version}
+        self.report.versions += len(copied)
+        return copied
+
+    def _send(self, group: list[Entry], purged: Set[int | None]) -> tuple[str | None, list[Entry]]:
+        """Gives the upload, and the entries without the files that could not be read."""
+        upload, sent = None if self.dry_run else self.destination.call(Lease([])).id, []
+        for entry in group:
+            ready = replace(entry, files=[])
+            if entry.files:
+                with self._sparing_others(entry, purged):
+                    self._send_version(entry, upload)
+                    ready = entry
+            if ready.files or ready.action != "repair":
+                sent.append(ready)
+        return upload, sent
+
+    def _send_version(self, entry: Entry, upload: str | None) -> None:
+        check_recipes(entry.files)
+        like = entry.parent or (f"{entry.model}:{self._previous}" if self._previous else None)
+        cuts = _cuts(self.source, entry, like)
+        with closing(Sender(self.destination, lambda _: None, dry_run=self.dry_run)) as sender:
+            sender.upload = upload
+            for start in range(0, len(cuts), BATCH_CHUNKS):
+                sender.offer(cuts[start : start + BATCH_CHUNKS])
+            sender.wait()  # they may be the next version's bases
+        sizes = {cut.piece.hash: cut.piece.size for cut in cuts if cut.piece.hash in sender.sent}
+        self.report.sent_bytes += sum(size for chunk, size in sizes.items() if chunk not in self._counted)
+        if self.dry_run:
+            self._counted.update(sizes)
+        self._previous = entry.version
+
+    @contextmanager
+    def _sparing_others(self, entry: Entry, purged: Set[int | None]) -> Iterator[None]:
+        """A version that cannot be read keeps its number at the destination, and gets its files from a later copy."""
+        try:
+            yield
+        except NotFound as error:
+            if error.code not in (*_GONE, "no-such-chunk"):
+                raise
+            if entry.version not in purged:
+                self.report.skipped.append(_ref(entry))
+        except (Damaged, TooLarge) as error:
+            message = f"{_ref(entry)} was not copied, and an alias that names it is not set there. {error}"
+            self.report.failed.append(Notice(error.code, message))
+
+
+def _ref(entry: Entry) -> str:
+    return f"{entry.model}:{entry.version}"
+
+
+def _weight(entry: Entry) -> int:
+    """Its listing counts threefold, so that a group's entries fit one request however small their files are."""
+    return sum(file.size for file in entry.files) + 3 * len(msgspec.json.encode(entry))
+
+
+def _files(backend: Backend, ref: str) -> list[Recipe]:
+    """Empty if it was freed. The log cannot tell: a history that was copied afterwards has no purge in it."""
+    try:
+        return backend.call(Resolve(ref, trash=True)).files
+    except NotFound as error:
+        if error.code not in _GONE:
+            raise
+        return []
+
+
+def _cuts(source: Backend, entry: Entry, like: str | None) -> list[Cut]:
+    tensors = placed_in(source.call(Show(_ref(entry), tensors=True, trash=True)).graphs)
+    guesses = guess_bases(source, like, tensors) if like else {}
+    widths = {(one.path, one.offset): one.size // max(1, math.prod(one.kind[1])) or 1 for one in tensors}
+    files, cuts = stored_files(entry.files, Chunks(lambda hashes: source.call(FetchChunks(hashes)))), []
+    for recipe in entry.files:
+        width, filler = 1, set(recipe.filler)
+        for piece, ranges in recipe.ranges().items():
+            width = min(8, widths.get((recipe.path, piece.offset), width))
+            if piece in filler:
+                cuts.append(Cut(piece, 0, files[recipe.path], ranges))
+            else:
+                cuts.append(Cut(piece, width, files[recipe.path], ranges, guesses.get((recipe.path, piece.offset))))
+    return cuts

@@ -1,0 +1,158 @@
+"""Versions that have been pulled, each in a folder named by its digest.
+
+models/<digest>/            the files, and .stamp, which says what they were like when they were last checked
+partial/                    folders that are being filled or removed, or whose pull was interrupted
+answers/, manifests/        see answers.py
+"""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from registry.records import settings
+from registry.records.recipes import Recipe
+from registry.records.text import fold
+from registry.records.versions import Cached, Manifest
+from registry.transfer.pull.download import holds, place_of
+from registry.transfer.pull.staging_dir import is_abandoned, staged
+
+_STAMP = ".stamp"
+
+
+class _Stamp(msgspec.Struct):
+    manifest: Manifest
+    modified: dict[str, int]
+    changed: dict[str, int] = {}
+    """Each file's ctime, which moves even when a tool such as `cp -p` sets the modification time back."""
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """A reader sees the old file or the new one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".draft-{os.urandom(6).hex()}")
+    try:
+        draft.write_bytes(data)
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _stamp_now(folder: Path, manifest: Manifest) -> _Stamp:
+    statuses = {file.path: place_of(folder, file.path).stat() for file in manifest.files}
+    return _Stamp(
+        manifest,
+        {path: status.st_mtime_ns for path, status in statuses.items()},
+        {path: status.st_ctime_ns for path, status in statuses.items()},
+    )
+
+
+class Cache:
+    def __init__(self, root: Path, limit: int) -> None:
+        self.root = root
+        self._limit = limit
+
+    @classmethod
+    def default(cls) -> "Cache":
+        return cls(settings.cache_folder(), settings.cache_limit())
+
+    def folder(self, digest: str) -> Path:
+        return self.root / "models" / digest
+
+    def get(self, digest: str) -> Manifest | None:
+        """The version's manifest, if its files are here. Only a file whose size or times have changed is read."""
+        folder = self.folder(digest)
+        if not (stamp := self._stamp(folder)):
+            return None
+        try:
+            now = _stamp_now(folder, stamp.manifest)
+            for file in stamp.manifest.files:
+                path = place_of(folder, file.path)
+                recorded = file.size, stamp.modified[file.path], stamp.changed.get(file.path)
+                current = path.stat().st_size, now.modified[file.path], now.changed[file.path]
+                if current != recorded and not holds(path.resolve(), file):
+                    return None
+        except FileNotFoundError:
+            return None
+        if now != stamp:
+            with suppress(OSError):
+                write_whole(folder / _STAMP, msgspec.json.encode(now))
+        self.mark_used(digest)
+        return stamp.manifest
+
+    def recipes(self, digest: str) -> list[Recipe] | None:
+        """What the version's folder should hold. Its files are not checked."""
+        stamp = self._stamp(self.folder(digest))
+        return stamp.manifest.files if stamp else None
+
+    def mark_used(self, digest: str) -> None:
+        with suppress(OSError):  # a cache that is baked into an image may be read-only
+            os.utime(self.folder(digest) / _STAMP)
+
+    def fill(self, manifest: Manifest, write: Callable[[Path], None]) -> None:
+        folder = self.folder(manifest.digest)
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with staged(self.root / "partial", manifest.digest) as staging:
+                write(staging)
+                (staging / _STAMP).write_bytes(msgspec.json.encode(_stamp_now(staging, manifest)))
+                if folder.exists() and not self.get(manifest.digest):
+                    self.remove(manifest.digest)
+                staging.rename(folder)
+        except OSError:
+            if not self.get(manifest.digest):  # or else another pull was quicker
+                raise
+        self._trim()
+
+    def relatives(self, name: str) -> Iterator[tuple[Path, list[Recipe]]]:
+        """The model's most recently used versions, which are likely to share chunks with its next."""
+        for entry in [entry for entry in self.entries() if fold(entry.name) == fold(name)][:3]:
+            if stamp := self._stamp(Path(entry.path)):
+                yield Path(entry.path), stamp.manifest.files
+
+    def remove(self, digest: str) -> None:
+        """Moved away first, so that nobody finds it half gone."""
+        with suppress(FileNotFoundError):
+            shutil.rmtree(self.folder(digest).rename(self._partial(digest)), ignore_errors=True)
+
+    def clear(self) -> None:
+        for entry in self.entries():
+            self.remove(entry.digest)
+        shutil.rmtree(self.root / "partial", ignore_errors=True)
+
+    def entries(self) -> list[Cached]:
+        """Most recently used first."""
+        return sorted(self._entries(), key=lambda entry: entry.used_at, reverse=True)
+
+    def _partial(self, label: str) -> Path:
+        (self.root / "partial").mkdir(parents=True, exist_ok=True)
+        return self.root / "partial" / f"{label}-{os.urandom(6).hex()}"
+
+    def _stamp(self, folder: Path) -> _Stamp | None:
+        try:
+            return msgspec.json.decode((folder / _STAMP).read_bytes(), type=_Stamp)
+        except (OSError, msgspec.DecodeError):
+            return None
+
+    def _entries(self) -> Iterator[Cached]:
+        for folder in self.root.glob("models/*"):
+            with suppress(FileNotFoundError):
+                if stamp := self._stamp(folder):
+                    version, used = stamp.manifest, datetime.fromtimestamp((folder / _STAMP).stat().st_mtime, UTC)
+                    size = sum(file.size for file in version.files)
+                    yield Cached(version.name, version.version, version.digest, size, used, str(folder))
+
+    def _trim(self) -> None:
+        """The newest stays, however large."""
+        total = 0
+        for index, entry in enumerate(self.entries()):
+            total += entry.size
+            if index and total > self._limit:
+                with suppress(OSError):  # Windows refuses while a runtime has it open
+                    self.remove(entry.digest)
+        for partial in filter(is_abandoned, self.root.glob("partial/*")):
+            shutil.rmtree(partial, ignore_errors=True)

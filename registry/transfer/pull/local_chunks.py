@@ -1,0 +1,42 @@
+"""Chunks that files on this machine already hold, and so need not travel."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from blake3 import blake3
+
+from registry.records.recipes import Recipe
+from registry.store.assembly import Fetch
+from registry.transfer.pull.download import place_of
+
+
+class Donors:
+    """Nothing is taken on trust: a file may be unfinished, edited or gone."""
+
+    def __init__(self) -> None:
+        self._places: dict[str, list[tuple[Path, list[tuple[int, int]]]]] = {}
+
+    def add(self, folder: Path, recipes: Iterable[Recipe]) -> None:
+        for recipe in recipes:
+            self.add_file(place_of(folder, recipe.path), recipe)
+
+    def add_file(self, path: Path, recipe: Recipe) -> None:
+        for piece, ranges in recipe.ranges().items():
+            self._places.setdefault(piece.hash, []).append((path, ranges))
+
+    def fetch(self, hashes: list[str], otherwise: Fetch) -> list[memoryview]:
+        found = {one: data for one in hashes if (data := self.read(one))}
+        if rest := [one for one in dict.fromkeys(hashes) if one not in found]:
+            found |= zip(rest, otherwise(rest), strict=True)
+        return [found[one] for one in hashes]
+
+    def read(self, chunk_hash: str) -> memoryview | None:
+        for path, ranges in self._places.get(chunk_hash, ()):
+            try:
+                with open(path, "rb") as file:
+                    data = b"".join(file.read(length) for offset, length in ranges if file.seek(offset) >= 0)
+            except OSError:
+                continue
+            if blake3(data).hexdigest() == chunk_hash:
+                return memoryview(data)
+        return None

@@ -1,0 +1,131 @@
+"""Puts pulled files into a folder of the user's."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from registry.reader.data_files import data_named_by
+from registry.reader.discover import is_model_file
+from registry.records.errors import Conflict
+from registry.records.facts import File
+from registry.records.recipes import version_digest
+from registry.records.text import some
+from registry.transfer.pull.download import holds, place_of
+from registry.transfer.pull.location_folders import make_location_folders
+from registry.transfer.pull.staging_dir import staged
+
+_File = TypeVar("_File", bound=File)
+
+Turn = Callable[[], AbstractContextManager[None]]
+"""Keeps other pulls out of the folder. It is not held during the download, so a stalled pull delays nobody."""
+
+
+def place(
+    folder: Path, files: Sequence[_File], write: Callable[[list[_File], Path], None], turn: Turn, *, force: bool
+) -> None:
+    """`write` makes the files that are not there yet, in a folder of its own. Then they are moved in."""
+    with turn():
+        plan = Plan(folder, files, force=force)
+        if not plan.needed:
+            make_location_folders(folder, files)
+            return
+    with staged(folder, version_digest(files)) as staging:
+        write(plan.needed, staging)
+        written = {file.path for file in plan.needed}
+        with turn():
+            plan.refresh()
+            if replaced_meanwhile := [file for file in plan.needed if file.path not in written]:
+                write(replaced_meanwhile, staging)
+            plan.move_in(staging)
+
+
+class Plan(Generic[_File]):
+    """The files that a folder lacks. It is true only during the turn in which it was made or refreshed."""
+
+    def __init__(self, folder: Path, files: Sequence[_File], *, force: bool) -> None:
+        self.folder = folder
+        self.files = files
+        self._force = force
+        self._states = self._states_now()
+        self.needed = _files_to_write(folder, files, force=force)
+
+    def refresh(self) -> None:
+        """The files are read again only if another pull has touched one."""
+        if (states := self._states_now()) != self._states:
+            self._states, self.needed = states, _files_to_write(self.folder, self.files, force=self._force)
+        else:
+            _spare_other_graphs(self.folder, self.files, self.needed)
+
+    def move_in(self, staging: Path) -> None:
+        make_location_folders(self.folder, self.files, graphs_in=staging)
+        if not self.needed:
+            return
+        # A runtime loads a graph beside another version's data without complaint. So the graphs go out first and
+        # come in last, also those that stay the same.
+        graphs = [file for file in self.files if file.role == "graph"]
+        for graph in graphs:
+            if graph in self.needed:
+                place_of(self.folder, graph.path).unlink(missing_ok=True)
+            else:
+                _move(graph, self.folder, staging)
+        for file in (*(file for file in self.needed if file.role != "graph"), *graphs):
+            _move(file, staging, self.folder)
+
+    def _states_now(self) -> list[tuple[int, ...]]:
+        return [_state(place_of(self.folder, file.path)) for file in self.files]
+
+
+def _state(path: Path) -> tuple[int, ...]:
+    try:
+        status = path.lstat()
+    except (FileNotFoundError, NotADirectoryError):
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _files_to_write(folder: Path, files: Sequence[_File], *, force: bool) -> list[_File]:
+    """Raises Conflict if something is in their way."""
+    needed = [file for file in files if not holds(place_of(folder, file.path), file)]
+    if blocked := [file.path for file in needed if place_of(folder, file.path).is_dir()]:
+        raise Conflict(
+            f"{folder} has a folder where {some(blocked)} should go. Pull into another folder.", "file-exists"
+        )
+    above = {folder / parent for file in needed for parent in Path(file.path).parents}
+    if blocked := sorted(str(path) for path in above if os.path.lexists(path) and not path.is_dir()):
+        raise Conflict(f"There is a file where the folder {some(blocked)} should go. Pull elsewhere.", "file-exists")
+    if not force and (others := [file.path for file in needed if os.path.lexists(place_of(folder, file.path))]):
+        raise Conflict(f"{folder} already has a different {some(others)}. Add --force to overwrite.", "file-exists")
+    _spare_other_graphs(folder, files, needed)
+    return needed
+
+
+def other_models(folder: Path, files: Sequence[File]) -> list[str]:
+    """In the folder, and beside the version's graphs. No deeper, since the folder may be a whole home."""
+    own = {place_of(folder, file.path) for file in files}
+    nearby = {folder, *(place_of(folder, file.path).parent for file in files if file.role == "graph")}
+    return [str(path) for path in sorted(_models_in(nearby) - own)]
+
+
+def _models_in(folders: set[Path]) -> set[Path]:
+    return {path for folder in folders for path in folder.iterdir() if is_model_file(path) and path.is_file()}
+
+
+def _spare_other_graphs(folder: Path, files: Sequence[File], needed: Sequence[File]) -> None:
+    """Refuse to put data under a graph that is not this version's: it would run, and give wrong numbers."""
+    data = {place_of(folder, file.path) for file in needed if file.role == "data"}
+    nearby = {above for path in data for above in path.parents if above.is_relative_to(folder) and above.is_dir()}
+    for graph in sorted(_models_in(nearby) - {place_of(folder, file.path) for file in files}):
+        if shared := data & data_named_by(graph):
+            raise Conflict(
+                f"{graph} reads {min(shared).name} too, and would get this version's weights. "
+                "Remove it, or pull into another folder.",
+                "file-exists",
+            )
+
+
+def _move(file: File, source: Path, destination: Path) -> None:
+    target = place_of(destination, file.path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    os.replace(place_of(source, file.path), target)

@@ -1,0 +1,138 @@
+"""A push, from the files on disk to the registry's answer."""
+
+import hashlib
+import os
+import platform
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from google.protobuf.message import EncodeError
+from msgspec.structs import replace
+from onnx import ModelProto
+
+from registry.model import signature
+from registry.reader import discover
+from registry.reader.disk import MemoryFile
+from registry.reader.fileset import FileSet, gather, gather_alone
+from registry.records.errors import BadInput, RegistryError, TooLarge, as_registry_error
+from registry.records.facts import signature_digest
+from registry.records.limits import MIB
+from registry.records.pushes import Failed, Intent, Progress, Provenance, Pushed, PushReport
+from registry.records.requests import Backend
+from registry.store.assembly import batches
+from registry.transfer.push.size_limits import check_version_size
+from registry.transfer.push.upload import Parcel, send
+
+# Small models share an upload and a commit, whose syncs would otherwise take most of the time.
+_GROUP_BYTES = 32 * MIB
+
+
+@dataclass
+class Push:
+    backend: Backend
+    intent: Intent
+    """If it has no name, each model gets one from its path."""
+    attachments: Sequence[Path]
+    source_of: Callable[[Path | None], Provenance]
+    bundle: bool
+    dry_run: bool
+    progress: Progress | None
+
+    def one(self, model: Path | ModelProto) -> Pushed:
+        if isinstance(model, Path):
+            if model.is_dir() and not self.bundle:
+                raise BadInput(f"{model} is a folder. Pass bundle=True for one version of it, or use push_all.")
+            (candidate,), _ = discover.candidates(model, bundle=self.bundle)
+            parcel = self._parcel_at(candidate)
+        else:
+            found = gather_alone("model.onnx", MemoryFile(_serialised(model, self.intent)), self.attachments)
+            parcel = parcel_of("", found, replace(self.intent, provenance=self.source_of(None)))
+        return push_parcel(self.backend, parcel, dry_run=self.dry_run, progress=self.progress)
+
+    def all(self, paths: Iterable[Path]) -> PushReport:
+        """A model that fails is reported, and the others are still pushed."""
+        report, used = PushReport(), set[str]()
+        wanted = self._candidates(paths, report)
+        clashes = discover.name_clashes(wanted)
+
+        def parcels() -> Iterator[Parcel]:
+            for candidate in wanted:
+                try:
+                    if candidate in clashes:
+                        raise clashes[candidate]
+                    parcel = self._parcel_at(candidate)
+                except (RegistryError, OSError) as error:
+                    report.failed.append(_failure(candidate.path, error))
+                    continue
+                used.update(str(candidate.path.parent / name) for name in parcel.found.files)
+                yield parcel
+
+        for group in batches(parcels(), lambda parcel: parcel.found.size, _GROUP_BYTES):
+            progress = _part_of(self.progress, len(report.pushed) + len(report.failed), len(group), len(wanted))
+            send(self.backend, group, dry_run=self.dry_run, progress=progress)
+            report.pushed += [parcel.pushed for parcel in group if parcel.pushed]
+            report.failed += [_failure(parcel.label, parcel.error) for parcel in group if parcel.error]
+        report.left_out = [path for path in report.left_out if path not in used]
+        return report
+
+    def _candidates(self, paths: Iterable[Path], report: PushReport) -> list[discover.Candidate]:
+        wanted: dict[str, discover.Candidate] = {}
+        for path in dict.fromkeys(paths):
+            try:
+                found, left_out = discover.candidates(path, bundle=self.bundle)
+                wanted |= {os.path.abspath(one.path): one for one in found}  # a file named twice is pushed once
+                report.left_out += left_out
+            except (RegistryError, OSError) as error:
+                report.failed.append(_failure(path, error))
+        if self.intent.name and len(wanted) > 1:
+            raise BadInput(
+                f"--name names one model, and there are {len(wanted):,}. Use --bundle to make one version of a folder."
+            )
+        return list(wanted.values())
+
+    def _parcel_at(self, candidate: discover.Candidate) -> Parcel:
+        found, name = gather(candidate.path, self.attachments), self.intent.name or candidate.name
+        if not name:
+            raise BadInput(f"No model name can be made from {candidate.path.name}. Give one with --name.", "bad-name")
+        origin = hashlib.sha256(os.fsencode(f"{platform.node()}:{os.path.abspath(candidate.path)}")).hexdigest()[:32]
+        provenance = self.source_of(candidate.path)
+        named = replace(self.intent, name=name, derived=not self.intent.name, origin=origin, provenance=provenance)
+        return parcel_of(str(candidate.path), found, named)
+
+
+def parcel_of(label: str, found: FileSet, intent: Intent) -> Parcel:
+    graphs = (model.proto.graph for model in found.models)
+    digest = signature_digest((signature.inputs(graph), signature.outputs(graph)) for graph in graphs)
+    intent = replace(intent, signature=digest).checked()
+    check_version_size(found, intent)
+    return Parcel(label, intent, found)
+
+
+def push_parcel(backend: Backend, parcel: Parcel, *, dry_run: bool = False, progress: Progress | None = None) -> Pushed:
+    send(backend, [parcel], dry_run=dry_run, progress=progress)
+    if parcel.error:
+        raise parcel.error
+    assert parcel.pushed
+    return parcel.pushed
+
+
+def _serialised(model: ModelProto, intent: Intent) -> bytes:
+    if not isinstance(model, ModelProto):
+        raise BadInput(f"push takes a path or an onnx.ModelProto, not a {type(model).__name__}.")
+    if not intent.name:
+        raise BadInput("A ModelProto has no file to be named after. Pass name=.", "bad-name")
+    try:
+        return model.SerializeToString()
+    except (EncodeError, ValueError):
+        raise TooLarge("The model is past protobuf's 2 GB. Save it with external data, and push the file.") from None
+
+
+def _failure(path: object, raised: RegistryError | OSError) -> Failed:
+    error = as_registry_error(raised)
+    return Failed(str(path), error.code, error.message)
+
+
+def _part_of(progress: Progress | None, before: int, count: int, total: int) -> Progress | None:
+    scale = 1000
+    return progress and (lambda done, size: progress(before * scale + count * scale * done // size, total * scale))

@@ -1,0 +1,1 @@
+"""`pull --layout triton`, which starts in repository.py."""

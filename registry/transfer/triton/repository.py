@@ -1,0 +1,182 @@
+"""Writes a version as a Triton model repository: NAME/config.pbtxt and NAME/VERSION/model.onnx."""
+
+import os
+import posixpath
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from msgspec.structs import replace
+
+from registry.model import signature
+from registry.model.reading import OpenModel
+from registry.records.errors import BadInput, Conflict
+from registry.records.forms import BINARY, format_of
+from registry.records.names import slug
+from registry.records.recipes import Recipe, check_paths, version_digest
+from registry.records.versions import Manifest
+from registry.transfer.pull.download import place_of
+from registry.transfer.pull.location_folders import make_location_folders
+from registry.transfer.pull.output_dir import Plan, Turn
+from registry.transfer.pull.staging_dir import staged
+from registry.transfer.triton.config import check_describable, generated, is_as_written
+from registry.transfer.triton.config_edits import carried_over
+from registry.transfer.triton.signature import Signature, signature_of
+
+_CONFIG = "config.pbtxt"
+_MODEL = "model.onnx"
+
+
+@dataclass
+class _Model:
+    """One model of the repository."""
+
+    folder: Path
+    graph: OpenModel
+    plan: Plan[Recipe]
+    """For the version's folder."""
+    staging: Path | None = None
+
+
+def write_repository(
+    manifest: Manifest,
+    graphs: list[OpenModel],
+    folder: Path,
+    receive: Callable[[list[Recipe], Path], None],
+    turn: Turn,
+    *,
+    force: bool,
+) -> None:
+    """Each graph of a bundle becomes a model of its own."""
+
+    def download(model: _Model) -> None:
+        if model.plan.needed and not model.staging:
+            stack.callback(_remove_if_empty, model.folder)
+            # Beside the version's folder, since Triton takes any folder with a number for a version.
+            model.staging = stack.enter_context(staged(model.folder, version_digest(model.plan.files)))
+            receive(list(model.plan.files), model.staging)
+        make_location_folders(model.staging or model.plan.folder, model.plan.files)
+
+    with turn():
+        models = _planned(manifest, graphs, folder, force)
+    with ExitStack() as stack:
+        for model in models:
+            download(model)
+        signatures = [_signature(model) for model in models]
+        with turn():
+            # Every configuration is made before anything moves, so that a refusal changes nothing.
+            configs = []
+            for model, values in zip(models, signatures, strict=True):
+                model.plan.refresh()
+                download(model)
+                configs.append(_config(model, manifest, values, force))
+            for model, config in zip(models, configs, strict=True):
+                if model.staging and model.plan.folder.exists():
+                    model.plan.move_in(model.staging)
+                elif model.staging:
+                    model.staging.rename(model.plan.folder)
+                # Last, so that a Triton that is watching never looks for a version that is not there yet.
+                _write_config(model.folder / _CONFIG, config)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def earlier_copies(manifest: Manifest, folder: Path) -> Iterator[tuple[Path, Recipe]]:
+    """Where an earlier pull of this version may have put each of its files."""
+    for graph in (file for file in manifest.files if file.role == "graph"):
+        version_folder = folder / _name(manifest, graph.path) / str(manifest.version)
+        if not version_folder.is_dir():
+            continue
+        beside = PurePosixPath(graph.path).parent
+        data = [file.path for file in manifest.files if file.role == "data"]
+        if not (version_folder / _MODEL).is_dir():
+            data = []
+        paths = _layout(manifest, graph.path, [path for path in data if PurePosixPath(path).is_relative_to(beside)])
+        yield from ((place_of(version_folder, paths[file.path]), file) for file in manifest.files if file.path in paths)
+
+
+def _planned(manifest: Manifest, graphs: list[OpenModel], folder: Path, force: bool) -> list[_Model]:
+    """Raises what can be known before the download."""
+    models: dict[str, _Model] = {}
+    for graph in graphs:
+        if (name := _name(manifest, graph.path)) in models:
+            raise BadInput(f"Two graphs would be named {name}. Pull one, as {manifest.name}#{graph.path}.", "no-layout")
+        for value in signature.inputs(graph.proto.graph):
+            check_describable("input", value)
+        _edited_config(folder / name / _CONFIG, manifest, force)
+        plan = Plan(folder / name / str(manifest.version), _files(manifest, graph), force=force)
+        models[name] = _Model(folder / name, graph, plan)
+    return list(models.values())
+
+
+def _name(manifest: Manifest, graph_path: str) -> str:
+    name = manifest.name.replace("/", "-")
+    if sum(file.role == "graph" for file in manifest.files) == 1:
+        return name
+    return f"{name}-{slug(posixpath.splitext(graph_path)[0].removeprefix('onnx/'))}"
+
+
+def _signature(model: _Model) -> Signature:
+    graph_file = next(file for file in model.plan.files if file.role == "graph")
+    return signature_of(model.graph.proto, place_of(model.staging or model.plan.folder, graph_file.path))
+
+
+def _config(model: _Model, manifest: Manifest, values: Signature, force: bool) -> bytes:
+    path = model.folder / _CONFIG
+    fresh = generated(model.folder.name, _source_line(manifest) + b"\n", manifest.version, values)
+    edited = _edited_config(path, manifest, force)  # read again, since it may have been edited during the download
+    return carried_over(path, edited, manifest.version, values) if edited else fresh
+
+
+def _write_config(path: Path, text: bytes) -> None:
+    path = path.resolve()  # a link to the user's own copy stays one
+    if path.exists() and path.read_bytes() == text:
+        return
+    (draft := path.with_name(f".{path.name}")).write_bytes(text)
+    if path.exists():
+        shutil.copymode(path, draft)
+    os.replace(draft, path)
+
+
+def _source_line(manifest: Manifest) -> bytes:
+    return f"# Model: {manifest.name}".encode()
+
+
+def _edited_config(path: Path, manifest: Manifest, force: bool) -> bytes | None:
+    """The configuration, if it has edits to keep. Raises Conflict if it is not this model's."""
+    if force or not path.exists():
+        return None
+    text, source = path.read_bytes(), _source_line(manifest)
+    sources = [line.strip() for line in text.splitlines() if line.startswith(b"# Model: ")]
+    if not sources:
+        raise Conflict(
+            f"{path} was not written by a pull. To keep it, add the line `{source.decode()}` to it. "
+            "Or add --force to overwrite.",
+            "file-exists",
+        )
+    if source not in sources:  # nlp/bert and nlp-bert have one folder
+        raise Conflict(f"{path} is of another model. Add --force to overwrite.", "file-exists")
+    return None if is_as_written(text) else text
+
+
+def _files(manifest: Manifest, graph: OpenModel) -> list[Recipe]:
+    if format_of(graph.path) != BINARY:
+        raise BadInput(
+            f"{graph.path} is a text form, which Triton cannot load. Push what `pull --format onnx` gives.", "no-layout"
+        )
+    paths = _layout(manifest, graph.path, [path for path in graph.data_files if path != graph.path])
+    check_paths(list(paths.values()))
+    return [replace(file, path=paths[file.path]) for file in manifest.files if file.path in paths]
+
+
+def _layout(manifest: Manifest, graph_path: str, data: list[str]) -> dict[str, str]:
+    """Each file's path in the version's folder. With external data, `model.onnx` is a folder for it and the graph."""
+    beside = PurePosixPath(graph_path).parent
+    paths = {file.path: file.path for file in manifest.files if file.role == "attachment"}
+    paths |= {path: f"{_MODEL}/{PurePosixPath(path).relative_to(beside)}" for path in data}
+    return paths | {graph_path: f"{_MODEL}/{_MODEL}" if data else _MODEL}
