@@ -10,8 +10,8 @@ from registry.records.recipes import Chunk, Piece, Recipe
 from registry.records.requests import Lease, Record, SendChunks
 from registry.records.settings import locate
 from registry.records.tokens import Caller
-from registry.service.local import run
-from registry.service.site import Site, open_site
+from registry.service.backend import run
+from registry.service.context import Site, open_site
 from registry.store.codec import chunk_hash
 
 

@@ -26,7 +26,7 @@ def check(subject: str, targets: tuple[str, ...], detail: bool, form: str) -> No
 
     Say whether a model loads, with each cause and the way out. Exits 3 if it fails. No runtime need be installed.
     """
-    from registry.report.check_story import tell_check
+    from registry.report.check import tell_check
 
     found = open_registry().check(subject, targets)
     emit_stories(found, [tell_check(found, detail=detail)], form)

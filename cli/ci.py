@@ -73,8 +73,8 @@ def ci(report: Path | None, outputs: Path | None, **options: Any) -> None:
     Compare each model with its baseline, check targets, and exit 3 if a gate says no. On the main branch, record
     those that pass. Settings may be in [tool.onnx-registry] of pyproject.toml; options override them.
     """
-    from registry.ci.publishing import publish
-    from registry.report.review_story import tell_review
+    from registry.ci.outputs import publish
+    from registry.report.ci import tell_review
 
     try:
         review = open_registry().ci(**{name: value for name, value in options.items() if value not in (None, (), [])})

@@ -37,7 +37,7 @@ def diff(old: str, new: str | None, fail_on: list[str], detail: bool, form: str)
     Show whether the new model breaks callers, and how its graph, weights and files differ.
     """
     from registry.records.names import is_path
-    from registry.report.diff_story import tell_diff
+    from registry.report.diff import tell_diff
 
     models = open_registry()
     if new is None and is_path(old):

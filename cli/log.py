@@ -47,7 +47,7 @@ def log(ref: str | None, limit: int, at: datetime | None) -> None:
 
 
 def _entry_lines(entries: "list[Entry]") -> Iterator[str]:
-    from registry.report.events import tell_entry
+    from registry.report.log import tell_entry
 
     return table(
         ["when", "who", "model", "what"],

@@ -50,7 +50,7 @@ def serve(
     token from `registry token create`.
     """
     from registry.records.settings import locate
-    from registry.server import serving
+    from registry.server.serve import prepare, run_server
     from registry.server.sessions import OneTimeLink
     from registry.server.state import Options
 
@@ -61,7 +61,7 @@ def serve(
         raise click.BadParameter("it must start with http:// or https://.", param_hint="--public-url")
     link = OneTimeLink() if sys.stderr.isatty() else None  # never into a log
     with telling_of_creation(given_registry()):
-        has_tokens = serving.prepare(location)
+        has_tokens = prepare(location)
 
     def ready(address: str) -> None:
         emit({"url": address}, lambda _: [line("Serving at ", bold(address))])
@@ -71,4 +71,4 @@ def serve(
             note("There is no token yet. Make one with: registry token create NAME --role admin")
 
     options = Options(location, host, public.address if public else None, allowed_host, anonymous_read, link)
-    serving.serve(options, port, workers, idle_timeout, ready)
+    run_server(options, port, workers, idle_timeout, ready)

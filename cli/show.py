@@ -59,7 +59,7 @@ def _fields(fields: dict[str, object]) -> Iterator[str]:
 
 
 def _history(version: "Version") -> dict[str, object]:
-    from registry.report.events import provenance_text
+    from registry.report.log import provenance_text
 
     return {
         "pushed": f"{when(version.pushed_at)} by {version.pushed_by}",

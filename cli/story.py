@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from registry.cli.output import Styled, bold, dim, emit, line, styled, table
 
 if TYPE_CHECKING:
-    from registry.report.story import Story
+    from registry.report.document import Story
 
 _TONES = {"plain": None, "good": "green", "warn": "yellow", "bad": "red"}
 _SIGNS = {"+": "green", "-": "red", "~": "yellow", "!": "red"}

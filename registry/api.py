@@ -53,10 +53,10 @@ class Registry:
         """The registry in a folder or at an address; by default the one that ONNX_REGISTRY_URL names, or your own."""
         where = settings.locate(location)
         if where.is_remote:
-            from registry.client.remote import RemoteBackend
+            from registry.client.backend import RemoteBackend
 
             return cls(RemoteBackend(where.address, token or where.token))
-        from registry.service.local import LocalBackend
+        from registry.service.backend import LocalBackend
 
         return cls(LocalBackend(where))
 
@@ -209,8 +209,8 @@ class Registry:
         **overrides: Any,
     ) -> Review:
         """What `registry ci` does. `overrides` are settings of [tool.onnx-registry], with `_` for `-`."""
-        from registry.ci.reviewing import review
-        from registry.ci.settings import project_settings, with_overrides
+        from registry.ci.pyproject import project_settings, with_overrides
+        from registry.ci.review import review
 
         overrides |= {"paths": given} if (given := as_paths(paths)) else {}
         chosen = with_overrides(project_settings(Path()), overrides)
@@ -264,7 +264,7 @@ class Registry:
     ) -> Alias:
         """With `expect`, only if the alias is now at that version, or for 0 not set. Gates raise `GateFailed`."""
         if fail_on or targets:
-            from registry.ci.promoting import promote
+            from registry.ci.promote import promote
 
             return promote(self._backend, requests.SetAlias(ref, alias, expect), as_words(fail_on), as_words(targets))
         return self._backend.call(requests.SetAlias(ref, alias, expect))

@@ -6,7 +6,7 @@ A name that differed between two jobs would make the model new, and a new model 
 from pathlib import Path
 
 from registry.ci.checkout import work_tree
-from registry.ci.environment import Job
+from registry.ci.job import Job
 from registry.ci.provenance import Source, repository_name
 from registry.reader.discover import Candidate, name_clashes, name_in
 from registry.records.errors import BadInput

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from registry.ci.checkout import Checkout, GitError, head_on_disk, read_checkout, remote_tip, work_tree
-from registry.ci.environment import Job, current_job
+from registry.ci.job import Job, current_job
 from registry.records.names import slug
 from registry.records.pushes import Provenance
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from registry.records.diffs import GraphDiff, Region, RegionNode, TensorChange
 from registry.records.facts import Tensor
-from registry.report.weights_story import is_replaced
+from registry.report.weights import is_replaced
 
 BOX_WIDTH, BOX_HEIGHT = 156, 40
 _COLUMN, _ROW, _MARGIN = 176, 70, 28

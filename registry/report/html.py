@@ -10,7 +10,7 @@ from registry.records import text
 from registry.records.diffs import Diff
 from registry.records.facts import op_label
 from registry.report import charts
-from registry.report.diff_story import tell_diff
+from registry.report.diff import tell_diff
 
 
 def equip(environment: Environment) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from registry.records.text import printable
-from registry.report.story import Section, Story
+from registry.report.document import Section, Story
 
 _MARKS = {"plain": "", "good": "✅ ", "warn": "🔸 ", "bad": "❌ "}
 

@@ -10,15 +10,15 @@ from flask import Flask, Response, g, request
 from registry.records.errors import TooLarge
 from registry.records.limits import KIB, REQUEST_BYTES
 from registry.records.routes import PREFIX
-from registry.server import failures, monitoring
-from registry.server.api import endpoints, files, hub, openapi
+from registry.server import errors, health_and_metrics
+from registry.server.api import endpoints, files, huggingface, openapi
+from registry.server.auth import ANONYMOUS, guard
 from registry.server.buffers import Buffers
-from registry.server.guards import ANONYMOUS, guard
 from registry.server.jobs import Jobs
-from registry.server.sandbox import Sandbox
+from registry.server.reader_processes import Sandbox
 from registry.server.state import Options, State
-from registry.server.ui import rendering
-from registry.service.site import open_site
+from registry.server.ui import jinja
+from registry.service.context import open_site
 
 _SIGN_IN_BYTES = 64 * KIB
 _POLICY = (
@@ -36,15 +36,15 @@ def create_app(options: Options) -> Flask:
     site.check_current()  # an old backup would let revoked tokens in
     sandbox, buffers = Sandbox(options.location, options.stall_seconds), Buffers()
     app.extensions["registry"] = State(options, site, sandbox, Jobs(sandbox), buffers)
-    monitoring.install(app)
+    health_and_metrics.install(app)
     app.before_request(guard)
     app.before_request(_limit_form)
     app.after_request(_harden)
     app.after_request(buffers.hold)
-    app.register_error_handler(Exception, failures.respond)
-    for blueprint in (endpoints.blueprint, files.blueprint, hub.blueprint, openapi.blueprint):
+    app.register_error_handler(Exception, errors.respond)
+    for blueprint in (endpoints.blueprint, files.blueprint, huggingface.blueprint, openapi.blueprint):
         app.register_blueprint(blueprint)
-    rendering.install(app)
+    jinja.install(app)
     if prefix := urlsplit(options.public_url or "").path.rstrip("/"):
         _mount(app, prefix)
     return app

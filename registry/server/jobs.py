@@ -18,7 +18,7 @@ import msgspec
 from registry.records.errors import Unavailable
 from registry.records.requests import Answer, Request
 from registry.records.tokens import Caller, Role
-from registry.server.sandbox import Cancelled, Sandbox
+from registry.server.reader_processes import Cancelled, Sandbox
 
 _log = logging.getLogger("registry.server")
 

@@ -11,10 +11,10 @@ from registry.records.routes import ROUTES
 from registry.records.settings import Location
 from registry.server.buffers import Buffers
 from registry.server.jobs import Jobs
-from registry.server.sandbox import Cancelled, Sandbox
+from registry.server.reader_processes import Cancelled, Sandbox
 from registry.server.sessions import OneTimeLink
-from registry.service import local
-from registry.service.site import Site
+from registry.service import backend
+from registry.service.context import Site
 
 IS_CLOSED = "registry.is_closed"
 """The key, in a request's WSGI environ, of a function that tells whether its connection has closed."""
@@ -63,7 +63,7 @@ def ask(request: Request[Answer], wait: float | None = None) -> Answer:
     role = route.role if route else "write"
     g.caller.require(role)
     if not (isinstance(request, PushFile) or (route and route.reads_models)):
-        return local.run(site(), request)
+        return backend.run(site(), request)
     is_closed = flask.request.environ.get(IS_CLOSED, lambda: False)
     try:
         return state().jobs.run(g.caller, request, role, wait, is_closed)

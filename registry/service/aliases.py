@@ -10,7 +10,7 @@ from registry.records.names import Ref, alias_name, model_name
 from registry.records.requests import ListAliases, Protect, RemoveAlias, RollBack, SetAlias
 from registry.records.tokens import Caller
 from registry.records.versions import Alias, Aliases
-from registry.service.site import Change, Site
+from registry.service.context import Change, Site
 
 
 def list_aliases(site: Site, request: ListAliases) -> Aliases:

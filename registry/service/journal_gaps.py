@@ -12,7 +12,7 @@ from registry.records.facts import Notice
 from registry.records.log import Entry, now
 from registry.records.names import Ref
 from registry.records.text import fold, plural
-from registry.service.site import Site
+from registry.service.context import Site
 from registry.store import journal
 
 _ENTRIES_PER_BATCH = 500

@@ -11,8 +11,8 @@ from registry.records.facts import DEFAULT_DOMAIN
 from registry.records.requests import AddTarget, CheckVersion, GetTarget, ListTargets, RemoveTarget, Show
 from registry.records.targets import Check, Target, TargetInfo, Targets
 from registry.records.text import fold, storable
-from registry.service.finding import facts
-from registry.service.site import Site
+from registry.service.context import Site
+from registry.service.versions import facts
 
 
 def check(site: Site, request: CheckVersion) -> Check:

@@ -14,7 +14,7 @@ from registry.records.names import model_name
 from registry.records.requests import CreateToken, ListTokens, RevokeToken, WhoAmI
 from registry.records.text import storable
 from registry.records.tokens import ROLES, Caller, NewToken, Token, Tokens
-from registry.service.site import Site
+from registry.service.context import Site
 
 
 def _hashed(secret: str) -> str:

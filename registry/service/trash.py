@@ -18,7 +18,7 @@ from registry.records.requests import Delete, ListTrash, Prune, Restore
 from registry.records.text import fold, some
 from registry.records.upkeep import Moved, Named, check_expected
 from registry.records.versions import Hits
-from registry.service.site import Change, Site
+from registry.service.context import Change, Site
 
 
 def _is_whole_model(reference: str) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import numpy_helper
 
-from registry.ci import promoting
+from registry.ci import promote
 from registry.records.errors import Conflict
 from tests.ci.checkout import small
 
@@ -171,7 +171,7 @@ def test_a_promotion_fails_if_the_alias_moves_while_it_is_judged(registry, monke
         registry.set_alias("bert:3", "production")
         return []
 
-    monkeypatch.setattr(promoting, "failing_gates", overtaken)
+    monkeypatch.setattr(promote, "failing_gates", overtaken)
     with pytest.raises(Conflict):
         registry.set_alias("bert:2", "production", fail_on="breaking")
     assert registry.show("bert:production").version == 3

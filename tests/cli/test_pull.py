@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from registry import Unavailable
-from registry.service.local import LocalBackend
+from registry.service.backend import LocalBackend
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ import pytest
 
 from registry import NotFound, Registry, RegistryError, Unauthorized, Unavailable
 from registry.records.requests import Admit, Commit, CreateToken, FetchChunks, Lease, ListModels, Resolve, SendChunks
-from registry.service import examining
+from registry.service import verify_upload
 from tests.server.harness import RETRIES, answered, in_turn, lost
 from tests.support.models import conv, mlp
 from tests.support.serving import listening
@@ -59,7 +59,7 @@ def test_chunk_changed_on_its_way_is_fetched_again_and_never_written(server, fro
 
 @pytest.mark.parametrize("losing", [None, 202, 200])
 def test_slow_commit_is_asked_after_and_happens_once(server, front, remote, monkeypatch, losing):
-    state, examine, go, examined = server.app.extensions["registry"], examining.examine, threading.Event(), []
+    state, examine, go, examined = server.app.extensions["registry"], verify_upload.examine, threading.Event(), []
     server.app.extensions["registry"] = replace(state, options=replace(state.options, wait_seconds=0.02))
     to_lose = {losing}
 
@@ -73,7 +73,7 @@ def test_slow_commit_is_asked_after_and_happens_once(server, front, remote, monk
             go.set()
         return to_lose.remove(losing) if response.status_code in to_lose else response
 
-    monkeypatch.setattr(examining, "examine", slow)
+    monkeypatch.setattr(verify_upload, "examine", slow)
     front.faults[Commit] = watched
     pushed = remote.push(conv(), name="net")
     assert (pushed.version, pushed.created, server.local.versions("net").total) == (1, True, 1)

@@ -8,24 +8,26 @@ import msgspec
 from blake3 import blake3
 from werkzeug.wrappers import Request, Response
 
-from registry.client import connection
+from registry.client import http
 from registry.records.recipes import Piece, Recipe
 from registry.records.routes import FRAME, PREFIX, ROUTES
-from registry.server import sandbox
-from registry.service import local
+from registry.server import reader_processes
+from registry.service import backend
 
-RETRIES = len(connection._PAUSES)
+RETRIES = len(http._PAUSES)
 
 
 def hurry(monkeypatch):
-    monkeypatch.setattr(connection, "_PAUSES", (0,) * RETRIES)
+    monkeypatch.setattr(http, "_PAUSES", (0,) * RETRIES)
 
 
 def read_in_process(app, monkeypatch):
     """Spares the second that a reader process takes to start."""
     site = app.extensions["registry"].site
     monkeypatch.setattr(
-        sandbox._Process, "call", lambda _, who, asked, abandoned: local.run(replace(site, caller=who), asked)
+        reader_processes._Process,
+        "call",
+        lambda _, who, asked, abandoned: backend.run(replace(site, caller=who), asked),
     )
 
 

@@ -17,7 +17,7 @@ from registry.records.requests import Collect, Compare, PushFile
 from registry.records.routes import PREFIX
 from registry.records.settings import locate
 from registry.records.tokens import Caller
-from registry.server import jobs, sandbox
+from registry.server import jobs, reader_processes
 from tests.server.harness import Api, bearer, frame, recipe
 from tests.support.models import conv, mlp, save
 from tests.support.serving import eventually, running_server
@@ -119,9 +119,9 @@ def test_commit_whose_client_left_records_nothing_and_can_be_sent_again(serve, r
 def test_change_is_not_begun_for_a_client_that_left_and_is_never_cut_short(registry, tmp_path, leaves):
     request = PushFile(str(save(conv(), tmp_path / "net.onnx")), "net.onnx", Intent(name="net"))
     assert registry.models() == []
-    with closing(sandbox.Sandbox(locate(), 60)) as readers:
+    with closing(reader_processes.Sandbox(locate(), 60)) as readers:
         if leaves == "before":
-            with pytest.raises(sandbox.Cancelled):  # hidden from the watchdog, so only the change's start sees it
+            with pytest.raises(reader_processes.Cancelled):  # only the change sees it, and not the watchdog
                 readers.run(ROOT, request, lambda: threading.current_thread() is threading.main_thread())
             assert registry.models() == []
         else:
@@ -151,7 +151,7 @@ def test_client_that_asks_other_servers_in_between_gets_its_answer_in_the_end(mo
             for _ in range(20):
                 threading.Event().wait(0.02)
                 if abandoned():
-                    raise sandbox.Cancelled
+                    raise reader_processes.Cancelled
             return "done"
 
     monkeypatch.setattr(jobs, "_RETURN_SECONDS", 0.01)
@@ -167,6 +167,6 @@ def test_client_that_asks_other_servers_in_between_gets_its_answer_in_the_end(mo
 def test_gc_that_has_started_runs_to_its_end_without_its_client(registry, isolated):
     registry.push(conv(), name="net")
     registry.delete("net:1")
-    with closing(sandbox.Sandbox(locate(), 60)) as readers:
+    with closing(reader_processes.Sandbox(locate(), 60)) as readers:
         readers.run(ROOT, Collect(older_than=0), lambda: True)
     assert list((isolated / "registry/store/chunks").glob("*/*")) == []

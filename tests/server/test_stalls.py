@@ -16,7 +16,7 @@ import urllib3
 from blake3 import blake3
 
 from registry import Registry
-from registry.client import connection
+from registry.client import http as connection
 from registry.records.limits import CHUNK_MAX, KIB, MIB
 from registry.records.routes import PREFIX
 from tests.server.harness import bearer, frame

@@ -1,6 +1,6 @@
 import pytest
 
-from registry.service.local import LocalBackend
+from registry.service.backend import LocalBackend
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import pytest
 
-from registry.ci import promoting
+from registry.ci import promote
 from registry.records.errors import Damaged
 from tests.ci.checkout import small
 from tests.ci.test_gates import poisoned
@@ -54,7 +54,7 @@ def test_an_alias_can_leave_a_version_that_cannot_be_read(net, monkeypatch):
     def damaged(*_):
         raise Damaged("A chunk is missing.")
 
-    monkeypatch.setattr(promoting, "failing_gates", damaged)
+    monkeypatch.setattr(promote, "failing_gates", damaged)
     page = read(visitor(net), "/promote?ref=net:2&alias=production")
     assert "could not be checked. A chunk is missing." in page and "Promote anyway" in page
 

@@ -9,8 +9,8 @@ from flask import Blueprint, Response, request
 from registry.records.requests import FetchChunks, Lease, Request, SendChunks
 from registry.records.routes import FRAME, PREFIX, ROUTES, Route
 from registry.server.api import bodies
+from registry.server.auth import needs
 from registry.server.buffers import SMALL_BYTES
-from registry.server.guards import needs
 from registry.server.jobs import StillWorking
 from registry.server.state import ask, state
 

@@ -24,10 +24,10 @@ from registry.records.routes import PREFIX
 from registry.records.text import some, storable
 from registry.records.versions import Manifest
 from registry.server.api import bodies
+from registry.server.auth import needs
 from registry.server.buffers import SMALL_BYTES
-from registry.server.guards import needs
 from registry.server.state import ask, site, state
-from registry.service.fetching import read_chunks
+from registry.service.read_chunks import read_chunks
 from registry.store.assembly import stream
 
 blueprint = Blueprint("files", __name__, url_prefix=PREFIX)

@@ -14,7 +14,7 @@ from registry.records.requests import FetchChunks, SendChunks
 from registry.records.routes import PREFIX, ROUTES, Route, answer_type
 from registry.server.api.bodies import json_response
 from registry.server.api.files import UploadOptions
-from registry.server.guards import needs
+from registry.server.auth import needs
 
 blueprint = Blueprint("openapi", __name__)
 _Schema = dict[str, Any]

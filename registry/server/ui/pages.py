@@ -6,16 +6,16 @@ from typing import Any
 from flask import Blueprint, g, redirect, render_template, request, url_for
 from werkzeug.wrappers import Response
 
-from registry.ci.promoting import judge, propose
+from registry.ci.promote import judge, propose
 from registry.compat import shipped
 from registry.index.paging import cursor_at
 from registry.records import requests
 from registry.records.errors import BadInput, BadModel, Damaged, NotFound, TooLarge
 from registry.records.names import model_name, parse_ref
 from registry.records.versions import Version
-from registry.server.guards import needs
+from registry.server.auth import needs
 from registry.server.state import ask, state
-from registry.server.ui.queries import QueryEditor
+from registry.server.ui.query_editor import QueryEditor
 from registry.service.aliases import require_movable
 
 blueprint = Blueprint("ui", __name__)

@@ -1,0 +1,65 @@
+"""Moves an alias only if the version passes the gates, against the version that the alias names now."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from registry.ci.gates import failing_gates
+from registry.ci.pyproject import project_settings
+from registry.records.diffs import parse_kinds
+from registry.records.errors import BadInput, GateFailed, NotFound
+from registry.records.gates import GATES, CiSettings, Gate
+from registry.records.names import alias_name, parse_ref
+from registry.records.requests import Answer, Backend, CheckVersion, Compare, Request, Resolve, SetAlias, Show
+from registry.records.versions import Alias, Version
+
+
+class Ask(Protocol):
+    def __call__(self, request: Request[Answer]) -> Answer: ...
+
+
+class Promotion(NamedTuple):
+    version: Version
+    alias: str
+    current: int
+    """The version that the alias names now, or 0."""
+
+    @property
+    def exact(self) -> str:
+        return f"{self.version.name}:{self.version.version}"
+
+    @property
+    def baseline(self) -> str:
+        return f"{self.version.name}:{self.current}"
+
+
+def propose(ask: Ask, ref: str, alias: str) -> Promotion:
+    version, alias = ask(Show(str(parse_ref(ref)))), alias_name(alias)
+    try:
+        return Promotion(version, alias, ask(Resolve(f"{version.name}:{alias}")).version)
+    except NotFound:
+        return Promotion(version, alias, 0)
+
+
+def judge(ask: Ask, promotion: Promotion, fail_on: Sequence[str], targets: Sequence[str] = ()) -> list[Gate]:
+    """The gates that say no."""
+    wanted = parse_kinds([*fail_on, *["target"] * bool(targets)], GATES)
+    if "target" in wanted and not targets:
+        raise BadInput(
+            "The target gate has no runtime to check. Name one, as in --target onnxruntime@1.20.", "no-target"
+        )
+    settings = project_settings(Path()) if "size" in wanted else CiSettings()
+    diff = ask(Compare(promotion.baseline, promotion.exact)) if promotion.current and fail_on else None
+    check = ask(CheckVersion(promotion.exact, list(targets))) if targets else None
+    return failing_gates(wanted, promotion.version.graphs, diff, check, settings.max_growth)
+
+
+def promote(backend: Backend, request: SetAlias, fail_on: Sequence[str], targets: Sequence[str]) -> Alias:
+    promotion = propose(backend.call, request.ref, request.alias)
+    exact, alias = promotion.exact, promotion.alias
+    if gates := judge(backend.call, promotion, fail_on, targets):
+        raise GateFailed(
+            "\n".join([f"{exact} was not made {alias}:", *(f"  {gate.gate}: {gate.message}" for gate in gates)])
+        )
+    # If someone moved it meanwhile, the comparison was with the wrong version.
+    return backend.call(SetAlias(exact, alias, promotion.current if request.expect is None else request.expect))

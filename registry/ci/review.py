@@ -1,0 +1,130 @@
+"""`registry ci`: finds the exported models, holds each to the gates, and records those that pass."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from registry.ci.gates import failing_gates
+from registry.ci.model_names import name_models
+from registry.ci.provenance import Origins
+from registry.ci.record_policy import should_record
+from registry.compat.checking import check
+from registry.diff.comparing import Side, compare
+from registry.reader import discover
+from registry.reader.check import targets_named
+from registry.reader.disk import DiskFile
+from registry.reader.inspect import open_and_inspect
+from registry.reader.open_version import disk_side, stored_side
+from registry.records.diffs import parse_kinds
+from registry.records.errors import BadInput, NotFound, RegistryError, Unauthorized, Unavailable, as_registry_error
+from registry.records.facts import Notice
+from registry.records.gates import GATES, CiSettings, Review, Reviewed
+from registry.records.names import alias_name, parse_ref
+from registry.records.pushes import Intent
+from registry.records.requests import Backend, FindPush
+from registry.records.targets import Target
+from registry.transfer.push.push import parcel_of, push_parcel
+
+
+def review(
+    backend: Backend, settings: CiSettings, intent: Intent, accept: Sequence[str], record: bool | None
+) -> Review:
+    """`intent` has the labels for what is recorded. With `record` None, the branch decides."""
+    parse_ref(f"model:{settings.against}")
+    aliases = [*map(alias_name, settings.aliases)]  # now, or a wrong one would show only after the merge
+    settings = replace(settings, fail_on=parse_kinds(settings.fail_on, GATES), aliases=aliases)
+    found, others = _find(settings)
+    origins = Origins()
+    here = origins.source(Path())
+    candidates = name_models(found, settings, here, origins.job)
+    sources = [origins.source(candidate.path) for candidate in candidates]
+    if record is None:
+        recording, reason = should_record(origins.job, here, sources, settings.main_branch)
+    else:
+        recording, reason = record, "it was told to" if record else "it was told not to"
+    reviewer = _Reviewer(
+        backend, settings, targets_named(backend, settings.targets), parse_kinds(accept, GATES), recording
+    )
+    models = []
+    for candidate, source in zip(candidates, sources, strict=True):
+        try:
+            labelled = replace(
+                intent, name=candidate.name, aliases=settings.aliases, provenance=origins.provenance(source), once=True
+            )
+            models.append(reviewer.review(candidate.path, labelled))
+            if recording and source.git_error:
+                models[-1].warnings.append(Notice("unknown-commit", f"No commit is recorded: {source.git_error}"))
+        except (Unavailable, Unauthorized):
+            raise
+        except (RegistryError, OSError) as raised:
+            error = as_registry_error(raised)
+            models.append(
+                Reviewed(
+                    path=str(candidate.path),
+                    name=candidate.name,
+                    status="error",
+                    error=Notice(error.code, error.message),
+                )
+            )
+    passed = all(model.status not in ("failed", "error") for model in models)
+    left_out = [path for path in others if os.path.realpath(path) not in reviewer.used]
+    return Review(models, recording, reason, passed, left_out)
+
+
+def _find(settings: CiSettings) -> tuple[list[discover.Candidate], list[str]]:
+    """The models, and what else their folders hold."""
+    if not settings.paths:
+        raise BadInput("Say where the exported models are, as PATH or as `paths` in [tool.onnx-registry].")
+    walked = [discover.candidates(Path(path), bundle=settings.bundle) for path in settings.paths]
+    found = {one.path.absolute(): one for models, _ in walked for one in models}
+    return list(found.values()), list(dict.fromkeys(path for _, others in walked for path in others))
+
+
+@dataclass
+class _Reviewer:
+    backend: Backend
+    settings: CiSettings
+    targets: list[Target]
+    accepted: list[str]
+    recording: bool
+    used: set[str] = field(default_factory=set)
+    """The real paths of all the models' files, with their data and attachments."""
+
+    def review(self, path: Path, intent: Intent) -> Reviewed:
+        found, contents = open_and_inspect(path, [Path(one) for one in self.settings.attach])
+        self.used |= {os.path.realpath(file.path) for _, file in found.files.values() if isinstance(file, DiskFile)}
+        result = Reviewed(path=str(path), name=intent.name, status="passed")
+        # Before the gates, which would hold an old job's model against a newer baseline.
+        commit = str(intent.provenance.get("commit", ""))
+        if self.recording and commit and (number := self.backend.call(FindPush(intent.name, contents.digest, commit))):
+            return replace(result, status="already-recorded", version=number)
+        if baseline := self._baseline(intent.name, result.warnings):
+            result.baseline, result.diff = baseline.label, compare(baseline, disk_side(str(path), found, contents))
+        result.check = check(str(path), contents.graphs, self.targets) if self.targets else None
+        result.gates = failing_gates(
+            self.settings.fail_on, contents.graphs, result.diff, result.check, self.settings.max_growth
+        )
+        for gate in result.gates:
+            gate.accepted = gate.gate in self.accepted
+        if not all(gate.accepted for gate in result.gates):
+            return replace(result, status="failed")
+        if not self.recording:
+            return result
+        # The very files that were judged: a change to them since makes the push fail.
+        parcel = parcel_of(str(path), found, replace(intent, accepted=[gate.gate for gate in result.gates]))
+        return replace(result, status="recorded", version=push_parcel(self.backend, parcel).version)
+
+    def _baseline(self, name: str, warnings: list[Notice]) -> Side | None:
+        try:
+            return stored_side(self.backend, f"{name}:{self.settings.against}")
+        except NotFound as error:
+            if error.code == "no-such-model":
+                return None
+            if error.code != "no-such-alias":
+                raise
+            # A mistyped alias, or one that is not set yet, must not turn the gates off.
+            warnings.append(Notice(error.code, f"{error.message} The latest version is the baseline instead."))
+            return stored_side(self.backend, name)

@@ -1,0 +1,39 @@
+"""Tells whether a model loads on each target, and if not, why and what to do."""
+
+from registry.compat import shipped
+from registry.records.targets import Check, Checked, Problem, releases_text
+from registry.records.text import plural
+from registry.report.document import Chapter, Item, Section, Story
+
+
+def tell_check(check: Check, *, detail: bool = False) -> Story:
+    summary = (
+        f"Loads on {releases_text(check.loads_on, shipped.names())}."
+        if check.loads_on
+        else "No onnxruntime release is known to load it."
+    )
+    return Story(check.subject, summary, [Chapter("", [tell_verdict(checked, detail) for checked in check.targets])])
+
+
+def tell_verdict(checked: Checked, detail: bool) -> Section:
+    if checked.verdict == "loads":
+        told = "ops listed, which says nothing of types or attributes" if checked.basis == "ops listed" else "loads"
+        return Section("Runtime", f"{checked.target}: {told}.", "good")
+    section = Section(
+        "Runtime", f"{checked.target}: {checked.verdict}.", "bad" if checked.verdict == "fails" else "warn"
+    )
+    several = len({problem.graph for problem in checked.problems}) > 1
+    for problem in section.first(checked.problems, None if detail else 8):
+        section.items.append(
+            Item("!" if problem.certain else "~", f"{problem.graph}: " * several + problem.message + _where(problem))
+        )
+        section.items.append(Item("", f"  {problem.advice}"))
+    return section
+
+
+def _where(problem: Problem) -> str:
+    if not problem.node:
+        return ""
+    return (
+        f" ({plural(problem.count, 'node')}, such as {problem.node})" if problem.count > 1 else f" (at {problem.node})"
+    )

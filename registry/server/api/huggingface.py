@@ -1,0 +1,112 @@
+"""The Hugging Face Hub's read routes, so that its client can download from here. A revision is an alias or a number."""
+
+import re
+from collections.abc import Callable
+from pathlib import PurePosixPath
+from typing import TypeVar
+
+from flask import Blueprint, Response, request
+from werkzeug.routing import BaseConverter
+
+from registry.records.errors import BadInput, NotFound, RegistryError
+from registry.records.names import model_name
+from registry.records.recipes import Recipe
+from registry.records.requests import Resolve
+from registry.records.text import storable
+from registry.records.versions import Manifest
+from registry.server import errors
+from registry.server.api.bodies import json_response
+from registry.server.api.files import file_at, send_file
+from registry.server.auth import needs
+from registry.server.state import ask
+
+blueprint = Blueprint("hub", __name__)
+_View = TypeVar("_View", bound=Callable[..., Response])
+_COMMIT = 40  # the client knows a commit by its length, so a version's is the start of its digest
+_ERROR_CODES = {"no-such-model": "RepoNotFound", "bad-name": "RepoNotFound", "no-such-file": "EntryNotFound"}
+
+
+class _Revision(BaseConverter):
+    """Not a word of the routes, or /ml/tree/revision/main would be read as a folder of the model `ml`."""
+
+    regex = "(?!(?:resolve|revision|tree)$)[^/]+"
+    part_isolating = True
+
+
+blueprint.record_once(lambda state: state.app.url_map.converters.update(revision=_Revision))
+
+
+@blueprint.errorhandler(NotFound)
+def _not_found(error: RegistryError) -> Response:
+    response = errors.respond(error)
+    response.headers["X-Error-Code"] = _ERROR_CODES.get(error.code, "RevisionNotFound")
+    return response
+
+
+def _manifest(owner: str | None, name: str, revision: str) -> Manifest:
+    try:
+        name = model_name(f"{owner}/{name}" if owner else name)
+        if re.fullmatch(f"[0-9a-f]{{{_COMMIT}}}", revision):
+            return ask(Resolve(f"{name}@sha256:{revision}"))
+        if "#" in revision:  # a reference would take the rest for a graph
+            raise BadInput("A revision is an alias or a version's number.", "bad-reference")
+        return ask(Resolve(name if revision == "main" else f"{name}:{revision}"))
+    except BadInput as error:
+        raise NotFound(error.message, error.code) from None
+
+
+def _routes(*rules: str) -> Callable[[_View], _View]:
+    """Each rule for a name of one part and of two."""
+
+    def register(view: _View) -> _View:
+        for rule in rules:
+            short = rule.format("<name>").replace("<revision>", "<revision:revision>")
+            blueprint.get(short, defaults={"owner": None})(view)
+            blueprint.get(rule.format("<owner>/<name>"))(view)
+        return view
+
+    return register
+
+
+@_routes("/{}/resolve/<revision>/<path:path>")
+@needs("read")
+def resolve(owner: str | None, name: str, revision: str, path: str) -> Response:
+    manifest = _manifest(owner, name, revision)
+    response = send_file(file_at(manifest, path))
+    response.headers["X-Repo-Commit"] = manifest.digest[:_COMMIT]
+    return response
+
+
+@_routes("/api/models/{}", "/api/models/{}/revision/<revision>")
+@needs("read")
+def revision_info(owner: str | None, name: str, revision: str = "main") -> Response:
+    manifest = _manifest(owner, name, revision)
+    siblings = [{"rfilename": file.path, "size": file.size, "blobId": file.sha256} for file in manifest.files]
+    about = {"id": manifest.name, "modelId": manifest.name, "private": True, "tags": ["onnx"]}
+    return json_response(about | {"sha": manifest.digest[:_COMMIT], "siblings": siblings})
+
+
+@_routes("/api/models/{}/tree/<revision>", "/api/models/{}/tree/<revision>/<path:path>")
+@needs("read")
+def tree(owner: str | None, name: str, revision: str, path: str = "") -> Response:
+    manifest, top = _manifest(owner, name, revision), PurePosixPath(path)
+    entries = {str(entry["path"]): entry for file in manifest.files for entry in _entries(file)}
+    recursive = request.args.get("recursive", "").lower() in ("true", "1")
+    listed = [
+        entries[one] for one in sorted(entries) if top in list(PurePosixPath(one).parents)[: None if recursive else 1]
+    ]
+    if not listed:
+        raise NotFound(f"{manifest.name}:{manifest.version} has no folder {storable(path)}.", "no-such-file")
+    return json_response(listed)
+
+
+def _entries(file: Recipe) -> list[dict[str, object]]:
+    folders = [
+        {"type": "directory", "oid": "0" * _COMMIT, "size": 0, "path": str(one)}
+        for one in PurePosixPath(file.path).parents[:-1]
+    ]
+    stored = {"oid": file.sha256, "size": file.size, "pointerSize": 0}  # the Hub gives a SHA-256 only for LFS files
+    return [
+        *folders,
+        {"type": "file", "oid": file.sha256[:_COMMIT], "size": file.size, "path": file.path, "lfs": stored},
+    ]

@@ -1,0 +1,70 @@
+"""Health checks, Prometheus metrics and the request log."""
+
+import logging
+import os
+import re
+import time
+
+from flask import Flask, Response, g, request
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client.multiprocess import MultiProcessCollector
+
+from registry.records.errors import RegistryError, Unavailable
+from registry.records.text import printable
+from registry.server.api.bodies import json_response
+from registry.server.auth import needs
+from registry.server.state import state
+from registry.store import journal
+
+_log = logging.getLogger("registry.requests")
+_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
+_SECRET = re.compile("(?<=onnxreg_)[0-9a-f]+")  # as when a token is revoked by its secret, and not its name
+
+
+def install(app: Flask) -> None:
+    own = CollectorRegistry()
+    answered = Counter("registry_requests", "Requests answered.", ["method", "route", "status"], registry=own)
+    seconds = Histogram("registry_request_seconds", "Time until an answer began.", ["route"], registry=own)
+    sent = Counter("registry_response_bytes", "Bytes in answers.", ["route"], registry=own)
+
+    @app.before_request
+    def start() -> None:
+        g.started = time.perf_counter()
+
+    @app.after_request
+    def record(response: Response) -> Response:
+        # The rule and not the path, or every model's name would become a series.
+        route, taken = request.url_rule.rule if request.url_rule else "none", time.perf_counter() - g.started
+        answered.labels(request.method if request.method in _METHODS else "other", route, response.status_code).inc()
+        seconds.labels(route).observe(taken)
+        sent.labels(route).inc(0 if request.method == "HEAD" else response.content_length or 0)
+        if request.endpoint not in ("healthz", "readyz") or response.status_code != 200:
+            who = g.caller.name if "caller" in g else "-"
+            what = printable(f"{request.method} {_SECRET.sub('...', request.path[:300])}")
+            _log.info("%s %s %s %d %.0f ms", request.remote_addr, who, what, response.status_code, 1000 * taken)
+        return response
+
+    @app.get("/healthz")
+    @needs(None)
+    def healthz() -> Response:
+        return json_response({"status": "ok"})
+
+    @app.get("/readyz")
+    @needs(None)
+    def readyz() -> Response:
+        site = state().site
+        try:
+            site.check_current()
+            if not journal.read_marker(site.objects):  # a volume that is not mounted looks like an empty journal
+                raise Unavailable(f"The store at {site.objects.address} is missing or empty.")
+        except RegistryError as error:
+            raise Unavailable(error.message) from error  # anyone may ask, so the reason goes to the log alone
+        return json_response({"status": "ok"})
+
+    @app.get("/metrics")
+    @needs("read")
+    def metrics() -> Response:
+        registry = own
+        if "PROMETHEUS_MULTIPROC_DIR" in os.environ:  # the sum over all workers
+            MultiProcessCollector(registry := CollectorRegistry())  # type: ignore[no-untyped-call]
+        return Response(generate_latest(registry), content_type=CONTENT_TYPE_LATEST)

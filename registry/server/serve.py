@@ -1,0 +1,126 @@
+"""Runs the app on uvicorn, in spawned workers that share one socket."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import socket
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+
+from uvicorn.config import STARTUP_FAILURE, Config
+from uvicorn.supervisors import Multiprocess
+
+from registry.records.errors import Conflict, RegistryError, Unavailable
+from registry.records.process import tune_process
+from registry.records.requests import ListTokens
+from registry.records.settings import Location
+from registry.server.connections import HttpProtocol
+from registry.server.state import Options
+from registry.server.wsgi_bridge import Bridge
+from registry.service.backend import LocalBackend
+
+_log = logging.getLogger("registry.server")
+_OPEN_FILES = 10_240  # the most that macOS grants; its default is 256
+_LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"timed": {"format": "%(asctime)s %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "timed"}},
+    "loggers": {
+        "registry": {"handlers": ["stderr"], "level": "INFO"},
+        "uvicorn": {"handlers": ["stderr"], "level": "WARNING"},
+    },
+}
+
+
+def prepare(location: Location) -> bool:
+    """Lets any fault in the settings show now, and not in a worker. Gives whether there is a token."""
+    with closing(LocalBackend(location)) as backend:
+        backend.site.check_current()
+        return bool(backend.call(ListTokens()).tokens)
+
+
+def run_server(options: Options, port: int, workers: int, idle_seconds: int, ready: Callable[[str], None]) -> None:
+    """`ready` gets the address once the port is ours. Returns after SIGINT or SIGTERM."""
+    try:
+        listener = socket.create_server(
+            (options.host, port), family=socket.AF_INET6 if ":" in options.host else socket.AF_INET, backlog=2048
+        )
+    except OSError as error:
+        raise Conflict(f"Cannot listen on {options.host}:{port}: {error.strerror}.", "port-taken") from None
+    config = Config(
+        partial(_start_worker, options),
+        factory=True,
+        interface="asgi3",
+        workers=workers,
+        loop="auto",  # uvloop, except on Windows
+        http=HttpProtocol,
+        ws="none",
+        lifespan="on",
+        log_config=_LOGGING,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=idle_seconds,
+        timeout_graceful_shutdown=30,
+        timeout_worker_healthcheck=30,
+    )
+    _raise_open_file_limit()
+    supervisor = _Supervisor(config, [listener])  # from here on it handles the signals
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(options.host, options.host)
+    with listener, tempfile.TemporaryDirectory(prefix="registry-metrics-") as metrics:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
+        ready(options.public_url or f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
+        supervisor.run()
+    if any(process.exitcode == STARTUP_FAILURE for process in supervisor.processes):
+        raise Unavailable("A worker could not start. The log says why.")
+
+
+class _Supervisor(Multiprocess):
+    def keep_subprocess_alive(self) -> None:
+        for process in self.processes:
+            process.child_conn.close()  # or the health check of a worker that dies meanwhile waits out its timeout
+        super().keep_subprocess_alive()
+
+    def terminate_all(self) -> None:
+        for listener in self.sockets:
+            listener.close()  # or new clients would queue unanswered while the last requests finish
+        super().terminate_all()
+
+
+def _raise_open_file_limit() -> None:
+    """Each connection is an open file, and so is its buffer."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < _OPEN_FILES:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (hard if 0 <= hard < _OPEN_FILES else _OPEN_FILES, hard))
+
+
+def _start_worker(options: Options) -> Bridge:
+    tune_process()
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
+    try:
+        from registry.server.app import create_app  # the supervisor has no use for it
+
+        app = create_app(options)
+    except Exception as error:
+        _log.error("%s", error, exc_info=not isinstance(error, RegistryError))
+        # The supervisor starts it again after any other status, and may kill it during an orderly exit.
+        os._exit(STARTUP_FAILURE)
+    app.extensions["registry"].sandbox.warm()
+    return Bridge(app, app.extensions["registry"].close)
+
+
+def _stop_with_parent() -> None:
+    """A worker that outlived a killed supervisor would keep the port."""
+    parent = multiprocessing.parent_process()
+    assert parent
+    parent.join()
+    signal.raise_signal(signal.SIGTERM)

@@ -1,0 +1,94 @@
+"""Sets the pages up: their templates, and what those may call."""
+
+import re
+import shlex
+from datetime import datetime
+from itertools import groupby
+from urllib.parse import urlencode
+
+from flask import Blueprint, Flask, request, url_for
+from markupsafe import Markup, escape
+from msgspec.structs import replace
+from werkzeug.routing import BaseConverter
+
+from registry import report
+from registry.index.query.parser import quoted
+from registry.records.log import now
+from registry.records.targets import Check
+from registry.records.text import plural
+from registry.report.check import tell_verdict
+from registry.report.document import Section
+from registry.report.html import equip
+from registry.report.log import tell_entry
+from registry.server.state import state
+from registry.server.ui import login, netron, pages
+
+_UNITS = (("year", 365 * 86400), ("month", 30 * 86400), ("day", 86400), ("hour", 3600), ("minute", 60))
+
+
+class _Reference(BaseConverter):
+    """One or two parts, so that it never takes a path of the Hub's."""
+
+    regex = "[^/]+(?:/[^/]+)?"
+    part_isolating = False
+
+
+def install(app: Flask) -> None:
+    app.url_map.converters["reference"] = _Reference
+    shared = Blueprint("report", report.__name__, "static", "/static/report", "templates")
+    for blueprint in (shared, pages.blueprint, netron.blueprint, login.blueprint):
+        app.register_blueprint(blueprint)
+    equip(app.jinja_env)
+    app.jinja_env.filters.update(ago=_ago, shell=shlex.quote, prose=_prose)
+    app.jinja_env.globals.update(
+        here=_here, page_of=_page_of, find=_find, address=_address, tell_entry=tell_entry, hindrances=_hindrances
+    )
+
+
+def _here(**changed: object) -> str:
+    """This page's address with some parameters changed. An empty one is dropped."""
+    query = urlencode({name: value for name, value in (request.args.to_dict() | changed).items() if value})
+    return url_for(request.endpoint or "", **request.view_args or {}) + (f"?{query}" if query else "")
+
+
+def _page_of(ref: str) -> str:
+    ref, _, graph_path = ref.partition("#")
+    return url_for("ui.model", ref=ref, graph=graph_path or None)
+
+
+def _find(key: str, value: object, **options: object) -> str:
+    if key == "op":
+        value = re.sub("[<>=@]", "*", str(value))  # they would start a count or a version
+    return f"{url_for('ui.search')}?" + urlencode(
+        {"q": f"{key}:{quoted(str(value))}"} | {name: one for name, one in options.items() if one}
+    )
+
+
+def _address() -> str:
+    return state().options.public_url or request.url_root.rstrip("/")
+
+
+def _hindrances(check: Check) -> list[Section]:
+    """Why targets do not load it, the newest first. Neighbours with the same reasons are told once."""
+    sections = []
+    for (verdict, _), run in groupby(check.targets, lambda one: (one.verdict, tell_verdict(one, False).items)):
+        first, *others = run
+        names = ", ".join([first.target, *(one.target.removeprefix("onnxruntime@") for one in others)])
+        if verdict != "loads":
+            sections.append(tell_verdict(replace(first, target=names), False))
+    return sections[::-1]
+
+
+def _ago(moment: datetime) -> Markup:
+    seconds = (now() - moment).total_seconds()
+    told = next(
+        (f"{plural(int(seconds // length), unit)} ago" for unit, length in _UNITS if seconds >= length), "just now"
+    )
+    return Markup('<time datetime="{}" title="{}">{}</time>').format(
+        moment.isoformat(timespec="seconds"), f"{moment:%Y-%m-%d %H:%M} UTC", told
+    )
+
+
+def _prose(message: str) -> Markup:
+    """A message, with its `commands` set as code."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(message))))

@@ -1,0 +1,61 @@
+"""Signing in and out."""
+
+import re
+from dataclasses import replace
+from urllib.parse import unquote
+
+from flask import Blueprint, redirect, render_template, request, url_for
+from werkzeug.wrappers import Response
+
+from registry.records.errors import Unauthorized
+from registry.records.tokens import Caller
+from registry.server.auth import needs, require_own_origin
+from registry.server.sessions import cookie_name
+from registry.server.state import state
+from registry.service import tokens
+
+blueprint = Blueprint("session", __name__)
+_COOKIE_SECONDS = 30 * 24 * 3600
+
+
+@blueprint.get("/login")
+@needs(None)
+def form() -> str:
+    return render_template("login.html", next=request.args.get("next", ""))
+
+
+@blueprint.post("/login")
+@needs(None)
+def sign_in() -> Response | tuple[str, int]:
+    require_own_origin()
+    wanted, link = request.form.get("next", ""), state().options.link
+    try:
+        if spent := request.form.get("link"):
+            if not (link and link.redeem(spent)):
+                raise Unauthorized("That link has been used, or is over an hour old. Sign in with a token.")
+            secret = tokens.for_browser(replace(state().site, caller=Caller("sign-in link", "admin")))
+        else:
+            tokens.authenticate(state().site, secret := request.form.get("token", "").strip())
+    except Unauthorized as error:
+        return render_template("login.html", next=wanted, error=error.message), 401
+    response = redirect(wanted if _is_ours(wanted) else url_for("ui.search"), 303)
+    secure = request.headers["Origin"].startswith("https://")
+    response.set_cookie(
+        cookie_name(), secret, _COOKIE_SECONDS, path=url_for("ui.search"), secure=secure, httponly=True, samesite="Lax"
+    )
+    return response
+
+
+def _is_ours(address: str) -> bool:
+    """Under a path, the rest of the host is another site."""
+    inside = re.fullmatch(re.escape(url_for("ui.search")) + r"(?![/\\])[!-~]*", address)
+    return bool(inside) and ".." not in re.split(r"[/\\]", unquote(re.split("[?#]", address)[0]))
+
+
+@blueprint.post("/logout")
+@needs(None)
+def sign_out() -> Response:
+    require_own_origin()
+    response = redirect(url_for(".form"), 303)
+    response.delete_cookie(cookie_name(), path=url_for("ui.search"))
+    return response

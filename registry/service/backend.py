@@ -1,0 +1,124 @@
+"""A registry in this process: each request goes to its use case."""
+
+import getpass
+import threading
+from contextlib import closing
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from registry.records import requests
+from registry.records.requests import Answer, Request
+from registry.records.settings import Location
+from registry.records.text import storable
+from registry.records.tokens import Caller
+
+if TYPE_CHECKING:
+    from registry.service.context import Site
+
+# By name, so that a command loads only the use cases that it runs.
+_USE_CASES: dict[type, str] = {
+    requests.Admit: "commit:admit",
+    requests.Record: "commit:record",
+    requests.Commit: "verify_upload:commit",
+    requests.PushFile: "verify_upload:push_file",
+    requests.FindMissing: "upload:find_missing",
+    requests.Lease: "upload:lease",
+    requests.SendChunks: "upload:store",
+    requests.Resolve: "versions:manifest",
+    requests.Show: "versions:show",
+    requests.ListModels: "versions:list_models",
+    requests.ListVersions: "versions:list_versions",
+    requests.Search: "search:search",
+    requests.CountOps: "search:count_ops",
+    requests.FetchChunks: "read_chunks:fetch",
+    requests.ListAliases: "aliases:list_aliases",
+    requests.SetAlias: "aliases:set_alias",
+    requests.RemoveAlias: "aliases:remove_alias",
+    requests.Label: "tags:label",
+    requests.Reindex: "reindex:reindex",
+    requests.Compare: "diff:compare_versions",
+    requests.RollBack: "aliases:roll_back",
+    requests.Protect: "aliases:protect",
+    requests.ReadLog: "log:read_log",
+    requests.LookBack: "log:look_back",
+    requests.Delete: "trash:delete",
+    requests.Restore: "trash:restore",
+    requests.ListTrash: "trash:list_trash",
+    requests.Prune: "trash:prune",
+    requests.Collect: "gc:collect",
+    requests.MeasureUsage: "gc:usage",
+    requests.Verify: "verify:verify",
+    requests.Recover: "recover:recover",
+    requests.Import: "copy:import_history",
+    requests.CheckVersion: "targets:check",
+    requests.ListTargets: "targets:list_targets",
+    requests.GetTarget: "targets:get",
+    requests.AddTarget: "targets:add",
+    requests.RemoveTarget: "targets:remove",
+    requests.FindPush: "commit:find_push",
+    requests.CountFacets: "search:count_facets",
+    requests.GetVocabulary: "search:vocabulary",
+    requests.GetTimeline: "timeline:timeline",
+    requests.ListTensors: "tensors:list_tensors",
+    requests.GetSkeleton: "graph_view:skeleton",
+    requests.WhoAmI: "tokens:who_am_i",
+    requests.CreateToken: "tokens:create",
+    requests.ListTokens: "tokens:list_tokens",
+    requests.RevokeToken: "tokens:revoke",
+}
+
+
+def run(site: "Site", request: Request[Answer]) -> Answer:
+    if not isinstance(request, requests.Recover | requests.Verify):  # which mend or report what this would refuse
+        site.consistency.check_read()
+    answer: Answer = resolve_name(f"registry.service.{_USE_CASES[type(request)]}")(site, request)
+    return answer
+
+
+class LocalBackend:
+    in_process = True
+
+    def __init__(self, location: Location, site: "Site | None" = None) -> None:
+        self.address = location.address
+        self._location = location
+        self._site = site
+        self._opening = threading.Lock()
+
+    @property
+    def site(self) -> "Site":
+        """Opened at the first request, so that a push hashes while SQLAlchemy loads, and a bad file creates nothing."""
+        return self._open(create=True)
+
+    def call(self, request: Request[Answer]) -> Answer:
+        if not isinstance(request, requests.Recover):
+            return run(self._open(create=not isinstance(request, requests.Verify)), request)
+        from registry.service.context import open_site
+
+        site = open_site(self._location, Caller(_user(), "admin"), paired=False)
+        with closing(site.database):
+            answer: Answer = run(site, request)  # type: ignore[assignment]
+            return answer
+
+    def _open(self, *, create: bool) -> "Site":
+        with self._opening:
+            if not self._site:
+                from registry.service.context import open_site
+
+                self._site = open_site(self._location, Caller(_user(), "admin"), create=create)
+            return self._site
+
+    def close(self) -> None:
+        if self._site:
+            self._site.database.close()
+
+
+def backend_of(site: "Site") -> LocalBackend:
+    """For a use case that is built on other requests."""
+    return LocalBackend(Location(site.objects.address), site)
+
+
+def _user() -> str:
+    try:
+        return storable(getpass.getuser())
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"

@@ -1,0 +1,103 @@
+"""Takes in a stretch of a model's history from another registry, with its numbers, times and authors."""
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from registry.index import chunks, history, indexing, versions
+from registry.records.errors import BadInput, Conflict
+from registry.records.facts import Graph
+from registry.records.log import COPIED_ACTIONS, Entry, refuse_renumbering
+from registry.records.names import Ref, alias_name, model_name
+from registry.records.pushes import Intent
+from registry.records.recipes import is_digest, version_digest
+from registry.records.requests import Import
+from registry.records.text import storable
+from registry.service.context import Change, Site
+from registry.service.verify_upload import earlier_outcome, examine_upload
+
+
+def import_history(site: Site, request: Import) -> int:
+    name = model_name(request.name)
+    entries = [_checked(entry) for entry in request.entries]
+    if earlier := earlier_outcome(site, request.upload):
+        return msgspec.json.decode(earlier, type=int)
+    examined = iter(examine_upload(site, request.upload, [entry.files for entry in entries if entry.files]))
+    graphs = [next(examined) if entry.files else [] for entry in entries]
+    with site.change(makes_versions=True) as change:
+        chunks.touch_upload(change.connection, request.upload)
+        chunks.require(
+            change.connection, [piece for entry in entries for file in entry.files for piece in file.pieces()]
+        )
+        own = history.of_model(change.connection, name)
+        refuse_renumbering(name, entries, own)
+        known, numbers = {entry.identity() for entry in own}, {entry.version for entry in own if entry.created}
+        mentioned = {entry.version for entry in own}
+        for entry, facts in zip(entries, graphs, strict=True):
+            if entry.action == "repair":
+                if (entry.version, entry.digest) not in {(push.version, push.digest) for push in own if push.created}:
+                    raise Conflict(f"{name}:{entry.version} never named these bytes here.", "number-taken")
+                _put_back(change, replace(entry, model=name), facts)
+            elif entry.identity() not in known:
+                fresh = entry.created and entry.version not in numbers
+                if not fresh and not numbers:
+                    raise BadInput("A model's history starts with a push.", "bad-entry")
+                # After a salvage, entries that came later than a lost push are here already, and must apply to it.
+                late = entry.version in mentioned
+                files = entry.files if fresh and not late else []
+                _replay(change, replace(entry, model=name, created=fresh, files=files), facts)
+                if fresh and late and entry.files:
+                    _put_back(change, replace(entry, model=name), facts)
+                numbers |= {entry.version} if fresh else set()
+        chunks.end_upload(change.connection, request.upload, msgspec.json.encode(len(change.entries)))
+    return len(change.entries)
+
+
+def _checked(entry: Entry) -> Entry:
+    tags = {key: value or "" for key, value in entry.tags.items()}
+    metrics = {key: value or 0 for key, value in entry.metrics.items()}
+    text = Intent(
+        name="-x",
+        tags=tags,
+        metrics=metrics,
+        message=entry.message,
+        parent=entry.parent,
+        origin=entry.origin,
+        provenance=entry.provenance,
+    ).checked()
+    on_alias = entry.action in ("alias", "rollback", "protect", "unprotect")
+    if not (
+        (entry.action in COPIED_ACTIONS or (entry.action == "repair" and entry.files))
+        and entry.at.tzinfo
+        and 2000 < entry.at.year < 9000
+        and not (entry.token or entry.secret or entry.lost or entry.target_name)
+        and (entry.alias == alias_name(entry.alias or "") if on_alias else entry.alias is None and entry.version)
+        and (entry.version is None or 0 < entry.version < 2**31 - 1)
+        and (not entry.created or (entry.action == "push" and is_digest(entry.digest or "")))
+        and (not entry.files or entry.created or entry.action == "repair")
+        and (not entry.files or version_digest(entry.files) == entry.digest)
+    ):
+        raise BadInput(f"Entry {entry.seq} is not one that a registry would have written.", "bad-entry")
+    return replace(
+        entry, actor=storable(entry.actor), message=text.message, origin=text.origin, provenance=text.provenance
+    )
+
+
+def _put_back(change: Change, entry: Entry, graphs: list[Graph]) -> None:
+    """Give a version that this registry's history knows its files again."""
+    assert entry.model
+    if not (row := versions.find(change.connection, Ref(entry.model, entry.version), trash=True)):
+        change.record(
+            "repair", graphs, model=entry.model, version=entry.version, digest=entry.digest, files=entry.files
+        )
+    elif not row.architecture_id:  # it was recovered while its chunks were lost
+        indexing.replace_facts(change.connection, row.id, graphs)
+
+
+def _replay(change: Change, entry: Entry, graphs: list[Graph]) -> None:
+    assert entry.model
+    found = versions.find(change.connection, Ref(entry.model, entry.version), trash=True) if entry.version else None
+    if found and entry.action == "delete" and versions.aliases_of(change.connection, [found.id]):
+        raise Conflict(f"{found} was deleted at the source, and has an alias here. Remove the alias first.", "aliased")
+    if found and entry.alias and not versions.find(change.connection, Ref(entry.model, entry.version)):
+        raise Conflict(f"{found} is {entry.alias} at the source, and in the trash here. Restore it first.", "in-trash")
+    change.record(graphs=graphs, **asdict(entry))

@@ -1,0 +1,20 @@
+"""A graph without its weights, for a viewer. It costs the same however large they are."""
+
+from functools import partial
+
+from registry.reader.analyse import open_stored
+from registry.records.names import parse_ref, sole_graph
+from registry.records.requests import GetSkeleton, Resolve
+from registry.service.context import Site
+from registry.service.read_chunks import read_chunks
+from registry.service.versions import manifest
+
+
+def skeleton(site: Site, request: GetSkeleton) -> bytes:
+    files = manifest(site, Resolve(request.ref)).files
+    (model,) = open_stored(files, partial(read_chunks, site), sole_graph(parse_ref(request.ref), files))
+    for tensor in model.stored():
+        if tensor.extent:  # given a location, a viewer would fetch the whole data file
+            tensor.proto.ClearField("external_data")
+            tensor.proto.data_location = tensor.proto.EXTERNAL
+    return model.proto.SerializeToString()

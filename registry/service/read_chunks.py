@@ -1,0 +1,123 @@
+"""Handing chunks out, checked."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from registry.index import chunks
+from registry.records.errors import Damaged, NotFound, TooLarge, Unavailable
+from registry.records.limits import BATCH_BYTES, CHUNK_MAX
+from registry.records.requests import FetchChunks
+from registry.records.text import size_text
+from registry.service.context import Site
+from registry.store import codec, layout
+from registry.store.assembly import ahead, batches
+
+_REPAIR = "Push the same files again, or run `registry verify --repair FILE`."
+
+
+def fetch(site: Site, request: FetchChunks) -> list[memoryview]:
+    if not site.caller.has("admin"):
+        _refuse_deleted(site, request.hashes)
+    return read_chunks(site, request.hashes, BATCH_BYTES)
+
+
+def _refuse_deleted(site: Site, hashes: list[str]) -> None:
+    """A chunk is handed out only for a version that is live, or that the caller could restore."""
+    with site.database.read() as connection:
+        for chunk_hash, trashed_models in chunks.not_live(connection, hashes).items():
+            if not any(map(site.caller.may_write, trashed_models)):
+                raise _no_such_chunk(chunk_hash)
+
+
+def mark_damaged(site: Site, hashes: Iterable[str], except_upload: str | None = None) -> None:
+    """Read these chunks, and mark each that is missing or damaged. Those that one upload wrote may be left out."""
+    with site.database.read() as connection:
+        rows = chunks.find(connection, hashes).values()
+    unread = [row for row in rows if (key := layout.parse_chunk_key(row.key)) and key.upload != except_upload]
+
+    def check(batch: list[chunks.Found]) -> None:
+        site.pulse()
+        try:
+            decode_all(site, batch)
+        except Damaged:
+            for chunk in batch:
+                with suppress(Damaged, NotFound):
+                    _read(site, chunk)
+
+    for _ in ahead(check, batches(unread, lambda chunk: chunk.size, CHUNK_MAX)):
+        pass
+
+
+def read_chunks(site: Site, hashes: list[str], limit: int | None = None) -> list[memoryview]:
+    found = _find(site, hashes)
+    if limit and sum(chunk.size for chunk in found) > limit:
+        raise TooLarge(f"Ask for at most {size_text(limit)} of chunks at a time.")
+    site.pulse()
+    try:
+        return decode_all(site, found)
+    except Damaged:
+        return [_read(site, chunk) for chunk in found]  # which finds out what is at fault
+
+
+def decode_stored(site: Site, chunk: chunks.Found, *, strict: bool = False) -> memoryview:
+    """Raises Damaged. If `strict`, also for an object that could not be read without the database."""
+    return decode_all(site, [chunk], strict=strict)[0]
+
+
+def decode_all(site: Site, found: list[chunks.Found], *, strict: bool = False) -> list[memoryview]:
+    """Each object is read once, though it may be both asked for and another's base."""
+    needed = {one.hash: one for chunk in found for one in (chunk.base, chunk) if one}  # a base before its differences
+
+    def get(chunk: chunks.Found) -> bytes | None:
+        return site.objects.get(chunk.key) if chunk.key else None
+
+    workers, plain = min(len(needed), site.objects.parallel), dict[str, memoryview]()
+    objects = ahead(get, needed.values(), workers) if workers > 1 else map(get, needed.values())
+    for chunk, stored in zip(needed.values(), objects, strict=True):
+        if stored is None:
+            raise Damaged(f"The stored chunk {chunk.hash[:12]} is missing.")
+        if strict and chunk.base and codec.base_of(stored) != chunk.base.hash:
+            raise Damaged(f"The stored chunk {chunk.hash[:12]} names the wrong base.")
+        plain[chunk.hash] = codec.decode(stored, chunk.hash, plain[chunk.base.hash] if chunk.base else None)
+    return [plain[chunk.hash] for chunk in found]
+
+
+def culprit(site: Site, chunk: chunks.Found) -> chunks.Found:
+    """Of a chunk that cannot be read and its base, the one at fault."""
+    try:
+        if chunk.base:
+            decode_stored(site, chunk.base)
+    except Damaged:
+        return chunk.base or chunk
+    return chunk
+
+
+def note_damage(site: Site, chunk: chunks.Found) -> None:
+    at_fault = culprit(site, chunk)
+    with suppress(Unavailable), site.database.write() as connection:  # a reader may not be allowed to write
+        chunks.mark(connection, at_fault, damaged=True)
+
+
+def _find(site: Site, hashes: list[str]) -> list[chunks.Found]:
+    with site.database.read() as connection:
+        found = chunks.find(connection, hashes)
+    if absent := [one for one in hashes if one not in found]:
+        raise _no_such_chunk(absent[0])
+    return [found[one] for one in hashes]
+
+
+def _no_such_chunk(chunk_hash: str) -> NotFound:
+    return NotFound(
+        f"The registry does not have the chunk {chunk_hash[:12]}. Its version may just have been deleted.",
+        "no-such-chunk",
+    )
+
+
+def _read(site: Site, chunk: chunks.Found) -> memoryview:
+    try:
+        return decode_stored(site, chunk)
+    except Damaged as error:
+        if (current := _find(site, [chunk.hash])[0]) != chunk:  # repaired, or freed and pushed again, since we looked
+            return _read(site, current)
+        note_damage(site, chunk)
+        raise Damaged(f"{error} {_REPAIR}") from None

@@ -1,0 +1,55 @@
+"""Questions that the index answers alone."""
+
+from collections import defaultdict
+
+from sqlalchemy import select
+
+from registry.compat import shipped
+from registry.index import counting, facet_counts, facets, schema, searching, targets
+from registry.index.query.compiling import compile_query
+from registry.index.query.filters import FILTERS, TRAITS
+from registry.records.browsing import Facets, Vocabulary
+from registry.records.requests import (
+    CountFacets,
+    CountOps,
+    GetVocabulary,
+    Search,
+)
+from registry.records.versions import Hits, OpUses
+from registry.service.context import Site
+
+
+def search(site: Site, request: Search) -> Hits:
+    with site.database.read() as connection:
+        query = compile_query(connection, request.q, all_versions=request.all_versions)
+        return searching.search(connection, query, request.sort, request.limit, request.cursor)
+
+
+def count_ops(site: Site, request: CountOps) -> OpUses:
+    with site.database.read() as connection:
+        query = compile_query(connection, request.q, all_versions=request.all_versions)
+        if request.unsupported_by:
+            return counting.count_unsupported(connection, query, request.unsupported_by)
+        return counting.count_ops(connection, query)
+
+
+def count_facets(site: Site, request: CountFacets) -> Facets:
+    with site.database.read() as connection:
+        return Facets(
+            facet_counts.count(
+                connection, compile_query(connection, request.q, all_versions=request.all_versions).where
+            )
+        )
+
+
+def vocabulary(site: Site, _: GetVocabulary) -> Vocabulary:
+    values = defaultdict(list)
+    with site.database.read() as connection:
+        for key, value in sorted(facets.known_values(connection).values()):
+            values[key].append(value)
+        values["runs-on"] = values["fails-on"] = [
+            *(one.name for one in targets.added(connection)),
+            *shipped.names()[::-1],
+        ]
+        values["alias"] = sorted(connection.scalars(select(schema.aliases.c.name).distinct().limit(200)))
+    return Vocabulary({key: one.meaning for key, one in FILTERS.items()}, {**values, "has": list(TRAITS)})

@@ -1,0 +1,36 @@
+"""Tags and metrics."""
+
+from registry.index import versions
+from registry.records.errors import NotFound
+from registry.records.names import check_labels
+from registry.records.requests import Label
+from registry.records.text import fold
+from registry.records.versions import Labels
+from registry.service.context import Site
+
+
+def label(site: Site, request: Label) -> Labels:
+    check_labels({key: value or "" for key, value in request.tags.items()}, request.metrics)
+    with site.change() as change:
+        found = versions.resolve(change.connection, request.ref)
+        site.caller.require_write(found.name)
+        labels = versions.labels_of(change.connection, found)
+        old_tags, old_metrics = (
+            {fold(key): value for key, value in old.items()} for old in (labels.tags, labels.metrics)
+        )
+        tags, metrics = dict(request.tags), dict[str, float | None](request.metrics)
+        for key, value in request.tags.items():
+            if value is None and fold(key) not in old_tags:
+                if fold(key) not in old_metrics:
+                    raise NotFound(f"{found} has no tag or metric {key}.", "no-such-tag")
+                metrics[key] = None
+                del tags[key]
+        replaced = {
+            key: old[fold(key)]
+            for new, old in ((tags, old_tags), (metrics, old_metrics))
+            for key in new
+            if fold(key) in old
+        }
+        if tags or metrics:
+            change.record("tag", model=found.name, version=found.number, tags=tags, metrics=metrics, replaced=replaced)
+        return versions.labels_of(change.connection, found)

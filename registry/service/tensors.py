@@ -1,0 +1,77 @@
+"""What the pages ask for. Each answer is about as long for a large model as for a small one."""
+
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Double, Select, cast, func, select, tuple_
+
+from registry.index import details, schema, versions
+from registry.index.paging import check_limit, cursor_at, place_of
+from registry.records.browsing import TensorPage
+from registry.records.errors import BadInput
+from registry.records.facts import Tensor
+from registry.records.names import parse_ref, pick_graph
+from registry.records.requests import ListTensors
+from registry.records.text import fold, storable
+from registry.service.context import Site
+
+_tensors, _rows = schema.tensors.c, schema.versions.c
+TENSOR_SORTS: dict[str, ColumnElement[Any]] = {
+    "position": _tensors.position,
+    "name": _tensors.name,
+    "dtype": _tensors.dtype,
+    **{name: -func.coalesce(_tensors[name], -1e308) for name in ("bytes", "max", "mean", "std", "nans")},
+    "min": func.coalesce(_tensors.min, 1e308),
+    "zeros": -func.coalesce(cast(_tensors.zeros, Double) / func.nullif(_tensors.elements, 0), 0),
+}
+
+
+def list_tensors(site: Site, request: ListTensors) -> TensorPage:
+    check_limit(request.limit)
+    if (key := TENSOR_SORTS.get(request.sort.removeprefix("-"))) is None:
+        raise BadInput(f"Tensors are sorted by {', '.join(TENSOR_SORTS)}.", "bad-sort")
+    place: tuple[int] = place_of(request.cursor, tuple[int]) if request.cursor else (0,)
+    ref, start = parse_ref(request.ref), min(max(place[0], 0), 2**31 - 2000)
+    with site.database.read() as connection:
+        found = versions.resolve(connection, ref)
+        wanted = [_tensors.version_id == found.id]
+        if ref.graph:
+            files = details.contents(connection, [found])[0].files
+            wanted.append(
+                _tensors.graph == [file.path for file in files if file.role == "graph"].index(pick_graph(ref, files))
+            )
+        order = [] if request.sort == "position" else [key.desc() if request.sort.startswith("-") else key]
+        page = select(*(_tensors[field] for field in Tensor.__struct_fields__)).where(*wanted)
+        page = page.order_by(*order, _tensors.graph, _tensors.position)
+        if request.q:
+            places = _matching_places(connection, page, request.q)
+            total = len(places)
+            page = page.where(tuple_(_tensors.graph, _tensors.position).in_(places[start : start + request.limit]))
+        else:
+            total = connection.execute(select(func.count()).select_from(schema.tensors).where(*wanted)).scalar_one()
+            page = page.offset(start).limit(request.limit)
+        tensors = [Tensor(*row) for row in connection.execute(page)]
+    return TensorPage(total, tensors, cursor_at([start + len(tensors)]) if start + len(tensors) < total else None)
+
+
+def _matching_places(connection: Connection, tensors: Select[Any], pattern: str) -> list[tuple[int, int]]:
+    """The graph and position of each tensor whose name or type holds the pattern, in the query's order.
+
+    This is not done in SQL, where `lower` knows only ASCII on SQLite and depends on the locale on PostgreSQL.
+    """
+    parts = [part for part in fold(storable(pattern)).split("*") if part]
+    rows = connection.execute(
+        tensors.with_only_columns(_tensors.graph, _tensors.position, _tensors.name, _tensors.dtype)
+    )
+    return [
+        (graph, position)
+        for graph, position, name, dtype in rows
+        if _holds_in_order(fold(name), parts) or _holds_in_order(dtype, parts)
+    ]
+
+
+def _holds_in_order(text: str, parts: list[str]) -> bool:
+    for part in parts:
+        _, separator, text = text.partition(part)
+        if not separator:
+            return False
+    return True

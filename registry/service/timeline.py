@@ -1,0 +1,65 @@
+"""A model's page: its versions with their changes, and its trends."""
+
+from collections import defaultdict
+
+from sqlalchemy import Connection, select
+
+from registry.diff.outline import kinds_between
+from registry.index import details, history, schema, versions
+from registry.records.browsing import Step, Timeline
+from registry.records.names import Ref, model_name
+from registry.records.requests import GetTimeline, ListVersions
+from registry.service.context import Site
+from registry.service.tensors import _rows
+from registry.service.versions import list_versions
+
+_TREND_VERSIONS = 100
+
+
+def timeline(site: Site, request: GetTimeline) -> Timeline:
+    page = list_versions(site, ListVersions(request.name, request.limit, request.cursor))
+    with site.database.read() as connection:
+        latest = versions.resolve(connection, Ref(model_name(request.name)))
+        own = versions.FOUND.where(_rows.model_id == latest.model_id, versions.LIVE).order_by(_rows.number.desc())
+        # One more than the page, which is what its last version is compared with.
+        listed = own.where(_rows.number <= (page.results[0].version if page.results else 0)).limit(len(page) + 1)
+        found = [versions.Found(*row) for row in connection.execute(listed)]
+        contents = details.contents(connection, found)
+        places = {one.number: index for index, one in enumerate(found)}
+        steps = []
+        for hit in (hit for hit in page if hit.version in places):
+            index = places[hit.version]
+            older = index + 1 < len(found)
+            changes = kinds_between(contents[index + 1], contents[index]) if older else []
+            steps.append(Step(hit, found[index + 1].number if older else None, changes, hit.metrics))
+        named = (
+            select(schema.aliases.c.name, _rows.number)
+            .join(schema.versions)
+            .where(schema.aliases.c.model_id == latest.model_id)
+        )
+        aliases = dict(sorted(map(tuple, connection.execute(named))))
+        protected = versions.protected_aliases(connection, latest.name)
+        series, rollbacks = _series(connection, latest.model_id), _rollbacks(connection, latest)
+        return Timeline(latest.name, page.total, steps, page.next, aliases, protected, series, rollbacks)
+
+
+def _rollbacks(connection: Connection, model: versions.Found) -> dict[str, int]:
+    trails = history.current_trails(connection, [model.name])
+    earlier = {alias: history.fallbacks(steps) for (_, alias), steps in trails.items()}
+    live = set(connection.scalars(select(_rows.number).where(_rows.model_id == model.model_id, versions.LIVE)))
+    return {alias: numbers[0] for alias, numbers in earlier.items() if numbers and numbers[0] in live}
+
+
+def _series(connection: Connection, model_id: int) -> dict[str, list[tuple[int, float]]]:
+    recent = select(_rows.id, _rows.number, _rows.size, _rows.parameters).where(
+        _rows.model_id == model_id, versions.LIVE
+    )
+    rows = connection.execute(recent.order_by(_rows.number.desc()).limit(_TREND_VERSIONS)).all()
+    measured, series = versions.metrics_of(connection, [row.id for row in rows]), defaultdict(list)
+    for row in reversed(rows):
+        values = {"size": row.size, "params": row.parameters} | {
+            f"metric:{key}": one for key, one in measured[row.id].items()
+        }
+        for key, value in values.items():
+            series[key].append((row.number, value))
+    return series

@@ -1,0 +1,130 @@
+"""Checks that every version can be read back, and marks the chunks that cannot."""
+
+from collections.abc import Iterator
+
+from sqlalchemy import Connection
+
+from registry.index import chunks, schema, space, versions
+from registry.records.errors import Conflict, Damaged, Unavailable, as_registry_error
+from registry.records.facts import Notice
+from registry.records.limits import CHUNK_MAX
+from registry.records.recipes import version_digest
+from registry.records.requests import Verify
+from registry.records.text import plural, some
+from registry.records.upkeep import Verified
+from registry.service.context import Site
+from registry.service.read_chunks import culprit, decode_all, decode_stored
+from registry.store import journal, layout
+from registry.store.assembly import ahead, batches
+
+_VERSIONS_AT_ONCE = 200
+_LISTED_PROBLEMS = 100
+
+
+def verify(site: Site, request: Verify) -> Verified:
+    report = Verified(0, 0, 0, [], list(_journal_problems(site, request.full)), full=request.full)
+    with site.database.read() as connection:
+        found = chunks.every(connection)
+    sizes = dict(site.objects.list(layout.CHUNKS))  # after the rows, since an object comes before its row
+
+    def faults(batch: list[chunks.Found]) -> list[tuple[chunks.Found, str | None]]:
+        site.pulse()
+        suspect = request.full and not _readable(site, batch)
+        # A mark is looked at again: the store may only have been away.
+        return [(chunk, _fault(site, chunk, sizes.get(chunk.key), suspect or chunk.damaged)) for chunk in batch]
+
+    checked = [one for batch in ahead(faults, batches(found, lambda chunk: chunk.size, CHUNK_MAX)) for one in batch]
+    report.chunks, report.read_bytes = len(found), sum(chunk.size for chunk in found) * request.full
+    if news := [(chunk, fault) for chunk, fault in checked if bool(fault) != chunk.damaged]:
+        with site.database.write() as connection:
+            for chunk, fault in news:
+                chunks.mark(connection, chunk, damaged=bool(fault))
+    _check_versions(site, report, {chunk.hash: fault for chunk, fault in checked if fault})
+    _check_facts(site, report)
+    if unlisted := report.problems[_LISTED_PROBLEMS:]:
+        report.problems[_LISTED_PROBLEMS:] = [Notice("more", f"{plural(len(unlisted), 'more problem')} not listed.")]
+    return report
+
+
+def _readable(site: Site, batch: list[chunks.Found]) -> bool:
+    try:
+        return bool(decode_all(site, batch, strict=True))
+    except Damaged:
+        return False
+
+
+def _fault(site: Site, chunk: chunks.Found, size: int | None, read: bool) -> str | None:
+    if size is None:
+        return "missing"
+    if size != chunk.stored_size:
+        return "of the wrong size"
+    if read:
+        try:
+            decode_stored(site, chunk, strict=True)
+        except Damaged:
+            return "damaged" if culprit(site, chunk) is chunk else None  # repairing its base will heal it
+    return None
+
+
+def _journal_problems(site: Site, full: bool) -> Iterator[Notice]:
+    try:
+        site.check_current()
+    except Conflict as error:
+        yield Notice(error.code, error.message)
+        return
+    try:
+        site.write_journal()
+    except (Unavailable, OSError) as error:
+        cause = as_registry_error(error)
+        yield Notice("journal", f"The journal lacks the last changes, and cannot be written: {cause}")
+    if full:
+        for gap in journal.gaps(site.objects, 0):
+            advice = "Run `registry recover`, which rewrites it from the database."
+            yield Notice("journal", f"The journal lacks {gap}. {advice}")
+
+
+def _check_versions(site: Site, report: Verified, faults: dict[str, str]) -> None:
+    """Against the rows as they are now: a chunk that gc or a repair took away meanwhile is no damage."""
+    after, told = 0, set[str]()
+    page = versions.FOUND.order_by(schema.versions.c.id).limit(_VERSIONS_AT_ONCE)
+    while True:
+        with site.database.read() as connection:
+            listed = [versions.Found(*row) for row in connection.execute(page.where(schema.versions.c.id > after))]
+            if not listed:
+                return
+            problems = {one: list(_version_problems(connection, one, faults)) for one in listed}
+            report.damaged += space.named(
+                connection, schema.versions.c.id.in_([one.id for one in listed if problems[one]])
+            )
+        for notice in (notice for notices in problems.values() for notice in notices if notice.message not in told):
+            told.add(notice.message)
+            report.problems.append(notice)
+        report.versions, after = report.versions + len(listed), listed[-1].id
+
+
+def _check_facts(site: Site, report: Verified) -> None:
+    with site.database.read() as connection:
+        report.unindexed = space.named(connection, schema.versions.c.architecture_id.is_(None))
+    damaged = set(map(str, report.damaged))  # they need a repair first, which indexes them
+    if whole := [ref for ref in map(str, report.unindexed) if ref not in damaged]:
+        advice = "Run `registry reindex --outdated`."
+        report.problems.insert(0, Notice("not-indexed", f"Not indexed, so searches miss them: {some(whole)}. {advice}"))
+
+
+def _version_problems(connection: Connection, version: versions.Found, faults: dict[str, str]) -> Iterator[Notice]:
+    try:
+        files = versions.manifest(connection, version).files
+    except Damaged as error:
+        yield Notice("bad-recipe", error.message)
+        return
+    if version_digest(files) != version.digest:
+        yield Notice("bad-recipe", f"The files of {version} do not have its digest.")
+    pieces = [piece for file in files for piece in file.pieces()]
+    found = chunks.find(connection, (piece.hash for piece in pieces))
+    for piece in pieces:
+        chunk = found.get(piece.hash)
+        if not chunk or not chunk.usable:
+            culprit = chunk.base.hash if chunk and chunk.base and chunk.base.damaged else piece.hash
+            yield Notice(
+                "damaged", f"The chunk {culprit[:12]} is {faults.get(culprit, 'damaged' if chunk else 'missing')}."
+            )

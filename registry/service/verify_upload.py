@@ -1,0 +1,70 @@
+"""Pushes from another machine, of which nothing is believed until it has been worked out here."""
+
+import time
+from pathlib import Path
+
+import msgspec
+
+from registry.index import chunks
+from registry.reader.analyse import examine
+from registry.reader.disk import DiskFile
+from registry.reader.fileset import gather_alone
+from registry.records.errors import Damaged
+from registry.records.facts import Graph
+from registry.records.pushes import Outcome, Pushed
+from registry.records.recipes import Recipe, check_recipes
+from registry.records.requests import Commit, PushFile, Record
+from registry.service.backend import backend_of
+from registry.service.commit import record_verified
+from registry.service.context import Site
+from registry.service.read_chunks import mark_damaged, read_chunks
+from registry.transfer.push.push import parcel_of, push_parcel
+
+_RENEW_SECONDS = 30
+
+
+def commit(site: Site, request: Commit) -> list[Outcome]:
+    if earlier := earlier_outcome(site, request.upload):
+        return msgspec.json.decode(earlier, type=list[Outcome])
+    graphs = examine_upload(site, request.upload, [draft.files for draft in request.drafts], new=True)
+    return record_verified(site, Record(request.upload, request.drafts, graphs))
+
+
+def earlier_outcome(site: Site, upload: str) -> bytes | None:
+    """Of a request that is sent again. The first may have failed between its commit and the journal."""
+    with site.database.read() as connection:
+        earlier = chunks.outcome_of(connection, upload)
+    if earlier:
+        site.flush(makes_versions=True)
+    return earlier
+
+
+def examine_upload(site: Site, upload: str, versions: list[list[Recipe]], *, new: bool = False) -> list[list[Graph]]:
+    for files in versions:
+        check_recipes(files)
+    with site.database.write() as connection:
+        if not chunks.outcome_of(connection, upload):  # or a twin of this request has just finished
+            chunks.touch_upload(connection, upload)
+            pieces = [piece for files in versions for file in files for piece in file.pieces()]
+            chunks.lease(connection, upload, chunks.require(connection, pieces))
+    renewed = time.monotonic()
+
+    def fetch(hashes: list[str]) -> list[memoryview]:
+        nonlocal renewed
+        if time.monotonic() - renewed > _RENEW_SECONDS:  # or gc would take a long examination for an abandoned upload
+            renewed = time.monotonic()
+            with site.database.write() as connection:
+                if not chunks.outcome_of(connection, upload):
+                    chunks.touch_upload(connection, upload)
+        return read_chunks(site, hashes)
+
+    try:
+        return [examine(files, fetch, new=new) for files in versions]
+    except Damaged:  # find them all, so that the client's next try repairs them all
+        mark_damaged(site, (piece.hash for files in versions for file in files for piece in file.pieces()))
+        raise
+
+
+def push_file(site: Site, request: PushFile) -> Pushed:
+    found = gather_alone(request.path, DiskFile(Path(request.spooled)))
+    return push_parcel(backend_of(site), parcel_of(request.path, found, request.intent))

@@ -1,0 +1,52 @@
+"""`show` and `list`: one version, and the lists of models and versions."""
+
+from sqlalchemy import Connection
+
+from registry.compat.checking import for_display
+from registry.index import details, schema, searching, versions
+from registry.index.query.compiling import Compiled
+from registry.index.query.filters import Context
+from registry.records.names import Ref, model_name, parse_ref, pick_graph
+from registry.records.requests import ListModels, ListVersions, Resolve, Show
+from registry.records.versions import Hits, Manifest, Models, Version
+from registry.service.context import Site
+
+
+def _resolve(site: Site, connection: Connection, request: Resolve | Show) -> versions.Found:
+    """Only a caller who could restore a version may read it in the trash."""
+    ref = parse_ref(request.ref)
+    return versions.resolve(connection, ref, trash=request.trash and site.caller.may_write(ref.name))
+
+
+def manifest(site: Site, request: Resolve) -> Manifest:
+    with site.database.read() as connection:
+        return versions.manifest(connection, _resolve(site, connection, request))
+
+
+def facts(site: Site, request: Show) -> Version:
+    """As indexed, with its needs and no verdict on them."""
+    ref = parse_ref(request.ref)
+    with site.database.read() as connection:
+        version = details.version(connection, _resolve(site, connection, request), tensors=request.tensors)
+    if ref.graph:
+        path = pick_graph(ref, version.files)
+        version.graphs = [graph for graph in version.graphs if graph.path == path]
+    return version
+
+
+def show(site: Site, request: Show) -> Version:
+    version = facts(site, request)
+    version.graphs = [for_display(graph, tensors=request.tensors, needs=request.needs) for graph in version.graphs]
+    return version
+
+
+def list_models(site: Site, request: ListModels) -> Models:
+    with site.database.read() as connection:
+        return searching.list_models(connection, request.limit, request.cursor)
+
+
+def list_versions(site: Site, request: ListVersions) -> Hits:
+    with site.database.read() as connection:
+        latest = versions.resolve(connection, Ref(model_name(request.name)))
+        own = Compiled((schema.versions.c.model_id == latest.model_id) & versions.LIVE, True, Context(connection))
+        return searching.search(connection, own, "version", request.limit, request.cursor)
