@@ -5,10 +5,10 @@ import sys
 from itertools import islice
 
 from benchmarks.catalogue import Listed, catalogue
-from registry.records.facts import Fingerprint, Graph, Header, Need, Needed, Op, Totals, Value, weights_of
+from registry.protocol.requests import Lease, Record, SendChunks
+from registry.records.config import locate
+from registry.records.graph import Fingerprint, Graph, Header, Need, Needed, Op, Totals, Value, weights_of
 from registry.records.recipes import Chunk, Piece, Recipe
-from registry.records.requests import Lease, Record, SendChunks
-from registry.records.settings import locate
 from registry.records.tokens import Caller
 from registry.service.backend import run
 from registry.service.context import Site, open_site

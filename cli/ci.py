@@ -8,7 +8,7 @@ import click
 
 from registry.cli.check import target_option
 from registry.cli.command import FAILED, GATE, Command, finish, gates, numbers, open_registry, pairs, wants_json
-from registry.cli.story import emit_stories
+from registry.cli.report import emit_stories
 from registry.records.errors import RegistryError
 
 _FILE = click.Path(path_type=Path, dir_okay=False)

@@ -16,7 +16,7 @@ from registry.records.text import parse_duration, printable
 
 if TYPE_CHECKING:
     from registry.api import Registry
-    from registry.records.facts import Notice
+    from registry.records.graph import Notice
 
 FAILED, WRONG_USAGE, GATE = 1, 2, 3
 _Callback = TypeVar("_Callback", bound=Callable[..., Any])
@@ -55,7 +55,7 @@ def open_registry(place: str | None = None) -> "Registry":
 @contextmanager
 def telling_of_creation(place: str | None) -> Iterator[None]:
     """A mistyped folder becomes a new registry, which must not pass for the one that was meant."""
-    from registry.records.settings import locate
+    from registry.records.config import locate
 
     where = locate(place)
     was_absent = bool(place or os.environ.get("ONNX_REGISTRY_URL")) and where.is_absent and not wants_json()
@@ -173,7 +173,7 @@ def duration(_: click.Context, __: click.Parameter, given: str | None) -> timede
 
 
 def _one_of(given: Sequence[str], known: Sequence[str]) -> list[str]:
-    from registry.records.diffs import parse_kinds
+    from registry.records.diff import parse_kinds
 
     try:
         return parse_kinds(given, known)
@@ -182,12 +182,12 @@ def _one_of(given: Sequence[str], known: Sequence[str]) -> list[str]:
 
 
 def kinds(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[str]:
-    from registry.records.diffs import KINDS
+    from registry.records.diff import KINDS
 
     return _one_of(given, [*KINDS, "nan"])
 
 
 def gates(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[str]:
-    from registry.records.gates import GATES
+    from registry.records.ci import GATES
 
     return _one_of(given, GATES)

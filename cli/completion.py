@@ -10,7 +10,7 @@ from registry.records.errors import RegistryError
 
 def references(context: click.Context, _: click.Parameter, typed: str) -> list[CompletionItem]:
     from registry.api import Registry
-    from registry.records.settings import locate
+    from registry.records.config import locate
 
     name, colon, _label = typed.partition(":")
     try:

@@ -9,7 +9,7 @@ from registry.records.errors import NotFound
 from registry.records.text import plural, size_text, some
 
 if TYPE_CHECKING:
-    from registry.records.upkeep import Copied
+    from registry.records.maintenance import Copied
 
 
 @click.command(cls=Command, short_help="Copy models to another registry, with their history.")
@@ -26,7 +26,7 @@ def copy(source: str, destination: str, names: tuple[str, ...], restore: bool, d
 
     Copy models with their numbers, aliases, tags and history. Repeated, it sends only what is new.
     """
-    from registry.records.settings import locate
+    from registry.records.config import locate
 
     if (where := locate(source)).is_absent:
         raise NotFound(f"There is no registry at {where.address}.", "no-such-registry")

@@ -5,12 +5,12 @@ import click
 from registry.cli.command import GATE, Command, finish, kinds, open_registry
 from registry.cli.completion import references_or_files
 from registry.cli.output import Styled, emit, note
-from registry.cli.story import emit_stories
+from registry.cli.report import emit_stories
 from registry.records.text import printable
 
 if TYPE_CHECKING:
     from registry.api import Registry
-    from registry.records.diffs import Diff
+    from registry.records.diff import Diff
 
 
 @click.command(cls=Command, short_help="Show what changed between two models.")
@@ -36,7 +36,7 @@ def diff(old: str, new: str | None, fail_on: list[str], detail: bool, form: str)
 
     Show whether the new model breaks callers, and how its graph, weights and files differ.
     """
-    from registry.records.names import is_path
+    from registry.records.refs import is_path
     from registry.report.diff import tell_diff
 
     models = open_registry()
@@ -56,8 +56,8 @@ def diff(old: str, new: str | None, fail_on: list[str], detail: bool, form: str)
 
 def _failing(models: "Registry", new: str, found: "Diff", fail_on: list[str]) -> list[str]:
     from registry.ci.gates import failing_gates
-    from registry.records.gates import CiSettings
-    from registry.records.names import is_path
+    from registry.records.ci import CiSettings
+    from registry.records.refs import is_path
 
     graphs = []
     if "nan" in fail_on and not all(graph.old for graph in found.graphs):  # a diff lists no tensors of an added graph

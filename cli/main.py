@@ -1,34 +1,36 @@
 """The entry point."""
 
-import gc
 import io
 import sys
+from gc import freeze
 
 import click
 
-from registry.cli import (
-    alias,
-    cache,
-    check,
-    ci,
-    completion,
-    copy,
-    diff,
-    listing,
-    log,
-    pull,
-    push,
-    reindex,
-    search,
-    serve,
-    show,
-    space,
-    tag,
-    token,
-    trash,
-    verify,
-)
+from registry.cli.alias import alias
+from registry.cli.cache import cache
+from registry.cli.check import check
+from registry.cli.ci import ci
 from registry.cli.command import Group, shared_options
+from registry.cli.completion import completion
+from registry.cli.copy import copy
+from registry.cli.diff import diff
+from registry.cli.gc import gc
+from registry.cli.list import list_
+from registry.cli.log import log
+from registry.cli.login import login, logout, whoami
+from registry.cli.pull import pull
+from registry.cli.push import push
+from registry.cli.recover import recover
+from registry.cli.reindex import reindex
+from registry.cli.search import ops, search
+from registry.cli.serve import serve
+from registry.cli.show import show
+from registry.cli.tag import tag
+from registry.cli.target import target
+from registry.cli.token import token
+from registry.cli.trash import prune, restore, rm
+from registry.cli.usage import usage
+from registry.cli.verify import verify
 from registry.cli.wildcards import expand_paths
 from registry.records.process import tune_process
 
@@ -48,35 +50,35 @@ def main() -> None:
 
 main.params += shared_options()
 for command in (
-    push.push,
-    pull.pull,
-    show.show,
-    listing.list_,
-    search.search,
-    search.ops,
-    diff.diff,
-    check.check,
-    check.target,
-    ci.ci,
-    alias.alias,
-    tag.tag,
-    log.log,
-    trash.rm,
-    trash.restore,
-    trash.prune,
-    space.gc,
-    space.usage,
-    verify.verify,
-    verify.recover,
-    copy.copy,
-    serve.serve,
-    token.token,
-    token.login,
-    token.logout,
-    token.whoami,
-    reindex.reindex,
-    cache.cache,
-    completion.completion,
+    push,
+    pull,
+    show,
+    list_,
+    search,
+    ops,
+    diff,
+    check,
+    target,
+    ci,
+    alias,
+    tag,
+    log,
+    rm,
+    restore,
+    prune,
+    gc,
+    usage,
+    verify,
+    recover,
+    copy,
+    serve,
+    token,
+    login,
+    logout,
+    whoami,
+    reindex,
+    cache,
+    completion,
 ):
     main.add_command(command)
 
@@ -92,4 +94,4 @@ def run() -> None:
     try:
         main(prog_name="registry", windows_expand_args=False)
     finally:
-        gc.freeze()  # spares the collection at exit
+        freeze()  # spares the collection at exit

@@ -11,7 +11,7 @@ from registry.records.text import plural, size_text, some
 
 if TYPE_CHECKING:
     from registry.api import Registry
-    from registry.records.pushes import Pushed, PushReport
+    from registry.records.push import Pushed, PushReport
     from registry.records.versions import Version
 
 _PATH = click.Path(path_type=Path, readable=False)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from registry.cli.command import Command, open_registry, wants_json
-from registry.cli.listing import hit_lines
+from registry.cli.list import hit_lines
 from registry.cli.output import bar, dim, emit, note, table
 from registry.records.text import plural
 
@@ -93,7 +93,7 @@ def ops(query: str, all_versions: bool, unsupported_by: str | None) -> None:
 
 
 def _op_lines(uses: "OpUses") -> Iterator[str]:
-    from registry.records.facts import op_label
+    from registry.records.graph import op_label
 
     return table(
         ["operator", "since", ">nodes", ">versions", ""],

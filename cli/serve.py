@@ -49,7 +49,7 @@ def serve(
     Serve the web pages and the HTTP API. In a terminal it prints a link that signs you in; everyone else needs a
     token from `registry token create`.
     """
-    from registry.records.settings import locate
+    from registry.records.config import locate
     from registry.server.serve import prepare, run_server
     from registry.server.sessions import OneTimeLink
     from registry.server.state import Options

@@ -9,7 +9,7 @@ from registry.cli.output import bar, bold, clipped, dim, emit, line, styled, tab
 from registry.records.text import count_text, number_text, plural, size_text, some
 
 if TYPE_CHECKING:
-    from registry.records.facts import Contents, Graph, Tensor
+    from registry.records.graph import Contents, Graph, Tensor
     from registry.records.versions import Version
 
 _MOST_ROWS = 24
@@ -25,7 +25,7 @@ def show(target: str, tensors: bool) -> None:
 
     Show a model's header, signature, operators and weights.
     """
-    from registry.records.names import is_path
+    from registry.records.refs import is_path
 
     registry = open_registry()
     shown = registry.inspect(target, tensors=tensors) if is_path(target) else registry.show(target, tensors=tensors)
@@ -84,7 +84,7 @@ def _section(
 
 
 def _graph(graph: "Graph") -> Iterator[str]:
-    from registry.records.facts import op_label
+    from registry.records.graph import op_label
 
     header, weights = graph.header, graph.weights
     yield from _fields(

@@ -13,7 +13,7 @@ from registry.cli.output import emit, note
 from registry.records.text import plural, size_text, some
 
 if TYPE_CHECKING:
-    from registry.records.upkeep import Moved, Named
+    from registry.records.maintenance import Moved, Named
 
 
 def listed(versions: "list[Named]") -> str:

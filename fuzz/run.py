@@ -22,18 +22,18 @@ from onnx import AttributeProto, ModelProto, TensorProto, helper, numpy_helper, 
 
 with atheris.instrument_imports(include=["registry"]):
     from registry import Registry, RegistryError
-    from registry.diff.comparing import compare
-    from registry.index.query.filters import FILTERS
+    from registry.diff.compare import compare
+    from registry.index.search.filters import FILTERS
     from registry.model import formats, wire
-    from registry.model.weights import Meter
+    from registry.model.tensor_stats import Meter
     from registry.reader.analyse import graph_facts
     from registry.reader.disk import MemoryFile
     from registry.reader.fileset import FileSet, gather_alone
     from registry.reader.open_version import disk_side
-    from registry.records.facts import Contents, File
-    from registry.records.names import parse_ref
+    from registry.records.graph import Contents, File
     from registry.records.recipes import Piece, Recipe, check_recipes
-    from registry.store import assembly, codec, files
+    from registry.records.refs import parse_ref
+    from registry.store import codec, random_access, stream
     from registry.transfer.triton.config import generated
     from registry.transfer.triton.config_edits import carried_over
 
@@ -138,10 +138,13 @@ def recipe_target(_: Path) -> Target:
         check_recipes(recipes)
         for recipe in recipes:
             whole = b""
-            for span, part in assembly.stream(list(recipe.spans()), fetch):
+            for span, part in stream.stream(list(recipe.spans()), fetch):
                 assert (span.offset, span.length) == (len(whole), len(part))
                 whole += part
-            assert files.stored_files(recipes, files.Chunks(fetch))[recipe.path].read(0, recipe.size) == whole
+            assert (
+                random_access.stored_files(recipes, random_access.Chunks(fetch))[recipe.path].read(0, recipe.size)
+                == whole
+            )
 
     a, b, c = chunks
     graph = Recipe("model.onnx", "graph", 19, a, [Piece(c, 8, 2), Piece(a, 3, 14)], [Piece(a, 3, 0), Piece(b, 5, 3)])

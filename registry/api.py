@@ -8,30 +8,22 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from msgspec.structs import replace
 
+from registry.argument_types import all_guarded, guarded
+from registry.arguments import AnyPath, Duration, as_duration, as_moment, as_numbers, as_paths, as_words, intent_of
 from registry.diff.previous import with_previous
-from registry.records import requests, settings
-from registry.records.arguments import (
-    AnyPath,
-    Duration,
-    as_duration,
-    as_moment,
-    as_numbers,
-    as_paths,
-    as_words,
-    intent_of,
-)
-from registry.records.diffs import Diff
+from registry.protocol import requests
+from registry.protocol.pagination import all_entries, all_hits, all_models
+from registry.records import config
+from registry.records.ci import Review
+from registry.records.diff import Diff
 from registry.records.errors import BadInput
-from registry.records.facts import Contents
-from registry.records.gates import Review
-from registry.records.guarding import all_guarded, guarded
+from registry.records.graph import Contents
 from registry.records.log import AliasesThen, Entry, now
-from registry.records.names import is_path, parse_ref
-from registry.records.paging import all_entries, all_hits, all_models
-from registry.records.pushes import Intent, Progress, Pushed, PushReport
+from registry.records.maintenance import Collected, Copied, Moved, Named, Recovered, Usage, Verified, seal
+from registry.records.push import Intent, Progress, Pushed, PushReport
+from registry.records.refs import is_path, parse_ref
 from registry.records.targets import Check, TargetInfo
 from registry.records.tokens import Caller, NewToken, Role, Token
-from registry.records.upkeep import Collected, Copied, Moved, Named, Recovered, Usage, Verified, seal
 from registry.records.versions import Alias, Hits, Labels, ListedAlias, Model, OpUses, Pulled, Reindexed, Version
 
 if TYPE_CHECKING:
@@ -51,7 +43,7 @@ class Registry:
     @guarded
     def open(cls, location: AnyPath | None = None, *, token: str | None = None) -> Self:
         """The registry in a folder or at an address; by default the one that ONNX_REGISTRY_URL names, or your own."""
-        where = settings.locate(location)
+        where = config.locate(location)
         if where.is_remote:
             from registry.client.backend import RemoteBackend
 
@@ -170,7 +162,7 @@ class Registry:
             old, new = with_previous(self._backend, os.fspath(old))
         if isinstance(old, str) and isinstance(new, str) and not (is_path(old) or is_path(new)):
             return self._backend.call(requests.Compare(old, new))  # where the weights are
-        from registry.diff.comparing import compare
+        from registry.diff.compare import compare
         from registry.reader.open_version import open_side
 
         return compare(open_side(self._backend, old), open_side(self._backend, new))
@@ -188,10 +180,10 @@ class Registry:
 
     def add_target(self, name: str, file: AnyPath | None = None) -> TargetInfo:
         """Of a file that lists ops, or else of the onnxruntime that is installed here."""
-        from registry.compat import listing, probing
+        from registry.compat.targets import installed, op_list
 
         return self._backend.call(
-            requests.AddTarget(listing.read_listing(name, Path(file)) if file else probing.capture(name))
+            requests.AddTarget(op_list.read_listing(name, Path(file)) if file else installed.capture(name))
         )
 
     def remove_target(self, name: str) -> TargetInfo:
@@ -236,14 +228,14 @@ class Registry:
         cursor: str | None = None,
     ) -> Hits:
         """The versions that match: all of them, or `limit`, with `next` as the `cursor` for more."""
-        from registry.index.query.dates import ask_in_local_time
+        from registry.index.search.dates import ask_in_local_time
 
         request = requests.Search(query, all_versions, sort=sort, cursor=cursor)
         return ask_in_local_time(query, lambda text: all_hits(self._backend, replace(request, q=text), limit))
 
     def ops(self, query: str = "", *, all_versions: bool = False, unsupported_by: str | None = None) -> OpUses:
         """The operators that the matching versions use, or those of them that a target lacks."""
-        from registry.index.query.dates import ask_in_local_time
+        from registry.index.search.dates import ask_in_local_time
 
         return ask_in_local_time(
             query, lambda text: self._backend.call(requests.CountOps(text, all_versions, unsupported_by))

@@ -1,4 +1,4 @@
-"""Writes registry/compat/onnxruntime.json by probing each CPU release of onnxruntime.
+"""Writes registry/compat/targets/onnxruntime.json by probing each CPU release of onnxruntime.
 
     python scripts/probe_onnxruntime.py FOLDER
     python scripts/probe_onnxruntime.py FOLDER --install 1.16.3 1.24.4
@@ -16,10 +16,10 @@ from pathlib import Path
 
 import msgspec
 
-from registry.compat.shipped import Release, Row
+from registry.compat.targets.builtin import Release, Row
 from registry.records.targets import Target
 
-OUTPUT = Path(__file__).parent.parent / "registry" / "compat" / "onnxruntime.json"
+OUTPUT = Path(__file__).parent.parent / "registry" / "compat" / "targets" / "onnxruntime.json"
 OLDEST = (1, 16)
 _PIP = (sys.executable, "-m", "pip")
 _PROBE = (

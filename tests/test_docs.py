@@ -14,8 +14,8 @@ import pytest
 
 import registry as package
 from registry.cli.main import main
-from registry.index.query.filters import FILTERS
 from registry.index.schema import schema
+from registry.index.search.filters import FILTERS
 from registry.records.log import Action
 from tests.support.models import mlp, save
 

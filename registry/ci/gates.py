@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from registry.records.diffs import KINDS, Diff
-from registry.records.facts import Graph
-from registry.records.gates import Gate
+from registry.records.ci import Gate
+from registry.records.diff import KINDS, Diff
+from registry.records.graph import Graph
 from registry.records.targets import Check
 from registry.records.text import percent_text, size_text, some
 

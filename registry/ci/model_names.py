@@ -9,9 +9,9 @@ from registry.ci.checkout import work_tree
 from registry.ci.job import Job
 from registry.ci.provenance import Source, repository_name
 from registry.reader.discover import Candidate, name_clashes, name_in
+from registry.records.ci import CiSettings
 from registry.records.errors import BadInput
-from registry.records.gates import CiSettings
-from registry.records.names import model_name
+from registry.records.refs import model_name
 
 
 def name_models(models: list[Candidate], settings: CiSettings, here: Source, job: Job | None) -> list[Candidate]:

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from registry.records.gates import Review
+from registry.records.ci import Review
 from registry.report.ci import review_markdown
 
 _SUMMARY_BYTES = 1_000_000  # GitHub drops a step's summary past 1 MiB

@@ -6,11 +6,11 @@ from typing import NamedTuple, Protocol
 
 from registry.ci.gates import failing_gates
 from registry.ci.pyproject import project_settings
-from registry.records.diffs import parse_kinds
+from registry.protocol.requests import Answer, Backend, CheckVersion, Compare, Request, Resolve, SetAlias, Show
+from registry.records.ci import GATES, CiSettings, Gate
+from registry.records.diff import parse_kinds
 from registry.records.errors import BadInput, GateFailed, NotFound
-from registry.records.gates import GATES, CiSettings, Gate
-from registry.records.names import alias_name, parse_ref
-from registry.records.requests import Answer, Backend, CheckVersion, Compare, Request, Resolve, SetAlias, Show
+from registry.records.refs import alias_name, parse_ref
 from registry.records.versions import Alias, Version
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from registry.ci.checkout import Checkout, GitError, head_on_disk, read_checkout, remote_tip, work_tree
 from registry.ci.job import Job, current_job
-from registry.records.names import slug
-from registry.records.pushes import Provenance
+from registry.records.push import Provenance
+from registry.records.refs import slug
 
 
 class Source(NamedTuple):

@@ -8,11 +8,11 @@ from typing import Any, get_type_hints
 
 import msgspec
 
+from registry.argument_types import checked
+from registry.arguments import AnyPath, as_paths, as_words
 from registry.ci.checkout import work_tree
-from registry.records.argument_types import checked
-from registry.records.arguments import AnyPath, as_paths, as_words
+from registry.records.ci import CiSettings
 from registry.records.errors import BadInput
-from registry.records.gates import CiSettings
 from registry.records.text import storable
 
 

@@ -11,20 +11,20 @@ from registry.ci.gates import failing_gates
 from registry.ci.model_names import name_models
 from registry.ci.provenance import Origins
 from registry.ci.record_policy import should_record
-from registry.compat.checking import check
-from registry.diff.comparing import Side, compare
+from registry.compat.check import check
+from registry.diff.compare import Side, compare
+from registry.protocol.requests import Backend, FindPush
 from registry.reader import discover
 from registry.reader.check import targets_named
 from registry.reader.disk import DiskFile
 from registry.reader.inspect import open_and_inspect
 from registry.reader.open_version import disk_side, stored_side
-from registry.records.diffs import parse_kinds
+from registry.records.ci import GATES, CiSettings, Review, Reviewed
+from registry.records.diff import parse_kinds
 from registry.records.errors import BadInput, NotFound, RegistryError, Unauthorized, Unavailable, as_registry_error
-from registry.records.facts import Notice
-from registry.records.gates import GATES, CiSettings, Review, Reviewed
-from registry.records.names import alias_name, parse_ref
-from registry.records.pushes import Intent
-from registry.records.requests import Backend, FindPush
+from registry.records.graph import Notice
+from registry.records.push import Intent
+from registry.records.refs import alias_name, parse_ref
 from registry.records.targets import Target
 from registry.transfer.push.push import parcel_of, push_parcel
 

@@ -9,11 +9,11 @@ from blake3 import blake3
 
 from registry.client import credentials
 from registry.client.http import Connection, Garbled
+from registry.protocol.requests import Answer, CountFacets, CountOps, FetchChunks, Request, Resolve, Search, SendChunks
+from registry.protocol.routes import FRAME, HAS_BASE, PREFIX, ROUTES, answer_type
 from registry.records.errors import BadInput, TooLarge
 from registry.records.limits import MIB, QUERY_CHARS, REQUEST_BYTES
 from registry.records.recipes import Bytes, Chunk
-from registry.records.requests import Answer, CountFacets, CountOps, FetchChunks, Request, Resolve, Search, SendChunks
-from registry.records.routes import FRAME, HAS_BASE, PREFIX, ROUTES, answer_type
 
 
 class RemoteBackend:

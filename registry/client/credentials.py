@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
+from registry.records.config import config_folder
 from registry.records.errors import BadInput
-from registry.records.settings import config_folder
 
 
 def path() -> Path:

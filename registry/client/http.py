@@ -11,11 +11,11 @@ import msgspec
 import urllib3
 from urllib3.exceptions import ConnectTimeoutError, HTTPError, SSLError
 
+from registry.protocol.routes import STATUSES
 from registry.records.errors import BadInput, RegistryError, TooLarge, Unauthorized, Unavailable
-from registry.records.facts import Notice
+from registry.records.graph import Notice
 from registry.records.limits import KIB
 from registry.records.recipes import Bytes
-from registry.records.routes import STATUSES
 
 _Result = TypeVar("_Result")
 _PAUSES = (0.2, 0.5, 1, 2, 4)

@@ -7,7 +7,7 @@ from typing import Any
 
 from onnx import AttributeProto, FunctionProto, NodeProto, defs
 
-from registry.compat import inference
+from registry.compat import type_inference
 from registry.model.operators import since_version
 from registry.model.traversal import domain_name
 from registry.records.text import storable
@@ -33,7 +33,7 @@ def standard_body(schema: defs.OpSchema, node: NodeProto, inputs: Sequence[str],
                 native.get_context_dependent_function_with_opset_version, chosen(versions), node.SerializeToString()
             )
             # Some bodies are built only for known shapes, though their ops are the same for all.
-            trials = ([inference.as_proto(one, shape).SerializeToString() for one in inputs] for shape in _SHAPES)
+            trials = ([type_inference.as_proto(one, shape).SerializeToString() for one in inputs] for shape in _SHAPES)
             function = FunctionProto.FromString(next(filter(None, map(build, trials))))
         else:
             written_for = chosen(native.function_opset_versions)

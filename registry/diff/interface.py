@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import count
 
-from registry.records.diffs import FieldChange, InterfaceChange
-from registry.records.facts import Graph, Value
+from registry.records.diff import FieldChange, InterfaceChange
+from registry.records.graph import Graph, Value
 
 _Dimension = int | str | None
 _Verdict = tuple[str, bool, str]  # kind, whether it breaks, why

@@ -1,9 +1,9 @@
 """Finds what a version is compared with when nothing else is named."""
 
+from registry.protocol.pagination import all_hits
+from registry.protocol.requests import Backend, ListVersions, Resolve
 from registry.records.errors import NotFound
-from registry.records.names import parse_ref
-from registry.records.paging import all_hits
-from registry.records.requests import Backend, ListVersions, Resolve
+from registry.records.refs import parse_ref
 
 
 def with_previous(backend: Backend, reference: str) -> tuple[str, str]:

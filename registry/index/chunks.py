@@ -5,17 +5,17 @@ that upload is alive. So once gc has ended an upload, whatever it wrote that has
 """
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, exists, insert, literal, select, update
 
+from registry.index.database import in_groups
 from registry.index.schema import chunks, leases, models, uploads, version_chunks, versions
 from registry.records.errors import BadInput, Conflict
 from registry.records.log import now
 from registry.records.recipes import Piece
 
-_Item = TypeVar("_Item")
 _AMONG = chunks.c.hash.in_(bindparam("hashes", expanding=True))
 _base = chunks.alias("base")
 _FIELDS = ("id", "hash", "key", "size", "stored_size", "damaged")
@@ -54,12 +54,6 @@ class Written(NamedTuple):
     size: int
     stored_size: int
     base: str | None = None
-
-
-def in_groups(items: Iterable[_Item], size: int = 2000) -> Iterator[list[_Item]]:
-    """Few enough at a time for one IN list."""
-    listed = list(items)
-    return (listed[start : start + size] for start in range(0, len(listed), size))
 
 
 def _found(row: Sequence[Any]) -> Found:

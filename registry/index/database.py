@@ -4,13 +4,13 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import URL, Connection, create_engine, event, exc, inspect, make_url
 
-from registry.index import reserve
+from registry.index import disk_reserve
 from registry.records.errors import BadInput, Damaged, RegistryError, Unavailable
 from registry.records.permissions import share_with_group
 
@@ -125,11 +125,11 @@ class Database:
 
     def keep_reserve(self) -> None:
         if self.is_sqlite:
-            reserve.top_up(self.address)
+            disk_reserve.top_up(self.address)
 
     def use_reserve(self) -> None:
         if self.is_sqlite:
-            reserve.release_if_full(self.address)
+            disk_reserve.release_if_full(self.address)
 
     def close(self) -> None:
         self._engine.dispose()
@@ -210,3 +210,12 @@ def _configure_sqlite(connection: Any, _: object) -> None:
     connection.execute("PRAGMA synchronous = EXTRA")
     connection.execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync leaves the data in the drive's cache
     connection.execute("PRAGMA cache_size = -32000")
+
+
+_Item = TypeVar("_Item")
+
+
+def in_groups(items: Iterable[_Item], size: int = 2000) -> Iterator[list[_Item]]:
+    """Few enough at a time for one IN list."""
+    listed = list(items)
+    return (listed[start : start + size] for start in range(0, len(listed), size))

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, bindparam, insert, select
 
-from registry.index.chunks import in_groups
+from registry.index.database import in_groups
 from registry.index.schema import facet_values
-from registry.records.facts import DEFAULT_DOMAIN, Graph, op_label
+from registry.records.graph import DEFAULT_DOMAIN, Graph, op_label
 from registry.records.text import fold
 
 _KNOWN = select(facet_values).where(facet_values.c.term.in_(bindparam("terms", expanding=True)))

@@ -5,11 +5,11 @@ from functools import lru_cache
 import msgspec
 from sqlalchemy import Connection, delete, insert, select
 
-from registry.compat import shipped
-from registry.compat.judging import Obstacle, obstacle
+from registry.compat.rules import Obstacle, obstacle
+from registry.compat.targets import builtin
 from registry.index.schema import needs, targets
 from registry.records.errors import NotFound
-from registry.records.facts import Need
+from registry.records.graph import Need
 from registry.records.targets import RUNTIME, Target
 from registry.records.text import fold, some, storable
 
@@ -32,9 +32,9 @@ def added(connection: Connection) -> list[Target]:
 def _definition(connection: Connection, name: str) -> str:
     """A shipped target's name, or an added one's JSON."""
     name = fold(storable(name))
-    found = shipped.full_name(name) or connection.scalar(select(targets.c.definition).where(targets.c.name == name))
+    found = builtin.full_name(name) or connection.scalar(select(targets.c.definition).where(targets.c.name == name))
     if not found:
-        releases = f"{shipped.names()[0]} to {shipped.names()[-1].removeprefix(RUNTIME)}"
+        releases = f"{builtin.names()[0]} to {builtin.names()[-1].removeprefix(RUNTIME)}"
         known = some([releases, *sorted(connection.scalars(select(targets.c.name)))], 8)
         raise NotFound(
             f"There is no target {name}. There are {known}; `registry target add` makes more.", "no-such-target"
@@ -43,7 +43,7 @@ def _definition(connection: Connection, name: str) -> str:
 
 
 def _target(definition: str) -> Target:
-    return _decoded(definition) if definition.startswith("{") else shipped.target(definition)
+    return _decoded(definition) if definition.startswith("{") else builtin.target(definition)
 
 
 def get(connection: Connection, name: str) -> Target:

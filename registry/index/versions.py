@@ -10,8 +10,8 @@ from sqlalchemy import Connection, bindparam, select
 
 from registry.index.schema import aliases, files, metrics, models, protections, tags, versions
 from registry.records.errors import Damaged, NotFound
-from registry.records.names import Ref, parse_ref
 from registry.records.recipes import Recipe
+from registry.records.refs import Ref, parse_ref
 from registry.records.text import fold, some, suggestion
 from registry.records.versions import Labels, ListedAlias, Manifest
 

@@ -2,8 +2,8 @@
 
 from hashlib import sha256
 
-from registry.model.flow import Flow
-from registry.records.facts import Fingerprint
+from registry.model.dataflow import Flow
+from registry.records.graph import Fingerprint
 
 
 def fingerprint(flow: Flow) -> Fingerprint:

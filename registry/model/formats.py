@@ -6,14 +6,14 @@ from google.protobuf import json_format, text_format
 from google.protobuf.message import DecodeError
 from onnx import ModelProto, parser, serialization
 
-from registry.model import strangers
-from registry.model.budget import Budget
+from registry.model import not_onnx
+from registry.model.part_limits import Budget
 from registry.model.traversal import bodies, tensors_in
 from registry.model.wire import Malformed, Skeleton, Truncated, lift_payloads
 from registry.records.errors import BadInput, BadModel, TooLarge
-from registry.records.forms import BINARY as BINARY
-from registry.records.forms import format_of as format_of
 from registry.records.limits import MIB, TEXT_MODEL_BYTES
+from registry.records.paths import BINARY as BINARY
+from registry.records.paths import format_of as format_of
 from registry.records.recipes import Bytes
 from registry.records.sources import Source
 from registry.records.text import storable
@@ -37,7 +37,7 @@ def parse(path: str, source: Source, budget: Budget, *, typed: bool = True) -> t
     else:
         model, skeleton = _parse_text(path, source, budget, form), None
     if not model.graph.ListFields():
-        raise strangers.identify(path, source) or strangers.plain_text(path, source) or _no_graph(path)
+        raise not_onnx.identify(path, source) or not_onnx.plain_text(path, source) or _no_graph(path)
     return model, skeleton
 
 
@@ -88,15 +88,15 @@ def _no_graph(path: str) -> BadModel:
 
 
 def _parse_binary(path: str, source: Source, budget: Budget, typed: bool) -> tuple[ModelProto, Skeleton]:
-    if strangers.is_tensor(source):
-        raise strangers.identify(path, source) or _no_graph(path)
+    if not_onnx.is_tensor(source):
+        raise not_onnx.identify(path, source) or _no_graph(path)
     try:
         skeleton = lift_payloads(source, budget, typed=typed)
         return ModelProto.FromString(skeleton.data), skeleton
     except TooLarge as error:
-        raise strangers.identify(path, source) or TooLarge(f"{path}: {error}") from None
+        raise not_onnx.identify(path, source) or TooLarge(f"{path}: {error}") from None
     except (Malformed, DecodeError) as error:
-        if known := strangers.identify(path, source) or strangers.plain_text(path, source):
+        if known := not_onnx.identify(path, source) or not_onnx.plain_text(path, source):
             raise known from None
         if isinstance(error, Truncated):
             raise BadModel(
@@ -118,7 +118,7 @@ def _from_text(data: Bytes, form: str) -> ModelProto:
 
 def _parse_text(path: str, source: Source, budget: Budget, form: str) -> ModelProto:
     check_text_size(path, source.size)
-    if known := strangers.identify(path, source):
+    if known := not_onnx.identify(path, source):
         raise known
     try:
         model = _from_text(source.read(0, source.size), form)

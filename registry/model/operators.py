@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from onnx import IR_VERSION, ModelProto, OperatorSetIdProto, defs
 
 from registry.model.traversal import Body, domain_name
-from registry.records.facts import DEFAULT_DOMAIN, Notice, Op, op_label, op_order
+from registry.records.graph import DEFAULT_DOMAIN, Notice, Op, op_label, op_order
 from registry.records.text import some, storable
 
 

@@ -3,7 +3,7 @@
 from onnx import GraphProto, TensorShapeProto, TypeProto, ValueInfoProto
 
 from registry.model.dtypes import dtype_of
-from registry.records.facts import Value
+from registry.records.graph import Value
 from registry.records.text import storable
 
 

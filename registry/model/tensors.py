@@ -11,7 +11,7 @@ from onnx import AttributeProto, TensorProto
 from registry.model.dtypes import Array, DType, decode, from_typed, typed_entries
 from registry.model.wire import TYPED_FIELDS, sized_field, varint
 from registry.records.errors import BadModel
-from registry.records.facts import TensorKind
+from registry.records.graph import TensorKind
 from registry.records.limits import CHUNK_MAX
 from registry.records.recipes import Bytes
 from registry.records.sources import Range, Source

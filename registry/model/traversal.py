@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
 
-from registry.records.facts import DEFAULT_DOMAIN, TensorKind
+from registry.records.graph import DEFAULT_DOMAIN, TensorKind
 from registry.records.text import storable
 
 _A = AttributeProto

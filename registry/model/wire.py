@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from onnx import AttributeProto, ModelProto, TensorProto
 
-from registry.model.budget import MAX_DEPTH, VALUE_LISTS, Budget, message_types
-from registry.model.budget import TYPED_FIELDS as TYPED_FIELDS
+from registry.model.part_limits import MAX_DEPTH, VALUE_LISTS, Budget, message_types
+from registry.model.part_limits import TYPED_FIELDS as TYPED_FIELDS
 from registry.records.errors import TooLarge
 from registry.records.limits import MIB, PAYLOAD_MIN, SKELETON_BYTES
 from registry.records.recipes import Bytes

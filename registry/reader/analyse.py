@@ -3,16 +3,16 @@
 import hashlib
 from collections.abc import Sequence
 
-from registry.compat.needs import needs_of
-from registry.model.budget import Budget
-from registry.model.describing import describe
-from registry.model.reading import OpenModel, open_model
-from registry.model.weights import Meter
+from registry.compat.requirements import needs_of
+from registry.model.describe import describe
+from registry.model.open_model import OpenModel, open_model
+from registry.model.part_limits import Budget
+from registry.model.tensor_stats import Meter
 from registry.records.errors import BadInput
-from registry.records.facts import Graph
+from registry.records.graph import Graph
 from registry.records.recipes import Recipe
-from registry.store.assembly import Fetch, stream
-from registry.store.files import Chunks, fetching_ahead, stored_files
+from registry.store.random_access import Chunks, fetching_ahead, stored_files
+from registry.store.stream import Fetch, stream
 
 
 def open_stored(

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from registry.compat import shipped
-from registry.compat.checking import Needs, check
-from registry.compat.needs import needs_of
+from registry.compat.check import Needs, check
+from registry.compat.requirements import needs_of
+from registry.compat.targets import builtin
+from registry.protocol.requests import Backend, GetTarget
 from registry.reader.fileset import gather
-from registry.records.requests import Backend, GetTarget
 from registry.records.targets import Check, Target
 from registry.records.text import fold
 
@@ -21,6 +21,6 @@ def check_file(backend: Backend, path: Path, targets: Iterable[str]) -> Check:
 def targets_named(backend: Backend, names: Iterable[str]) -> list[Target]:
     """A shipped target needs no registry."""
     return [
-        shipped.target(full) if (full := shipped.full_name(fold(name))) else backend.call(GetTarget(name))
+        builtin.target(full) if (full := builtin.full_name(fold(name))) else backend.call(GetTarget(name))
         for name in names
     ]

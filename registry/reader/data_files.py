@@ -13,7 +13,7 @@ _USUAL_START = re.compile(rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]")
 
 
 def data_named_by(graph: Path) -> set[Path]:
-    from registry.model.reading import open_model
+    from registry.model.open_model import open_model
 
     named: set[Path] = set()
     with suppress(RegistryError):  # its data is noted and not opened, so it never reads as whole

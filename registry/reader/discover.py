@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from registry.reader.data_files import data_among
 from registry.records.errors import BadInput, NotFound
-from registry.records.names import slug
+from registry.records.refs import slug
 from registry.records.text import fold
 
 # Folder and file names that every export has, and the Hugging Face cache's own folders.

@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from registry.model.budget import Budget
-from registry.model.external import SAVE_AGAIN
-from registry.model.reading import OpenModel, open_model
+from registry.model.external_data import SAVE_AGAIN
+from registry.model.open_model import OpenModel, open_model
+from registry.model.part_limits import Budget
 from registry.reader.discover import is_model_file, walk
 from registry.reader.disk import DiskFile, MemoryFile
 from registry.records.errors import BadModel, NotFound
-from registry.records.facts import Placed, Role
+from registry.records.graph import Placed, Role
 from registry.records.limits import PAYLOAD_MIN
 from registry.records.paths import checked_path
 from registry.records.recipes import check_chunk_count, check_file_count, check_paths, chunks_in
-from registry.store.cutting import Region
+from registry.store.chunker import Region
 
 
 @dataclass

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from registry.reader.disk import DiskFile
-from registry.records.facts import Contents, File
+from registry.records.graph import Contents, File
 from registry.records.recipes import version_digest
 from registry.records.sources import Source
 
@@ -30,7 +30,7 @@ def _sha256(source: Source, abandoned: threading.Event) -> str:
 
 def inspect(path: Path, *, tensors: bool) -> Contents:
     _, contents = open_and_inspect(path)
-    from registry.compat.checking import for_display
+    from registry.compat.check import for_display
 
     contents.graphs = [for_display(graph, tensors=tensors) for graph in contents.graphs]
     return contents
@@ -42,8 +42,8 @@ def open_and_inspect(path: Path, attachments: Sequence[Path] = (), *, needs: boo
         on_exit.callback(abandoned.set)  # or a refusal would wait until the whole file is hashed
         # SHA-256 is the longest step and cannot be split, so it starts before onnx is even loaded.
         digests = {} if path.is_dir() else {path.name: hasher.submit(_sha256, DiskFile(path), abandoned)}
-        from registry.model.describing import describe
-        from registry.model.weights import Meter
+        from registry.model.describe import describe
+        from registry.model.tensor_stats import Meter
         from registry.reader.analyse import graph_facts
         from registry.reader.fileset import gather
 

@@ -1,9 +1,9 @@
 """Resolves a reference to a checked manifest. It is a module of its own so that a pull does not import onnx."""
 
+from registry.protocol.requests import Backend, Resolve
 from registry.records.errors import Damaged
-from registry.records.names import Ref
 from registry.records.recipes import check_recipes, version_digest
-from registry.records.requests import Backend, Resolve
+from registry.records.refs import Ref
 from registry.records.versions import Manifest
 
 

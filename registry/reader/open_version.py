@@ -3,15 +3,15 @@
 import os
 from pathlib import Path
 
-from registry.diff.comparing import Side
-from registry.model.reading import open_model
+from registry.diff.compare import Side
+from registry.model.open_model import open_model
+from registry.protocol.requests import Backend, FetchChunks, Show
 from registry.reader.fileset import FileSet
 from registry.reader.inspect import open_and_inspect
 from registry.reader.manifest import resolve
-from registry.records.facts import Contents
-from registry.records.names import is_path, parse_ref
-from registry.records.requests import Backend, FetchChunks, Show
-from registry.store.files import Chunks, stored_files
+from registry.records.graph import Contents
+from registry.records.refs import is_path, parse_ref
+from registry.store.random_access import Chunks, stored_files
 
 
 def open_side(backend: Backend, target: str | os.PathLike[str]) -> Side:

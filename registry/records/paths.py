@@ -34,3 +34,15 @@ def checked_path(path: str) -> str:
     if fault := path_fault(path):
         raise BadInput(f"The path '{storable(path, 200)}' {fault}, so it cannot be a file of a version.", "unsafe-path")
     return path
+
+
+BINARY = "protobuf"
+TEXT_FORMS = {
+    **dict.fromkeys((".json", ".onnxjson"), "json"),
+    **dict.fromkeys((".textproto", ".txtpb", ".prototxt", ".pbtxt"), "textproto"),
+    **dict.fromkeys((".onnxtxt", ".onnxtext"), "onnxtxt"),
+}
+
+
+def format_of(path: str) -> str:
+    return TEXT_FORMS.get(posixpath.splitext(path)[1].lower(), BINARY)

@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 from msgspec import Meta, Struct
 
 from registry.records.errors import BadInput, TooLarge
-from registry.records.facts import Contents, File, Graph
+from registry.records.graph import Contents, File, Graph
 from registry.records.limits import CHUNK_MAX, FILES_PER_VERSION, VERSION_CHUNKS
 from registry.records.paths import checked_path
 

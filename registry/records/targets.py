@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from registry.records.facts import Notice
+from registry.records.graph import Notice
 
 Verdict = Literal["loads", "fails", "unknown"]
 RUNTIME = "onnxruntime"

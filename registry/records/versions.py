@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from registry.records.facts import Contents, Notice
+from registry.records.graph import Contents, Notice
 from registry.records.recipes import Recipe
 
 FORMATS = ("json", "textproto", "onnxtxt", "onnx")

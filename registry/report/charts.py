@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
-from registry.records.diffs import GraphDiff, Region, RegionNode, TensorChange
-from registry.records.facts import Tensor
+from registry.records.diff import GraphDiff, Region, RegionNode, TensorChange
+from registry.records.graph import Tensor
 from registry.report.weights import is_replaced
 
 BOX_WIDTH, BOX_HEIGHT = 156, 40

@@ -1,6 +1,6 @@
 """Tells whether a model loads on each target, and if not, why and what to do."""
 
-from registry.compat import shipped
+from registry.compat.targets import builtin
 from registry.records.targets import Check, Checked, Problem, releases_text
 from registry.records.text import plural
 from registry.report.document import Chapter, Item, Section, Story
@@ -8,7 +8,7 @@ from registry.report.document import Chapter, Item, Section, Story
 
 def tell_check(check: Check, *, detail: bool = False) -> Story:
     summary = (
-        f"Loads on {releases_text(check.loads_on, shipped.names())}."
+        f"Loads on {releases_text(check.loads_on, builtin.names())}."
         if check.loads_on
         else "No onnxruntime release is known to load it."
     )

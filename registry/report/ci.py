@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 
-from registry.records.gates import Review, Reviewed
+from registry.records.ci import Review, Reviewed
 from registry.records.text import plural, some
 from registry.report.check import tell_verdict
 from registry.report.diff import tell_diff

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from registry.diff.files import where_they_differ
+from registry.diff.attachments import where_they_differ
 from registry.model.dtypes import dtype_of
-from registry.records.diffs import Diff, FieldChange, FileChange, GraphDiff, NodeChange, NodeRef
-from registry.records.facts import op_label
+from registry.records.diff import Diff, FieldChange, FileChange, GraphDiff, NodeChange, NodeRef
+from registry.records.graph import op_label
 from registry.records.text import plural, size_text, some
 from registry.report.document import Chapter, Item, Section, Story
 from registry.report.weights import tell_weights

@@ -7,8 +7,8 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader
 
 from registry.records import text
-from registry.records.diffs import Diff
-from registry.records.facts import op_label
+from registry.records.diff import Diff
+from registry.records.graph import op_label
 from registry.report import charts
 from registry.report.diff import tell_diff
 

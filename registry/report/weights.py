@@ -4,7 +4,7 @@ import statistics
 from collections import Counter
 from collections.abc import Sequence
 
-from registry.records.diffs import GraphDiff, TensorChange, TensorRef
+from registry.records.diff import GraphDiff, TensorChange, TensorRef
 from registry.records.text import count_text, percent_text, plural, some
 from registry.report.document import Item, Section
 

@@ -7,9 +7,9 @@ from urllib.parse import urlsplit
 
 from flask import Flask, Response, g, request
 
+from registry.protocol.routes import PREFIX
 from registry.records.errors import TooLarge
 from registry.records.limits import KIB, REQUEST_BYTES
-from registry.records.routes import PREFIX
 from registry.server import errors, health_and_metrics
 from registry.server.api import endpoints, files, huggingface, openapi
 from registry.server.auth import ANONYMOUS, guard

@@ -14,9 +14,9 @@ from typing import IO
 
 from flask import Response
 
+from registry.records.concurrency import batches
 from registry.records.limits import CHUNK_MAX, KIB
 from registry.records.recipes import Bytes, Span
-from registry.store.assembly import batches
 
 SMALL_BYTES = 256 * KIB
 """Any request may hold this much."""

@@ -8,9 +8,9 @@ from flask import Response, render_template, request
 from werkzeug.exceptions import HTTPException
 
 from registry.index.database import Emptied
+from registry.protocol.routes import STATUSES
 from registry.records.errors import RegistryError, Unavailable
 from registry.records.limits import MIB
-from registry.records.routes import STATUSES
 from registry.records.text import storable
 from registry.server.api.bodies import json_response
 from registry.server.sessions import cookie_name

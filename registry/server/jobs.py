@@ -15,8 +15,8 @@ from typing import Any
 
 import msgspec
 
+from registry.protocol.requests import Answer, Request
 from registry.records.errors import Unavailable
-from registry.records.requests import Answer, Request
 from registry.records.tokens import Caller, Role
 from registry.server.reader_processes import Cancelled, Sandbox
 

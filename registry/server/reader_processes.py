@@ -11,11 +11,11 @@ from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Any
 
-from registry.records import requests
+from registry.protocol import requests
+from registry.protocol.requests import Answer, Request
+from registry.records.config import Location
 from registry.records.errors import BadModel, RegistryError, Unavailable, as_registry_error
 from registry.records.process import tune_process
-from registry.records.requests import Answer, Request
-from registry.records.settings import Location
 from registry.records.tokens import Caller
 from registry.server.watchdog import Watchdog
 from registry.service import backend

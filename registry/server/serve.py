@@ -15,10 +15,10 @@ from functools import partial
 from uvicorn.config import STARTUP_FAILURE, Config
 from uvicorn.supervisors import Multiprocess
 
+from registry.protocol.requests import ListTokens
+from registry.records.config import Location
 from registry.records.errors import Conflict, RegistryError, Unavailable
 from registry.records.process import tune_process
-from registry.records.requests import ListTokens
-from registry.records.settings import Location
 from registry.server.connections import HttpProtocol
 from registry.server.state import Options
 from registry.server.wsgi_bridge import Bridge

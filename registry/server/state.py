@@ -6,9 +6,9 @@ import flask
 from flask import current_app, g
 from werkzeug.exceptions import ClientDisconnected
 
-from registry.records.requests import Answer, PushFile, Request
-from registry.records.routes import ROUTES
-from registry.records.settings import Location
+from registry.protocol.requests import Answer, PushFile, Request
+from registry.protocol.routes import ROUTES
+from registry.records.config import Location
 from registry.server.buffers import Buffers
 from registry.server.jobs import Jobs
 from registry.server.reader_processes import Cancelled, Sandbox

@@ -4,10 +4,10 @@ from typing import Literal
 
 from sqlalchemy import Connection
 
-from registry.index import history, versions
+from registry.index import log_queries, versions
+from registry.protocol.requests import ListAliases, Protect, RemoveAlias, RollBack, SetAlias
 from registry.records.errors import Conflict, Forbidden, NotFound
-from registry.records.names import Ref, alias_name, model_name
-from registry.records.requests import ListAliases, Protect, RemoveAlias, RollBack, SetAlias
+from registry.records.refs import Ref, alias_name, model_name
 from registry.records.tokens import Caller
 from registry.records.versions import Alias, Aliases
 from registry.service.context import Change, Site
@@ -39,9 +39,9 @@ def roll_back(site: Site, request: RollBack) -> Alias:
     with site.change() as change:
         name = versions.resolve(change.connection, Ref(model_name(request.name))).name
         _expect(change.connection, name, alias, request.expect)
-        if not (steps := history.trail(change.connection, name, alias)):
+        if not (steps := log_queries.trail(change.connection, name, alias)):
             raise NotFound(f"{name} has never had an alias {alias}.", "no-such-alias")
-        if not (earlier := history.fallbacks(steps)):
+        if not (earlier := log_queries.fallbacks(steps)):
             raise Conflict(f"{name}:{alias} has no earlier version to go back to.", "no-history")
         if not versions.find(change.connection, Ref(name, earlier[0]), trash=True):
             raise NotFound(

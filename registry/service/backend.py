@@ -6,9 +6,9 @@ from contextlib import closing
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from registry.records import requests
-from registry.records.requests import Answer, Request
-from registry.records.settings import Location
+from registry.protocol import requests
+from registry.protocol.requests import Answer, Request
+from registry.records.config import Location
 from registry.records.text import storable
 from registry.records.tokens import Caller
 

@@ -3,16 +3,16 @@
 import msgspec
 from sqlalchemy import Connection, exists, select
 
-from registry.diff.outline import outline
-from registry.index import chunks, details, log, versions
+from registry.diff.summary import outline
+from registry.index import chunks, graph_read, log, versions
 from registry.index.schema import architectures
 from registry.index.schema import versions as version_rows
+from registry.protocol.requests import Admit, FindPush, Record
 from registry.records.errors import Conflict, RegistryError
-from registry.records.facts import Graph, Notice, signature_digest
-from registry.records.names import Ref, model_name
-from registry.records.pushes import Admission, Draft, Intent, Outcome, Pushed
+from registry.records.graph import Graph, Notice, signature_digest
+from registry.records.push import Admission, Draft, Intent, Outcome, Pushed
 from registry.records.recipes import contents_of
-from registry.records.requests import Admit, FindPush, Record
+from registry.records.refs import Ref, model_name
 from registry.records.text import storable
 from registry.records.tokens import Caller
 from registry.service.aliases import move_alias, require_movable
@@ -117,8 +117,8 @@ def _record(change: Change, draft: Draft, graphs: list[Graph]) -> Outcome:
     )
     if pushed.created and admission.latest:
         previous = versions.resolve(change.connection, Ref(pushed.name, admission.latest))
-        (old,), pushed.previous = details.contents(change.connection, [previous]), previous.number
-        pushed.changes, pushed.summary = outline(old, new, details.tensor_digests(change.connection, previous))
+        (old,), pushed.previous = graph_read.contents(change.connection, [previous]), previous.number
+        pushed.changes, pushed.summary = outline(old, new, graph_read.tensor_digests(change.connection, previous))
     for alias in intent.aliases:
         move_alias(change, pushed.name, alias, pushed.version)
     return Outcome(pushed)

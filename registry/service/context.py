@@ -9,14 +9,14 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, insert, select
 
-from registry.index import changes, log, schema
+from registry.index import apply_entry, log, schema
 from registry.index.database import Database
-from registry.index.migrating import migrate
+from registry.index.migrate import migrate
+from registry.records.config import DATABASE_FILE, STORE_FOLDER, Location
 from registry.records.errors import BadInput, Damaged, NotFound, Unavailable, as_registry_error
-from registry.records.facts import Graph
+from registry.records.graph import Graph
 from registry.records.log import Action, Entry, now
 from registry.records.permissions import make_folders
-from registry.records.settings import DATABASE_FILE, STORE_FOLDER, Location
 from registry.records.tokens import Caller
 from registry.service.consistency import Consistency, database_behind, wrong_store
 from registry.store import journal, layout
@@ -39,7 +39,7 @@ class Change:
         entry = Entry(**fields)
         if entry.model:
             self.caller.require_write(entry.model)
-        changes.apply(self.connection, entry, graphs)
+        apply_entry.apply(self.connection, entry, graphs)
         self.entries.append(entry)
 
 

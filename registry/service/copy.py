@@ -3,14 +3,14 @@
 import msgspec
 from msgspec.structs import asdict, replace
 
-from registry.index import chunks, history, indexing, versions
+from registry.index import chunks, graph_write, log_queries, versions
+from registry.protocol.requests import Import
 from registry.records.errors import BadInput, Conflict
-from registry.records.facts import Graph
+from registry.records.graph import Graph
 from registry.records.log import COPIED_ACTIONS, Entry, refuse_renumbering
-from registry.records.names import Ref, alias_name, model_name
-from registry.records.pushes import Intent
+from registry.records.push import Intent
 from registry.records.recipes import is_digest, version_digest
-from registry.records.requests import Import
+from registry.records.refs import Ref, alias_name, model_name
 from registry.records.text import storable
 from registry.service.context import Change, Site
 from registry.service.verify_upload import earlier_outcome, examine_upload
@@ -28,7 +28,7 @@ def import_history(site: Site, request: Import) -> int:
         chunks.require(
             change.connection, [piece for entry in entries for file in entry.files for piece in file.pieces()]
         )
-        own = history.of_model(change.connection, name)
+        own = log_queries.of_model(change.connection, name)
         refuse_renumbering(name, entries, own)
         known, numbers = {entry.identity() for entry in own}, {entry.version for entry in own if entry.created}
         mentioned = {entry.version for entry in own}
@@ -90,7 +90,7 @@ def _put_back(change: Change, entry: Entry, graphs: list[Graph]) -> None:
             "repair", graphs, model=entry.model, version=entry.version, digest=entry.digest, files=entry.files
         )
     elif not row.architecture_id:  # it was recovered while its chunks were lost
-        indexing.replace_facts(change.connection, row.id, graphs)
+        graph_write.replace_facts(change.connection, row.id, graphs)
 
 
 def _replay(change: Change, entry: Entry, graphs: list[Graph]) -> None:

@@ -2,14 +2,14 @@
 
 from functools import partial
 
-from registry.diff.comparing import compare
+from registry.diff.compare import compare
+from registry.protocol.requests import Compare
 from registry.reader.open_version import stored_side
-from registry.records.diffs import Diff
-from registry.records.requests import Compare
+from registry.records.diff import Diff
 from registry.service.backend import backend_of
 from registry.service.context import Site
 from registry.service.read_chunks import read_chunks
-from registry.store.files import Chunks
+from registry.store.random_access import Chunks
 
 
 def compare_versions(site: Site, request: Compare) -> Diff:

@@ -4,15 +4,15 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import select
 
-from registry.index import space
-from registry.index.chunks import in_groups
-from registry.index.query.values import Clause
+from registry.index import gc
+from registry.index.database import in_groups
 from registry.index.schema import versions
+from registry.index.search.values import Clause
 from registry.index.versions import LIVE
+from registry.protocol.requests import Collect, MeasureUsage
 from registry.records.errors import BadInput
 from registry.records.log import now
-from registry.records.requests import Collect, MeasureUsage
-from registry.records.upkeep import Collected, Named, Usage, check_expected
+from registry.records.maintenance import Collected, Named, Usage, check_expected
 from registry.service.context import Site
 from registry.store import journal, layout
 
@@ -26,12 +26,12 @@ def collect(site: Site, request: Collect) -> Collected:
     if request.older_than < 0:
         raise BadInput("--older-than cannot be negative.")
     site.check_current()
-    due = versions.c.deleted_at <= space.ago(request.older_than)
+    due = versions.c.deleted_at <= gc.ago(request.older_than)
     idle_since = now() - (IDLE if request.older_than else IDLE_WHEN_HURRIED)
     with site.database.read() as connection:
-        purged = space.named(connection, due)
+        purged = gc.named(connection, due)
         ids = list(connection.scalars(select(versions.c.id).where(due)))
-        waiting = space.amount(connection, ~due)
+        waiting = gc.amount(connection, ~due)
     check_expected(purged, request.expect)
     if not request.dry_run:
         site.database.use_reserve()
@@ -41,9 +41,9 @@ def collect(site: Site, request: Collect) -> Collected:
     # to be named. One that is written later is not in the list.
     stored = dict(site.objects.list(layout.CHUNKS))
     with site.database.read() if request.dry_run else site.database.write() as connection:
-        uploads = space.open_uploads(connection)
+        uploads = gc.open_uploads(connection)
         if not request.dry_run:
-            space.end_idle_uploads(connection, idle_since)
+            gc.end_idle_uploads(connection, idle_since)
     alive = {upload for upload, touched in uploads.items() if touched > idle_since}
     uses = scan_chunks(site, idle_since, due if request.dry_run else None)
     claimed = {chunk.key for chunk in _unneeded(uses)} if request.dry_run else remove_unneeded_rows(site, uses)
@@ -74,54 +74,54 @@ def _purge(site: Site, ids: list[int], due: Clause) -> list[Named]:
     for group in in_groups(ids, _ROWS_PER_TRANSACTION):
         site.pulse()
         with site.change(frees_space=True) as change:
-            purged += (going := space.named(change.connection, due, versions.c.id.in_(group)))
+            purged += (going := gc.named(change.connection, due, versions.c.id.in_(group)))
             for version in going:
                 change.record("purge", model=version.name, version=version.version)
     return purged
 
 
-def scan_chunks(site: Site, idle_since: datetime, going: Clause | None = None) -> list[space.ChunkUse]:
+def scan_chunks(site: Site, idle_since: datetime, going: Clause | None = None) -> list[gc.ChunkUse]:
     """Without the write lock, and a page at a time, since in SQLite a long read holds writers up too."""
-    uses: list[space.ChunkUse] = []
+    uses: list[gc.ChunkUse] = []
     while True:
         site.pulse()
         with site.database.read() as connection:
-            page = space.chunk_uses(connection, uses[-1].id if uses else 0, idle_since, going)
+            page = gc.chunk_uses(connection, uses[-1].id if uses else 0, idle_since, going)
         if not page:
             return uses
         uses += page
 
 
-def _unneeded(uses: list[space.ChunkUse]) -> list[space.ChunkUse]:
+def _unneeded(uses: list[gc.ChunkUse]) -> list[gc.ChunkUse]:
     bases = {chunk.base_id for chunk in uses if chunk.held}
     return [chunk for chunk in uses if not chunk.held and chunk.id not in bases]
 
 
-def remove_unneeded_rows(site: Site, uses: list[space.ChunkUse]) -> set[str]:
+def remove_unneeded_rows(site: Site, uses: list[gc.ChunkUse]) -> set[str]:
     """Gives the keys of the chunks that went. Each is looked at again under the lock, as a push may have taken it."""
     unneeded, keys = _unneeded(uses), set[str]()
     differences, plain = ([chunk.id for chunk in unneeded if bool(chunk.base_id) == kind] for kind in (True, False))
     for group in (*in_groups(differences), *in_groups(plain)):
         site.pulse()
         with site.database.write() as connection:
-            keys.update(space.remove_unused_chunks(connection, group))
+            keys.update(gc.remove_unused_chunks(connection, group))
     with site.database.read() as connection:
-        architectures = space.unused_architectures(connection)
+        architectures = gc.unused_architectures(connection)
     for group in in_groups(architectures, _ROWS_PER_TRANSACTION):
         with site.database.write() as connection:
-            space.remove_unused_architectures(connection, group)
+            gc.remove_unused_architectures(connection, group)
     return keys
 
 
-def _kept_bases(site: Site, uses: list[space.ChunkUse], due: Clause) -> tuple[int, list[Named]]:
+def _kept_bases(site: Site, uses: list[gc.ChunkUse], due: Clause) -> tuple[int, list[Named]]:
     """The bytes of deleted versions that stay only as the base of differences, and the versions that have those."""
     unheld = {chunk.id: chunk.stored_size for chunk in uses if not chunk.held}
     differences = {chunk.id: chunk.base_id for chunk in uses if chunk.held and chunk.base_id in unheld}
     with site.database.read() as connection:
-        users = space.users_of(connection, differences, LIVE | ~due)
+        users = gc.users_of(connection, differences, LIVE | ~due)
     return sum(unheld[base] for base in set(differences.values())), users
 
 
 def usage(site: Site, request: MeasureUsage) -> Usage:
     with site.database.read() as connection:
-        return space.usage(connection, by_model=request.models)
+        return gc.usage(connection, by_model=request.models)

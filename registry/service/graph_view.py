@@ -2,9 +2,9 @@
 
 from functools import partial
 
+from registry.protocol.requests import GetSkeleton, Resolve
 from registry.reader.analyse import open_stored
-from registry.records.names import parse_ref, sole_graph
-from registry.records.requests import GetSkeleton, Resolve
+from registry.records.refs import parse_ref, sole_graph
 from registry.service.context import Site
 from registry.service.read_chunks import read_chunks
 from registry.service.versions import manifest

@@ -6,11 +6,11 @@ import msgspec
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
-from registry.index import history, log, targets, tokens, versions
-from registry.index.chunks import in_groups
-from registry.records.facts import Notice
+from registry.index import log, log_queries, targets, tokens, versions
+from registry.index.database import in_groups
+from registry.records.graph import Notice
 from registry.records.log import Entry, now
-from registry.records.names import Ref
+from registry.records.refs import Ref
 from registry.records.text import fold, plural
 from registry.service.context import Site
 from registry.store import journal
@@ -26,7 +26,9 @@ def fill_gaps(site: Site, gaps: list[journal.Gap], known: int) -> int:
         for numbers in in_groups(range(gap.first, min(gap.last, known) + 1), _ENTRIES_PER_BATCH):
             site.pulse()
             with site.database.read() as connection:
-                entries = [_whole(connection, entry) for entry in history.between(connection, numbers[0], numbers[-1])]
+                entries = [
+                    _whole(connection, entry) for entry in log_queries.between(connection, numbers[0], numbers[-1])
+                ]
             _append(site, entries)
             rewritten += len(entries)
         if lost := range(max(gap.first, known + 1), gap.last + 1):
@@ -88,10 +90,10 @@ class Losses:
         for gap in self._gaps:
             yield "lost-entries", f"Lost: the journal's {gap}. What was pushed, labelled or deleted then is not known."
         for name, number in self._versions:
-            past = history.of_model(connection, name, number)
+            past = log_queries.of_model(connection, name, number)
             if not any(entry.created or entry.action == "purge" for entry in past):
                 named = {entry.alias for entry in past if entry.alias}
-                unset = sorted(alias for alias in named if history.trail(connection, name, alias)[-1] == number)
+                unset = sorted(alias for alias in named if log_queries.trail(connection, name, alias)[-1] == number)
                 yield (
                     "lost-version",
                     f"Lost: {name}:{number}." + (f" Not set now: {', '.join(unset)}." if unset else ""),

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from registry.index import chunks
+from registry.protocol.requests import FetchChunks
+from registry.records.concurrency import ahead, batches
 from registry.records.errors import Damaged, NotFound, TooLarge, Unavailable
 from registry.records.limits import BATCH_BYTES, CHUNK_MAX
-from registry.records.requests import FetchChunks
 from registry.records.text import size_text
 from registry.service.context import Site
 from registry.store import codec, layout
-from registry.store.assembly import ahead, batches
 
 _REPAIR = "Push the same files again, or run `registry verify --repair FILE`."
 

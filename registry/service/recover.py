@@ -9,20 +9,21 @@ from itertools import islice
 
 from sqlalchemy import delete, insert, select
 
-from registry.index import changes, chunks, log, schema, space, tokens
+from registry.index import apply_entry, chunks, gc, log, schema, tokens
+from registry.index.database import in_groups
+from registry.protocol.requests import Recover, Reindex
+from registry.records.concurrency import WORKERS, ahead
 from registry.records.errors import Conflict, Damaged, NotFound
-from registry.records.facts import INDEXER, Notice
+from registry.records.graph import INDEXER, Notice
 from registry.records.log import now
+from registry.records.maintenance import Recovered
 from registry.records.recipes import is_digest
-from registry.records.requests import Recover, Reindex
-from registry.records.upkeep import Recovered
 from registry.service.context import Site
 from registry.service.gc import IDLE, remove_unneeded_rows, scan_chunks
 from registry.service.journal_gaps import Losses, fill_gaps
 from registry.service.read_chunks import decode_stored
 from registry.service.reindex import reindex
 from registry.store import codec, journal, layout
-from registry.store.assembly import WORKERS, ahead
 
 _ENTRIES_AT_ONCE = 500
 _NEVER = datetime.max.replace(tzinfo=UTC)
@@ -54,7 +55,7 @@ def recover(site: Site, request: Recover) -> Recovered:
     report.versions, report.failed = indexed.reindexed, indexed.failed
     with site.database.read() as connection:
         unusable = [chunk.id for chunk in chunks.every(connection) if not chunk.usable]
-        for version in space.users_of(connection, unusable, schema.versions.c.indexer >= INDEXER):
+        for version in gc.users_of(connection, unusable, schema.versions.c.indexer >= INDEXER):
             message = f"{version}: the store has lost some of its chunks. Heal it with `registry verify --repair FILE`"
             report.failed.append(Notice("damaged", f"{message}, or with `registry copy --restore` from a backup."))
         report.tokens = [token for token in tokens.listed(connection) if (token.expires_at or _NEVER) > now()]
@@ -92,7 +93,7 @@ def _replay(site: Site, after: int, report: Recovered) -> None:
             known = log.head(connection)  # another recover may be running
             for entry in (entry for entry in batch if entry.seq > known):
                 losses.note(connection, entry)
-                changes.apply(connection, entry)
+                apply_entry.apply(connection, entry)
                 report.entries += 1
     with site.database.read() as connection:
         report.lost = losses.notices(connection)
@@ -111,7 +112,7 @@ def _find_chunks(site: Site) -> None:
                 chunks.mark(connection, chunk, damaged=True)
         wanted = chunks.missing(connection, list(copies))
     for differences in (False, True):  # bases first
-        for group in chunks.in_groups(wanted):
+        for group in in_groups(wanted):
             candidates = [(one, key) for one in group for key in copies[one]]
             read = ahead(partial(_checked, site, differences), candidates, max(WORKERS, site.objects.parallel))
             sound = {written.hash: written for written in read if written}

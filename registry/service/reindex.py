@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from registry.index import indexing, schema, versions
+from registry.index import graph_write, schema, versions
+from registry.protocol.requests import Reindex
 from registry.reader.analyse import examine
 from registry.records.errors import RegistryError, Unavailable
-from registry.records.facts import INDEXER, Notice
-from registry.records.requests import Reindex
+from registry.records.graph import INDEXER, Notice
 from registry.records.versions import Reindexed
 from registry.service.context import Site
 from registry.service.read_chunks import read_chunks
@@ -31,6 +31,6 @@ def reindex(site: Site, request: Reindex) -> Reindexed:
             report.failed.append(Notice(error.code, f"{found}: {error}"))
             continue
         with site.database.write() as connection:
-            indexing.replace_facts(connection, found.id, graphs)
+            graph_write.replace_facts(connection, found.id, graphs)
         report.reindexed += 1
     return report

@@ -4,17 +4,13 @@ from collections import defaultdict
 
 from sqlalchemy import select
 
-from registry.compat import shipped
-from registry.index import counting, facet_counts, facets, schema, searching, targets
-from registry.index.query.compiling import compile_query
-from registry.index.query.filters import FILTERS, TRAITS
-from registry.records.browsing import Facets, Vocabulary
-from registry.records.requests import (
-    CountFacets,
-    CountOps,
-    GetVocabulary,
-    Search,
-)
+from registry.compat.targets import builtin
+from registry.index import facets, schema, targets
+from registry.index.search import facet_counts, op_counts, results
+from registry.index.search.compiler import compile_query
+from registry.index.search.filters import FILTERS, TRAITS
+from registry.protocol.requests import CountFacets, CountOps, GetVocabulary, Search
+from registry.records.pages import Facets, Vocabulary
 from registry.records.versions import Hits, OpUses
 from registry.service.context import Site
 
@@ -22,15 +18,15 @@ from registry.service.context import Site
 def search(site: Site, request: Search) -> Hits:
     with site.database.read() as connection:
         query = compile_query(connection, request.q, all_versions=request.all_versions)
-        return searching.search(connection, query, request.sort, request.limit, request.cursor)
+        return results.search(connection, query, request.sort, request.limit, request.cursor)
 
 
 def count_ops(site: Site, request: CountOps) -> OpUses:
     with site.database.read() as connection:
         query = compile_query(connection, request.q, all_versions=request.all_versions)
         if request.unsupported_by:
-            return counting.count_unsupported(connection, query, request.unsupported_by)
-        return counting.count_ops(connection, query)
+            return op_counts.count_unsupported(connection, query, request.unsupported_by)
+        return op_counts.count_ops(connection, query)
 
 
 def count_facets(site: Site, request: CountFacets) -> Facets:
@@ -49,7 +45,7 @@ def vocabulary(site: Site, _: GetVocabulary) -> Vocabulary:
             values[key].append(value)
         values["runs-on"] = values["fails-on"] = [
             *(one.name for one in targets.added(connection)),
-            *shipped.names()[::-1],
+            *builtin.names()[::-1],
         ]
         values["alias"] = sorted(connection.scalars(select(schema.aliases.c.name).distinct().limit(200)))
     return Vocabulary({key: one.meaning for key, one in FILTERS.items()}, {**values, "has": list(TRAITS)})

@@ -1,9 +1,9 @@
 """Tags and metrics."""
 
 from registry.index import versions
+from registry.protocol.requests import Label
 from registry.records.errors import NotFound
-from registry.records.names import check_labels
-from registry.records.requests import Label
+from registry.records.refs import check_labels
 from registry.records.text import fold
 from registry.records.versions import Labels
 from registry.service.context import Site

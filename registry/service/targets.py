@@ -4,11 +4,12 @@ import re
 
 import msgspec
 
-from registry.compat import checking, shipped
+from registry.compat import check as compat_check
+from registry.compat.targets import builtin
 from registry.index import targets
+from registry.protocol.requests import AddTarget, CheckVersion, GetTarget, ListTargets, RemoveTarget, Show
 from registry.records.errors import BadInput, Forbidden
-from registry.records.facts import DEFAULT_DOMAIN
-from registry.records.requests import AddTarget, CheckVersion, GetTarget, ListTargets, RemoveTarget, Show
+from registry.records.graph import DEFAULT_DOMAIN
 from registry.records.targets import Check, Target, TargetInfo, Targets
 from registry.records.text import fold, storable
 from registry.service.context import Site
@@ -19,18 +20,18 @@ def check(site: Site, request: CheckVersion) -> Check:
     version = facts(site, Show(request.ref))
     with site.database.read() as connection:
         wanted = [targets.get(connection, name) for name in request.target]
-    return checking.check(f"{version.name}:{version.version}", version.graphs, wanted)
+    return compat_check.check(f"{version.name}:{version.version}", version.graphs, wanted)
 
 
 def get(site: Site, request: GetTarget) -> Target:
     with site.database.read() as connection:
-        return shipped.unpacked(targets.get(connection, request.name))
+        return builtin.unpacked(targets.get(connection, request.name))
 
 
 def list_targets(site: Site, _: ListTargets) -> Targets:
     with site.database.read() as connection:
         return Targets(
-            [_info(target) for target in (*map(shipped.target, shipped.names()), *targets.added(connection))]
+            [_info(target) for target in (*map(builtin.target, builtin.names()), *targets.added(connection))]
         )
 
 
@@ -60,15 +61,15 @@ def _own_name(site: Site, given: str) -> str:
         raise Forbidden(f"Targets are the whole team's, and the token {site.caller.name} is limited to some models.")
     if not re.fullmatch(r"\w[\w.@+-]{0,127}", name := fold(given)):
         raise BadInput(f"'{storable(given, 80)}' cannot name a target. Use letters, digits and ._-@.", "bad-name")
-    if shipped.full_name(name):
+    if builtin.full_name(name):
         raise BadInput(f"{name} comes with onnx-registry, and cannot be changed. Choose another name.", "bad-name")
     return name
 
 
 def _info(target: Target) -> TargetInfo:
-    built_in = target.name in shipped.names()
+    built_in = target.name in builtin.names()
     count = (
-        shipped.op_count(target.name)
+        builtin.op_count(target.name)
         if built_in
         else sum(target.basis != "kernels" or any(one.kernels for one in listed) for listed in target.ops.values())
     )

@@ -4,13 +4,13 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Double, Select, cast, func, select, tuple_
 
-from registry.index import details, schema, versions
-from registry.index.paging import check_limit, cursor_at, place_of
-from registry.records.browsing import TensorPage
+from registry.index import graph_read, schema, versions
+from registry.index.cursors import check_limit, cursor_at, place_of
+from registry.protocol.requests import ListTensors
 from registry.records.errors import BadInput
-from registry.records.facts import Tensor
-from registry.records.names import parse_ref, pick_graph
-from registry.records.requests import ListTensors
+from registry.records.graph import Tensor
+from registry.records.pages import TensorPage
+from registry.records.refs import parse_ref, pick_graph
 from registry.records.text import fold, storable
 from registry.service.context import Site
 
@@ -35,7 +35,7 @@ def list_tensors(site: Site, request: ListTensors) -> TensorPage:
         found = versions.resolve(connection, ref)
         wanted = [_tensors.version_id == found.id]
         if ref.graph:
-            files = details.contents(connection, [found])[0].files
+            files = graph_read.contents(connection, [found])[0].files
             wanted.append(
                 _tensors.graph == [file.path for file in files if file.role == "graph"].index(pick_graph(ref, files))
             )

@@ -4,11 +4,11 @@ from collections import defaultdict
 
 from sqlalchemy import Connection, select
 
-from registry.diff.outline import kinds_between
-from registry.index import details, history, schema, versions
-from registry.records.browsing import Step, Timeline
-from registry.records.names import Ref, model_name
-from registry.records.requests import GetTimeline, ListVersions
+from registry.diff.summary import kinds_between
+from registry.index import graph_read, log_queries, schema, versions
+from registry.protocol.requests import GetTimeline, ListVersions
+from registry.records.pages import Step, Timeline
+from registry.records.refs import Ref, model_name
 from registry.service.context import Site
 from registry.service.tensors import _rows
 from registry.service.versions import list_versions
@@ -24,7 +24,7 @@ def timeline(site: Site, request: GetTimeline) -> Timeline:
         # One more than the page, which is what its last version is compared with.
         listed = own.where(_rows.number <= (page.results[0].version if page.results else 0)).limit(len(page) + 1)
         found = [versions.Found(*row) for row in connection.execute(listed)]
-        contents = details.contents(connection, found)
+        contents = graph_read.contents(connection, found)
         places = {one.number: index for index, one in enumerate(found)}
         steps = []
         for hit in (hit for hit in page if hit.version in places):
@@ -44,8 +44,8 @@ def timeline(site: Site, request: GetTimeline) -> Timeline:
 
 
 def _rollbacks(connection: Connection, model: versions.Found) -> dict[str, int]:
-    trails = history.current_trails(connection, [model.name])
-    earlier = {alias: history.fallbacks(steps) for (_, alias), steps in trails.items()}
+    trails = log_queries.current_trails(connection, [model.name])
+    earlier = {alias: log_queries.fallbacks(steps) for (_, alias), steps in trails.items()}
     live = set(connection.scalars(select(_rows.number).where(_rows.model_id == model.model_id, versions.LIVE)))
     return {alias: numbers[0] for alias, numbers in earlier.items() if numbers and numbers[0] in live}
 

@@ -8,10 +8,10 @@ from datetime import timedelta
 from msgspec.structs import asdict
 
 from registry.index import tokens
+from registry.protocol.requests import CreateToken, ListTokens, RevokeToken, WhoAmI
 from registry.records.errors import BadInput, Conflict, NotFound, Unauthorized
 from registry.records.log import now
-from registry.records.names import model_name
-from registry.records.requests import CreateToken, ListTokens, RevokeToken, WhoAmI
+from registry.records.refs import model_name
 from registry.records.text import storable
 from registry.records.tokens import ROLES, Caller, NewToken, Token, Tokens
 from registry.service.context import Site

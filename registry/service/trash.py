@@ -5,18 +5,19 @@ from fnmatch import fnmatchcase
 
 from sqlalchemy import Connection, func, select
 
-from registry.index import history, searching, space, versions
-from registry.index.query.compiling import Compiled
-from registry.index.query.filters import Context
-from registry.index.query.values import Clause
+from registry.index import gc, log_queries, versions
 from registry.index.schema import aliases, models
 from registry.index.schema import versions as rows
+from registry.index.search import results
+from registry.index.search.compiler import Compiled
+from registry.index.search.filters import Context
+from registry.index.search.values import Clause
+from registry.protocol.requests import Delete, ListTrash, Prune, Restore
 from registry.records.errors import BadInput, Conflict, NotFound
 from registry.records.log import now
-from registry.records.names import Ref, model_name, parse_ref
-from registry.records.requests import Delete, ListTrash, Prune, Restore
+from registry.records.maintenance import Moved, Named, check_expected
+from registry.records.refs import Ref, model_name, parse_ref
 from registry.records.text import fold, some
-from registry.records.upkeep import Moved, Named, check_expected
 from registry.records.versions import Hits
 from registry.service.context import Change, Site
 
@@ -41,7 +42,7 @@ def delete(site: Site, request: Delete) -> Moved:
         if held := change.connection.execute(select(aliases.c.name, rows.c.number).join(rows).where(going)).all():
             listed = some(f"{found.name}:{number} is {alias}" for alias, number in sorted(map(tuple, held)))
             raise Conflict(f"{listed}. Move or remove the alias first.", "aliased")
-        moved = _bin(change, space.named(change.connection, going, versions.LIVE), request)
+        moved = _bin(change, gc.named(change.connection, going, versions.LIVE), request)
     site.flush()
     return moved
 
@@ -54,9 +55,9 @@ def prune(site: Site, request: Prune) -> Moved:
     with site.change(frees_space=True) as change:
         expired, live = _expired(change.connection, request)
         expired = [one for one in expired if site.caller.may_write(one.name)]
-        trails = history.current_trails(change.connection, (one.name for one in expired))
+        trails = log_queries.current_trails(change.connection, (one.name for one in expired))
         previous = {
-            (name, next((number for number in history.fallbacks(steps) if number in live[name]), None))
+            (name, next((number for number in log_queries.fallbacks(steps) if number in live[name]), None))
             for (name, _), steps in trails.items()
         }
         moved = _bin(change, [one for one in expired if (fold(one.name), one.version) not in previous], request)
@@ -69,7 +70,7 @@ def _expired(connection: Connection, request: Prune) -> tuple[list[Named], dict[
     """Those not in use that every given rule lets go; and the numbers of all that are live, by folded name."""
     if "*" not in request.name:
         versions.resolve(connection, Ref(model_name(request.name)))
-    before = space.ago(request.older_than or 0)
+    before = gc.ago(request.older_than or 0)
     query = select(models.c.name, models.c.name_folded, rows.c.number, rows.c.size, rows.c.in_use, rows.c.pushed_at)
     query = query.join_from(rows, models)
     live, expired = defaultdict[str, set[int]](set), []
@@ -105,7 +106,7 @@ def restore(site: Site, request: Restore) -> Moved:
                 rows.c.deleted_at
                 == select(func.max(rows.c.deleted_at)).where(*wanted).correlate(None).scalar_subquery()
             )
-        if not (found := space.named(change.connection, *wanted)):
+        if not (found := gc.named(change.connection, *wanted)):
             raise NotFound(f"{ref} is not in the trash. `registry list --trash` shows what is.", "not-in-trash")
         for one in found:
             change.record("restore", model=one.name, version=one.version)
@@ -119,6 +120,6 @@ def list_trash(site: Site, request: ListTrash) -> Hits:
             where &= rows.c.model_id.in_(
                 select(models.c.id).where(models.c.name_folded == fold(model_name(request.name)))
             )
-        return searching.search(
+        return results.search(
             connection, Compiled(where, True, Context(connection)), "pushed", request.limit, request.cursor
         )

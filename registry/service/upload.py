@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from registry.index import chunks
+from registry.protocol.requests import FindMissing, Lease, SendChunks
 from registry.records.errors import BadInput, Damaged
 from registry.records.limits import CHUNK_MAX
-from registry.records.pushes import Upload
+from registry.records.push import Upload
 from registry.records.recipes import Bytes, Chunk
-from registry.records.requests import FindMissing, Lease, SendChunks
 from registry.service.context import Site
 from registry.service.read_chunks import decode_stored, note_damage
 from registry.store import codec, layout

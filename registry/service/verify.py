@@ -4,18 +4,18 @@ from collections.abc import Iterator
 
 from sqlalchemy import Connection
 
-from registry.index import chunks, schema, space, versions
+from registry.index import chunks, gc, schema, versions
+from registry.protocol.requests import Verify
+from registry.records.concurrency import ahead, batches
 from registry.records.errors import Conflict, Damaged, Unavailable, as_registry_error
-from registry.records.facts import Notice
+from registry.records.graph import Notice
 from registry.records.limits import CHUNK_MAX
+from registry.records.maintenance import Verified
 from registry.records.recipes import version_digest
-from registry.records.requests import Verify
 from registry.records.text import plural, some
-from registry.records.upkeep import Verified
 from registry.service.context import Site
 from registry.service.read_chunks import culprit, decode_all, decode_stored
 from registry.store import journal, layout
-from registry.store.assembly import ahead, batches
 
 _VERSIONS_AT_ONCE = 200
 _LISTED_PROBLEMS = 100
@@ -93,7 +93,7 @@ def _check_versions(site: Site, report: Verified, faults: dict[str, str]) -> Non
             if not listed:
                 return
             problems = {one: list(_version_problems(connection, one, faults)) for one in listed}
-            report.damaged += space.named(
+            report.damaged += gc.named(
                 connection, schema.versions.c.id.in_([one.id for one in listed if problems[one]])
             )
         for notice in (notice for notices in problems.values() for notice in notices if notice.message not in told):
@@ -104,7 +104,7 @@ def _check_versions(site: Site, report: Verified, faults: dict[str, str]) -> Non
 
 def _check_facts(site: Site, report: Verified) -> None:
     with site.database.read() as connection:
-        report.unindexed = space.named(connection, schema.versions.c.architecture_id.is_(None))
+        report.unindexed = gc.named(connection, schema.versions.c.architecture_id.is_(None))
     damaged = set(map(str, report.damaged))  # they need a repair first, which indexes them
     if whole := [ref for ref in map(str, report.unindexed) if ref not in damaged]:
         advice = "Run `registry reindex --outdated`."

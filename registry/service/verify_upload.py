@@ -6,14 +6,14 @@ from pathlib import Path
 import msgspec
 
 from registry.index import chunks
+from registry.protocol.requests import Commit, PushFile, Record
 from registry.reader.analyse import examine
 from registry.reader.disk import DiskFile
 from registry.reader.fileset import gather_alone
 from registry.records.errors import Damaged
-from registry.records.facts import Graph
-from registry.records.pushes import Outcome, Pushed
+from registry.records.graph import Graph
+from registry.records.push import Outcome, Pushed
 from registry.records.recipes import Recipe, check_recipes
-from registry.records.requests import Commit, PushFile, Record
 from registry.service.backend import backend_of
 from registry.service.commit import record_verified
 from registry.service.context import Site

@@ -2,12 +2,13 @@
 
 from sqlalchemy import Connection
 
-from registry.compat.checking import for_display
-from registry.index import details, schema, searching, versions
-from registry.index.query.compiling import Compiled
-from registry.index.query.filters import Context
-from registry.records.names import Ref, model_name, parse_ref, pick_graph
-from registry.records.requests import ListModels, ListVersions, Resolve, Show
+from registry.compat.check import for_display
+from registry.index import graph_read, schema, versions
+from registry.index.search import results
+from registry.index.search.compiler import Compiled
+from registry.index.search.filters import Context
+from registry.protocol.requests import ListModels, ListVersions, Resolve, Show
+from registry.records.refs import Ref, model_name, parse_ref, pick_graph
 from registry.records.versions import Hits, Manifest, Models, Version
 from registry.service.context import Site
 
@@ -27,7 +28,7 @@ def facts(site: Site, request: Show) -> Version:
     """As indexed, with its needs and no verdict on them."""
     ref = parse_ref(request.ref)
     with site.database.read() as connection:
-        version = details.version(connection, _resolve(site, connection, request), tensors=request.tensors)
+        version = graph_read.version(connection, _resolve(site, connection, request), tensors=request.tensors)
     if ref.graph:
         path = pick_graph(ref, version.files)
         version.graphs = [graph for graph in version.graphs if graph.path == path]
@@ -42,11 +43,11 @@ def show(site: Site, request: Show) -> Version:
 
 def list_models(site: Site, request: ListModels) -> Models:
     with site.database.read() as connection:
-        return searching.list_models(connection, request.limit, request.cursor)
+        return results.list_models(connection, request.limit, request.cursor)
 
 
 def list_versions(site: Site, request: ListVersions) -> Hits:
     with site.database.read() as connection:
         latest = versions.resolve(connection, Ref(model_name(request.name)))
         own = Compiled((schema.versions.c.model_id == latest.model_id) & versions.LIVE, True, Context(connection))
-        return searching.search(connection, own, "version", request.limit, request.cursor)
+        return results.search(connection, own, "version", request.limit, request.cursor)

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import msgspec
 import zstandard
 
+from registry.records.concurrency import ahead
 from registry.records.errors import Conflict, Damaged
 from registry.records.log import Entry
 from registry.records.text import some
 from registry.store import layout
-from registry.store.assembly import ahead
 from registry.store.folder import Folder
 from registry.store.objects import Objects
 

@@ -10,7 +10,7 @@ import os
 import re
 from typing import NamedTuple
 
-from registry.records.settings import STORE_MARKER
+from registry.records.config import STORE_MARKER
 
 FORMAT = 1
 MARKER = STORE_MARKER

@@ -20,9 +20,9 @@ from botocore.exceptions import (
 from botocore.utils import determine_content_length
 from urllib3.exceptions import SSLError
 
+from registry.records.concurrency import ahead
 from registry.records.errors import BadInput, Unavailable
 from registry.records.recipes import Bytes
-from registry.store.assembly import ahead
 from registry.store.layout import PROBE
 from registry.store.objects import Listed
 

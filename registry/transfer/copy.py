@@ -10,23 +10,8 @@ from fnmatch import fnmatchcase
 import msgspec
 from msgspec.structs import replace
 
-from registry.records.errors import (
-    Conflict,
-    Damaged,
-    Forbidden,
-    NotFound,
-    RegistryError,
-    TooLarge,
-    Unauthorized,
-    Unavailable,
-)
-from registry.records.facts import Notice
-from registry.records.limits import BATCH_CHUNKS, MIB
-from registry.records.log import COPIED_ACTIONS, Entry, now, refuse_renumbering
-from registry.records.paging import all_entries, all_hits
-from registry.records.pushes import Progress
-from registry.records.recipes import Recipe, check_recipes
-from registry.records.requests import (
+from registry.protocol.pagination import all_entries, all_hits
+from registry.protocol.requests import (
     AddTarget,
     Backend,
     FetchChunks,
@@ -41,11 +26,26 @@ from registry.records.requests import (
     Show,
     WhoAmI,
 )
+from registry.records.concurrency import batches
+from registry.records.errors import (
+    Conflict,
+    Damaged,
+    Forbidden,
+    NotFound,
+    RegistryError,
+    TooLarge,
+    Unauthorized,
+    Unavailable,
+)
+from registry.records.graph import Notice
+from registry.records.limits import BATCH_CHUNKS, MIB
+from registry.records.log import COPIED_ACTIONS, Entry, now, refuse_renumbering
+from registry.records.maintenance import Copied
+from registry.records.push import Progress
+from registry.records.recipes import Recipe, check_recipes
 from registry.records.text import fold
-from registry.records.upkeep import Copied
-from registry.store.assembly import batches
-from registry.store.cutting import Cut
-from registry.store.files import Chunks, stored_files
+from registry.store.chunker import Cut
+from registry.store.random_access import Chunks, stored_files
 from registry.transfer.push.chunk_uploader import Sender
 from registry.transfer.push.delta_bases import guess_bases, placed_in
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from registry.protocol.requests import Backend, Commit, Lease, Reindex, Resolve, SendChunks, Verify
+from registry.records.concurrency import batches
 from registry.records.errors import NotFound
 from registry.records.limits import BATCH_BYTES
+from registry.records.maintenance import Named, Verified
 from registry.records.recipes import Chunk
-from registry.records.requests import Backend, Commit, Lease, Reindex, Resolve, SendChunks, Verify
-from registry.records.upkeep import Named, Verified
-from registry.store.assembly import batches
 from registry.transfer.pull.local_chunks import Donors
 
 _LIKELY_WIDTH = 4  # a wrong guess only compresses worse

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from registry import NotFound, Registry, RegistryError, Unauthorized, Unavailable
-from registry.records.requests import Admit, Commit, CreateToken, FetchChunks, Lease, ListModels, Resolve, SendChunks
+from registry.protocol.requests import Admit, Commit, CreateToken, FetchChunks, Lease, ListModels, Resolve, SendChunks
 from registry.service import verify_upload
 from tests.server.harness import RETRIES, answered, in_turn, lost
 from tests.support.models import conv, mlp

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from registry import Unavailable
-from registry.records.requests import Commit, FetchChunks, Resolve, SendChunks
-from registry.records.routes import FRAME, HAS_BASE
-from registry.store import assembly
+from registry.protocol.requests import Commit, FetchChunks, Resolve, SendChunks
+from registry.protocol.routes import FRAME, HAS_BASE
+from registry.store import stream
 from registry.transfer.push import chunk_uploader
 from tests.server.harness import answered, in_turn, passed
 from tests.support.models import mlp, save, weight
@@ -42,7 +42,7 @@ def tuned():
 
 @pytest.fixture
 def one_chunk_a_request(monkeypatch):
-    monkeypatch.setattr(assembly, "BATCH_CHUNKS", 1)
+    monkeypatch.setattr(stream, "BATCH_CHUNKS", 1)
     monkeypatch.setattr(chunk_uploader, "WORKERS", 1)
 
 

@@ -5,8 +5,8 @@ import os
 import subprocess
 import sys
 
-from registry.compat import probing, shipped
-from registry.compat.checking import Needs, check
+from registry.compat.check import Needs, check
+from registry.compat.targets import builtin, installed
 
 _LOAD = """
 import json, os, sys, onnxruntime
@@ -45,8 +45,8 @@ def load(paths, folder=None):
 
 def target_of(release):
     """A release that is newer than the shipped data is asked what it has."""
-    name = shipped.full_name(f"onnxruntime@{release}")
-    return shipped.target(name) if name else probing.capture("installed")
+    name = builtin.full_name(f"onnxruntime@{release}")
+    return builtin.target(name) if name else installed.capture("installed")
 
 
 def judged(needs, target):

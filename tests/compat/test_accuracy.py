@@ -5,7 +5,7 @@ import onnx
 import pytest
 from onnx.backend.test.case.node import collect_testcases
 
-from registry.compat.needs import needs_of
+from registry.compat.requirements import needs_of
 from tests.compat.oracle import judged, load, target_of
 
 

@@ -6,7 +6,7 @@ import onnxruntime
 from onnx import TensorProto, helper
 from onnxruntime import quantization
 
-from registry.compat.needs import needs_of
+from registry.compat.requirements import needs_of
 from tests.compat.cases import FLOATS, function, parsed
 from tests.compat.oracle import judged, load, target_of
 from tests.support.models import make_model, save, value, weight

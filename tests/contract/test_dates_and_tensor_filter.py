@@ -12,7 +12,7 @@ from sqlalchemy import func, select, update
 
 from registry import BadInput, Registry
 from registry.index import schema
-from registry.records.requests import ListTensors
+from registry.protocol.requests import ListTensors
 from registry.records.text import parse_period
 from tests.support.models import conv, make_model, value, weight
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from onnx import helper, numpy_helper
 
-from registry.diff import distance
+from registry.diff.weights import distance
 from tests.support.models import make_model, value
 
 RANDOM = np.random.default_rng(0)

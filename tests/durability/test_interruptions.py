@@ -9,7 +9,7 @@ from sqlalchemy import Engine, event
 
 from registry import Registry, Unavailable
 from registry.index.database import Database
-from registry.records.settings import locate
+from registry.records.config import locate
 from registry.service import gc
 from registry.service.backend import LocalBackend
 from registry.store import journal

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from registry import Registry
-from registry.index.migrating import HEAD
+from registry.index.migrate import HEAD
 from registry.store.layout import FORMAT
 from tests.formats.write import state
 from tests.support.models import conv

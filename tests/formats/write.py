@@ -14,7 +14,7 @@ import msgspec
 from onnx import numpy_helper
 
 from registry import Registry
-from registry.index.migrating import HEAD
+from registry.index.migrate import HEAD
 from registry.store.layout import FORMAT
 from tests.support.models import conv, mlp, save
 

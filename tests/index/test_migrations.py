@@ -9,7 +9,7 @@ from alembic.script import ScriptDirectory
 
 from registry import Conflict, Registry, migrations
 from registry.index.database import Database
-from registry.index.migrating import HEAD, migrate
+from registry.index.migrate import HEAD, migrate
 from registry.index.schema import schema
 from tests.support.models import conv
 

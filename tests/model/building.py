@@ -3,8 +3,8 @@
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from registry.compat.checking import for_display
-from registry.model.weights import Meter
+from registry.compat.check import for_display
+from registry.model.tensor_stats import Meter
 from registry.reader.analyse import graph_facts
 from registry.reader.disk import MemoryFile
 from registry.reader.fileset import gather_alone

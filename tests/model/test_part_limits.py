@@ -9,8 +9,8 @@ from onnx import AttributeProto, ModelProto, helper, inliner
 
 from registry import BadModel, Registry, TooLarge
 from registry.model import formats, wire
-from registry.model.budget import Budget
-from registry.model.reading import open_model
+from registry.model.open_model import open_model
+from registry.model.part_limits import Budget
 from registry.model.wire import sized_field
 from registry.reader.disk import DiskFile, MemoryFile
 from registry.records import limits

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from registry.model import wire
-from registry.model.budget import Budget
-from registry.model.reading import whole_proto
+from registry.model.open_model import whole_proto
+from registry.model.part_limits import Budget
 from registry.reader.disk import MemoryFile
 from registry.records.errors import BadModel
 from tests.model.building import NUMERIC, any_bits, facts_of, gather_bytes, holding, sized, typed, varint

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from registry import RegistryError
-from registry.records.names import alias_name, check_labels, model_name, parse_ref, slug
+from registry.records.refs import alias_name, check_labels, model_name, parse_ref, slug
 from registry.records.text import composed, fold
 
 READERS = {

@@ -9,8 +9,8 @@ from blake3 import blake3
 from werkzeug.wrappers import Request, Response
 
 from registry.client import http
+from registry.protocol.routes import FRAME, PREFIX, ROUTES
 from registry.records.recipes import Piece, Recipe
-from registry.records.routes import FRAME, PREFIX, ROUTES
 from registry.server import reader_processes
 from registry.service import backend
 

@@ -5,8 +5,8 @@ from datetime import timedelta
 import pytest
 
 from registry import Forbidden, Unauthorized
+from registry.protocol.routes import PREFIX, ROUTES
 from registry.records.log import now
-from registry.records.routes import PREFIX, ROUTES
 from registry.records.tokens import ROLES
 from registry.service import tokens
 from registry.store import journal

@@ -4,7 +4,7 @@ import shutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from registry.records.routes import PREFIX
+from registry.protocol.routes import PREFIX
 from registry.service import search
 from tests.server.harness import refusal
 from tests.support.models import conv

@@ -12,10 +12,10 @@ import urllib3
 from blake3 import blake3
 
 from registry import Registry
-from registry.records.pushes import Intent
-from registry.records.requests import Collect, Compare, PushFile
-from registry.records.routes import PREFIX
-from registry.records.settings import locate
+from registry.protocol.requests import Collect, Compare, PushFile
+from registry.protocol.routes import PREFIX
+from registry.records.config import locate
+from registry.records.push import Intent
 from registry.records.tokens import Caller
 from registry.server import jobs, reader_processes
 from tests.server.harness import Api, bearer, frame, recipe

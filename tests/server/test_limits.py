@@ -3,9 +3,9 @@ import io
 from blake3 import blake3
 from msgspec.structs import replace
 
+from registry.protocol.routes import FRAME
 from registry.records import limits
 from registry.records.recipes import Piece
-from registry.records.routes import FRAME
 from tests.server.harness import frame, recipe, refusal
 from tests.support.models import conv
 

@@ -9,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from registry import Registry, TooLarge
+from registry.protocol.requests import Commit, Lease, SendChunks
 from registry.reader.disk import DiskFile, MemoryFile
 from registry.records import limits, recipes
-from registry.records.pushes import Draft, Intent
+from registry.records.push import Draft, Intent
 from registry.records.recipes import Piece, Recipe
-from registry.records.requests import Commit, Lease, SendChunks
-from registry.store.cutting import Region, cut_file
+from registry.store.chunker import Region, cut_file
 from registry.transfer.push import chunk_uploader, size_limits
 from tests.server.harness import Front, read_in_process
 from tests.support.models import mlp

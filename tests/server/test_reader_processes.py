@@ -9,8 +9,8 @@ from contextlib import closing
 import pytest
 
 from registry import BadModel
-from registry.records.requests import Show
-from registry.records.settings import locate
+from registry.protocol.requests import Show
+from registry.records.config import locate
 from registry.server import reader_processes
 from registry.server.auth import ANONYMOUS
 from tests.server.harness import Api, recipe, refusal

@@ -12,8 +12,8 @@ import pytest
 import urllib3
 
 from registry import Registry, TooLarge
+from registry.protocol.routes import PREFIX
 from registry.records.limits import REQUEST_BYTES
-from registry.records.routes import PREFIX
 from tests.server.harness import bearer
 from tests.support.models import conv, mlp
 

@@ -16,9 +16,9 @@ import urllib3
 from blake3 import blake3
 
 from registry import Registry
-from registry.client import http as connection
+from registry.client import http as http_client
+from registry.protocol.routes import PREFIX
 from registry.records.limits import CHUNK_MAX, KIB, MIB
-from registry.records.routes import PREFIX
 from tests.server.harness import bearer, frame
 from tests.support.models import conv, mlp, save
 from tests.support.serving import eventually, listening
@@ -156,14 +156,14 @@ def test_slow_transfer_that_makes_progress_is_not_dropped(serve, token, connect)
 
 
 def test_client_goes_on_sending_a_chunk_over_a_slow_link(monkeypatch):
-    monkeypatch.setattr(connection, "_TIMEOUT", urllib3.Timeout(connect=0.3, read=30))
+    monkeypatch.setattr("registry.client.http._TIMEOUT", urllib3.Timeout(connect=0.3, read=30))
 
     def slow_app(environ, start):
         time.sleep(1)
         start("200 OK", [])
         return [b"%d" % len(environ["wsgi.input"].read())]
 
-    with listening(slow_app) as url, closing(connection.Connection(url, None)) as client:
+    with listening(slow_app) as url, closing(http_client.Connection(url, None)) as client:
         size = client.exchange("POST", "/", int, body=lambda: [LARGE], content_type="text/plain", repeatable=False)
     assert size == len(LARGE)
 

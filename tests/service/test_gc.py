@@ -2,7 +2,6 @@ import os
 import time
 from datetime import timedelta
 
-from registry.index import space
 from registry.service import gc
 from tests.durability.support import assert_whole, tuned
 from tests.support.models import conv, mlp
@@ -47,7 +46,7 @@ def test_gc_looks_for_unneeded_chunks_without_the_lock_and_spares_one_that_a_pus
     for model in (mlp(), tuned(mlp()), conv()):
         registry.push(model, name="net")
     registry.delete("net", all_versions=True)
-    monkeypatch.setattr(space, "_CHUNKS_PER_PAGE", 2)
+    monkeypatch.setattr("registry.index.gc._CHUNKS_PER_PAGE", 2)
     monkeypatch.setattr(gc, "scan_chunks", overtaken)
     assert registry.gc(older_than=timedelta()).objects == 4
     assert_whole(registry, {"again": mlp()})

@@ -17,7 +17,7 @@ from werkzeug.serving import make_server
 from werkzeug.wsgi import ClosingIterator
 
 from registry import Registry
-from registry.records.settings import locate
+from registry.records.config import locate
 from registry.server.app import create_app
 from registry.server.state import Options
 

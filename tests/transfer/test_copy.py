@@ -3,7 +3,7 @@
 import pytest
 
 from registry import BadInput, Forbidden, NotFound, Registry
-from registry.records.requests import FetchChunks, Resolve, Show
+from registry.protocol.requests import FetchChunks, Resolve, Show
 from registry.service.backend import LocalBackend
 from tests.durability.support import NOW, assert_whole, flip, object_of, objects, state
 from tests.support.models import conv, mlp

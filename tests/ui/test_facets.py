@@ -5,7 +5,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from onnx import helper
 
-from registry.index.query.parser import And, Not, Term, parse, quoted, terms
+from registry.index.search.parser import And, Not, Term, parse, quoted, terms
 from registry.server.ui.query_editor import QueryEditor
 from tests.support.models import make_model, save, value
 from tests.ui.visitors import found, read, visitor

@@ -5,7 +5,7 @@ import onnx
 import pytest
 from sqlalchemy import Engine, event
 
-from registry.index.paging import cursor_at
+from registry.index.cursors import cursor_at
 from registry.service import search
 from tests.server.harness import read_in_process
 from tests.support.models import conv, mlp, save

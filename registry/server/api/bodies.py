@@ -7,10 +7,10 @@ from typing import IO, Any, TypeVar
 import msgspec
 from flask import Response, request
 
+from registry.protocol.routes import FRAME, HAS_BASE
 from registry.records.errors import BadInput, TooLarge
 from registry.records.limits import BATCH_CHUNKS, CHUNK_MAX
 from registry.records.recipes import Chunk
-from registry.records.routes import FRAME, HAS_BASE
 from registry.server.buffers import SMALL_BYTES
 from registry.server.state import state
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from flask import Blueprint, Response, request
 
-from registry.records.requests import FetchChunks, Lease, Request, SendChunks
-from registry.records.routes import FRAME, PREFIX, ROUTES, Route
+from registry.protocol.requests import FetchChunks, Lease, Request, SendChunks
+from registry.protocol.routes import FRAME, PREFIX, ROUTES, Route
 from registry.server.api import bodies
 from registry.server.auth import needs
 from registry.server.buffers import SMALL_BYTES

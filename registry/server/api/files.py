@@ -13,14 +13,14 @@ from flask import Blueprint, Response, g, request
 from msgspec import Struct
 from werkzeug.exceptions import RequestedRangeNotSatisfiable
 
+from registry.protocol.requests import PushFile, Resolve
+from registry.protocol.routes import PREFIX
 from registry.records.errors import DATA_ADVICE, BadInput, BadModel, NotFound
 from registry.records.limits import UPLOADED_FILE_BYTES
-from registry.records.names import parse_ref, sole_graph
 from registry.records.paths import checked_path
-from registry.records.pushes import Intent
+from registry.records.push import Intent
 from registry.records.recipes import Bytes, Recipe, Span
-from registry.records.requests import PushFile, Resolve
-from registry.records.routes import PREFIX
+from registry.records.refs import parse_ref, sole_graph
 from registry.records.text import some, storable
 from registry.records.versions import Manifest
 from registry.server.api import bodies
@@ -28,7 +28,7 @@ from registry.server.auth import needs
 from registry.server.buffers import SMALL_BYTES
 from registry.server.state import ask, site, state
 from registry.service.read_chunks import read_chunks
-from registry.store.assembly import stream
+from registry.store.stream import stream
 
 blueprint = Blueprint("files", __name__, url_prefix=PREFIX)
 

@@ -8,10 +8,10 @@ from typing import TypeVar
 from flask import Blueprint, Response, request
 from werkzeug.routing import BaseConverter
 
+from registry.protocol.requests import Resolve
 from registry.records.errors import BadInput, NotFound, RegistryError
-from registry.records.names import model_name
 from registry.records.recipes import Recipe
-from registry.records.requests import Resolve
+from registry.records.refs import model_name
 from registry.records.text import storable
 from registry.records.versions import Manifest
 from registry.server import errors

@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 from flask import Blueprint, Response, render_template, request
 
-from registry.records.facts import Notice
-from registry.records.pushes import Pushed
-from registry.records.requests import FetchChunks, SendChunks
-from registry.records.routes import PREFIX, ROUTES, Route, answer_type
+from registry.protocol.requests import FetchChunks, SendChunks
+from registry.protocol.routes import PREFIX, ROUTES, Route, answer_type
+from registry.records.graph import Notice
+from registry.records.push import Pushed
 from registry.server.api.bodies import json_response
 from registry.server.api.files import UploadOptions
 from registry.server.auth import needs

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from werkzeug.routing import BaseConverter
 
 from registry import report
-from registry.index.query.parser import quoted
+from registry.index.search.parser import quoted
 from registry.records.log import now
 from registry.records.targets import Check
 from registry.records.text import plural

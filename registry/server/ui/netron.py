@@ -9,8 +9,8 @@ from urllib.parse import urlencode
 from flask import Blueprint, Response, abort, render_template, request, send_from_directory, url_for
 from markupsafe import escape
 
-from registry.records.names import parse_ref, sole_graph
-from registry.records.requests import GetSkeleton, Show
+from registry.protocol.requests import GetSkeleton, Show
+from registry.records.refs import parse_ref, sole_graph
 from registry.server.auth import needs
 from registry.server.state import ask
 

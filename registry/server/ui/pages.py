@@ -7,11 +7,11 @@ from flask import Blueprint, g, redirect, render_template, request, url_for
 from werkzeug.wrappers import Response
 
 from registry.ci.promote import judge, propose
-from registry.compat import shipped
-from registry.index.paging import cursor_at
-from registry.records import requests
+from registry.compat.targets import builtin
+from registry.index.cursors import cursor_at
+from registry.protocol import requests
 from registry.records.errors import BadInput, BadModel, Damaged, NotFound, TooLarge
-from registry.records.names import model_name, parse_ref
+from registry.records.refs import model_name, parse_ref
 from registry.records.versions import Version
 from registry.server.auth import needs
 from registry.server.state import ask, state
@@ -72,7 +72,7 @@ def _version(ref: str) -> str:
         earlier=_earlier(version),
         own=own if len(version.graphs) > 1 else exact,
         tensors=ask(requests.ListTensors(own, _arg("filter"), _arg("sort", "bytes"), _ROWS, _arg("cursor") or None)),
-        check=ask(requests.CheckVersion(own, [*shipped.names(), *added[:50]])),
+        check=ask(requests.CheckVersion(own, [*builtin.names(), *added[:50]])),
         may_write=g.caller.may_write(version.name),
     )
 

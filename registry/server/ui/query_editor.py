@@ -3,7 +3,7 @@
 import re
 from itertools import accumulate
 
-from registry.index.query.parser import And, Or, Term, parse, quoted, terms
+from registry.index.search.parser import And, Or, Term, parse, quoted, terms
 from registry.records.text import fold
 
 

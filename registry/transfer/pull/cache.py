@@ -14,7 +14,7 @@ from pathlib import Path
 
 import msgspec
 
-from registry.records import settings
+from registry.records import config
 from registry.records.recipes import Recipe
 from registry.records.text import fold
 from registry.records.versions import Cached, Manifest
@@ -58,7 +58,7 @@ class Cache:
 
     @classmethod
     def default(cls) -> "Cache":
-        return cls(settings.cache_folder(), settings.cache_limit())
+        return cls(config.cache_folder(), config.cache_limit())
 
     def folder(self, digest: str) -> Path:
         return self.root / "models" / digest

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from registry.model import formats
-from registry.model.reading import whole_proto
+from registry.model.open_model import whole_proto
 from registry.reader.analyse import open_stored
 from registry.records.errors import BadInput
-from registry.records.facts import File
+from registry.records.graph import File
 from registry.records.recipes import Recipe
 from registry.records.versions import FORMATS, Manifest
-from registry.store.assembly import Fetch
+from registry.store.stream import Fetch
 from registry.transfer.pull.download import place_of
 from registry.transfer.pull.output_dir import Turn, place
 

@@ -9,10 +9,10 @@ from itertools import islice
 from pathlib import Path
 
 from registry.records.errors import BadInput, Damaged
-from registry.records.facts import File
-from registry.records.pushes import Progress
+from registry.records.graph import File
+from registry.records.push import Progress
 from registry.records.recipes import Recipe
-from registry.store.assembly import Fetch, stream
+from registry.store.stream import Fetch, stream
 
 
 def place_of(folder: Path, path: str) -> Path:

@@ -12,8 +12,8 @@ from pathlib import Path
 import msgspec
 
 from registry.records.errors import NotFound, RegistryError
-from registry.records.names import Ref
 from registry.records.recipes import Recipe, check_recipes, version_digest
+from registry.records.refs import Ref
 from registry.records.text import fold
 from registry.records.versions import Manifest
 from registry.transfer.pull.cache import Cache, write_whole

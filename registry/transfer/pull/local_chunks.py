@@ -6,7 +6,7 @@ from pathlib import Path
 from blake3 import blake3
 
 from registry.records.recipes import Recipe
-from registry.store.assembly import Fetch
+from registry.store.stream import Fetch
 from registry.transfer.pull.download import place_of
 
 

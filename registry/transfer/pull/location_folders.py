@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from registry.records.errors import Conflict
-from registry.records.facts import File
+from registry.records.graph import File
 from registry.records.paths import path_fault
 from registry.records.recipes import Recipe
 from registry.transfer.pull.download import place_of

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 from registry.reader.data_files import data_named_by
 from registry.reader.discover import is_model_file
 from registry.records.errors import Conflict
-from registry.records.facts import File
+from registry.records.graph import File
 from registry.records.recipes import version_digest
 from registry.records.text import some
 from registry.transfer.pull.download import holds, place_of

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from registry.protocol.requests import Backend, FetchChunks
 from registry.reader.manifest import resolve
 from registry.records.errors import NotFound, RegistryError, Unavailable
-from registry.records.names import Ref, pick_graph
-from registry.records.pushes import Progress
+from registry.records.push import Progress
 from registry.records.recipes import Recipe
-from registry.records.requests import Backend, FetchChunks
+from registry.records.refs import Ref, pick_graph
 from registry.records.versions import Manifest, Pulled
 from registry.transfer.pull.cache import Cache
 from registry.transfer.pull.download import place_of, receive

@@ -4,14 +4,14 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
+from registry.protocol.requests import Backend, FindMissing, Lease, SendChunks
 from registry.reader.disk import changed
+from registry.records.concurrency import WORKERS, batches
 from registry.records.errors import BadInput
 from registry.records.limits import BATCH_BYTES, KIB, REQUEST_HASHES
 from registry.records.recipes import Chunk
-from registry.records.requests import Backend, FindMissing, Lease, SendChunks
 from registry.records.text import some
-from registry.store.assembly import WORKERS, batches
-from registry.store.cutting import Cut
+from registry.store.chunker import Cut
 
 _LEAST_COST = 384 * KIB  # a small chunk still waits for a sync or a round trip, so many are shared among the threads
 

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from registry.protocol.requests import Backend, Resolve, Show
 from registry.records.errors import NotFound
-from registry.records.facts import Graph, Placed
+from registry.records.graph import Graph, Placed
 from registry.records.limits import CHUNK_MAX, PAYLOAD_MIN
-from registry.records.requests import Backend, Resolve, Show
 
 Guesses = dict[tuple[str, int], str]
 """The hash of a likely base, by a new chunk's file and offset."""

@@ -12,15 +12,15 @@ from msgspec.structs import replace
 from onnx import ModelProto
 
 from registry.model import signature
+from registry.protocol.requests import Backend
 from registry.reader import discover
 from registry.reader.disk import MemoryFile
 from registry.reader.fileset import FileSet, gather, gather_alone
+from registry.records.concurrency import batches
 from registry.records.errors import BadInput, RegistryError, TooLarge, as_registry_error
-from registry.records.facts import signature_digest
+from registry.records.graph import signature_digest
 from registry.records.limits import MIB
-from registry.records.pushes import Failed, Intent, Progress, Provenance, Pushed, PushReport
-from registry.records.requests import Backend
-from registry.store.assembly import batches
+from registry.records.push import Failed, Intent, Progress, Provenance, Pushed, PushReport
 from registry.transfer.push.size_limits import check_version_size
 from registry.transfer.push.upload import Parcel, send
 

@@ -7,9 +7,9 @@ import msgspec
 from registry.reader.fileset import FileSet
 from registry.records.errors import TooLarge
 from registry.records.limits import CHUNK_MAX, LISTING_BYTES, MIB
-from registry.records.pushes import Intent
+from registry.records.push import Intent
 from registry.records.recipes import Piece, Recipe, check_chunk_count, chunks_in
-from registry.store.cutting import Region, _stretches
+from registry.store.chunker import Region, _stretches
 
 _ANY_DIGEST = "0" * 64
 

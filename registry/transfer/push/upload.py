@@ -8,17 +8,17 @@ from queue import SimpleQueue
 
 from msgspec.structs import replace
 
-from registry.diff.outline import outline
-from registry.model.weights import Meter
+from registry.diff.summary import outline
+from registry.model.tensor_stats import Meter
+from registry.protocol.requests import Admit, Backend, Commit, Record, Show
 from registry.reader.analyse import graph_facts
 from registry.reader.fileset import FileSet
 from registry.records.errors import RegistryError, Unauthorized, Unavailable, as_registry_error, from_notice
-from registry.records.facts import Graph
+from registry.records.graph import Graph
 from registry.records.limits import BATCH_BYTES, CHUNK_MAX
-from registry.records.pushes import Admission, Draft, Intent, Outcome, Progress, Pushed
+from registry.records.push import Admission, Draft, Intent, Outcome, Progress, Pushed
 from registry.records.recipes import Bytes, Recipe, contents_of
-from registry.records.requests import Admit, Backend, Commit, Record, Show
-from registry.store.cutting import Cut, cut_file
+from registry.store.chunker import Cut, cut_file
 from registry.transfer.push.chunk_uploader import Sender
 from registry.transfer.push.delta_bases import Guesses, guess_bases
 

@@ -3,7 +3,7 @@
 import hashlib
 
 from registry.records.errors import BadInput
-from registry.records.facts import Value
+from registry.records.graph import Value
 from registry.transfer.triton.signature import Signature
 
 _TYPES = {name: name.upper() for name in ("bool", "string")}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from registry.records.errors import Conflict
-from registry.records.facts import Value
+from registry.records.graph import Value
 from registry.transfer.triton.config import data_type
 from registry.transfer.triton.pbtxt import Message, Scalar, parse
 from registry.transfer.triton.signature import Signature

@@ -11,11 +11,11 @@ from pathlib import Path, PurePosixPath
 from msgspec.structs import replace
 
 from registry.model import signature
-from registry.model.reading import OpenModel
+from registry.model.open_model import OpenModel
 from registry.records.errors import BadInput, Conflict
-from registry.records.forms import BINARY, format_of
-from registry.records.names import slug
+from registry.records.paths import BINARY, format_of
 from registry.records.recipes import Recipe, check_paths, version_digest
+from registry.records.refs import slug
 from registry.records.versions import Manifest
 from registry.transfer.pull.download import place_of
 from registry.transfer.pull.location_folders import make_location_folders

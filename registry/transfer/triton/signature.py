@@ -13,7 +13,7 @@ from pathlib import Path
 from onnx import ModelProto, shape_inference
 
 from registry.model import signature
-from registry.records.facts import Value
+from registry.records.graph import Value
 from registry.records.text import storable
 
 # It runs in a child process, so that a model that crashes onnxruntime does not end the pull.

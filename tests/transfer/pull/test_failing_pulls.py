@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from registry import Conflict, Registry, RegistryError, Unavailable
-from registry.records.requests import FetchChunks, Resolve
+from registry.protocol.requests import FetchChunks, Resolve
 from tests.support.models import conv, mlp, save
 
 

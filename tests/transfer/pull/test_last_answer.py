@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from registry import NotFound, RegistryError, Unavailable
-from registry.records.requests import FetchChunks, Resolve
+from registry.protocol.requests import FetchChunks, Resolve
 from tests.support.models import mlp, save
 
 KINDS = {"output": {}, "format": {"format": "onnx"}, "triton": {"layout": "triton"}}

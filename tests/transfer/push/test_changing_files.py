@@ -3,7 +3,7 @@ import os
 import pytest
 
 from registry import Conflict
-from registry.records.requests import Lease
+from registry.protocol.requests import Lease
 from registry.transfer.push import upload
 from tests.support.models import mlp, save
 

@@ -1,0 +1,69 @@
+"""login, logout and whoami."""
+
+import sys
+
+import click
+
+from registry.cli.command import Command, given_registry, open_registry, wants_json
+from registry.cli.output import emit, note
+
+
+def _server(address: str | None) -> str:
+    from registry.records.config import locate
+
+    if not (location := locate(address or given_registry())).is_remote:
+        raise click.UsageError("Give the server's address, such as https://models.example.com.")
+    return location.address
+
+
+@click.command(cls=Command, short_help="Save a token for a server.")
+@click.argument("address", required=False)
+def login(address: str | None) -> None:
+    """\b
+      registry login https://models.example.com
+      registry login https://models.example.com < token.txt
+
+    Check a token and save it for that address alone. It is asked for, or read from stdin.
+    """
+    from registry.api import Registry
+    from registry.client import credentials
+
+    address = _server(address)
+    secret = (click.prompt("Token", hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.readline()).strip()
+    if not secret:
+        raise click.UsageError("No token came on stdin.")
+    with Registry.open(address, token=secret) as registry:
+        caller = registry.whoami()
+    credentials.save(address, secret)
+    emit(caller, lambda _: [f"Logged in to {address} as {caller.name} ({caller.role})."])
+    if not wants_json():
+        note(f"To use it for every command, set ONNX_REGISTRY_URL={address}")
+
+
+@click.command(cls=Command, short_help="Say who you are to the registry, and which it is.")
+def whoami() -> None:
+    """\b
+      registry whoami
+
+    Say which registry commands use, under what name, and with what role.
+    """
+    from msgspec.structs import asdict
+
+    caller = (registry := open_registry()).whoami()
+    limit = f", for {', '.join(caller.patterns)}" if caller.patterns else ""
+    told = f"{caller.name} ({caller.role}{limit}) at {registry.address}"
+    emit(asdict(caller) | {"url": registry.address}, lambda _: [told])
+
+
+@click.command(cls=Command, short_help="Forget the token saved for a server.")
+@click.argument("address", required=False)
+def logout(address: str | None) -> None:
+    """\b
+      registry logout https://models.example.com
+
+    Forget the saved token. It stays valid until it is revoked.
+    """
+    from registry.client import credentials
+
+    credentials.save(address := _server(address), None)
+    emit({"url": address}, lambda _: [f"Logged out of {address}."])

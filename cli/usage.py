@@ -1,0 +1,37 @@
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from registry.cli.command import Command, open_registry
+from registry.cli.output import bold, emit, table
+from registry.records.text import percent_text, plural, size_text
+
+if TYPE_CHECKING:
+    from registry.records.maintenance import Usage
+
+
+@click.command(cls=Command, short_help="Show bytes pushed against bytes stored.")
+def usage() -> None:
+    """\b
+      registry usage
+
+    Show how much was pushed, how much that takes in the store, and which models take the most.
+    """
+    emit(open_registry().usage(), _usage_lines)
+
+
+def _usage_lines(usage: "Usage") -> Iterator[str]:
+    rows = [
+        (bold(one.name), f"{one.versions:,}", size_text(one.pushed_bytes), size_text(one.stored_bytes))
+        for one in usage.models
+    ]
+    yield from table(["model", ">versions", ">pushed", ">stored"], rows[:20])
+    yield from [""] * bool(rows)
+    yield f"Pushed  {size_text(usage.pushed_bytes)} in {plural(usage.versions, 'version')}"
+    if usage.trash_versions:
+        yield f"Trash   {size_text(usage.trash_bytes)} in {plural(usage.trash_versions, 'version')}"
+    total = usage.pushed_bytes + usage.trash_bytes
+    yield f"Stored  {size_text(usage.stored_bytes)}" + (
+        f", {percent_text(usage.stored_bytes / total)} of that" if total else ""
+    )

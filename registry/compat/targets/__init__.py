@@ -1,0 +1,1 @@
+"""Where targets come from: built in, the installed onnxruntime, or a vendor's list of ops."""

@@ -1,0 +1,1 @@
+"""Matches the nodes of two graphs, and lists what changed."""

@@ -1,0 +1,1 @@
+"""Matches the tensors of two graphs, and measures how far they moved."""

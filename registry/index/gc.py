@@ -1,0 +1,121 @@
+"""What takes up the store, and what of it nothing needs."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from sqlalchemy import Connection, delete, exists, func, select
+
+from registry.index.database import in_groups
+from registry.index.schema import architectures, chunks, leases, models, uploads, version_chunks, versions
+from registry.index.search.values import Clause
+from registry.index.versions import LIVE
+from registry.records.log import now
+from registry.records.maintenance import ModelUsage, Named, Usage
+
+_LARGEST_MODELS = 100
+_CHUNKS_PER_PAGE = 10_000
+_UNUSED_ARCHITECTURE = ~exists().where(versions.c.architecture_id == architectures.c.id)
+_FOREVER = 2**32  # seconds; far more would pass the first date that there is
+
+
+class ChunkUse(NamedTuple):
+    id: int
+    key: str
+    stored_size: int
+    base_id: int | None
+    held: bool
+    """True if a version that stays, or an upload that is alive, has it."""
+
+
+def ago(seconds: int) -> datetime:
+    return now() - timedelta(seconds=min(seconds, _FOREVER))
+
+
+def named(connection: Connection, *conditions: Clause) -> list[Named]:
+    query = select(models.c.name, versions.c.number, versions.c.size).join_from(versions, models).where(*conditions)
+    return [Named(*row) for row in connection.execute(query.order_by(models.c.name_folded, versions.c.number))]
+
+
+def chunk_uses(connection: Connection, after_id: int, idle_since: datetime, going: Clause | None) -> list[ChunkUse]:
+    """The next page of chunks. `going` selects versions to count as purged already."""
+    used = exists().where(version_chunks.c.chunk_id == chunks.c.id)
+    if going is not None:
+        used = used.where(versions.c.id == version_chunks.c.version_id, LIVE | ~going)
+    leased = exists().where(
+        leases.c.chunk_id == chunks.c.id, leases.c.upload_id == uploads.c.id, uploads.c.touched_at > idle_since
+    )
+    query = select(chunks.c.id, chunks.c.key, chunks.c.stored_size, chunks.c.base_id, used | leased)
+    page = query.where(chunks.c.id > after_id).order_by(chunks.c.id).limit(_CHUNKS_PER_PAGE)
+    return [ChunkUse(*row) for row in connection.execute(page)]
+
+
+def remove_unused_chunks(connection: Connection, ids: Sequence[int]) -> list[str]:
+    """Remove the rows of those that nothing refers to now, and give their keys. Nothing can come to name these."""
+    difference = chunks.alias()
+    unused = select(chunks.c.id, chunks.c.key).where(
+        chunks.c.id.in_(ids),
+        ~exists().where(version_chunks.c.chunk_id == chunks.c.id),
+        ~exists().where(leases.c.chunk_id == chunks.c.id),
+        ~exists().where(difference.c.base_id == chunks.c.id),
+    )
+    rows = connection.execute(unused).all()
+    connection.execute(delete(chunks).where(chunks.c.id.in_([row.id for row in rows])))
+    return [row.key for row in rows]
+
+
+def end_idle_uploads(connection: Connection, idle_since: datetime) -> None:
+    connection.execute(delete(uploads).where(uploads.c.touched_at <= idle_since))
+
+
+def unused_architectures(connection: Connection) -> list[int]:
+    return list(connection.scalars(select(architectures.c.id).where(_UNUSED_ARCHITECTURE)))
+
+
+def remove_unused_architectures(connection: Connection, ids: Sequence[int]) -> None:
+    connection.execute(delete(architectures).where(architectures.c.id.in_(ids), _UNUSED_ARCHITECTURE))
+
+
+def users_of(connection: Connection, chunk_ids: Iterable[int], *conditions: Clause) -> list[Named]:
+    """The versions that have one of these chunks."""
+    users: dict[str, Named] = {}
+    for group in in_groups(chunk_ids):
+        holders = select(version_chunks.c.version_id).where(version_chunks.c.chunk_id.in_(group))
+        users |= {str(version): version for version in named(connection, versions.c.id.in_(holders), *conditions)}
+    return sorted(users.values(), key=lambda version: (version.name, version.version))
+
+
+def open_uploads(connection: Connection) -> dict[str, datetime]:
+    """When each was last heard of."""
+    return {row.id: row.touched_at for row in connection.execute(select(uploads).where(uploads.c.outcome.is_(None)))}
+
+
+def amount(connection: Connection, where: Clause) -> tuple[int, int]:
+    """How many versions, and their bytes as pushed."""
+    count, size = connection.execute(select(func.count(), func.sum(versions.c.size)).where(where)).one()
+    return count, int(size or 0)
+
+
+def usage(connection: Connection, *, by_model: bool) -> Usage:
+    (kept, pushed), (binned, in_trash) = amount(connection, LIVE), amount(connection, ~LIVE)
+    stored = connection.scalar(select(func.sum(chunks.c.stored_size))) or 0
+    return Usage(kept, pushed, binned, in_trash, int(stored), _largest(connection) if by_model else [])
+
+
+def _largest(connection: Connection) -> list[ModelUsage]:
+    total = func.sum(versions.c.size)
+    sized = (
+        select(versions.c.model_id, func.count().label("versions"), total.label("size"))
+        .where(LIVE)
+        .group_by(versions.c.model_id)
+    )
+    top = sized.order_by(total.desc(), versions.c.model_id).limit(_LARGEST_MODELS).subquery()
+    largest = connection.execute(select(top, models.c.name).join_from(top, models, models.c.id == top.c.model_id)).all()
+    used = select(versions.c.model_id, version_chunks.c.chunk_id).join_from(versions, version_chunks)
+    own = used.where(LIVE, versions.c.model_id.in_([row.model_id for row in largest])).distinct().subquery()
+    by_model = select(own.c.model_id, func.sum(chunks.c.stored_size)).join_from(
+        own, chunks, chunks.c.id == own.c.chunk_id
+    )
+    held = {model_id: int(size) for model_id, size in connection.execute(by_model.group_by(own.c.model_id))}
+    listed = [ModelUsage(row.name, row.versions, int(row.size), held.get(row.model_id, 0)) for row in largest]
+    return sorted(listed, key=lambda one: (-one.pushed_bytes, one.name))

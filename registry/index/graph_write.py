@@ -1,0 +1,172 @@
+"""Writes a version's facts."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from msgspec.structs import asdict, astuple
+from sqlalchemy import Connection, Table, bindparam, delete, insert, select, update
+
+from registry.index import facets, schema
+from registry.index.database import in_groups
+from registry.records.graph import INDEXER, Graph, Need, Op, signature_digest
+from registry.records.text import fold
+
+_Rows = dict[Table, list[dict[str, Any]]]
+_OWN = (schema.version_graphs, schema.metadata, schema.warnings, schema.tensors)
+_SEARCHED_CHARS = 1000
+
+_INSERT = {table: insert(table) for table in schema.schema.tables.values()}
+_ARCHITECTURE = select(schema.architectures.c.id).where(schema.architectures.c.digest == bindparam("digest"))
+_NEEDS = select(schema.needs.c.id, schema.needs.c.digest).where(
+    schema.needs.c.digest.in_(bindparam("digests", expanding=True))
+)
+_OPERATORS = select(schema.operators).where(schema.operators.c.op_type.in_(bindparam("types", expanding=True)))
+
+
+def add_row(connection: Connection, table: Table, row: dict[str, Any]) -> int:
+    """Gives the row's key."""
+    key = connection.execute(_INSERT[table], row).inserted_primary_key
+    assert key is not None
+    return int(key[0])
+
+
+def summary(connection: Connection, graphs: Sequence[Graph], message: str) -> dict[str, Any]:
+    """The columns of `versions` that come from facts. Adds the architecture if it is new."""
+    described = "\n".join([message, *(graph.header.doc_string[:_SEARCHED_CHARS] for graph in graphs)])
+    return {
+        "architecture_id": _architecture(connection, graphs) if graphs else None,
+        "parameters": sum(graph.weights.parameters for graph in graphs),
+        "indexer": INDEXER if graphs else 0,
+        "description_folded": fold(described.strip()),
+    }
+
+
+def add_facts(connection: Connection, version_id: int, graphs: Sequence[Graph]) -> None:
+    rows: _Rows = defaultdict(list)
+    for index, graph in enumerate(graphs):
+        owner = {"version_id": version_id, "graph": index}
+        structure, values, computation = astuple(graph.fingerprint)
+        digests = {"structure": structure, "values_digest": values, "computation": computation}
+        rows[schema.version_graphs].append(
+            owner | digests | {"doc_string": graph.header.doc_string, "contexts": graph.contexts}
+        )
+        properties = [
+            asdict(entry) | {"key_folded": fold(entry.key), "value_folded": fold(entry.value)}
+            for entry in graph.header.metadata
+        ]
+        rows[schema.metadata] += _numbered(owner, properties)
+        rows[schema.warnings] += _numbered(owner, [asdict(notice) for notice in graph.warnings])
+        rows[schema.tensors] += _numbered(owner, [asdict(tensor) for tensor in graph.tensors or ()])
+    _insert(connection, rows)
+
+
+def replace_facts(connection: Connection, version_id: int, graphs: Sequence[Graph]) -> None:
+    this = schema.versions.c.id == version_id
+    message = connection.scalar(select(schema.versions.c.message).where(this))
+    if message is None:  # removed while it was being read
+        return
+    for table in _OWN:
+        connection.execute(delete(table).where(table.c.version_id == version_id))
+    connection.execute(update(schema.versions).where(this).values(summary(connection, graphs, message)))
+    add_facts(connection, version_id, graphs)
+
+
+def _architecture(connection: Connection, graphs: Sequence[Graph]) -> int:
+    digest = hashlib.sha256(msgspec.json.encode([INDEXER, [_shared(graph) for graph in graphs]])).hexdigest()
+    known: int | None = connection.scalar(_ARCHITECTURE, {"digest": digest})
+    if known:
+        return known
+    signature = signature_digest((graph.inputs, graph.outputs) for graph in graphs)
+    made = add_row(
+        connection,
+        schema.architectures,
+        {"digest": digest, "signature": signature, "facets": facets.packed(connection, graphs)},
+    )
+    rows: _Rows = defaultdict(list)
+    for index, graph in enumerate(graphs):
+        _graph_rows(connection, rows, {"architecture_id": made, "graph": index}, graph)
+    _insert(connection, rows)
+    return made
+
+
+def _shared(graph: Graph) -> Graph:
+    header = msgspec.structs.replace(graph.header, doc_string="", metadata=[])
+    return msgspec.structs.replace(
+        graph, header=header, warnings=[], fingerprint=None, contexts=[], tensors=msgspec.UNSET
+    )
+
+
+def _graph_rows(connection: Connection, rows: _Rows, owner: dict[str, Any], graph: Graph) -> None:
+    header = asdict(graph.header)
+    del header["doc_string"], header["metadata"]
+    header["model_version"] = str(header["model_version"])
+    producer = fold(f"{graph.header.producer_name} {graph.header.producer_version}".strip())
+    rows[schema.graphs].append(owner | header | {"path": graph.path, "producer_folded": producer})
+    rows[schema.opsets] += [
+        owner | {"domain": domain, "domain_folded": fold(domain), "version": version}
+        for domain, version in graph.opsets.items()
+    ]
+    ids = _operator_ids(connection, graph.ops)
+    rows[schema.ops] += [
+        owner | {"operator_id": one, "count": op.count} for one, op in zip(ids, graph.ops, strict=True)
+    ]
+    for direction, values in (("input", graph.inputs), ("output", graph.outputs)):
+        described = [
+            asdict(value)
+            | {"name_folded": fold(value.name), "pattern": fold(value.pattern())}
+            | {"direction": direction, "rank": None if value.shape is None else len(value.shape)}
+            for value in values
+        ]
+        rows[schema.signatures] += _numbered(owner, described)
+    rows[schema.functions] += _numbered(owner, [asdict(function) for function in graph.functions])
+    rows[schema.weights] += [
+        owner | asdict(total) | {"dtype": dtype} for dtype, total in graph.weights.by_dtype.items()
+    ]
+    needed = graph.needs or []
+    ids = _need_ids(connection, [one.need for one in needed])
+    uses = [
+        {"need_id": need_id, "count": one.count, "example": one.example}
+        for need_id, one in zip(ids, needed, strict=True)
+    ]
+    rows[schema.graph_needs] += _numbered(owner, uses)
+    rows[schema.traits] += [owner | {"trait": trait} for trait in graph.traits]
+
+
+def _operator_ids(connection: Connection, ops: list[Op]) -> list[int]:
+    known = {
+        (row.domain, row.op_type, row.since_version): row.id
+        for group in in_groups({op.op_type for op in ops})
+        for row in connection.execute(_OPERATORS, {"types": group})
+    }
+    keys = [(op.domain, op.op_type, op.since_version or 0) for op in ops]
+    for domain, op_type, since in keys:
+        if (domain, op_type, since) not in known:
+            row = {"domain": domain, "op_type": op_type, "since_version": since}
+            folded = {"domain_folded": fold(domain), "op_type_folded": fold(op_type)}
+            known[domain, op_type, since] = add_row(connection, schema.operators, row | folded)
+    return [known[key] for key in keys]
+
+
+def _need_ids(connection: Connection, needs: list[Need]) -> list[int]:
+    texts = [msgspec.json.encode(need) for need in needs]
+    digests = [hashlib.sha256(text).hexdigest()[:32] for text in texts]
+    known = {
+        row.digest: row.id for group in in_groups(digests) for row in connection.execute(_NEEDS, {"digests": group})
+    }
+    for digest, text in zip(digests, texts, strict=True):
+        if digest not in known:
+            known[digest] = add_row(connection, schema.needs, {"digest": digest, "need": text.decode()})
+    return [known[digest] for digest in digests]
+
+
+def _numbered(owner: dict[str, Any], rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [owner | row | {"position": position} for position, row in enumerate(rows)]
+
+
+def _insert(connection: Connection, rows: _Rows) -> None:
+    for table, listed in rows.items():
+        if listed:
+            connection.execute(_INSERT[table], listed)

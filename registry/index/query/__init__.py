@@ -1,1 +1,0 @@
-"""The query language: text to a tree, the tree to SQL."""

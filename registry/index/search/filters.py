@@ -1,0 +1,256 @@
+"""What each key of the query language means."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from sqlalchemy import BigInteger, Connection, Select, bindparam, cast, func, literal_column, or_, select, union
+
+from registry.index import graph_read, schema, targets
+from registry.index.schema import aliases, metadata, metrics, models, operators, ops, opsets, tags, tensors, versions
+from registry.index.search.values import Clause, compares, during, like, matches, split_comparison
+from registry.index.versions import Found, resolve
+from registry.records.graph import DEFAULT_DOMAIN, op_label
+from registry.records.limits import PAYLOAD_MIN
+from registry.records.refs import parse_ref, pick_graph
+from registry.records.text import fold, suggestion
+
+TRAITS = ("dynamic-shapes", "external-data", "functions", "subgraphs", "custom-ops", "quantization", "nan", "warnings")
+_DTYPE_SYNONYMS = {"float": "float32", "fp32": "float32", "fp16": "float16", "bf16": "bfloat16", "double": "float64"}
+_DTYPES = re.compile(r"u?int(2|4|8|16|32|64)|b?float\d+\w*|bool|string|complex(64|128)")
+
+
+@dataclass
+class Context:
+    connection: Connection
+    hints: list[str] = field(default_factory=list)
+    sharing: Found | None = None
+    metrics: list[str] = field(default_factory=list)
+
+
+class Architectures(NamedTuple):
+    """The answer of a filter that needs to look at each architecture only, and not at each version."""
+
+    ids: Select[Any]
+
+
+class Filter(NamedTuple):
+    build: Callable[[Context, str], Clause | Architectures]
+    example: str
+    meaning: str
+    every_version: bool = False
+
+
+def _architectures(table: Any, *conditions: Clause) -> Architectures:
+    return Architectures(select(table.c.architecture_id).where(*conditions))
+
+
+def _versions(table: Any, *conditions: Clause) -> Clause:
+    return versions.c.id.in_(select(table.c.version_id).where(*conditions))
+
+
+def _op(context: Context, value: str) -> Architectures:
+    name, count = split_comparison(value)
+    name, at, since = name.partition("@")
+    if at and not since:  # op:Resize@>=11
+        since, count = count, ""
+    full = operators.c.domain_folded + "." + operators.c.op_type_folded
+    named = or_(matches(operators.c.op_type_folded, name), *([matches(full, name)] if "." in name else []))
+    wanted = [named, operators.c.since_version > 0, compares(operators.c.since_version, since)] if at else [named]
+    ids = select(operators.c.id).where(*wanted)
+    if not context.connection.scalar(ids.limit(1)):
+        context.hints.append(_unused(context.connection, value, name, named))
+    used = _architectures(ops, ops.c.operator_id.in_(ids))
+    if not count:
+        return used
+    # From every architecture, so that `op:Conv<5` also finds those with none.
+    total = select(func.coalesce(func.sum(ops.c["count"]), 0)).where(
+        ops.c.architecture_id == schema.architectures.c.id, ops.c.operator_id.in_(ids)
+    )
+    enough = compares(cast(total.scalar_subquery(), BigInteger), count)
+    return Architectures(select(schema.architectures.c.id).where(enough).correlate(None))
+
+
+def _unused(connection: Connection, value: str, name: str, named: Clause) -> str:
+    if known := sorted(set(connection.scalars(select(operators.c.since_version).where(named))) - {0}):
+        return f"No model uses {value}. {name} is used at {', '.join(f'@{since}' for since in known)}."
+    labels = (op_label(*row) for row in connection.execute(select(operators.c.domain, operators.c.op_type).limit(5000)))
+    return f"No model uses an op named {name}.{suggestion(name, labels)}"
+
+
+def _opset(_: Context, value: str) -> Architectures:
+    domain, version = split_comparison(value) if value[0].isalpha() else (DEFAULT_DOMAIN, value)
+    wanted = [compares(opsets.c.version, version)] if version else []
+    return _architectures(opsets, matches(opsets.c.domain_folded, domain), *wanted)
+
+
+def _domain(_: Context, value: str) -> Architectures:
+    return _architectures(
+        ops, ops.c.operator_id.in_(select(operators.c.id).where(matches(operators.c.domain_folded, value)))
+    )
+
+
+def _value(direction: str) -> Callable[[Context, str], Architectures]:
+    table = schema.signatures
+
+    def build(_: Context, value: str) -> Architectures:
+        wanted = matches(table.c.name_folded, value)
+        if typed := re.fullmatch(r"([\w*]*)\[([^][]*)]", value):
+            dims = [dim.strip() for dim in typed[2].split(",")] if typed[2].strip() else []
+            dims = [dim if dim.isdigit() or dim in ("*", "...") else "?" for dim in dims]
+            shaped = matches(table.c.pattern, f"{_dtype_name(typed[1]) or '*'}[{','.join(dims)}]")
+            wanted |= shaped if dims == ["..."] else shaped & (table.c.rank == len(dims))
+        elif _DTYPES.fullmatch(_dtype_name(value)):
+            wanted |= table.c.dtype == _dtype_name(value)
+        else:
+            wanted |= matches(table.c.pattern, value) & table.c.dtype.is_(None)  # sequences, maps and optionals
+        return _architectures(table, table.c.direction == direction, wanted)
+
+    return build
+
+
+def _dtype_name(value: str) -> str:
+    return _DTYPE_SYNONYMS.get(fold(value), fold(value))
+
+
+def _dtype(context: Context, value: str) -> Architectures:
+    if "*" not in value and not _DTYPES.fullmatch(_dtype_name(value)):
+        context.hints.append(f"{value} is not a data type. They have NumPy's names: float32, bfloat16, int8.")
+    return _architectures(schema.weights, matches(schema.weights.c.dtype, _dtype_name(value)))
+
+
+def _has(_: Context, value: str) -> Clause | Architectures:
+    wanted = set(fold(value).split("|"))
+    if unknown := wanted - {*TRAITS}:
+        advice = suggestion(min(unknown), TRAITS) or f" There are: {', '.join(TRAITS)}."
+        raise ValueError(f"'{min(unknown)}' is not a trait.{advice}")
+    shared = _architectures(schema.traits, schema.traits.c.trait.in_(wanted))
+    if not wanted & {"nan", "warnings"}:
+        return shared
+    warned = _versions(schema.warnings, *([] if "warnings" in wanted else [schema.warnings.c.code == "nan"]))
+    return warned | versions.c.architecture_id.in_(shared.ids) if wanted - {"nan", "warnings"} else warned
+
+
+def _pair(table: Any) -> Callable[[Context, str], Clause]:
+    def build(_: Context, value: str) -> Clause:
+        key, equals, text = value.partition("=")
+        return _versions(
+            table, matches(table.c.key_folded, key), *([matches(table.c.value_folded, text)] * len(equals))
+        )
+
+    return build
+
+
+def _metric(context: Context, value: str) -> Clause:
+    key, bound = split_comparison(re.sub(":(?=[<>])", "", value))  # metric:f1:>0.5, by analogy with opset:>=17
+    context.metrics.append(fold(key))
+    wanted = [compares(metrics.c.value, bound, whole=False)] if bound else []
+    return _versions(metrics, matches(metrics.c.key_folded, key), *wanted)
+
+
+def _name(_: Context, value: str) -> Clause:
+    return versions.c.model_id.in_(select(models.c.id).where(matches(models.c.name_folded, value)))
+
+
+def _alias(_: Context, value: str) -> Clause:
+    if fold(value) != "latest":
+        return _versions(aliases, matches(aliases.c.name, value))
+    later = versions.alias()
+    newer = select(later.c.id).where(later.c.model_id == versions.c.model_id, later.c.number > versions.c.number)
+    return versions.c.in_use & ~newer.where(later.c.deleted_at.is_(None)).exists()
+
+
+def _producer(_: Context, value: str) -> Architectures:
+    column = schema.graphs.c.producer_folded  # the name, a space and the version
+    return _architectures(schema.graphs, matches(column, value) | matches(column, f"{value} *"))
+
+
+def large_tensors(table: Any = tensors) -> Clause:
+    # A literal, or the planner cannot tell that the partial index applies.
+    clause: Clause = table.c.bytes >= literal_column(str(PAYLOAD_MIN))
+    return clause
+
+
+def _shares_weights(context: Context, value: str) -> Clause:
+    found = context.sharing = resolve(context.connection, value)
+    theirs = tensors.alias()
+    digests = select(theirs.c.digest).where(theirs.c.version_id == found.id, large_tensors(theirs))
+    return _versions(tensors, large_tensors(), tensors.c.digest.in_(digests)) & (versions.c.id != found.id)
+
+
+def _same_graph(context: Context, value: str) -> Clause:
+    ref, own = parse_ref(value), schema.version_graphs
+    (contents,) = graph_read.contents(context.connection, [resolve(context.connection, ref)])
+    only = ref.graph and pick_graph(ref, contents.files)
+    wanted = {graph.fingerprint.structure for graph in contents.graphs if only in (None, graph.path)}
+    having = select(own.c.version_id).where(own.c.structure.in_(wanted)).group_by(own.c.version_id)
+    return versions.c.id.in_(having.having(func.count(own.c.structure.distinct()) == len(wanted)))
+
+
+def needing(ids: Iterable[int]) -> Clause:
+    # Written into the statement, since there may be more of them than a database takes parameters.
+    return schema.graph_needs.c.need_id.in_(
+        bindparam(None, sorted(ids), BigInteger, expanding=True, literal_execute=True)
+    )
+
+
+def _fails_on(context: Context, value: str) -> Architectures:
+    unmet = targets.unmet(context.connection, value)
+    return _architectures(schema.graph_needs, needing(one for one, (_, obstacle) in unmet.items() if obstacle.certain))
+
+
+def _runs_on(context: Context, value: str) -> Architectures:
+    hindered = _architectures(schema.graph_needs, needing(targets.unmet(context.connection, value)))
+    return Architectures(
+        select(schema.architectures.c.id).where(schema.architectures.c.id.not_in(hindered.ids)).correlate(None)
+    )
+
+
+def _commit(_: Context, value: str) -> Clause:
+    log, start = schema.log, fold(value)
+    if not re.fullmatch("[0-9a-f]{4,64}", start):
+        raise ValueError("commit: takes the start of a commit's hash, at least 4 digits.")
+    # Any push counts, not only the one that made the version. A range, since LIKE would not use the index.
+    made = versions.alias()
+    same = (models.c.name_folded == log.c.model_folded, made.c.model_id == models.c.id, made.c.number == log.c.version)
+    return versions.c.id.in_(select(made.c.id).where(log.c.git_commit >= start, log.c.git_commit < f"{start}g", *same))
+
+
+def word(context: Context, value: str) -> Clause:
+    anywhere = f"*{value}*"
+    tagged = union(
+        *(select(tags.c.version_id).where(matches(one, anywhere)) for one in (tags.c.key_folded, tags.c.value_folded))
+    )
+    described = versions.c.description_folded.like(like(anywhere), escape="\\")
+    return or_(_name(context, anywhere), described, versions.c.id.in_(tagged))
+
+
+FILTERS = {
+    "op": Filter(_op, "op:Conv", "uses an operator"),
+    "opset": Filter(_opset, "opset:>=17", "imports an opset"),
+    "ir": Filter(
+        lambda _, value: _architectures(schema.graphs, compares(schema.graphs.c.ir_version, value)),
+        "ir:<=8",
+        "IR version",
+    ),
+    "domain": Filter(_domain, "domain:com.microsoft", "uses an operator of a domain"),
+    "producer": Filter(_producer, "producer:pytorch", "what exported it"),
+    "input": Filter(_value("input"), "input:pixel_values", "an input's name or type"),
+    "output": Filter(_value("output"), "output:logits", "an output's name or type"),
+    "dtype": Filter(_dtype, "dtype:int8", "has weights of a type"),
+    "params": Filter(lambda _, value: compares(versions.c.parameters, value, b=10**9), "params:<100M", "parameters"),
+    "size": Filter(lambda _, value: compares(versions.c.size, value), "size:>2GB", "bytes in all its files"),
+    "has": Filter(_has, "has:dynamic-shapes", "has a trait"),
+    "name": Filter(_name, "name:nlp/*", "the model's name"),
+    "alias": Filter(_alias, "alias:production", "has an alias"),
+    "tag": Filter(_pair(tags), "tag:team=vision", "has a tag"),
+    "metric": Filter(_metric, "metric:accuracy>0.9", "has a metric"),
+    "meta": Filter(_pair(metadata), "meta:author=*", "has a metadata entry"),
+    "pushed": Filter(lambda _, value: during(versions.c.pushed_at, value), "pushed:>2026-12-01", "when it was pushed"),
+    "commit": Filter(_commit, "commit:1f3a9c", "was pushed from a commit", True),
+    "runs-on": Filter(_runs_on, "runs-on:onnxruntime@1.20", "a target loads it"),
+    "fails-on": Filter(_fails_on, "fails-on:onnxruntime@1.20", "a target does not load it"),
+    "same-graph": Filter(_same_graph, "same-graph:bert:3", "has the same graph, whatever its weights", True),
+    "shares-weights": Filter(_shares_weights, "shares-weights:bert:3", "has a large tensor in common", True),
+}

@@ -1,0 +1,157 @@
+"""Lists versions and models, a page at a time."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import BigInteger, ColumnElement, Connection, Row, func, literal, select, true, tuple_
+
+from registry.index import log
+from registry.index.cursors import check_limit, cursor_at, place_of
+from registry.index.schema import aliases, graphs, metrics, models, opsets, tensors, versions, warnings
+from registry.index.search.compiler import Compiled
+from registry.index.search.filters import large_tensors
+from registry.index.search.values import Clause
+from registry.index.versions import LIVE, Found, aliases_of, metrics_of
+from registry.records.errors import BadInput
+from registry.records.graph import DEFAULT_DOMAIN
+from registry.records.text import fold, storable
+from registry.records.versions import Hit, Hits, Model, Models
+
+_OPSET = select(func.max(opsets.c.version)).where(
+    opsets.c.architecture_id == versions.c.architecture_id, opsets.c.domain == DEFAULT_DOMAIN
+)
+_PRODUCER = select(graphs.c.producer_name).where(
+    graphs.c.architecture_id == versions.c.architecture_id, graphs.c.graph == 0
+)
+_NAME = select(models.c.name_folded).where(models.c.id == versions.c.model_id).correlate(versions)
+_HAS_NAN = select(warnings.c.code).where(warnings.c.version_id == versions.c.id, warnings.c.code == "nan").exists()
+_HITS = select(
+    versions.c.id,
+    models.c.name,
+    versions.c.number,
+    versions.c.digest,
+    versions.c.size,
+    versions.c.parameters,
+    _OPSET.scalar_subquery(),
+    _PRODUCER.scalar_subquery(),
+    versions.c.message,
+    versions.c.pushed_at,
+    _HAS_NAN.label("has_nan"),
+    versions.c.deleted_at,
+).join_from(versions, models)
+
+# key -> (what is sorted, its type in a cursor, whether the largest comes first)
+SORTS: dict[str, tuple[ColumnElement[Any], type, bool]] = {
+    "pushed": (versions.c.pushed_at, datetime, True),
+    "name": (_NAME.scalar_subquery(), str, False),
+    "version": (versions.c.number, int, True),
+    "size": (versions.c.size, int, True),
+    "params": (versions.c.parameters, int, True),
+    "opset": (func.coalesce(_OPSET.scalar_subquery(), 0), int, True),
+}
+
+
+def count(connection: Connection, where: Clause) -> int:
+    return int(connection.execute(select(func.count()).select_from(versions).where(where)).scalar_one())
+
+
+def search(connection: Connection, query: Compiled, sort: str, limit: int, cursor: str | None) -> Hits:
+    check_limit(limit)
+    key, kind, descending = _sort_key(sort)
+    total = count(connection, query.where)
+    page = select(versions.c.id, key).where(query.where)
+    if cursor:
+        last: tuple[Any, int] = place_of(cursor, tuple[kind, int])  # type: ignore[valid-type]
+        here, there = (
+            tuple_(key, versions.c.id),
+            tuple_(literal(last[0], BigInteger() if kind is int else key.type), literal(last[1], versions.c.id.type)),
+        )
+        page = page.where(here < there if descending else here > there)
+    order = (key.desc(), versions.c.id.desc()) if descending else (key, versions.c.id)
+    page, rows = page.order_by(*order).limit(limit + 1), []
+    if sort == "pushed" and not cursor and total > 20 * limit:
+        rows = list(connection.execute(page.where(_recent(connection, 4 * limit / total))))
+    if total and len(rows) <= limit:
+        rows = list(connection.execute(page))
+    found = hits(connection, [row[0] for row in rows[:limit]], query.context.sharing)
+    following = cursor_at([rows[limit - 1][1], rows[limit - 1][0]]) if len(rows) > limit else None
+    asked = dict.fromkeys(filter(None, [_sorted_metric(sort), *query.context.metrics]))
+    return Hits(total, found, following, query.all_versions, query.context.hints, list(asked))
+
+
+def _recent(connection: Connection, share: float) -> Clause:
+    """About that share of all versions, the newest. A first page is nearly always among them, which spares a sort."""
+    newest = select(versions.c.pushed_at).order_by(versions.c.pushed_at.desc())
+    since = connection.scalar(newest.offset(int(share * log.head(connection))).limit(1))
+    return versions.c.pushed_at >= since if since else true()
+
+
+def _sorted_metric(sort: str) -> str | None:
+    kind, colon, key = fold(storable(sort)).removeprefix("-").partition(":")
+    return key if colon and kind == "metric" else None
+
+
+def _sort_key(sort: str) -> tuple[ColumnElement[Any], type, bool]:
+    """A leading `-` turns the order round."""
+    name, turned = fold(storable(sort)).removeprefix("-"), sort.startswith("-")
+    if (metric := _sorted_metric(sort)) is not None:
+        value = select(metrics.c.value).where(metrics.c.version_id == versions.c.id, metrics.c.key_folded == metric)
+        return func.coalesce(value.scalar_subquery(), 1e308 if turned else -1e308), float, not turned  # none: last
+    if name not in SORTS:
+        raise BadInput(f"Cannot sort by '{name}'. Use {', '.join(SORTS)} or metric:KEY.", "bad-sort")
+    key, kind, descending = SORTS[name]
+    return key, kind, descending != turned
+
+
+def hits(connection: Connection, ids: Sequence[int], sharing: Found | None = None) -> list[Hit]:
+    if not ids:
+        return []
+    named = aliases_of(connection, ids)
+    shares = _shares(connection, sharing, ids) if sharing else {}
+    measured, found = metrics_of(connection, ids), {}
+    for row in connection.execute(_HITS.where(versions.c.id.in_(ids))):
+        one, name, number, digest, size, parameters, opset, producer, message, at, has_nan, deleted_at = row
+        hit = found[one] = Hit(name, number, digest, named[one], size, parameters, opset, producer or "", message, at)
+        hit.share, hit.metrics, hit.has_nan, hit.deleted_at = shares.get(one), measured[one], has_nan, deleted_at
+    return [found[one] for one in ids]
+
+
+def _shares(connection: Connection, found: Found, ids: Sequence[int]) -> dict[int, float]:
+    theirs = (
+        select(tensors.c.digest, tensors.c.bytes).where(tensors.c.version_id == found.id, large_tensors()).distinct()
+    )
+    listed = theirs.subquery()
+    total = connection.scalar(select(func.sum(listed.c.bytes)))
+    common = (
+        select(tensors.c.version_id, listed.c.digest, listed.c.bytes)
+        .join_from(listed, tensors, tensors.c.digest == listed.c.digest)
+        .where(large_tensors(), tensors.c.version_id.in_(ids))
+        .distinct()
+        .subquery()
+    )
+    rows = connection.execute(select(common.c.version_id, func.sum(common.c.bytes)).group_by(common.c.version_id))
+    return {one: float(shared / total) for one, shared in rows}
+
+
+def list_models(connection: Connection, limit: int, cursor: str | None) -> Models:
+    check_limit(limit)
+    own = versions.alias()
+    alive = (own.c.model_id == models.c.id, own.c.deleted_at.is_(None))
+    latest = select(own.c.id).where(*alive).order_by(own.c.number.desc()).limit(1).scalar_subquery()
+    how_many = select(func.count()).select_from(own).where(*alive).scalar_subquery().label("versions")
+    columns = (versions.c.number, how_many, versions.c.size, versions.c.parameters, versions.c.pushed_at)
+    page = select(models, *columns).join_from(models, versions, versions.c.id == latest).where(LIVE)
+    if cursor:
+        page = page.where(models.c.name_folded > place_of(cursor, str))
+    rows: Sequence[Row[Any]] = connection.execute(page.order_by(models.c.name_folded).limit(limit + 1)).all()
+    named: dict[int, dict[str, int]] = defaultdict(dict)
+    pointed = select(aliases.c.model_id, aliases.c.name, versions.c.number).join(versions).order_by(aliases.c.name)
+    for model_id, alias, number in connection.execute(pointed.where(aliases.c.model_id.in_([row.id for row in rows]))):
+        named[model_id][alias] = number
+    found = [
+        Model(row.name, row.number, row.versions, named[row.id], row.size, row.parameters, row.pushed_at)
+        for row in rows
+    ]
+    return Models(found[:limit], cursor_at(rows[limit - 1].name_folded) if len(rows) > limit else None)

@@ -1,0 +1,111 @@
+"""All the facts of one graph."""
+
+from collections.abc import Sequence
+
+from onnx import ModelProto
+
+from registry.model import operators, signature
+from registry.model.dataflow import Flow
+from registry.model.fingerprint import fingerprint
+from registry.model.open_model import OpenModel
+from registry.model.tensor_stats import Meter, totals
+from registry.model.tensors import StoredTensor
+from registry.model.traversal import domain_name
+from registry.records.graph import Function, Graph, Header, Notice, Op, Property, Tensor, Value
+from registry.records.limits import INDEXED_METADATA, INDEXED_TEXT_CHARS
+from registry.records.text import plural, some, storable
+
+_QUANTISED_WORDS = ("Quant", "Dequant", "QLinear", "QOrdered", "Integer", "NBits", "Bnb4", "FpQ4")
+_QUANTISED_OPS = ("QGemm", "QAttention", "QMoE", "QEmbedLayerNormalization")
+
+
+def describe(model: OpenModel, meter: Meter) -> Graph:
+    proto = model.proto
+    ops = operators.histogram(proto, model.bodies)
+    inputs, outputs = signature.inputs(proto.graph), signature.outputs(proto.graph)
+    facts = {id(tensor): meter.facts(tensor) for tensor in model.tensors}
+    tensors = [facts[id(tensor)] for tensor in _listed(model)]
+    return Graph(
+        path=model.path,
+        header=_header(proto),
+        opsets=dict(sorted(operators.opsets(proto).items())),
+        ops=ops,
+        inputs=inputs,
+        outputs=outputs,
+        functions=_functions(proto),
+        weights=totals(tensors),
+        traits=_traits(model, ops, inputs + outputs),
+        warnings=operators.notices(proto, ops) + _notices(model, tensors),
+        fingerprint=fingerprint(Flow(model, lambda tensor: facts[id(tensor)].digest)),
+        contexts=sorted(model.data_files.keys() - {tensor.extent.path for tensor in model.stored() if tensor.extent}),
+        tensors=tensors,
+    )
+
+
+def tensor_facts(model: OpenModel, indexed: Sequence[Tensor]) -> dict[int, Tensor]:
+    """By the `id` of each stored tensor. Only those that the index does not have are read."""
+    known = {
+        id(tensor): facts for tensor, facts in zip(_listed(model), indexed, strict=False) if tensor.name == facts.name
+    }
+    return {id(tensor): known.get(id(tensor)) or Meter().facts(tensor) for tensor in model.tensors}
+
+
+def _listed(model: OpenModel) -> list[StoredTensor]:
+    """A single value in an attribute, such as ConstantOfShape's, is a setting and nothing more."""
+    return [tensor for tensor in model.tensors if tensor.kind != "attribute" or tensor.elements > 1]
+
+
+def _header(proto: ModelProto) -> Header:
+    packed = proto.model_version % (1 << 64)
+    return Header(
+        ir_version=proto.ir_version,
+        producer_name=storable(proto.producer_name),
+        producer_version=storable(proto.producer_version),
+        domain=storable(proto.domain),
+        model_version=f"{packed >> 48}.{packed >> 32 & 0xFFFF}.{packed & 0xFFFFFFFF}" if packed >> 32 else packed,
+        doc_string=storable(proto.doc_string, INDEXED_TEXT_CHARS),
+        graph_name=storable(proto.graph.name),
+        metadata=[
+            Property(storable(entry.key, 200), storable(entry.value, INDEXED_TEXT_CHARS))
+            for entry in proto.metadata_props[:INDEXED_METADATA]
+        ],
+    )
+
+
+def _functions(proto: ModelProto) -> list[Function]:
+    return [
+        Function(
+            domain_name(function.domain),
+            storable(function.name),
+            storable(function.overload),
+            [storable(name) for name in function.input],
+            [storable(name) for name in function.output],
+            len(function.node),
+        )
+        for function in proto.functions
+    ]
+
+
+def _traits(model: OpenModel, ops: list[Op], values: list[Value]) -> list[str]:
+    traits = {
+        "custom-ops": operators.undefined_ops(model.proto, ops),
+        "dynamic-shapes": any("?" in value.pattern() or "..." in value.pattern() for value in values),
+        "external-data": model.data_files,
+        "functions": model.proto.functions,
+        "quantization": any(op.op_type in _QUANTISED_OPS or any(map(op.op_type.count, _QUANTISED_WORDS)) for op in ops),
+        "subgraphs": any(body.nested for body in model.bodies),
+    }
+    return [trait for trait, present in traits.items() if present]
+
+
+def _notices(model: OpenModel, tensors: list[Tensor]) -> list[Notice]:
+    found = []
+    if names := [tensor.name for tensor in tensors if tensor.nans]:
+        found.append(Notice("nan", f"NaN in {plural(len(names), 'tensor')}: {some(names)}."))
+    if names := [tensor.name for tensor in model.tensors if not tensor.dtype.field]:
+        found.append(Notice("unknown-dtype", f"No statistics for {some(names)}: the data type is not known here."))
+    if (count := len(model.proto.metadata_props)) > INDEXED_METADATA:
+        found.append(
+            Notice("capped", f"Only the first {INDEXED_METADATA:,} of {count:,} metadata entries are indexed.")
+        )
+    return found

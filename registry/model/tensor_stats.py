@@ -1,0 +1,98 @@
+"""Statistics and digests of tensors."""
+
+from collections.abc import Iterable
+
+from blake3 import blake3
+
+from registry.model.dtypes import DType
+from registry.model.statistics import Statistics, measure
+from registry.model.tensors import StoredTensor
+from registry.records.graph import Tensor, Totals, Weights, weights_of
+from registry.records.limits import CHUNK_MAX, PAYLOAD_MIN
+from registry.records.recipes import Bytes
+
+_Block = tuple[str, Statistics]
+
+
+class Meter:
+    """Measures tensors. Chunks that pass by for another reason are measured then, and not read again."""
+
+    def __init__(self, tensors: Iterable[StoredTensor] = ()) -> None:
+        self._wanted: dict[tuple[str, int, int], tuple[DType, int]] = {}
+        self._seen: dict[tuple[str, int, int, DType, int], _Block] = {}
+        for tensor in tensors:
+            self._wanted |= {key[:3]: key[3:] for key in _block_keys(tensor)}
+
+    def observe(self, path: str, offset: int, data: Bytes, digest: str) -> None:
+        if wanted := self._wanted.get((path, offset, len(data))):
+            self._seen[path, offset, len(data), *wanted] = digest, measure(wanted[0], data, wanted[1])
+
+    def has_seen(self, tensor: StoredTensor) -> bool:
+        keys = _block_keys(tensor)
+        return bool(keys) and all(key in self._seen for key in keys)
+
+    def facts(self, tensor: StoredTensor) -> Tensor:
+        digests, total = [], Statistics()
+        for digest, statistics in self._blocks(tensor):
+            digests.append(digest)
+            total.add(statistics)
+        if tensor.indices:
+            digests += [digest for digest, _ in self._blocks(tensor.indices)]
+        low, high, mean, std = (
+            (total.min, total.max, total.mean, total.std) if total.finite else (None, None, None, None)
+        )
+        zeros, nans, infs = (total.zeros, total.nans, total.infs) if tensor.dtype.bits else (None, None, None)
+        return Tensor(
+            tensor.name,
+            tensor.kind,
+            tensor.dtype.name,
+            tensor.shape,
+            tensor.elements,
+            tensor.size + (tensor.indices.size if tensor.indices else 0),
+            low,
+            high,
+            mean,
+            std,
+            zeros,
+            nans,
+            infs,
+            digests[0] if len(digests) == 1 else blake3("".join(digests).encode()).hexdigest(),
+            tensor.extent.path if tensor.extent else tensor.graph_path,
+            tensor.extent.offset if tensor.extent else None,
+        )
+
+    def _blocks(self, tensor: StoredTensor) -> list[_Block]:
+        if self.has_seen(tensor):
+            return [self._seen[key] for key in _block_keys(tensor)]
+        dtype, left, blocks = tensor.dtype, tensor.elements, []
+        # Four 6-bit values share three bytes, and a block must not end among them.
+        for raw in tensor.blocks(CHUNK_MAX - CHUNK_MAX % 3 if dtype.bits == 6 else CHUNK_MAX):
+            count = min(left, len(raw) * 8 // dtype.bits) if dtype.bits else 0
+            blocks.append((blake3(raw).hexdigest(), measure(dtype, raw, count)))
+            left -= count
+        return blocks
+
+
+def _block_keys(tensor: StoredTensor) -> list[tuple[str, int, int, DType, int]]:
+    """(path, offset, length, type, count) of each block, if the tensor's blocks are also its file's chunks."""
+    extent, bits = tensor.extent, tensor.dtype.bits
+    if not extent or not extent.is_raw or extent.length < PAYLOAD_MIN or bits in (0, 6):
+        return []
+    keys = []
+    for start in range(0, extent.length, CHUNK_MAX):
+        length = min(CHUNK_MAX, extent.length - start)
+        count = min(length * 8 // bits, tensor.elements - start * 8 // bits)
+        keys.append((extent.path, extent.offset + start, length, tensor.dtype, count))
+    return keys
+
+
+def totals(tensors: Iterable[Tensor]) -> Weights:
+    """Of initializers and Constant values. A tensor in another node's attribute is a setting, not a weight."""
+    by_dtype: dict[str, Totals] = {}
+    for tensor in tensors:
+        if tensor.kind != "attribute":
+            total = by_dtype.setdefault(tensor.dtype, Totals())
+            total.tensors += 1
+            total.parameters += tensor.elements
+            total.bytes += tensor.bytes
+    return weights_of(by_dtype)

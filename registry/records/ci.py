@@ -1,0 +1,60 @@
+"""What `registry ci` is told, and what it finds."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from registry.records.diff import Diff
+from registry.records.graph import Notice
+from registry.records.targets import Check
+
+DEFAULT_GATES = ("breaking", "target", "nan", "files", "size")
+GATES = (*DEFAULT_GATES, "interface", "graph", "weights", "metadata")
+
+
+class CiSettings(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=True):
+    """As in `[tool.onnx-registry]`. There is no address here: a checkout must not choose where a token goes."""
+
+    paths: list[str] = []
+    against: str = "latest"
+    targets: list[str] = []
+    fail_on: list[str] = field(default_factory=lambda: list(DEFAULT_GATES))
+    max_growth: Annotated[float, Meta(ge=0)] = 10
+    """Percent."""
+    name: str | None = None
+    prefix: str | None = None
+    aliases: list[str] = []
+    attach: list[str] = []
+    bundle: bool = False
+    main_branch: str | None = None
+
+
+class Gate(Struct):
+    """A gate that said no."""
+
+    gate: str
+    message: str
+    accepted: bool = False
+
+
+class Reviewed(Struct, kw_only=True):
+    path: str
+    name: str
+    status: Literal["recorded", "already-recorded", "passed", "failed", "error"]
+    version: int | None = None
+    baseline: str | None = None
+    gates: list[Gate] = []
+    diff: Diff | None = None
+    check: Check | None = None
+    error: Notice | None = None
+    warnings: list[Notice] = []
+
+
+class Review(Struct):
+    models: list[Reviewed]
+    recording: bool
+    reason: str
+    """Why it records, or only reports."""
+    passed: bool
+    left_out: list[str] = []
+    """What the folders held that is part of no model."""

@@ -1,0 +1,46 @@
+"""Answers that are shaped for browsing: a page at a time, however much the registry holds."""
+
+from msgspec import Struct
+
+from registry.records.diff import Kind
+from registry.records.graph import Tensor
+from registry.records.versions import Hit
+
+FACETS = ("op", "opset", "domain", "producer", "dtype", "has")
+
+
+class Facets(Struct):
+    counts: dict[str, dict[str, int]]
+    """By search key, then by value: how many of the matching versions have it. Most common first."""
+
+
+class Vocabulary(Struct):
+    keys: dict[str, str]
+    """Each search key, and what it means."""
+    values: dict[str, list[str]]
+
+
+class Step(Struct):
+    hit: Hit
+    previous: int | None
+    changes: list[Kind]
+    metrics: dict[str, float]
+
+
+class Timeline(Struct):
+    name: str
+    total: int
+    steps: list[Step]
+    next: str | None
+    aliases: dict[str, int]
+    protected: list[str]
+    series: dict[str, list[tuple[int, float]]]
+    """`size`, `params` and each `metric:KEY`, by version, for the most recent versions."""
+    rollbacks: dict[str, int] = {}
+    """Where a rollback would move each alias that has a version to go back to."""
+
+
+class TensorPage(Struct):
+    total: int
+    tensors: list[Tensor]
+    next: str | None

@@ -1,0 +1,136 @@
+"""What passes between the two halves of a push."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from registry.records.diff import Kind
+from registry.records.errors import TooLarge
+from registry.records.graph import File, Graph, Notice
+from registry.records.limits import MESSAGE_CHARS
+from registry.records.recipes import Recipe
+from registry.records.refs import alias_name, check_labels, model_name, parse_ref
+from registry.records.text import storable
+
+Provenance = dict[str, str | bool]
+Progress = Callable[[int, int], None]
+"""Told how much is done, and how much there is in all."""
+
+
+class Intent(Struct, kw_only=True):
+    """All that a push says of a version, apart from its files."""
+
+    name: str
+    derived: bool = False
+    """The name came from a file's, so it may meet another model's by accident."""
+    origin: str = ""
+    """A digest of where the file lay."""
+    signature: str = ""
+    aliases: list[str] = []
+    tags: dict[str, str] = {}
+    metrics: dict[str, float] = {}
+    message: str = ""
+    parent: str | None = None
+    provenance: Provenance = {}
+    accepted: list[str] = []
+    """Gates that it failed, and was admitted past."""
+    once: bool = False
+    """Do nothing if these files were already pushed under this name from this commit."""
+
+    def checked(self) -> "Intent":
+        """With its names in their stored form. Raises BadInput."""
+        check_labels(self.tags, self.metrics)
+        if len(self.message) > MESSAGE_CHARS:
+            raise TooLarge(f"A message may have {MESSAGE_CHARS:,} characters. Attach longer text as a file.")
+        if self.parent:
+            parse_ref(self.parent)
+        return replace(
+            self,
+            name=model_name(self.name),
+            origin=storable(self.origin),
+            signature=storable(self.signature),
+            aliases=list(dict.fromkeys(map(alias_name, self.aliases))),
+            message=storable(self.message, MESSAGE_CHARS),
+            provenance={
+                storable(key): value if isinstance(value, bool) else storable(value)
+                for key, value in self.provenance.items()
+            },
+            accepted=[storable(gate) for gate in self.accepted],
+        )
+
+
+class Admission(Struct):
+    """What would become of an intent."""
+
+    refusal: Notice | None = None
+    name: str = ""
+    latest: int | None = None
+    latest_digest: str | None = None
+    next: int = 1
+    parent: str | None = None
+
+
+class Upload(Struct):
+    id: str
+    missing: list[str]
+
+
+class Draft(Struct):
+    intent: Intent
+    files: list[Recipe]
+
+
+class Pushed(Struct):
+    path: str
+    name: str
+    version: int
+    digest: str
+    created: bool
+    """False if these files were the latest version already."""
+    bytes: int
+    new_bytes: int
+    """How many of `bytes` the registry did not have, before compression."""
+    warnings: list[Notice]
+    aliases: list[str] = []
+    previous: int | None = None
+    """The version that was the latest before this one."""
+    changes: list[Kind] = []
+    summary: str = ""
+    """How it differs from `previous`, in one line."""
+
+    @property
+    def ref(self) -> str:
+        return f"{self.name}:{self.version}"
+
+    @classmethod
+    def foreseen(
+        cls, admission: Admission, digest: str, files: Sequence[File], graphs: Sequence[Graph], aliases: list[str]
+    ) -> "Pushed":
+        """`path` and `new_bytes` are for the sender to fill in."""
+        created = digest != admission.latest_digest
+        number = admission.next if created or not admission.latest else admission.latest
+        warnings = [
+            Notice(notice.code, f"{graph.path}: {notice.message}") if len(graphs) > 1 else notice
+            for graph in graphs
+            for notice in graph.warnings
+        ]
+        return cls("", admission.name, number, digest, created, sum(file.size for file in files), 0, warnings, aliases)
+
+
+class Outcome(Struct):
+    pushed: Pushed | None = None
+    refusal: Notice | None = None
+
+
+class Failed(Struct):
+    path: str
+    code: str
+    message: str
+
+
+class PushReport(Struct):
+    pushed: list[Pushed] = []
+    failed: list[Failed] = []
+    left_out: list[str] = []
+    """What a folder held that was not pushed."""

@@ -1,0 +1,143 @@
+"""Model names, aliases, tags and references: what is allowed, and how they are read."""
+
+import math
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+
+from msgspec import Struct
+
+from registry.records import limits
+from registry.records.errors import BadInput, NotFound, TooLarge
+from registry.records.graph import File
+from registry.records.text import composed, fold, some, storable
+
+LATEST = "latest"
+_LARGEST_NUMBER = 2**31 - 1
+
+
+class Ref(Struct, frozen=True):
+    """A reference. With no number, alias or digest it means the latest version."""
+
+    name: str
+    number: int | None = None
+    alias: str | None = None
+    digest: str | None = None
+    graph: str | None = None
+
+    def __str__(self) -> str:
+        if self.digest:
+            return f"{self.name}@sha256:{self.digest}"
+        return self.name if self.number is None and not self.alias else f"{self.name}:{self.alias or self.number}"
+
+
+def parse_ref(text: str) -> Ref:
+    rest, _, graph = text.partition("#")
+    name, at, digest = rest.partition("@")
+    if at:
+        found = re.fullmatch("sha256:([0-9a-f]{12,64})", digest.lower())
+        if not found:
+            is_label = _is_word(digest) and not re.fullmatch("(?i)sha256|[0-9a-f]{12,}", digest)  # as in MLflow
+            advice = f" Did you mean {storable(text.replace('@', ':', 1))}?" if is_label and ":" not in name else ""
+            raise BadInput(
+                f"'{storable(text)}': after @ write sha256: and 12 to 64 hex digits.{advice}", "bad-reference"
+            )
+        return Ref(model_name(name), digest=found[1], graph=graph or None)
+    name, colon, label = rest.partition(":")
+    name = model_name(name)
+    if not colon or fold(label) == LATEST:
+        return Ref(name, graph=graph or None)
+    if label.isascii() and label.isdigit():
+        if len(label) > 10 or int(label) > _LARGEST_NUMBER:
+            raise BadInput(f"{storable(label, 40)} is too large to be a version number.", "bad-reference")
+        return Ref(name, number=int(label), graph=graph or None)
+    return Ref(name, alias=alias_name(label), graph=graph or None)
+
+
+def is_path(text: str) -> bool:
+    """Where a command takes REF|FILE, an existing file wins, and so does a folder written with a slash at its end."""
+    if os.path.isfile(text) or (os.path.isdir(text) and (text.endswith(("/", os.sep)) or text in (".", ".."))):
+        return True
+    # It cannot be a reference, so the useful error is that the file is missing.
+    return os.path.isabs(text) or text.startswith(("./", "../")) or ("#" not in text and text.lower().endswith(".onnx"))
+
+
+def _allowed(char: str) -> bool:
+    # Marks count as letters: Hindi and Thai cannot be written without them.
+    return char.isalnum() or char in "._-" or unicodedata.category(char).startswith("M")
+
+
+def _is_word(part: str) -> bool:
+    return all(map(_allowed, part)) and any(map(str.isalnum, part))
+
+
+def model_name(text: str) -> str:
+    name = composed(text)
+    parts = name.split("/")
+    if len(name) > limits.NAME_CHARS or len(parts) > 2 or not all(map(_is_word, parts)):
+        raise BadInput(
+            f"'{storable(text, 150)}' is not a model name. Use one or two parts (bert, nlp/bert) of letters, "
+            f"digits and ._-, at most {limits.NAME_CHARS} characters.",
+            "bad-name",
+        )
+    return name
+
+
+def alias_name(text: str) -> str:
+    alias = fold(text)
+    if alias == LATEST:
+        raise BadInput("'latest' is built in: it always names the highest version. Pick another alias.", "bad-alias")
+    if len(alias) > limits.NAME_CHARS or not _is_word(alias) or alias.isdigit():
+        raise BadInput(
+            f"'{storable(text, 150)}' is not an alias. Use letters, digits and ._-, and not digits alone, "
+            f"at most {limits.NAME_CHARS} characters.",
+            "bad-alias",
+        )
+    return alias
+
+
+def slug(text: str) -> str:
+    """A name made from a file's: `My Model (1)` gives `my-model-1`."""
+    kept = "".join(char if _allowed(char) else " " for char in composed(text).lower())
+    return re.sub(r"-* [ -]*", "-", kept).strip("-.")
+
+
+def check_labels(tags: Mapping[str, str], metrics: Mapping[str, float]) -> None:
+    for key in (*tags, *metrics):
+        if not key.strip() or not key.isprintable() or re.search("[=<>]", key):
+            raise BadInput(f"'{storable(key, 80)}' cannot be a key: it must be text without =, < or >.", "bad-key")
+        _check_size(f"The key '{storable(key, 40)}'", key, limits.KEY_BYTES)
+    for key, value in tags.items():
+        if storable(value, len(value)) != value:
+            raise BadInput(f"The tag {key} holds a NUL or bytes that are not text.", "bad-tag")
+        _check_size(f"The tag {key}", value, limits.TAG_VALUE_BYTES)
+    for key, number in metrics.items():
+        if not math.isfinite(number):
+            raise BadInput(f"The metric {key} is {number}; it must be a finite number.", "bad-metric")
+
+
+def _check_size(what: str, text: str, limit: int) -> None:
+    if max(len(text.encode()), len(fold(text).encode())) > limit:
+        raise TooLarge(f"{what} is longer than {limit:,} bytes. Attach long text as a file.")
+
+
+def pick_graph(ref: Ref, files: Iterable[File]) -> str:
+    """The path of the graph after `#`. Its file name is enough, where only one has it."""
+    paths = [file.path for file in files if file.role == "graph"]
+    matching = [path for path in paths if path == ref.graph] or [
+        path for path in paths if path.endswith(f"/{ref.graph}")
+    ]
+    if len(matching) != 1:
+        raise NotFound(
+            f"{ref} has no single graph {storable(ref.graph or '')}. It has {some(paths, 8)}.", "no-such-graph"
+        )
+    return matching[0]
+
+
+def sole_graph(ref: Ref, files: Sequence[File], advice: str = "Name one after #.") -> str:
+    """The one after `#`, which a version with a single graph does not need."""
+    paths = [file.path for file in files if file.role == "graph"]
+    if not ref.graph and len(paths) > 1:
+        raise NotFound(f"{ref} has several graphs: {some(paths, 8)}. {advice}", "no-such-graph")
+    return pick_graph(ref, files) if ref.graph else paths[0]

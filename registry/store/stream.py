@@ -1,0 +1,35 @@
+"""Puts files together again from their chunks."""
+
+from collections.abc import Callable, Generator, Sequence
+from itertools import chain
+
+from registry.records.concurrency import ahead, batches
+from registry.records.errors import Damaged
+from registry.records.limits import CHUNK_MAX
+from registry.records.recipes import Piece, Span
+
+Fetch = Callable[[list[str]], Sequence[memoryview]]
+"""Gives the checked bytes of the chunks with these hashes."""
+
+
+def stream(spans: Sequence[Span], fetch: Fetch) -> Generator[tuple[Span, memoryview], None, None]:
+    """The bytes of spans that are in the order of their files."""
+    first_use, last_filler = [], None
+    for span in spans:
+        first_use.append(not span.filler or span.piece is not last_filler)
+        last_filler = span.piece if span.filler else last_filler
+    wanted = (span.piece for span, first in zip(spans, first_use, strict=True) if first)
+    groups = batches(wanted, lambda piece: piece.size, CHUNK_MAX)
+    chunks = chain.from_iterable(ahead(lambda pieces: fetch_pieces(pieces, fetch), groups))
+    filler = memoryview(b"")
+    for span, first in zip(spans, first_use, strict=True):
+        chunk = next(chunks) if first else filler
+        filler = chunk if span.filler else filler
+        yield span, chunk[span.start : span.start + span.length]
+
+
+def fetch_pieces(pieces: list[Piece], fetch: Fetch) -> Sequence[memoryview]:
+    chunks = fetch([piece.hash for piece in pieces])
+    if [len(chunk) for chunk in chunks] != [piece.size for piece in pieces]:
+        raise Damaged("A recipe gives the wrong size for one of its chunks.", "bad-recipe")
+    return chunks

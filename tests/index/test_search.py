@@ -1,0 +1,177 @@
+"""The query language against a second, plain reading of what it means."""
+
+import operator
+from fnmatch import fnmatchcase
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from registry import Registry, RegistryError
+from registry.index.cursors import cursor_at
+from registry.index.search.filters import FILTERS, TRAITS
+from registry.index.search.parser import parse, quoted
+from registry.records.limits import QUERY_DEPTH, QUERY_TERMS
+from tests.support.models import conv, mlp
+
+SIGNS = {"": operator.eq, ">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
+
+
+@pytest.fixture(scope="module")
+def zoo(tmp_path_factory):
+    with Registry.open(tmp_path_factory.mktemp("zoo")) as registry:
+        registry.push(conv(), name="vision/cnn", alias="production", tags={"team": "vision"}, metrics={"f1": 0.5})
+        registry.push(conv(1), name="vision/cnn", tags={"team": "Vision"})
+        registry.push(mlp(width=4, opset=13, ir=7), name="vision/cnn", metrics={"f1": 0.75})
+        registry.push(mlp(width=8, layers=3, activation="Tanh", batch=1), name="nlp/bert", alias="staging")
+        registry.push(mlp(width=4, layers=1, opset=15), name="nlp/bert", tags={"team": "text"}, metrics={"f1": 1})
+        registry.push(conv(2), name="a_b", message="a vision test", alias="production")
+        registry.push(mlp(width=4, layers=4, batch=2), name="axb", tags={"draft": ""})
+        yield registry
+
+
+@pytest.fixture(scope="module")
+def shown(zoo):
+    return [zoo.show(f"{model.name}:{number + 1}") for model in zoo.models() for number in range(model.latest)]
+
+
+def nodes(version, pattern):
+    return sum(op.count for op in version.graphs[0].ops if fnmatchcase(op.op_type.lower(), pattern.lower()))
+
+
+def choice(prefix, values, holds):
+    """Like every strategy here, gives a query's text and a function that says whether a version matches."""
+    return st.sampled_from(values).map(lambda value: (prefix + value, lambda version: holds(version, value)))
+
+
+def numeric(prefix, values, measure, equals=""):
+    def bounded(text, holds):
+        return prefix + text, lambda version: measure(version) is not None and holds(measure(version))
+
+    def compared(sign, bound):
+        return bounded(f"{sign or equals}{bound}", lambda found: SIGNS[sign](found, bound))
+
+    def between(low, high):
+        return bounded(f"{equals}{low}..{high}", lambda found: low <= found <= high)
+
+    bounds = st.sampled_from(values)
+    return st.builds(compared, st.sampled_from(list(SIGNS)), bounds) | st.builds(between, bounds, bounds)
+
+
+def mentions(version, word):
+    return any(word in text.lower() for text in (version.name, version.message, *version.tags, *version.tags.values()))
+
+
+TERMS = st.one_of(
+    choice("op:", ["Conv", "relu", "TANH", "*a*", "Loop"], lambda version, op: nodes(version, op) > 0),
+    numeric("op:MatMul", range(5), lambda version: nodes(version, "MatMul"), "="),
+    numeric("opset:", range(12, 19), lambda version: version.graphs[0].opsets["ai.onnx"]),
+    numeric("ir:", [7, 8], lambda version: version.graphs[0].header.ir_version),
+    numeric("params:", [20, 40, 108, 216], lambda version: version.graphs[0].weights.parameters),
+    numeric("size:", [0, 500, 700, 10**30], lambda version: version.files[0].size),
+    numeric("metric:f1", [0.5, 0.6, 0.75, 1], lambda version: version.metrics.get("f1"), "="),
+    choice("name:", ["nlp/*", "a_b", "a_*", "*n*", "cnn"], lambda version, name: fnmatchcase(version.name, name)),
+    choice("alias:", ["production", "staging", "none"], lambda version, alias: alias in version.aliases),
+    choice("tag:", ["team", "draft"], lambda version, key: key in version.tags),
+    choice("tag:team=", ["vision", "text"], lambda version, team: version.tags.get("team", "").lower() == team),
+    choice("input:", ["x", "image"], lambda version, name: version.graphs[0].inputs[0].name == name),
+    choice("has:", ["dynamic-shapes", "nan"], lambda version, trait: trait in version.graphs[0].traits),
+    choice("", ["vision", "bert", "_", "raf"], mentions),
+)
+
+
+def negated(part):
+    return f"-{part[0]}", lambda version: not part[1](version)
+
+
+def alternatives(groups):
+    """No parentheses around the groups, so that AND has to bind tighter than OR."""
+    text = " OR ".join(" ".join(text for text, _ in group) for group in groups)
+    return f"({text})", lambda version: any(all(holds(version) for _, holds in group) for group in groups)
+
+
+def level(parts):
+    either = parts | parts.map(negated)
+    return st.lists(st.lists(either, min_size=1, max_size=2), min_size=1, max_size=2).map(alternatives)
+
+
+@settings(max_examples=150)
+@given(query=level(TERMS | level(TERMS)), all_versions=st.booleans())
+def test_random_queries_agree_with_plain_python(zoo, shown, query, all_versions):
+    text, holds = query
+    latest = {version.name: version.version for version in shown}
+    covered = [one for one in shown if all_versions or one.aliases or one.version == latest[one.name]]
+    expected = sorted((version.name, version.version) for version in covered if holds(version))
+    hits = zoo.search(text, all_versions=all_versions)
+    assert sorted((hit.name, hit.version) for hit in hits) == expected
+    assert hits.total == len(expected)
+
+
+PIECES = st.sampled_from(
+    [
+        *'()"\\*%_-@=<>[],?|#:\0\n \udc80²ß',
+        *("..", ">=", " OR ", "Conv", "float32", "a_b", "17", "1e99T", "9" * 400, "nan", *TRAITS[:2]),
+        *("9999-12-31", "0001-01-01T00:00+14:00", str(2**63), str(2**63 - 1)),
+    ]
+)
+VALUES = st.lists(PIECES | st.text(max_size=2), max_size=4).map("".join)
+KEYED = st.builds("{}:{}".format, st.sampled_from(list(FILTERS)), VALUES)
+
+
+def assert_results_or_advice(search):
+    try:
+        hits = search()
+    except RegistryError as error:
+        assert error.code.startswith(("bad-", "no-such-", "too-large")), error.message
+        assert error.message.encode()
+    else:
+        assert len(hits) <= hits.total <= 7
+
+
+@settings(max_examples=400)
+@given(st.text() | st.lists(KEYED | VALUES, max_size=3).map(" ".join))
+def test_any_text_gives_results_or_advice(zoo, text):
+    assert_results_or_advice(lambda: zoo.search(text))
+
+
+@given(sort=st.text() | VALUES.map("metric:{}".format), cursor=st.text())
+def test_any_sort_and_cursor_give_results_or_advice(zoo, sort, cursor):
+    assert_results_or_advice(lambda: zoo.search(sort=sort))
+    assert_results_or_advice(lambda: zoo.search(cursor=cursor))
+
+
+@pytest.mark.parametrize(
+    ("sort", "place"),
+    [("size", [2**64, 1]), ("size", [2**63, 1]), ("pushed", ["0001-01-01T00:00:00+14:00", 1]), ("name", ["\0", 1])],
+)
+def test_cursor_past_what_a_database_holds_is_refused(zoo, sort, place):
+    with pytest.raises(RegistryError) as caught:
+        zoo.search(sort=sort, cursor=cursor_at(place))
+    assert caught.value.code == "bad-cursor"
+
+
+@pytest.mark.parametrize("term", ["op:Conv>=1", "vision", "alias:latest", "has:nan|dynamic-shapes"])
+@pytest.mark.parametrize("nesting", ["(op:Loop OR ir:>0 {})", "(name:none OR size:>0 {})", "-{}"])
+def test_deepest_query_that_is_allowed_runs(zoo, term, nesting):
+    query = term
+    for _ in range(QUERY_DEPTH):
+        query = nesting.format(query)
+    assert zoo.search(query).results == zoo.search(term).results != []
+    assert zoo.ops(query) == zoo.ops(term)
+
+
+def test_longest_query_that_is_allowed_runs(zoo):
+    assert zoo.search(" OR ".join(["bert"] * QUERY_TERMS)).total == 2
+
+
+@given(st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0")))
+@example('a "b" \\')
+def test_quoted_value_is_read_back_as_it_was(value):
+    term = parse(f"tag:{quoted(value)}")
+    assert (term.key, term.value) == ("tag", value)
+
+
+def test_example_of_every_key_is_a_valid_query(zoo):
+    for key, meaning in FILTERS.items():
+        assert parse(meaning.example).key == key
+        assert zoo.search(meaning.example.replace("bert:3", "nlp/bert:1")).total <= 7
