@@ -5,13 +5,23 @@ import sys
 from itertools import islice
 
 from benchmarks.catalogue import Listed, catalogue
-from registry.protocol.requests import Lease, Record, SendChunks
+from registry.protocol.requests import CommitLocal, Lease, SendChunks
 from registry.records.config import locate
-from registry.records.graph import Fingerprint, Graph, Header, Need, Needed, Op, Totals, Value, weights_of
-from registry.records.recipes import Chunk, Piece, Recipe
+from registry.records.graph import (
+    Fingerprint,
+    Graph,
+    Header,
+    Op,
+    Requirement,
+    RequirementUse,
+    Totals,
+    Value,
+    weights_of,
+)
+from registry.records.recipes import Chunk, ChunkRef, Recipe
 from registry.records.tokens import Caller
 from registry.service.backend import run
-from registry.service.context import Site, open_site
+from registry.service.context import Context, open_context
 from registry.store.codec import chunk_hash
 
 
@@ -25,9 +35,9 @@ def _graph(listed: Listed) -> Graph:
     )
     single = ("tensor(float)",)
     needs = [
-        Need("ir", version=8),
-        Need("opset", "ai.onnx", listed.opset),
-        *(Need("op", op, listed.opset, single, single) for op in listed.ops),
+        Requirement("ir", version=8),
+        Requirement("opset", "ai.onnx", listed.opset),
+        *(Requirement("op", op, listed.opset, single, single) for op in listed.ops),
     ]
     graph = Graph(
         "model.onnx",
@@ -44,25 +54,25 @@ def _graph(listed: Listed) -> Graph:
         [],
         [],
     )
-    graph.needs = [Needed(need, 1, "") for need in needs]
+    graph.needs = [RequirementUse(need, 1, "") for need in needs]
     return graph
 
 
-def _store_chunks(site: Site, batch: list[Listed]) -> list[list[Piece]]:
+def _store_chunks(context: Context, batch: list[Listed]) -> list[list[ChunkRef]]:
     """One small chunk for each version."""
     contents = [f"{listed.name}:{listed.number}".encode() for listed in batch]
     chunks = [Chunk(chunk_hash(data), 0, memoryview(data)) for data in contents]
-    upload = run(site, Lease([])).id
-    run(site, SendChunks(upload, chunks))
-    run(site, Record(upload, [], []))
-    return [[Piece(chunk.hash, len(chunk.data), 0)] for chunk in chunks]
+    upload = run(context, Lease([])).id
+    run(context, SendChunks(upload, chunks))
+    run(context, CommitLocal(upload, [], []))
+    return [[ChunkRef(chunk.hash, len(chunk.data), 0)] for chunk in chunks]
 
 
 def fill(size: int, with_chunks: bool) -> None:
-    site, remaining = open_site(locate(), Caller("bench", "admin")), catalogue(size)
+    context, remaining = open_context(locate(), Caller("bench", "admin")), catalogue(size)
     while batch := list(islice(remaining, 2000)):
-        fillers = _store_chunks(site, batch) if with_chunks else [[] for _ in batch]
-        with site.change() as change:
+        fillers = _store_chunks(context, batch) if with_chunks else [[] for _ in batch]
+        with context.transaction() as change:
             for listed, filler in zip(batch, fillers, strict=True):
                 digest = hashlib.sha256(f"{listed.name}:{listed.number}".encode()).hexdigest()
                 file = Recipe("model.onnx", "graph", 4 * listed.parameters, digest, [], filler)

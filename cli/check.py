@@ -2,7 +2,7 @@ import click
 
 from registry.cli.command import GATE, Command, finish, open_registry
 from registry.cli.completion import references_or_files
-from registry.cli.report import emit_stories
+from registry.cli.report import emit_reports
 
 target_option = click.option(
     "--target", "targets", multiple=True, metavar="T", help="Such as onnxruntime@1.20; see `target list`."
@@ -21,9 +21,9 @@ def check(subject: str, targets: tuple[str, ...], detail: bool, form: str) -> No
 
     Say whether a model loads, with each cause and the way out. Exits 3 if it fails. No runtime need be installed.
     """
-    from registry.report.check import tell_check
+    from registry.report.check import check_report
 
     found = open_registry().check(subject, targets)
-    emit_stories(found, [tell_check(found, detail=detail)], form)
+    emit_reports(found, [check_report(found, detail=detail)], form)
     if found.fails:
         finish(GATE)

@@ -8,7 +8,7 @@ import click
 
 from registry.cli.check import target_option
 from registry.cli.command import FAILED, GATE, Command, finish, gates, numbers, open_registry, pairs, wants_json
-from registry.cli.report import emit_stories
+from registry.cli.report import emit_reports
 from registry.records.errors import RegistryError
 
 _FILE = click.Path(path_type=Path, dir_okay=False)
@@ -74,7 +74,7 @@ def ci(report: Path | None, outputs: Path | None, **options: Any) -> None:
     those that pass. Settings may be in [tool.onnx-registry] of pyproject.toml; options override them.
     """
     from registry.ci.outputs import publish
-    from registry.report.ci import tell_review
+    from registry.report.ci import review_reports
 
     try:
         review = open_registry().ci(**{name: value for name, value in options.items() if value not in (None, (), [])})
@@ -83,6 +83,6 @@ def ci(report: Path | None, outputs: Path | None, **options: Any) -> None:
         click.get_current_context().with_resource(_commands_paused(err=True))  # until the error has been told
         raise
     with _commands_paused():
-        emit_stories(review, tell_review(review))
+        emit_reports(review, review_reports(review))
     if not review.passed:
         finish(FAILED if any(model.error for model in review.models) else GATE)

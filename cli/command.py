@@ -48,12 +48,12 @@ def open_registry(place: str | None = None) -> "Registry":
     from registry.api import Registry
 
     context, place = click.get_current_context(), given_registry() if place is None else place
-    context.with_resource(telling_of_creation(place))
+    context.with_resource(announce_new_registry(place))
     return context.with_resource(Registry.open(place))
 
 
 @contextmanager
-def telling_of_creation(place: str | None) -> Iterator[None]:
+def announce_new_registry(place: str | None) -> Iterator[None]:
     """A mistyped folder becomes a new registry, which must not pass for the one that was meant."""
     from registry.records.config import locate
 

@@ -5,7 +5,7 @@ import click
 from registry.cli.command import GATE, Command, finish, kinds, open_registry
 from registry.cli.completion import references_or_files
 from registry.cli.output import Styled, emit, note
-from registry.cli.report import emit_stories
+from registry.cli.report import emit_reports
 from registry.records.text import printable
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def diff(old: str, new: str | None, fail_on: list[str], detail: bool, form: str)
     Show whether the new model breaks callers, and how its graph, weights and files differ.
     """
     from registry.records.refs import is_path
-    from registry.report.diff import tell_diff
+    from registry.report.diff import diff_report
 
     models = open_registry()
     if new is None and is_path(old):
@@ -48,7 +48,7 @@ def diff(old: str, new: str | None, fail_on: list[str], detail: bool, form: str)
 
         emit(found, lambda _: [Styled(to_html(found))])
     else:
-        emit_stories(found, [tell_diff(found, detail=detail)], form)
+        emit_reports(found, [diff_report(found, detail=detail)], form)
     if fail_on and (failing := _failing(models, new or old, found, fail_on)):
         note(f"Failed on: {', '.join(failing)}.")
         finish(GATE)

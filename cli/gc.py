@@ -10,7 +10,7 @@ from registry.cli.trash import listed
 from registry.records.text import duration_text, plural, size_text, some
 
 if TYPE_CHECKING:
-    from registry.records.maintenance import Collected
+    from registry.records.maintenance import GcResult
 
 
 @click.command(cls=Command, short_help="Free the space of what was deleted.")
@@ -38,7 +38,7 @@ def gc(older_than: timedelta, now: bool, dry_run: bool, yes: bool) -> None:
     emit(registry.gc(older_than=older_than, dry_run=dry_run, expect=shown), lambda done: _lines(done, older_than))
 
 
-def _lines(collected: "Collected", older_than: timedelta) -> Iterator[str]:
+def _lines(collected: "GcResult", older_than: timedelta) -> Iterator[str]:
     removed, freed = ("Would remove", "Would free") if collected.dry_run else ("Removed", "Freed")
     if collected.versions:
         yield f"{removed} for good: {listed(collected.versions)}."

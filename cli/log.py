@@ -47,11 +47,11 @@ def log(ref: str | None, limit: int, at: datetime | None) -> None:
 
 
 def _entry_lines(entries: "list[Entry]") -> Iterator[str]:
-    from registry.report.log import tell_entry
+    from registry.report.log import entry_text
 
     return table(
         ["when", "who", "model", "what"],
-        ((dim(when(one.at)), one.actor, bold(one.model) if one.model else "", tell_entry(one)) for one in entries),
+        ((dim(when(one.at)), one.actor, bold(one.model) if one.model else "", entry_text(one)) for one in entries),
     )
 
 

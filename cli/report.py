@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 from registry.cli.output import Styled, bold, dim, emit, line, styled, table
 
 if TYPE_CHECKING:
-    from registry.report.document import Story
+    from registry.report.document import Report
 
 _TONES = {"plain": None, "good": "green", "warn": "yellow", "bad": "red"}
 _SIGNS = {"+": "green", "-": "red", "~": "yellow", "!": "red"}
 _INDENT = " " * 10
 
 
-def emit_stories(result: object, stories: "list[Story]", form: str = "text") -> None:
+def emit_reports(result: object, stories: "list[Report]", form: str = "text") -> None:
     from registry.report.markdown import to_markdown
 
     def lines(_: object) -> Iterator[str]:
@@ -24,12 +24,12 @@ def emit_stories(result: object, stories: "list[Story]", form: str = "text") -> 
     emit(result, lines)
 
 
-def _lines(story: "Story") -> Iterator[str]:
+def _lines(story: "Report") -> Iterator[str]:
     yield line(bold(story.title), "  ", dim(story.summary))
-    for chapter in story.chapters:
-        if chapter.title:
-            yield from ("", styled(chapter.title, bold=True, underline=True))
-        for section in chapter.sections:
+    for part in story.parts:
+        if part.title:
+            yield from ("", styled(part.title, bold=True, underline=True))
+        for section in part.sections:
             yield from ("", line(bold(f"{section.title:<9} "), styled(section.headline, fg=_TONES[section.tone])))
             yield from (
                 line(_INDENT, styled(item.sign or " ", fg=_SIGNS.get(item.sign)), " ", item.text)

@@ -2,7 +2,7 @@ import sys
 
 import click
 
-from registry.cli.command import Command, given_registry, telling_of_creation
+from registry.cli.command import Command, announce_new_registry, given_registry
 from registry.cli.output import bold, emit, line, note
 from registry.records.errors import BadInput
 
@@ -60,7 +60,7 @@ def serve(
     if public and not public.is_remote:
         raise click.BadParameter("it must start with http:// or https://.", param_hint="--public-url")
     link = OneTimeLink() if sys.stderr.isatty() else None  # never into a log
-    with telling_of_creation(given_registry()):
+    with announce_new_registry(given_registry()):
         has_tokens = prepare(location)
 
     def ready(address: str) -> None:

@@ -8,7 +8,7 @@ from registry.cli.command import Group, duration, open_registry, wants_json
 from registry.cli.output import bold, emit, note, table, when
 
 if TYPE_CHECKING:
-    from registry.records.tokens import Role, Token
+    from registry.records.tokens import Token, TokenRole
 
 
 @click.group(cls=Group, short_help="Make, list and revoke the server's tokens.")
@@ -26,7 +26,7 @@ def token() -> None:
 @click.option("--role", type=click.Choice(["read", "write", "admin"]), required=True, help="What it may do.")
 @click.option("--pattern", "patterns", multiple=True, help="Let a write token change only these models.")
 @click.option("--expires", metavar="TIME", callback=duration, help="Such as 12h or 90d. Default: never.")
-def create(name: str, role: "Role", patterns: tuple[str, ...], expires: timedelta | None) -> None:
+def create(name: str, role: "TokenRole", patterns: tuple[str, ...], expires: timedelta | None) -> None:
     """\b
       registry token create serving --role read
       registry token create ci --role write --pattern 'nlp/*' --expires 90d

@@ -13,10 +13,10 @@ from registry.cli.output import emit, note
 from registry.records.text import plural, size_text, some
 
 if TYPE_CHECKING:
-    from registry.records.maintenance import Moved, Named
+    from registry.records.maintenance import TrashResult, VersionRef
 
 
-def listed(versions: "list[Named]") -> str:
+def listed(versions: "list[VersionRef]") -> str:
     size = size_text(sum(version.size for version in versions))
     return (
         f"{versions[0]} ({size})"
@@ -25,7 +25,7 @@ def listed(versions: "list[Named]") -> str:
     )
 
 
-def _bin(run: "Callable[..., Moved]", dry_run: bool, yes: bool) -> None:
+def _bin(run: "Callable[..., TrashResult]", dry_run: bool, yes: bool) -> None:
     moved = run(dry_run=dry_run or not yes)
     if not dry_run and not yes:
         if moved.versions:

@@ -25,13 +25,13 @@ with atheris.instrument_imports(include=["registry"]):
     from registry.diff.compare import compare
     from registry.index.search.filters import FILTERS
     from registry.model import formats, wire
-    from registry.model.tensor_stats import Meter
-    from registry.reader.analyse import graph_facts
+    from registry.model.tensor_stats import TensorStats
+    from registry.reader.analyse import analyse_graph
     from registry.reader.disk import MemoryFile
     from registry.reader.fileset import FileSet, gather_alone
-    from registry.reader.open_version import disk_side
+    from registry.reader.open_version import version_on_disk
     from registry.records.graph import Contents, File
-    from registry.records.recipes import Piece, Recipe, check_recipes
+    from registry.records.recipes import ChunkRef, Recipe, check_recipes
     from registry.records.refs import parse_ref
     from registry.store import codec, random_access, stream
     from registry.transfer.triton.config import generated
@@ -76,7 +76,7 @@ def small_models() -> list[ModelProto]:
 def examined(path: str, data: bytes) -> tuple[FileSet, Contents]:
     found = gather_alone(path, MemoryFile(data))
     file = File(path, "graph", len(data), hashlib.sha256(data).hexdigest())
-    return found, Contents(file.sha256, [file], [graph_facts(found.models[0], Meter())])
+    return found, Contents(file.sha256, [file], [analyse_graph(found.models[0], TensorStats())])
 
 
 def check_model(path: str, data: bytes) -> None:
@@ -91,7 +91,7 @@ def check_model(path: str, data: bytes) -> None:
         for tensor in (*(walked.graphs[0].tensors or ()), *(plain.graphs[0].tensors or ())):
             tensor.offset = None
         assert msgspec.json.encode(walked) == msgspec.json.encode(plain)
-    assert not compare(disk_side("old", found, walked), disk_side("new", *examined(path, data))).changes
+    assert not compare(version_on_disk("old", found, walked), version_on_disk("new", *examined(path, data))).changes
 
 
 def model_target(_: Path) -> Target:
@@ -147,8 +147,10 @@ def recipe_target(_: Path) -> Target:
             )
 
     a, b, c = chunks
-    graph = Recipe("model.onnx", "graph", 19, a, [Piece(c, 8, 2), Piece(a, 3, 14)], [Piece(a, 3, 0), Piece(b, 5, 3)])
-    return run, [msgspec.msgpack.encode([graph, Recipe("data/w", "data", 5, b, [Piece(b, 5, 0)], [])])]
+    graph = Recipe(
+        "model.onnx", "graph", 19, a, [ChunkRef(c, 8, 2), ChunkRef(a, 3, 14)], [ChunkRef(a, 3, 0), ChunkRef(b, 5, 3)]
+    )
+    return run, [msgspec.msgpack.encode([graph, Recipe("data/w", "data", 5, b, [ChunkRef(b, 5, 0)], [])])]
 
 
 def small_registry(folder: Path) -> Registry:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 from msgspec.structs import replace
 
 from registry.argument_types import all_guarded, guarded
-from registry.arguments import AnyPath, Duration, as_duration, as_moment, as_numbers, as_paths, as_words, intent_of
+from registry.arguments import AnyPath, Duration, as_duration, as_moment, as_numbers, as_paths, as_words, push_options
 from registry.diff.previous import with_previous
 from registry.protocol import requests
 from registry.protocol.pagination import all_entries, all_hits, all_models
@@ -19,11 +19,20 @@ from registry.records.diff import Diff
 from registry.records.errors import BadInput
 from registry.records.graph import Contents
 from registry.records.log import AliasesThen, Entry, now
-from registry.records.maintenance import Collected, Copied, Moved, Named, Recovered, Usage, Verified, seal
-from registry.records.push import Intent, Progress, Pushed, PushReport
+from registry.records.maintenance import (
+    Copied,
+    GcResult,
+    Recovered,
+    TrashResult,
+    Usage,
+    Verified,
+    VersionRef,
+    plan_digest,
+)
+from registry.records.push import Progress, Pushed, PushOptions, PushReport
 from registry.records.refs import is_path, parse_ref
 from registry.records.targets import Check, TargetInfo
-from registry.records.tokens import Caller, NewToken, Role, Token
+from registry.records.tokens import Caller, NewToken, Token, TokenRole
 from registry.records.versions import Alias, Hits, Labels, ListedAlias, Model, OpUses, Pulled, Reindexed, Version
 
 if TYPE_CHECKING:
@@ -81,7 +90,7 @@ class Registry:
         progress: Progress | None = None,
     ) -> Pushed:
         """Make one version: of a file, a ModelProto or, with `bundle`, a whole folder."""
-        push = self._push(intent_of(name, alias, tags, metrics, message, parent), attach, bundle, dry_run, progress)
+        push = self._push(push_options(name, alias, tags, metrics, message, parent), attach, bundle, dry_run, progress)
         return push.one(Path(model) if isinstance(model, str | os.PathLike) else model)
 
     def push_all(
@@ -100,12 +109,12 @@ class Registry:
         progress: Progress | None = None,
     ) -> PushReport:
         """Push files, and every model under folders. One that fails is in the report, and does not stop the others."""
-        push = self._push(intent_of(name, alias, tags, metrics, message, parent), attach, bundle, dry_run, progress)
+        push = self._push(push_options(name, alias, tags, metrics, message, parent), attach, bundle, dry_run, progress)
         return push.all(as_paths(paths))
 
     def _push(
         self,
-        intent: Intent,
+        intent: PushOptions,
         attach: AnyPath | Iterable[AnyPath],
         bundle: bool,
         dry_run: bool,
@@ -163,9 +172,9 @@ class Registry:
         if isinstance(old, str) and isinstance(new, str) and not (is_path(old) or is_path(new)):
             return self._backend.call(requests.Compare(old, new))  # where the weights are
         from registry.diff.compare import compare
-        from registry.reader.open_version import open_side
+        from registry.reader.open_version import open_version
 
-        return compare(open_side(self._backend, old), open_side(self._backend, new))
+        return compare(open_version(self._backend, old), open_version(self._backend, new))
 
     def check(self, subject: AnyPath, targets: str | Iterable[str] = ()) -> Check:
         """Whether each target loads a version or a file. With none, the oldest onnxruntime that does."""
@@ -207,7 +216,7 @@ class Registry:
         overrides |= {"paths": given} if (given := as_paths(paths)) else {}
         chosen = with_overrides(project_settings(Path()), overrides)
         return review(
-            self._backend, chosen, intent_of(None, (), tags, metrics, message, None), as_words(accept), record
+            self._backend, chosen, push_options(None, (), tags, metrics, message, None), as_words(accept), record
         )
 
     def models(self) -> list[Model]:
@@ -277,7 +286,7 @@ class Registry:
     ) -> Labels:
         """Set tags and metrics. A tag set to None is removed."""
         given = {key: None if value is None else str(value) for key, value in (tags or {}).items()}
-        return self._backend.call(requests.Label(ref, given, as_numbers(metrics)))
+        return self._backend.call(requests.SetTags(ref, given, as_numbers(metrics)))
 
     def reindex(self, ref: str | None = None, *, outdated: bool = False) -> Reindexed:
         """Work out facts again from the stored bytes: of one version, of all, or of those an older release read."""
@@ -289,15 +298,15 @@ class Registry:
 
     def aliases_at(self, name: str, at: datetime | str) -> AliasesThen:
         """What the model's aliases named then. A time with no zone is local, and a date alone is its end."""
-        return self._backend.call(requests.LookBack(name, as_moment(at)))
+        return self._backend.call(requests.GetAliasesAt(name, as_moment(at)))
 
     def delete(
-        self, ref: str, *, all_versions: bool = False, dry_run: bool = False, expect: Iterable[Named] | None = None
-    ) -> Moved:
+        self, ref: str, *, all_versions: bool = False, dry_run: bool = False, expect: Iterable[VersionRef] | None = None
+    ) -> TrashResult:
         """Move a version, or a whole model, to the trash."""
-        return self._backend.call(requests.Delete(ref, all_versions, dry_run, seal(expect)))
+        return self._backend.call(requests.Delete(ref, all_versions, dry_run, plan_digest(expect)))
 
-    def restore(self, ref: str, *, all_versions: bool = False) -> Moved:
+    def restore(self, ref: str, *, all_versions: bool = False) -> TrashResult:
         """Bring a version back; for a model's name, those that were deleted last."""
         return self._backend.call(requests.Restore(ref, all_versions))
 
@@ -311,21 +320,23 @@ class Registry:
         keep_last: int | None = None,
         older_than: Duration | None = None,
         dry_run: bool = False,
-        expect: Iterable[Named] | None = None,
-    ) -> Moved:
+        expect: Iterable[VersionRef] | None = None,
+    ) -> TrashResult:
         """Move to the trash what every given rule lets go, but the latest, the aliased and each alias's previous."""
         seconds = None if older_than is None else int(as_duration(older_than).total_seconds())
-        return self._backend.call(requests.Prune(name, keep_last, seconds, dry_run, seal(expect)))
+        return self._backend.call(requests.Prune(name, keep_last, seconds, dry_run, plan_digest(expect)))
 
     def gc(
         self,
         *,
         older_than: Duration = timedelta(seconds=requests.TRASH_SECONDS),
         dry_run: bool = False,
-        expect: Iterable[Named] | None = None,
-    ) -> Collected:
+        expect: Iterable[VersionRef] | None = None,
+    ) -> GcResult:
         """Free what has been in the trash that long, and abandoned uploads."""
-        return self._backend.call(requests.Collect(int(as_duration(older_than).total_seconds()), dry_run, seal(expect)))
+        return self._backend.call(
+            requests.Gc(int(as_duration(older_than).total_seconds()), dry_run, plan_digest(expect))
+        )
 
     def usage(self) -> Usage:
         return self._backend.call(requests.MeasureUsage())
@@ -367,7 +378,7 @@ class Registry:
         return self._backend.call(requests.WhoAmI())
 
     def create_token(
-        self, name: str, role: Role, *, patterns: Iterable[str] = (), expires: Duration | None = None
+        self, name: str, role: TokenRole, *, patterns: Iterable[str] = (), expires: Duration | None = None
     ) -> NewToken:
         """`patterns`, such as `nlp/*`, limit which models a write token may change."""
         return self._backend.call(

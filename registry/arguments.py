@@ -9,7 +9,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from registry.records.errors import BadInput
-from registry.records.push import Intent
+from registry.records.push import PushOptions
 from registry.records.text import parse_duration, parse_moment
 
 AnyPath = str | os.PathLike[str]
@@ -56,15 +56,15 @@ def as_numbers(metrics: Mapping[str, float] | None) -> dict[str, float]:
         raise BadInput(f"A metric must be a number: {error}.", "bad-metric") from None
 
 
-def intent_of(
+def push_options(
     name: str | None,
     alias: str | Iterable[str],
     tags: Mapping[str, str] | None,
     metrics: Mapping[str, float] | None,
     message: str,
     parent: str | None,
-) -> Intent:
-    intent = Intent(
+) -> PushOptions:
+    intent = PushOptions(
         name="unnamed" if name is None else name,
         aliases=as_words(alias),
         tags={key: str(value) for key, value in (tags or {}).items()},

@@ -32,16 +32,16 @@ def _findings(
     yield "interface", some(f"{change.name}: {change.reason}" for change in changes)
     yield "breaking", some(f"{change.name}: {change.reason}" for change in changes if change.breaking)
     yield "files", some(f"{file.path} {file.change}" for file in diff.files)
-    yield "nan", _spoilt(graphs, diff)
+    yield "nan", _non_finite(graphs, diff)
     if (growth := (diff.new.size - diff.old.size) / diff.old.size) > max_growth / 100:
         sizes = f"{size_text(diff.old.size)} → {size_text(diff.new.size)}"
         yield "size", f"it grew by {percent_text(growth)} ({sizes}), and {max_growth:g}% is allowed"
 
 
-def _spoilt(graphs: Sequence[Graph], diff: Diff) -> str:
+def _non_finite(graphs: Sequence[Graph], diff: Diff) -> str:
     places: dict[str, list[str]] = defaultdict(list)
     for graph in diff.graphs:
-        for what, tensors in graph.tensors.spoilt().items():
+        for what, tensors in graph.tensors.non_finite().items():
             places[what] += [label for label, _ in tensors]
     added = {graph.new for graph in diff.graphs if not graph.old}
     places["new NaNs in"] += [

@@ -12,25 +12,25 @@ from registry.ci.model_names import name_models
 from registry.ci.provenance import Origins
 from registry.ci.record_policy import should_record
 from registry.compat.check import check
-from registry.diff.compare import Side, compare
+from registry.diff.compare import OpenVersion, compare
 from registry.protocol.requests import Backend, FindPush
 from registry.reader import discover
 from registry.reader.check import targets_named
 from registry.reader.disk import DiskFile
 from registry.reader.inspect import open_and_inspect
-from registry.reader.open_version import disk_side, stored_side
+from registry.reader.open_version import stored_version, version_on_disk
 from registry.records.ci import GATES, CiSettings, Review, Reviewed
 from registry.records.diff import parse_kinds
 from registry.records.errors import BadInput, NotFound, RegistryError, Unauthorized, Unavailable, as_registry_error
 from registry.records.graph import Notice
-from registry.records.push import Intent
+from registry.records.push import PushOptions
 from registry.records.refs import alias_name, parse_ref
 from registry.records.targets import Target
-from registry.transfer.push.push import parcel_of, push_parcel
+from registry.transfer.push.push import pending_version, push_version
 
 
 def review(
-    backend: Backend, settings: CiSettings, intent: Intent, accept: Sequence[str], record: bool | None
+    backend: Backend, settings: CiSettings, intent: PushOptions, accept: Sequence[str], record: bool | None
 ) -> Review:
     """`intent` has the labels for what is recorded. With `record` None, the branch decides."""
     parse_ref(f"model:{settings.against}")
@@ -93,7 +93,7 @@ class _Reviewer:
     used: set[str] = field(default_factory=set)
     """The real paths of all the models' files, with their data and attachments."""
 
-    def review(self, path: Path, intent: Intent) -> Reviewed:
+    def review(self, path: Path, intent: PushOptions) -> Reviewed:
         found, contents = open_and_inspect(path, [Path(one) for one in self.settings.attach])
         self.used |= {os.path.realpath(file.path) for _, file in found.files.values() if isinstance(file, DiskFile)}
         result = Reviewed(path=str(path), name=intent.name, status="passed")
@@ -102,7 +102,10 @@ class _Reviewer:
         if self.recording and commit and (number := self.backend.call(FindPush(intent.name, contents.digest, commit))):
             return replace(result, status="already-recorded", version=number)
         if baseline := self._baseline(intent.name, result.warnings):
-            result.baseline, result.diff = baseline.label, compare(baseline, disk_side(str(path), found, contents))
+            result.baseline, result.diff = (
+                baseline.label,
+                compare(baseline, version_on_disk(str(path), found, contents)),
+            )
         result.check = check(str(path), contents.graphs, self.targets) if self.targets else None
         result.gates = failing_gates(
             self.settings.fail_on, contents.graphs, result.diff, result.check, self.settings.max_growth
@@ -114,12 +117,12 @@ class _Reviewer:
         if not self.recording:
             return result
         # The very files that were judged: a change to them since makes the push fail.
-        parcel = parcel_of(str(path), found, replace(intent, accepted=[gate.gate for gate in result.gates]))
-        return replace(result, status="recorded", version=push_parcel(self.backend, parcel).version)
+        parcel = pending_version(str(path), found, replace(intent, accepted=[gate.gate for gate in result.gates]))
+        return replace(result, status="recorded", version=push_version(self.backend, parcel).version)
 
-    def _baseline(self, name: str, warnings: list[Notice]) -> Side | None:
+    def _baseline(self, name: str, warnings: list[Notice]) -> OpenVersion | None:
         try:
-            return stored_side(self.backend, f"{name}:{self.settings.against}")
+            return stored_version(self.backend, f"{name}:{self.settings.against}")
         except NotFound as error:
             if error.code == "no-such-model":
                 return None
@@ -127,4 +130,4 @@ class _Reviewer:
                 raise
             # A mistyped alias, or one that is not set yet, must not turn the gates off.
             warnings.append(Notice(error.code, f"{error.message} The latest version is the baseline instead."))
-            return stored_side(self.backend, name)
+            return stored_version(self.backend, name)

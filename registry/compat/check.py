@@ -9,29 +9,29 @@ from msgspec.structs import replace
 
 from registry.compat.rules import obstacle, type_names
 from registry.compat.targets import builtin
-from registry.records.graph import Graph, Need, Needed
+from registry.records.graph import Graph, Requirement, RequirementUse
 from registry.records.targets import RUNTIME, Check, Checked, Problem, Target, Verdict, releases_text
 
 
-class Needs(NamedTuple):
+class GraphRequirements(NamedTuple):
     """All of a graph that a check looks at."""
 
     path: str
-    needs: list[Needed]
+    needs: list[RequirementUse]
 
 
-def _needs(graphs: Iterable[Graph | Needs]) -> list[Need]:
+def _needs(graphs: Iterable[Graph | GraphRequirements]) -> list[Requirement]:
     return [needed.need for graph in graphs for needed in graph.needs or ()]
 
 
-def loads_on(graphs: Sequence[Graph | Needs]) -> list[str]:
+def loads_on(graphs: Sequence[Graph | GraphRequirements]) -> list[str]:
     """The shipped releases, oldest first."""
     needs = _needs(graphs)
     return [name for name in builtin.names() if needs and all(_has(name, need) for need in needs)]
 
 
 @lru_cache(16_384)
-def _has(release: str, need: Need) -> bool:
+def _has(release: str, need: Requirement) -> bool:
     return not obstacle(need, builtin.target(release))
 
 
@@ -49,14 +49,14 @@ def for_display(graph: Graph, *, tensors: bool, needs: bool = False) -> Graph:
     )
 
 
-def check(subject: str, graphs: Sequence[Graph | Needs], targets: Sequence[Target]) -> Check:
+def check(subject: str, graphs: Sequence[Graph | GraphRequirements], targets: Sequence[Target]) -> Check:
     """With no target: on the oldest release that loads it, or if there is none, on the newest."""
     loading = loads_on(graphs)
     targets = targets or [builtin.target(loading[0] if loading else builtin.names()[-1])]
     return Check(subject, [_judge(graphs, target) for target in targets], loading)
 
 
-def _judge(graphs: Sequence[Graph | Needs], target: Target) -> Checked:
+def _judge(graphs: Sequence[Graph | GraphRequirements], target: Target) -> Checked:
     alike: dict[tuple[str, str], Problem] = {}
     upgrades = _upgrades(_needs(graphs), target)
     for problem in (
@@ -79,7 +79,7 @@ def _judge(graphs: Sequence[Graph | Needs], target: Target) -> Checked:
     )
 
 
-def _upgrades(needs: Sequence[Need], target: Target) -> list[str]:
+def _upgrades(needs: Sequence[Requirement], target: Target) -> list[str]:
     """What to advise: the first later release that cures all that can be cured or, if none does, any later one."""
     later = builtin.names()[builtin.names().index(target.name) + 1 :] if target.name in builtin.names() else []
     if not later or all(_has(target.name, need) for need in needs):
@@ -89,7 +89,9 @@ def _upgrades(needs: Sequence[Need], target: Target) -> list[str]:
     return [best] if best else list(later)
 
 
-def _problem(needed: Needed, graph: Graph | Needs, target: Target, upgrades: Sequence[str]) -> Problem | None:
+def _problem(
+    needed: RequirementUse, graph: Graph | GraphRequirements, target: Target, upgrades: Sequence[str]
+) -> Problem | None:
     need = needed.need
     if not (found := obstacle(need, target)):
         return None

@@ -18,14 +18,14 @@ from registry.compat.targets.builtin import contrib_signatures
 from registry.model.function_expansion import DEEPEST_CALL
 from registry.model.operators import imported, newest_opsets, opsets, schema_of
 from registry.model.traversal import domain_name, in_constant, is_constant, subgraphs
-from registry.records.graph import REMOVABLE, UNKNOWN_TYPE, Need, Needed, op_label
+from registry.records.graph import REMOVABLE, UNKNOWN_TYPE, Requirement, RequirementUse, op_label
 from registry.records.text import storable
 
 _MOST_INLINED = 200_000  # nodes
 _REMEMBERED = 5000  # kinds of node
 _Types = ChainMap[str, str]
-_Found = dict[Need, Needed]
-_Plain = dict[object, tuple[list[str], Need]]
+_Found = dict[Requirement, RequirementUse]
+_Plain = dict[object, tuple[list[str], Requirement]]
 
 
 class _Scope(NamedTuple):
@@ -38,22 +38,25 @@ class _Scope(NamedTuple):
     """The values that the optimiser may work out while loading, from constants and shapes."""
 
 
-def needs_of(model: ModelProto) -> list[Needed]:
+def requirements_of(model: ModelProto) -> list[RequirementUse]:
     found: _Found = {}
-    for need in (Need("ir", version=model.ir_version), *(Need("opset", *entry) for entry in opsets(model).items())):
+    for need in (
+        Requirement("ir", version=model.ir_version),
+        *(Requirement("opset", *entry) for entry in opsets(model).items()),
+    ):
         _add(found, need, "")
     if not opsets(model):
-        _add(found, Need("opset"), "")
+        _add(found, Requirement("opset"), "")
     try:
         _Walk(model).graph(model.graph, (), _Scope(_Types(), opsets(model), {}, 0, set()), found)
     except RecursionError:  # subgraphs and functions can nest in each other without end
-        _add(found, Need("depth"), "")
+        _add(found, Requirement("depth"), "")
     return sorted(found.values(), key=lambda needed: (needed.need.kind, needed.need.name, repr(needed.need)))
 
 
-def _add(found: _Found, need: Need, example: str | bytes, count: int = 1) -> None:
+def _add(found: _Found, need: Requirement, example: str | bytes, count: int = 1) -> None:
     if not (needed := found.get(need)):
-        needed = found[need] = Needed(need, 0, storable(example))
+        needed = found[need] = RequirementUse(need, 0, storable(example))
     needed.count += count
 
 
@@ -89,7 +92,7 @@ class _Walk:
             (*graph.input, *graph.output), (*(scope.types[one.name] for one in graph.input), *outputs), strict=True
         ):
             for element in re.findall(r"tensor\((\w+)\)", text):
-                _add(found, Need("type", element), value.name)
+                _add(found, Requirement("type", element), value.name)
         return outputs
 
     def _nodes(
@@ -153,7 +156,7 @@ class _Walk:
         if function:  # named as an op of onnxruntime's, which prefers its own kernel
             body = tuple(sorted(self._call(function, step, inputs, scope)[1], key=repr))
         made = tuple(one if name else "" for name, one in zip(node.output, outputs, strict=True))
-        need = Need("op", op, opset, _short(inputs), _short(made), settings_of(op, node), body)
+        need = Requirement("op", op, opset, _short(inputs), _short(made), settings_of(op, node), body)
         _add(found, need, example)
         if not (by_name or any(map(subgraphs, node.attribute)) or self.inlined > _MOST_INLINED):
             self.plain[opset, call] = outputs, need
@@ -179,7 +182,7 @@ class _Walk:
         if key not in self.known or any(map(subgraphs, node.attribute)):
             self.inlined += len(function.node)
             if outer.depth > DEEPEST_CALL or self.inlined > _MOST_INLINED:
-                return [], {(need := Need("depth")): Needed(need, 1, "")}
+                return [], {(need := Requirement("depth")): RequirementUse(need, 1, "")}
             attributes = {attribute.name: attribute for attribute in (*function.attribute_proto, *node.attribute)}
             types = outer.types.new_child(
                 dict.fromkeys(function.input, "") | dict(zip(function.input, inputs, strict=False))
@@ -195,7 +198,7 @@ class _Walk:
 
     def _expansion(
         self, schema: defs.OpSchema, step: Step, inputs: Sequence[str], scope: _Scope
-    ) -> tuple[Need, ...] | None:
+    ) -> tuple[Requirement, ...] | None:
         """A standard op may be defined by a function, on which a runtime with no kernel for it falls back."""
         key = "standard", _call_key(step, inputs)
         if key not in self.known:
@@ -209,7 +212,7 @@ def _filled(types: Sequence[str], others: Sequence[str]) -> list[str]:
     return [other if one == UNKNOWN_TYPE else one for one, other in zip(types, others, strict=True)]
 
 
-def _removable(need: Need) -> Need:
+def _removable(need: Requirement) -> Requirement:
     return (
         replace(need, settings=(*need.settings, REMOVABLE))
         if need.kind == "op" and REMOVABLE not in need.settings

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from registry.records.graph import DEFAULT_DOMAIN, REMOVABLE, UNKNOWN_TYPE, Need
+from registry.records.graph import DEFAULT_DOMAIN, REMOVABLE, UNKNOWN_TYPE, Requirement
 from registry.records.targets import Definition, Kernel, Target
 
 _HALF, _SINGLE = "tensor(float16)", "tensor(float)"
@@ -29,7 +29,7 @@ def type_names(types: tuple[str, ...]) -> list[str]:
     return [name for name in dict.fromkeys(named) if name]
 
 
-def obstacle(need: Need, target: Target) -> Obstacle | None:
+def obstacle(need: Requirement, target: Target) -> Obstacle | None:
     version = need.version or 0
     if need.kind == "ir" and target.ir is not None and version > target.ir:
         way_out = f"save it with ir_version = {target.ir}, if it uses nothing newer"
@@ -61,7 +61,7 @@ def obstacle(need: Need, target: Target) -> Obstacle | None:
     return found
 
 
-def _doubt(need: Need, target: Target) -> str | None:
+def _doubt(need: Requirement, target: Target) -> str | None:
     """Why the lack of a kernel may not matter."""
     if target.compiles:
         return "a provider that compiles may take it"
@@ -70,13 +70,13 @@ def _doubt(need: Need, target: Target) -> str | None:
     return "it may expand the op into others" if need.name in _HIDDEN_BODIES else None
 
 
-def _definitions(need: Need, target: Target) -> list[Definition]:
+def _definitions(need: Requirement, target: Target) -> list[Definition]:
     with suppress(KeyError):
         return target.ops[need.name]
     return []
 
 
-def _listed(need: Need, target: Target) -> Obstacle | None:
+def _listed(need: Requirement, target: Target) -> Obstacle | None:
     if not (listed := _definitions(need, target)):
         return Obstacle("op-not-listed", f"{need.name} is not listed", "replace the op")
     if need.version is None:
@@ -91,7 +91,7 @@ def _listed(need: Need, target: Target) -> Obstacle | None:
     )
 
 
-def _kernels(need: Need, target: Target) -> Obstacle | None:
+def _kernels(need: Requirement, target: Target) -> Obstacle | None:
     version = need.version
     if version is None:  # a domain that is not imported, it takes at its newest
         version = target.opsets.get(need.name.rpartition(".")[0] or DEFAULT_DOMAIN, (1, 1))[1]
@@ -145,13 +145,13 @@ def _kernels(need: Need, target: Target) -> Obstacle | None:
     return None
 
 
-def _fits_any(definition: Definition, need: Need) -> bool | None:
+def _fits_any(definition: Definition, need: Requirement) -> bool | None:
     """None if it depends on a type that is not known."""
     fits = {_fits(kernel, need) for kernel in definition.kernels}
     return True if True in fits else None if None in fits else False
 
 
-def _fits(kernel: Kernel, need: Need) -> bool | None:
+def _fits(kernel: Kernel, need: Requirement) -> bool | None:
     certain = True
     for places, allowed in kernel.constraints:
         present = [one for one in _at(places, need) if one]
@@ -162,7 +162,7 @@ def _fits(kernel: Kernel, need: Need) -> bool | None:
     return True if certain else None
 
 
-def _at(places: str, need: Need) -> Iterator[str]:
+def _at(places: str, need: Requirement) -> Iterator[str]:
     for place in places.split():
         start = int(place[1:].removesuffix("+"))
         yield from (need.inputs if place[0] == "i" else need.outputs)[

@@ -25,7 +25,7 @@ from registry.records.sources import Opener
 from registry.records.text import storable
 
 
-class Side(NamedTuple):
+class OpenVersion(NamedTuple):
     label: str
     contents: Contents
     """With its tensors."""
@@ -35,7 +35,7 @@ class Side(NamedTuple):
     """False if one graph was picked out of it."""
 
 
-def compare(old: Side, new: Side) -> Diff:
+def compare(old: OpenVersion, new: OpenVersion) -> Diff:
     graphs = [
         _graphs(old, one, new, other) if one and other else _lone(one, other)
         for one, other in pair_graphs(old.contents.graphs, new.contents.graphs)
@@ -70,13 +70,13 @@ def _lone(old: Graph | None, new: Graph | None) -> GraphDiff:
     )
 
 
-def _weighed(side: Side, graph: Graph) -> Weighed:
+def _weighed(side: OpenVersion, graph: Graph) -> Weighed:
     model = side.model(graph.path)
     facts = tensor_facts(model, graph.tensors or ())
     return Weighed(Flow(model, lambda tensor: facts[id(tensor)].digest), facts)
 
 
-def _graphs(old_side: Side, old: Graph, new_side: Side, new: Graph) -> GraphDiff:
+def _graphs(old_side: OpenVersion, old: Graph, new_side: OpenVersion, new: Graph) -> GraphDiff:
     before, after = _weighed(old_side, old), _weighed(new_side, new)
     pairs = match(before.flow, after.flow)
     tensors, matched = compare_tensors(before, after, pairs)

@@ -93,7 +93,7 @@ def _identical_share(new: Contents, known: Container[str]) -> float:
     return sum(tensor.elements for tensor in weights if tensor.digest in known) / total if total else 1
 
 
-def outline(old: Contents, new: Contents, known: Container[str]) -> tuple[list[Kind], str]:
+def summarise(old: Contents, new: Contents, known: Container[str]) -> tuple[list[Kind], str]:
     """The kinds of change, and a line that tells them. `new` has its tensors; `known` are the digests of the old."""
     kinds = kinds_between(old, new)
     return kinds, _one_line(old, new, kinds, _identical_share(new, known))

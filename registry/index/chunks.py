@@ -14,7 +14,7 @@ from registry.index.database import in_groups
 from registry.index.schema import chunks, leases, models, uploads, version_chunks, versions
 from registry.records.errors import BadInput, Conflict
 from registry.records.log import now
-from registry.records.recipes import Piece
+from registry.records.recipes import ChunkRef
 
 _AMONG = chunks.c.hash.in_(bindparam("hashes", expanding=True))
 _base = chunks.alias("base")
@@ -33,7 +33,7 @@ _LIVE = select(chunks.c.hash).where(
 )
 
 
-class Found(NamedTuple):
+class ChunkRow(NamedTuple):
     id: int
     hash: str
     key: str
@@ -41,7 +41,7 @@ class Found(NamedTuple):
     size: int
     stored_size: int
     damaged: bool
-    base: "Found | None" = None
+    base: "ChunkRow | None" = None
 
     @property
     def usable(self) -> bool:
@@ -56,17 +56,17 @@ class Written(NamedTuple):
     base: str | None = None
 
 
-def _found(row: Sequence[Any]) -> Found:
+def _found(row: Sequence[Any]) -> ChunkRow:
     own, base = row[: len(_FIELDS)], row[len(_FIELDS) :]
-    return Found(*own, Found(*base) if base[0] else None)  # type: ignore[call-arg]
+    return ChunkRow(*own, ChunkRow(*base) if base[0] else None)  # type: ignore[call-arg]
 
 
-def find(connection: Connection, hashes: Iterable[str]) -> dict[str, Found]:
+def find(connection: Connection, hashes: Iterable[str]) -> dict[str, ChunkRow]:
     groups = in_groups(set(hashes))
     return {row[1]: _found(row) for group in groups for row in connection.execute(_FIND, {"hashes": group})}
 
 
-def every(connection: Connection) -> list[Found]:
+def every(connection: Connection) -> list[ChunkRow]:
     return [_found(row) for row in connection.execute(_EVERY.order_by(chunks.c.id))]
 
 
@@ -150,14 +150,14 @@ def adopt(connection: Connection, written: Sequence[Written]) -> None:
         connection.execute(insert(chunks), new)
 
 
-def mark(connection: Connection, chunk: Found, *, damaged: bool) -> None:
+def mark(connection: Connection, chunk: ChunkRow, *, damaged: bool) -> None:
     """By key too, so that a repair that came in between stands."""
     connection.execute(
         update(chunks).where(chunks.c.hash == chunk.hash, chunks.c.key == chunk.key).values(damaged=damaged)
     )
 
 
-def require(connection: Connection, pieces: Sequence[Piece]) -> dict[str, Found]:
+def require(connection: Connection, pieces: Sequence[ChunkRef]) -> dict[str, ChunkRow]:
     found = find(connection, (piece.hash for piece in pieces))
     for piece in pieces:
         if piece.hash not in found or not found[piece.hash].usable:
@@ -176,7 +176,7 @@ def add_lost(connection: Connection, sizes: dict[str, int]) -> None:
 _HOLD = insert(version_chunks)
 
 
-def hold(connection: Connection, version_id: int, pieces: Sequence[Piece]) -> None:
+def hold(connection: Connection, version_id: int, pieces: Sequence[ChunkRef]) -> None:
     found = find(connection, (piece.hash for piece in pieces))
     if lost := {piece.hash: piece.size for piece in pieces if piece.hash not in found}:  # only in a recovery
         add_lost(connection, lost)

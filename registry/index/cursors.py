@@ -17,11 +17,11 @@ def check_limit(limit: int) -> None:
         raise (TooLarge if limit > 0 else BadInput)(f"A page holds from 1 to {PAGE_SIZE:,} rows.", "bad-limit")
 
 
-def cursor_at(place: Any) -> str:
+def encode_cursor(place: Any) -> str:
     return base64.urlsafe_b64encode(msgspec.json.encode(place)).decode().rstrip("=")
 
 
-def place_of(cursor: str, kind: type[_Place] | Any) -> _Place:
+def decode_cursor(cursor: str, kind: type[_Place] | Any) -> _Place:
     try:
         written = base64.urlsafe_b64decode(cursor + "==")
         if b"\\u0000" in written:

@@ -11,7 +11,7 @@ from registry.index.schema import architectures, chunks, leases, models, uploads
 from registry.index.search.values import Clause
 from registry.index.versions import LIVE
 from registry.records.log import now
-from registry.records.maintenance import ModelUsage, Named, Usage
+from registry.records.maintenance import ModelUsage, Usage, VersionRef
 
 _LARGEST_MODELS = 100
 _CHUNKS_PER_PAGE = 10_000
@@ -32,9 +32,9 @@ def ago(seconds: int) -> datetime:
     return now() - timedelta(seconds=min(seconds, _FOREVER))
 
 
-def named(connection: Connection, *conditions: Clause) -> list[Named]:
+def version_refs(connection: Connection, *conditions: Clause) -> list[VersionRef]:
     query = select(models.c.name, versions.c.number, versions.c.size).join_from(versions, models).where(*conditions)
-    return [Named(*row) for row in connection.execute(query.order_by(models.c.name_folded, versions.c.number))]
+    return [VersionRef(*row) for row in connection.execute(query.order_by(models.c.name_folded, versions.c.number))]
 
 
 def chunk_uses(connection: Connection, after_id: int, idle_since: datetime, going: Clause | None) -> list[ChunkUse]:
@@ -76,12 +76,14 @@ def remove_unused_architectures(connection: Connection, ids: Sequence[int]) -> N
     connection.execute(delete(architectures).where(architectures.c.id.in_(ids), _UNUSED_ARCHITECTURE))
 
 
-def users_of(connection: Connection, chunk_ids: Iterable[int], *conditions: Clause) -> list[Named]:
+def users_of(connection: Connection, chunk_ids: Iterable[int], *conditions: Clause) -> list[VersionRef]:
     """The versions that have one of these chunks."""
-    users: dict[str, Named] = {}
+    users: dict[str, VersionRef] = {}
     for group in in_groups(chunk_ids):
         holders = select(version_chunks.c.version_id).where(version_chunks.c.chunk_id.in_(group))
-        users |= {str(version): version for version in named(connection, versions.c.id.in_(holders), *conditions)}
+        users |= {
+            str(version): version for version in version_refs(connection, versions.c.id.in_(holders), *conditions)
+        }
     return sorted(users.values(), key=lambda version: (version.name, version.version))
 
 

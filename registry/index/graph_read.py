@@ -9,7 +9,7 @@ import msgspec
 from sqlalchemy import Connection, Row, Select, Table, bindparam, select
 
 from registry.index import schema
-from registry.index.versions import Found, aliases_of, labels_of, lineage, protected_aliases
+from registry.index.versions import VersionRow, aliases_of, labels_of, lineage, protected_aliases
 from registry.records.graph import (
     Contents,
     File,
@@ -17,11 +17,11 @@ from registry.records.graph import (
     Function,
     Graph,
     Header,
-    Need,
-    Needed,
     Notice,
     Op,
     Property,
+    Requirement,
+    RequirementUse,
     Tensor,
     Totals,
     Value,
@@ -32,10 +32,10 @@ from registry.records.log import Entry
 from registry.records.versions import Version
 
 _Record = TypeVar("_Record", bound=msgspec.Struct)
-_need = msgspec.json.Decoder(Need).decode
+_need = msgspec.json.Decoder(Requirement).decode
 
 
-def version(connection: Connection, found: Found, *, tensors: bool) -> Version:
+def version(connection: Connection, found: VersionRow, *, tensors: bool) -> Version:
     row = connection.execute(select(schema.versions).where(schema.versions.c.id == found.id)).one()
     entry = connection.execute(select(schema.log.c.entry).where(schema.log.c.seq == found.id)).scalar_one()
     (held,) = contents(connection, [found], tensors=tensors, needs=True)
@@ -62,18 +62,18 @@ def version(connection: Connection, found: Found, *, tensors: bool) -> Version:
 
 
 def contents(
-    connection: Connection, found: Sequence[Found], *, tensors: bool = False, needs: bool = False
+    connection: Connection, found: Sequence[VersionRow], *, tensors: bool = False, needs: bool = False
 ) -> list[Contents]:
     """In the same few queries for any number of versions."""
     listed, graphs = _files(connection, found), _graphs(connection, found, tensors, needs)
     return [Contents(one.digest, listed[one.id], graphs[one.id]) for one in found]
 
 
-def tensor_digests(connection: Connection, found: Found) -> set[str]:
+def tensor_digests(connection: Connection, found: VersionRow) -> set[str]:
     return set(connection.scalars(select(schema.tensors.c.digest).where(schema.tensors.c.version_id == found.id)))
 
 
-def _files(connection: Connection, found: Sequence[Found]) -> dict[int, list[File]]:
+def _files(connection: Connection, found: Sequence[VersionRow]) -> dict[int, list[File]]:
     table, files = schema.files.c, defaultdict(list)
     query = select(table.version_id, table.path, table.role, table.size, table.sha256)
     for version_id, *file in sorted(
@@ -83,7 +83,7 @@ def _files(connection: Connection, found: Sequence[Found]) -> dict[int, list[Fil
     return files
 
 
-def _graphs(connection: Connection, found: Sequence[Found], tensors: bool, needs: bool) -> dict[int, list[Graph]]:
+def _graphs(connection: Connection, found: Sequence[VersionRow], tensors: bool, needs: bool) -> dict[int, list[Graph]]:
     owners = {"version_id": [one.id for one in found], "architecture_id": list({one.architecture_id for one in found})}
 
     def rows_of(table: Table, joined: Table | None = None) -> dict[tuple[int | None, int], list[Row[Any]]]:
@@ -133,7 +133,9 @@ def _graphs(connection: Connection, found: Sequence[Found], tensors: bool, needs
         if stored is not None:
             graph.tensors = _records(Tensor, stored[mine])
         if needed is not None:
-            graph.needs = [Needed(_need(one.need), one._mapping["count"], one.example) for one in needed[shared]]
+            graph.needs = [
+                RequirementUse(_need(one.need), one._mapping["count"], one.example) for one in needed[shared]
+            ]
         graphs[row.version_id].append(graph)
     return graphs
 

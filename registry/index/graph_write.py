@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Table, bindparam, delete, insert, select, upd
 
 from registry.index import facets, schema
 from registry.index.database import in_groups
-from registry.records.graph import INDEXER, Graph, Need, Op, signature_digest
+from registry.records.graph import INDEXER, Graph, Op, Requirement, signature_digest
 from registry.records.text import fold
 
 _Rows = dict[Table, list[dict[str, Any]]]
@@ -150,7 +150,7 @@ def _operator_ids(connection: Connection, ops: list[Op]) -> list[int]:
     return [known[key] for key in keys]
 
 
-def _need_ids(connection: Connection, needs: list[Need]) -> list[int]:
+def _need_ids(connection: Connection, needs: list[Requirement]) -> list[int]:
     texts = [msgspec.json.encode(need) for need in needs]
     digests = [hashlib.sha256(text).hexdigest()[:32] for text in texts]
     known = {

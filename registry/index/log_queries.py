@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import BigInteger, Connection, Select, literal, select
 
-from registry.index.cursors import check_limit, cursor_at, place_of
+from registry.index.cursors import check_limit, decode_cursor, encode_cursor
 from registry.index.database import in_groups
 from registry.index.schema import aliases, log, models
 from registry.records.log import Entry, LogPage
@@ -36,10 +36,10 @@ def page(connection: Connection, ref: Ref | None, limit: int, cursor: str | None
         query = query.where(log.c.alias == ref.alias) if ref.alias else query
         query = query if ref.number is None else query.where(log.c.version == ref.number)
     if cursor:
-        last: tuple[int] = place_of(cursor, tuple[int])
+        last: tuple[int] = decode_cursor(cursor, tuple[int])
         query = query.where(log.c.seq < literal(last[0], BigInteger))
     entries = [_decode(entry) for entry in connection.scalars(query)]
-    return LogPage(entries[:limit], cursor_at([entries[limit - 1].seq]) if len(entries) > limit else None)
+    return LogPage(entries[:limit], encode_cursor([entries[limit - 1].seq]) if len(entries) > limit else None)
 
 
 def of_model(connection: Connection, name: str, number: int | None = None) -> list[Entry]:

@@ -9,7 +9,7 @@ from registry.compat.rules import Obstacle, obstacle
 from registry.compat.targets import builtin
 from registry.index.schema import needs, targets
 from registry.records.errors import NotFound
-from registry.records.graph import Need
+from registry.records.graph import Requirement
 from registry.records.targets import RUNTIME, Target
 from registry.records.text import fold, some, storable
 
@@ -51,12 +51,12 @@ def get(connection: Connection, name: str) -> Target:
 
 
 @lru_cache(1 << 16)
-def _judged(definition: str, text: str) -> tuple[Need, Obstacle] | None:
-    need = msgspec.json.decode(text, type=Need)
+def _judged(definition: str, text: str) -> tuple[Requirement, Obstacle] | None:
+    need = msgspec.json.decode(text, type=Requirement)
     return (need, found) if (found := obstacle(need, _target(definition))) else None
 
 
-def unmet(connection: Connection, name: str) -> dict[int, tuple[Need, Obstacle]]:
+def unmet(connection: Connection, name: str) -> dict[int, tuple[Requirement, Obstacle]]:
     """By the need's id. Each distinct need is judged once, however many versions have it."""
     definition = _definition(connection, name)
     return {

@@ -16,13 +16,13 @@ from registry.records.text import fold, some, suggestion
 from registry.records.versions import Labels, ListedAlias, Manifest
 
 
-class FoundModel(NamedTuple):
+class ModelRow(NamedTuple):
     id: int
     name: str
     last_number: int
 
 
-class Found(NamedTuple):
+class VersionRow(NamedTuple):
     id: int
     model_id: int
     name: str
@@ -36,22 +36,22 @@ class Found(NamedTuple):
 
 _RELATIVES = 100
 LIVE = versions.c.deleted_at.is_(None)
-FOUND = select(
+VERSION_ROWS = select(
     versions.c.id, versions.c.model_id, models.c.name, versions.c.number, versions.c.digest, versions.c.architecture_id
 ).join_from(versions, models)
 
 _NAMED = models.c.name_folded == bindparam("name")
 _MODEL = select(models.c.id, models.c.name, models.c.last_number).where(_NAMED)
-_NEWEST_EVER = FOUND.where(_NAMED).order_by(versions.c.number.desc()).limit(1)
+_NEWEST_EVER = VERSION_ROWS.where(_NAMED).order_by(versions.c.number.desc()).limit(1)
 _NEWEST = _NEWEST_EVER.where(LIVE)
 
 
-def find_model(connection: Connection, name: str) -> FoundModel | None:
+def find_model(connection: Connection, name: str) -> ModelRow | None:
     row = connection.execute(_MODEL, {"name": fold(name)}).first()
-    return FoundModel(*row) if row else None
+    return ModelRow(*row) if row else None
 
 
-def find(connection: Connection, ref: Ref, *, trash: bool = False) -> Found | None:
+def find(connection: Connection, ref: Ref, *, trash: bool = False) -> VersionRow | None:
     query = _NEWEST_EVER if trash else _NEWEST
     if ref.number is not None:
         query = query.where(versions.c.number == ref.number)
@@ -61,10 +61,10 @@ def find(connection: Connection, ref: Ref, *, trash: bool = False) -> Found | No
         named = select(aliases.c.version_id).where(aliases.c.model_id == models.c.id, aliases.c.name == ref.alias)
         query = query.where(versions.c.id == named.scalar_subquery())
     row = connection.execute(query, {"name": fold(ref.name)}).first()
-    return Found(*row) if row else None
+    return VersionRow(*row) if row else None
 
 
-def resolve(connection: Connection, reference: str | Ref, *, trash: bool = False) -> Found:
+def resolve(connection: Connection, reference: str | Ref, *, trash: bool = False) -> VersionRow:
     ref = parse_ref(reference) if isinstance(reference, str) else reference
     if found := find(connection, ref, trash=trash):
         return found
@@ -87,7 +87,7 @@ def pack_recipe(recipe: Recipe) -> bytes:
     return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(msgspec.json.encode(recipe))
 
 
-def manifest(connection: Connection, found: Found) -> Manifest:
+def manifest(connection: Connection, found: VersionRow) -> Manifest:
     packed = connection.scalars(select(files.c.recipe).where(files.c.version_id == found.id))
     try:
         recipes = [msgspec.json.decode(zstandard.decompress(one), type=Recipe) for one in packed]
@@ -128,20 +128,20 @@ def listed_aliases(connection: Connection, model_id: int | None) -> list[ListedA
     return [ListedAlias(*key, numbers.get(key), key in protected) for key in keys]
 
 
-def lineage(connection: Connection, found: Found) -> tuple[list[str], list[str]]:
+def lineage(connection: Connection, found: VersionRow) -> tuple[list[str], list[str]]:
     """The ancestors, nearest first, and the children."""
     ancestors: list[str] = []
-    current: Found | None = found
+    current: VersionRow | None = found
     while current and len(ancestors) < _RELATIVES:
         if not (parent := connection.scalar(select(versions.c.parent).where(versions.c.id == current.id))):
             break
         ancestors.append(parent)
         current = find(connection, parse_ref(parent), trash=True)
-    children = FOUND.where(versions.c.parent == str(found), LIVE).order_by(versions.c.id).limit(_RELATIVES)
-    return ancestors, [str(Found(*row)) for row in connection.execute(children)]
+    children = VERSION_ROWS.where(versions.c.parent == str(found), LIVE).order_by(versions.c.id).limit(_RELATIVES)
+    return ancestors, [str(VersionRow(*row)) for row in connection.execute(children)]
 
 
-def labels_of(connection: Connection, found: Found) -> Labels:
+def labels_of(connection: Connection, found: VersionRow) -> Labels:
     tagged, measured = (
         dict(
             sorted(

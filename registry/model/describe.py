@@ -8,7 +8,7 @@ from registry.model import operators, signature
 from registry.model.dataflow import Flow
 from registry.model.fingerprint import fingerprint
 from registry.model.open_model import OpenModel
-from registry.model.tensor_stats import Meter, totals
+from registry.model.tensor_stats import TensorStats, totals
 from registry.model.tensors import StoredTensor
 from registry.model.traversal import domain_name
 from registry.records.graph import Function, Graph, Header, Notice, Op, Property, Tensor, Value
@@ -19,7 +19,7 @@ _QUANTISED_WORDS = ("Quant", "Dequant", "QLinear", "QOrdered", "Integer", "NBits
 _QUANTISED_OPS = ("QGemm", "QAttention", "QMoE", "QEmbedLayerNormalization")
 
 
-def describe(model: OpenModel, meter: Meter) -> Graph:
+def describe(model: OpenModel, meter: TensorStats) -> Graph:
     proto = model.proto
     ops = operators.histogram(proto, model.bodies)
     inputs, outputs = signature.inputs(proto.graph), signature.outputs(proto.graph)
@@ -47,7 +47,7 @@ def tensor_facts(model: OpenModel, indexed: Sequence[Tensor]) -> dict[int, Tenso
     known = {
         id(tensor): facts for tensor, facts in zip(_listed(model), indexed, strict=False) if tensor.name == facts.name
     }
-    return {id(tensor): known.get(id(tensor)) or Meter().facts(tensor) for tensor in model.tensors}
+    return {id(tensor): known.get(id(tensor)) or TensorStats().facts(tensor) for tensor in model.tensors}
 
 
 def _listed(model: OpenModel) -> list[StoredTensor]:

@@ -6,7 +6,7 @@ from onnx import NodeProto, TensorProto
 
 from registry.model import not_onnx
 from registry.model.dtypes import DType
-from registry.model.tensors import Extent
+from registry.model.tensors import TensorLocation
 from registry.records.errors import DATA_ADVICE, BadModel
 from registry.records.paths import normalised, path_fault
 from registry.records.sources import Opener, Source
@@ -24,7 +24,7 @@ class ExternalFiles:
         self._sources: dict[str, Source | None] = {}
         self._needed: dict[str, int] = {}
 
-    def extent(self, name: str, tensor: TensorProto, dtype: DType, elements: int) -> Extent | None:
+    def extent(self, name: str, tensor: TensorProto, dtype: DType, elements: int) -> TensorLocation | None:
         """None if the file is missing, which `checked` then reports."""
         entries = {entry.key: entry.value for entry in tensor.external_data}
         try:
@@ -42,7 +42,7 @@ class ExternalFiles:
             return None
         if not length and not dtype.bits:
             length = max(0, source.size - offset)
-        return Extent(path, source, offset, length, external=True)
+        return TensorLocation(path, source, offset, length, external=True)
 
     def note_context(self, node: NodeProto) -> None:
         attributes = {attribute.name: attribute for attribute in node.attribute}

@@ -9,7 +9,7 @@ from registry.model.dtypes import dtype_of
 from registry.model.external_data import ExternalFiles
 from registry.model.function_expansion import count_expansion
 from registry.model.part_limits import Budget
-from registry.model.tensors import Extent, StoredTensor, element_count
+from registry.model.tensors import StoredTensor, TensorLocation, element_count
 from registry.model.traversal import Body, Held, bodies, tensors_in
 from registry.model.wire import Payload, Skeleton
 from registry.records.errors import TooLarge
@@ -96,7 +96,7 @@ class _Reader:
         if proto.data_location == TensorProto.EXTERNAL:
             tensor.extent = self.external.extent(held.name, proto, dtype, elements)
         elif payload:
-            tensor.extent = Extent(self.path, self.source, payload.offset, payload.length, payload.field)
+            tensor.extent = TensorLocation(self.path, self.source, payload.offset, payload.length, payload.field)
         return tensor
 
 

@@ -14,7 +14,7 @@ from registry.records.recipes import Bytes
 _Block = tuple[str, Statistics]
 
 
-class Meter:
+class TensorStats:
     """Measures tensors. Chunks that pass by for another reason are measured then, and not read again."""
 
     def __init__(self, tensors: Iterable[StoredTensor] = ()) -> None:

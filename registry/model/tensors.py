@@ -20,7 +20,7 @@ _AS_RAW = ("raw_data", "float_data", "double_data")  # packed floats have raw_da
 _VARINT_STEP = 1 << 19
 
 
-class Extent(NamedTuple):
+class TensorLocation(NamedTuple):
     """Bytes of a file, encoded as in `field`."""
 
     path: str
@@ -49,7 +49,7 @@ class StoredTensor:
     elements: int
     proto: TensorProto
     graph_path: str
-    extent: Extent | None = None
+    extent: TensorLocation | None = None
     """None if the values are in `proto`."""
     holder: AttributeProto | None = None
     indices: "StoredTensor | None" = None
@@ -115,7 +115,7 @@ class StoredTensor:
             return from_typed(self.dtype, getattr(self.proto, self.dtype.field))
         return TensorProto(**{field: getattr(self.proto, field) for field in TYPED_FIELDS}).SerializeToString()
 
-    def _from_varints(self, extent: Extent) -> Iterator[bytes]:
+    def _from_varints(self, extent: TensorLocation) -> Iterator[bytes]:
         """Protobuf decodes the packed varints, in runs that are cut where one ends."""
         number = TensorProto.DESCRIPTOR.fields_by_name[extent.field].number
         spare: list[int] = []

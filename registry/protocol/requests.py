@@ -10,18 +10,18 @@ from registry.records.diff import Diff
 from registry.records.graph import Graph
 from registry.records.limits import BATCH_CHUNKS, REQUEST_HASHES
 from registry.records.log import AliasesThen, Entry, LogPage
-from registry.records.maintenance import Collected, Moved, Recovered, Usage, Verified
+from registry.records.maintenance import GcResult, Recovered, TrashResult, Usage, Verified
 from registry.records.pages import Facets, TensorPage, Timeline, Vocabulary
-from registry.records.push import Admission, Draft, Intent, Outcome, Pushed, Upload
+from registry.records.push import CommitResult, NewVersion, PrecheckResult, Pushed, PushOptions, Upload
 from registry.records.recipes import Chunk, Hash
 from registry.records.targets import Check, Target, TargetInfo, Targets
-from registry.records.tokens import Caller, NewToken, Role, Token, Tokens
+from registry.records.tokens import Caller, NewToken, Token, TokenRole, Tokens
 from registry.records.versions import Alias, Aliases, Hits, Labels, Manifest, Models, OpUses, Reindexed, Version
 
 Answer = TypeVar("Answer")
 Hashes = Annotated[list[Hash], Meta(max_length=REQUEST_HASHES)]
 Seconds = Annotated[int, Meta(ge=0, le=10**10)]
-Seal = Annotated[
+PlanDigest = Annotated[
     str,
     Meta(description="Refuse unless just these versions would go: the SHA-256 of their sorted `name:number\\n` lines."),
 ]
@@ -45,10 +45,10 @@ class Backend(Protocol):
     def close(self) -> None: ...
 
 
-class Admit(Request[list[Admission]]):
+class Precheck(Request[list[PrecheckResult]]):
     """Ask whether pushes would be accepted, before any bytes are sent."""
 
-    intents: Annotated[list[Intent], Meta(max_length=BATCH_CHUNKS)]
+    intents: Annotated[list[PushOptions], Meta(max_length=BATCH_CHUNKS)]
 
 
 class FindMissing(Request[list[str]]):
@@ -72,19 +72,19 @@ class SendChunks(Request[None]):
     """Read one at a time, and from the start again if the request is retried."""
 
 
-class Record(Request[list[Outcome]]):
+class CommitLocal(Request[list[CommitResult]]):
     """End an upload by making versions, with facts that this process worked out. Never taken from outside."""
 
     upload: UploadId
-    drafts: list[Draft]
+    drafts: list[NewVersion]
     graphs: list[list[Graph]]
 
 
-class Commit(Request[list[Outcome]]):
+class Commit(Request[list[CommitResult]]):
     """End an upload by making versions. Every byte is read and checked. Sent twice, it happens once."""
 
     upload: UploadId
-    drafts: Annotated[list[Draft], Meta(max_length=BATCH_CHUNKS)]
+    drafts: Annotated[list[NewVersion], Meta(max_length=BATCH_CHUNKS)]
 
 
 class PushFile(Request[Pushed]):
@@ -92,7 +92,7 @@ class PushFile(Request[Pushed]):
 
     spooled: str
     path: str
-    intent: Intent
+    intent: PushOptions
 
 
 class Resolve(Request[Manifest]):
@@ -188,7 +188,7 @@ class RemoveAlias(Request[Alias]):
     alias: str
 
 
-class Label(Request[Labels]):
+class SetTags(Request[Labels]):
     """Set a version's tags and metrics. A tag set to null is removed."""
 
     ref: str
@@ -218,7 +218,7 @@ class CreateToken(Request[NewToken]):
     """Make a token. Its secret is in this answer and nowhere else."""
 
     name: str
-    role: Role
+    role: TokenRole
     patterns: Annotated[list[str], Meta(max_length=100)] = []
     expires_at: Annotated[datetime, Meta(tz=True)] | None = None
 
@@ -241,23 +241,23 @@ class ReadLog(Request[LogPage]):
     cursor: str | None = None
 
 
-class LookBack(Request[AliasesThen]):
+class GetAliasesAt(Request[AliasesThen]):
     """What a model's aliases named at a given time."""
 
     name: str
     at: Annotated[datetime, Meta(tz=True)]
 
 
-class Delete(Request[Moved]):
+class Delete(Request[TrashResult]):
     """Move a version, or with `all_versions` a whole model, to the trash."""
 
     ref: str
     all_versions: bool = False
     dry_run: bool = False
-    expect: Seal | None = None
+    expect: PlanDigest | None = None
 
 
-class Restore(Request[Moved]):
+class Restore(Request[TrashResult]):
     """Bring a version back from the trash. For a model's name: those deleted last, or with `all_versions` all."""
 
     ref: str
@@ -272,22 +272,22 @@ class ListTrash(Request[Hits]):
     cursor: str | None = None
 
 
-class Prune(Request[Moved]):
+class Prune(Request[TrashResult]):
     """Move to the trash what is not in use, not of the last `keep_last`, and older than `older_than` seconds."""
 
     name: str = "*"
     keep_last: int | None = None
     older_than: Seconds | None = None
     dry_run: bool = False
-    expect: Seal | None = None
+    expect: PlanDigest | None = None
 
 
-class Collect(Request[Collected]):
+class Gc(Request[GcResult]):
     """Free what has been in the trash for `older_than` seconds, and abandoned uploads."""
 
     older_than: Seconds = TRASH_SECONDS
     dry_run: bool = False
-    expect: Seal | None = None
+    expect: PlanDigest | None = None
 
 
 class MeasureUsage(Request[Usage]):
@@ -308,7 +308,7 @@ class Recover(Request[Recovered]):
     salvage: bool = False
 
 
-class Import(Request[int]):
+class ImportHistory(Request[int]):
     """End an upload by adding entries of another registry's log, and the versions that they made."""
 
     upload: UploadId

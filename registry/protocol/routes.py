@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, get_args
 
 from registry.protocol import requests
 from registry.records import errors
-from registry.records.tokens import Role
+from registry.records.tokens import TokenRole
 
 PREFIX = "/api/v1"
 FRAME = struct.Struct("<32sBI")
@@ -22,7 +22,7 @@ HAS_BASE = 0x80
 class Route(NamedTuple):
     method: str
     path: str
-    role: Role
+    role: TokenRole
     repeatable: bool = True
     """Whether it may be sent again when its answer was lost."""
     reads_models: bool = False
@@ -53,7 +53,7 @@ ROUTES: dict[type[requests.Request[Any]], Route] = {
     requests.RollBack: Route("POST", "/models/{name}/-/aliases/{alias}/rollback", "write", repeatable=False),
     requests.Protect: Route("PATCH", "/models/{name}/-/aliases/{alias}", "admin"),
     requests.ListAliases: Route("GET", "/aliases", "read"),
-    requests.LookBack: Route("GET", "/models/{name}/-/aliases", "read"),
+    requests.GetAliasesAt: Route("GET", "/models/{name}/-/aliases", "read"),
     requests.ReadLog: Route("GET", "/log", "read"),
     requests.Delete: Route("DELETE", "/versions/{ref}", "write", repeatable=False),
     requests.Restore: Route("POST", "/restore", "write", repeatable=False),
@@ -61,7 +61,7 @@ ROUTES: dict[type[requests.Request[Any]], Route] = {
     requests.Prune: Route("POST", "/prune", "write", repeatable=False),
     requests.MeasureUsage: Route("GET", "/usage", "read"),
     requests.RemoveAlias: Route("DELETE", "/models/{name}/-/aliases/{alias}", "write", repeatable=False),
-    requests.Label: Route("PATCH", "/versions/{ref}/-/labels", "write", repeatable=False),
+    requests.SetTags: Route("PATCH", "/versions/{ref}/-/labels", "write", repeatable=False),
     requests.CheckVersion: Route("GET", "/check", "read"),
     requests.ListTargets: Route("GET", "/targets", "read"),
     requests.GetTarget: Route("GET", "/targets/{name}", "read"),
@@ -71,7 +71,7 @@ ROUTES: dict[type[requests.Request[Any]], Route] = {
     requests.Resolve: Route("GET", "/manifests/{ref}", "read"),
     requests.FetchChunks: Route("POST", "/chunks/fetch", "read"),
     requests.FindMissing: Route("POST", "/chunks/missing", "read"),
-    requests.Admit: Route("POST", "/admissions", "write"),
+    requests.Precheck: Route("POST", "/admissions", "write"),
     requests.Lease: Route("POST", "/uploads", "write"),
     requests.SendChunks: Route("POST", "/uploads/{upload}/chunks", "write"),
     requests.Commit: Route("POST", "/uploads/{upload}/commit", "write", reads_models=True),
@@ -80,10 +80,10 @@ ROUTES: dict[type[requests.Request[Any]], Route] = {
     requests.CreateToken: Route("POST", "/tokens", "admin", repeatable=False),
     requests.RevokeToken: Route("DELETE", "/tokens/{name}", "admin", repeatable=False),
     requests.Reindex: Route("POST", "/reindex", "admin", reads_models=True),
-    requests.Collect: Route("POST", "/gc", "admin", reads_models=True),
+    requests.Gc: Route("POST", "/gc", "admin", reads_models=True),
     requests.Verify: Route("POST", "/verify", "admin", reads_models=True),
     requests.Recover: Route("POST", "/recover", "admin", reads_models=True),
-    requests.Import: Route("POST", "/uploads/{upload}/import", "admin", reads_models=True),
+    requests.ImportHistory: Route("POST", "/uploads/{upload}/import", "admin", reads_models=True),
 }
 
 STATUSES: dict[type[errors.RegistryError], int] = {

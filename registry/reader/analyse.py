@@ -3,11 +3,11 @@
 import hashlib
 from collections.abc import Sequence
 
-from registry.compat.requirements import needs_of
+from registry.compat.requirements import requirements_of
 from registry.model.describe import describe
 from registry.model.open_model import OpenModel, open_model
 from registry.model.part_limits import Budget
-from registry.model.tensor_stats import Meter
+from registry.model.tensor_stats import TensorStats
 from registry.records.errors import BadInput
 from registry.records.graph import Graph
 from registry.records.recipes import Recipe
@@ -28,7 +28,7 @@ def open_stored(
     return [open_model(path, files[path], files.get, budget) for path in paths]
 
 
-def examine(recipes: Sequence[Recipe], fetch: Fetch, *, new: bool = False) -> list[Graph]:
+def analyse_stored(recipes: Sequence[Recipe], fetch: Fetch, *, new: bool = False) -> list[Graph]:
     """Reads every byte once, for both its file's SHA-256 and its tensor's statistics."""
     models = open_stored(recipes, fetch, new=new)
     named = {path for model in models for path in model.data_files}
@@ -37,7 +37,7 @@ def examine(recipes: Sequence[Recipe], fetch: Fetch, *, new: bool = False) -> li
             raise BadInput(
                 f"The recipe of {recipe.path} gives it the role {recipe.role}, which it does not have.", "bad-recipe"
             )
-    meter = Meter(tensor for model in models for tensor in model.tensors)
+    meter = TensorStats(tensor for model in models for tensor in model.tensors)
     owned = [(recipe.path, span) for recipe in recipes for span in recipe.spans()]
     digests = {recipe.path: hashlib.sha256() for recipe in recipes}
     places = {piece.hash: (recipe.path, piece.offset) for recipe in recipes for piece in recipe.payloads}
@@ -58,10 +58,10 @@ def examine(recipes: Sequence[Recipe], fetch: Fetch, *, new: bool = False) -> li
                 f"The chunks of {recipe.path} do not have the SHA-256 that its recipe gives.", "wrong-digest"
             )
     with fetching_ahead(tensor.ranges for model in models for tensor in model.tensors if not meter.has_seen(tensor)):
-        return [graph_facts(model, meter) for model in models]
+        return [analyse_graph(model, meter) for model in models]
 
 
-def graph_facts(model: OpenModel, meter: Meter) -> Graph:
+def analyse_graph(model: OpenModel, meter: TensorStats) -> Graph:
     graph = describe(model, meter)
-    graph.needs = needs_of(model.proto)
+    graph.needs = requirements_of(model.proto)
     return graph

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from registry.compat.check import Needs, check
-from registry.compat.requirements import needs_of
+from registry.compat.check import GraphRequirements, check
+from registry.compat.requirements import requirements_of
 from registry.compat.targets import builtin
 from registry.protocol.requests import Backend, GetTarget
 from registry.reader.fileset import gather
@@ -15,7 +15,11 @@ from registry.records.text import fold
 def check_file(backend: Backend, path: Path, targets: Iterable[str]) -> Check:
     """Reads no weights."""
     wanted = targets_named(backend, targets)
-    return check(str(path), [Needs(model.path, needs_of(model.proto)) for model in gather(path).models], wanted)
+    return check(
+        str(path),
+        [GraphRequirements(model.path, requirements_of(model.proto)) for model in gather(path).models],
+        wanted,
+    )
 
 
 def targets_named(backend: Backend, names: Iterable[str]) -> list[Target]:

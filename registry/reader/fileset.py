@@ -11,34 +11,36 @@ from registry.model.part_limits import Budget
 from registry.reader.discover import is_model_file, walk
 from registry.reader.disk import DiskFile, MemoryFile
 from registry.records.errors import BadModel, NotFound
-from registry.records.graph import Placed, Role
+from registry.records.graph import FileRole, LargeTensor
 from registry.records.limits import PAYLOAD_MIN
 from registry.records.paths import checked_path
 from registry.records.recipes import check_chunk_count, check_file_count, check_paths, chunks_in
-from registry.store.chunker import Region
+from registry.store.chunker import PayloadRange
 
 
 @dataclass
 class FileSet:
-    files: dict[str, tuple[Role, DiskFile | MemoryFile]] = field(default_factory=dict)
+    files: dict[str, tuple[FileRole, DiskFile | MemoryFile]] = field(default_factory=dict)
     models: list[OpenModel] = field(default_factory=list)
 
     @property
     def size(self) -> int:
         return sum(source.size for _, source in self.files.values())
 
-    def regions(self) -> dict[str, list[Region]]:
-        found: dict[str, list[Region]] = {path: [] for path in self.files}
+    def regions(self) -> dict[str, list[PayloadRange]]:
+        found: dict[str, list[PayloadRange]] = {path: [] for path in self.files}
         for tensor in (tensor for model in self.models for tensor in model.stored()):
             if extent := tensor.extent:
                 found[extent.path].append(
-                    Region(extent.offset, extent.length, tensor.dtype.width if extent.is_raw else 1)
+                    PayloadRange(extent.offset, extent.length, tensor.dtype.width if extent.is_raw else 1)
                 )
         return found
 
-    def placed(self) -> list[Placed]:
+    def placed(self) -> list[LargeTensor]:
         return [
-            Placed(tensor.name, (tensor.dtype.name, tuple(tensor.shape)), extent.path, extent.offset, extent.length)
+            LargeTensor(
+                tensor.name, (tensor.dtype.name, tuple(tensor.shape)), extent.path, extent.offset, extent.length
+            )
             for model in self.models
             for tensor in model.tensors
             if (extent := tensor.extent) and extent.is_raw and extent.length >= PAYLOAD_MIN

@@ -43,14 +43,14 @@ def open_and_inspect(path: Path, attachments: Sequence[Path] = (), *, needs: boo
         # SHA-256 is the longest step and cannot be split, so it starts before onnx is even loaded.
         digests = {} if path.is_dir() else {path.name: hasher.submit(_sha256, DiskFile(path), abandoned)}
         from registry.model.describe import describe
-        from registry.model.tensor_stats import Meter
-        from registry.reader.analyse import graph_facts
+        from registry.model.tensor_stats import TensorStats
+        from registry.reader.analyse import analyse_graph
         from registry.reader.fileset import gather
 
         found = gather(path, attachments)
         for name, (_, source) in found.files.items():
             digests[name] = digests.get(name) or hasher.submit(_sha256, source, abandoned)
-        graphs = [(graph_facts if needs else describe)(model, Meter()) for model in found.models]
+        graphs = [(analyse_graph if needs else describe)(model, TensorStats()) for model in found.models]
         files = [File(name, role, source.size, digests[name].result()) for name, (role, source) in found.files.items()]
     found.check_unchanged()
     return found, Contents(version_digest(files), files, graphs)

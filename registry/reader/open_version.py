@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from registry.diff.compare import Side
+from registry.diff.compare import OpenVersion
 from registry.model.open_model import open_model
 from registry.protocol.requests import Backend, FetchChunks, Show
 from registry.reader.fileset import FileSet
@@ -14,25 +14,25 @@ from registry.records.refs import is_path, parse_ref
 from registry.store.random_access import Chunks, stored_files
 
 
-def open_side(backend: Backend, target: str | os.PathLike[str]) -> Side:
+def open_version(backend: Backend, target: str | os.PathLike[str]) -> OpenVersion:
     if isinstance(target, str) and not is_path(target):
-        return stored_side(backend, target)
-    return disk_side(os.fspath(target), *open_and_inspect(Path(target), needs=False))
+        return stored_version(backend, target)
+    return version_on_disk(os.fspath(target), *open_and_inspect(Path(target), needs=False))
 
 
-def disk_side(label: str, found: FileSet, contents: Contents) -> Side:
+def version_on_disk(label: str, found: FileSet, contents: Contents) -> OpenVersion:
     models, sources = (
         {model.path: model for model in found.models},
         {path: file[1] for path, file in found.files.items()},
     )
-    return Side(label, contents, sources.get, models.__getitem__)
+    return OpenVersion(label, contents, sources.get, models.__getitem__)
 
 
-def stored_side(backend: Backend, reference: str, chunks: Chunks | None = None) -> Side:
+def stored_version(backend: Backend, reference: str, chunks: Chunks | None = None) -> OpenVersion:
     """Nothing is fetched but the chunks that the comparison comes to need."""
     ref = parse_ref(reference)
     manifest = resolve(backend, ref)
     exact = f"{manifest.name}:{manifest.version}" + (f"#{ref.graph}" if ref.graph else "")
     files = stored_files(manifest.files, chunks or Chunks(lambda hashes: backend.call(FetchChunks(hashes))))
     version = backend.call(Show(exact, tensors=True))
-    return Side(exact, version, files.get, lambda path: open_model(path, files[path], files.get), not ref.graph)
+    return OpenVersion(exact, version, files.get, lambda path: open_model(path, files[path], files.get), not ref.graph)

@@ -139,7 +139,7 @@ class TensorChanges(Struct):
     unchanged: int = 0
     identical_parameters: int = 0
 
-    def spoilt(self) -> dict[str, list[tuple[str, int]]]:
+    def non_finite(self) -> dict[str, list[tuple[str, int]]]:
         """What the `nan` gate stops, in words, with each tensor's label and count."""
         nans = [(one.label, one.new_nans) for one in self.changed] + [(one.label, one.nans) for one in self.added]
         infs = [(one.label, one.new_infs) for one in self.changed] + [(one.label, one.new_infs) for one in self.added]

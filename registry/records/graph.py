@@ -14,7 +14,7 @@ DEFAULT_DOMAIN = "ai.onnx"
 UNKNOWN_TYPE = "?"
 REMOVABLE = "node=removable"
 """Among a need's settings if the optimiser may take the node out before a kernel is looked for."""
-Role = Literal["graph", "data", "attachment"]
+FileRole = Literal["graph", "data", "attachment"]
 TensorKind = Literal["initializer", "constant", "sparse", "attribute"]
 
 
@@ -105,7 +105,7 @@ class Tensor(Struct):
     """None for a small tensor that lies among the graph's own bytes."""
 
 
-class Need(Struct, frozen=True, array_like=True):
+class Requirement(Struct, frozen=True, array_like=True):
     """Something that a runtime must have. Types are as in ONNX's schemas; an empty one is an absent value."""
 
     kind: Literal["ir", "opset", "type", "op", "depth"]
@@ -115,12 +115,12 @@ class Need(Struct, frozen=True, array_like=True):
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
     settings: tuple[str, ...] = ()
-    body: "tuple[Need, ...] | None" = None
+    body: "tuple[Requirement, ...] | None" = None
     """What it needs instead where the op has no kernel and is expanded from its function."""
 
 
-class Needed(Struct):
-    need: Need
+class RequirementUse(Struct):
+    need: Requirement
     count: int
     example: str
 
@@ -153,14 +153,14 @@ class Graph(Struct):
     contexts: list[str]
     """The compiled files that its EPContext nodes name."""
     tensors: list[Tensor] | UnsetType = UNSET
-    needs: list[Needed] | UnsetType = UNSET
+    needs: list[RequirementUse] | UnsetType = UNSET
     runtimes: str | UnsetType = UNSET
     """Which releases of onnxruntime load it, in words."""
 
 
 class File(Struct):
     path: str
-    role: Role
+    role: FileRole
     size: int
     sha256: str
 
@@ -197,7 +197,7 @@ def weights_of(by_dtype: dict[str, Totals]) -> Weights:
     )
 
 
-class Placed(NamedTuple):
+class LargeTensor(NamedTuple):
     name: str
     kind: tuple[str, tuple[int, ...]]
     """Its data type and shape."""

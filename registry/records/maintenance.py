@@ -10,7 +10,7 @@ from registry.records.graph import Notice
 from registry.records.tokens import Token
 
 
-class Named(Struct):
+class VersionRef(Struct):
     name: str
     version: int
     size: int
@@ -19,32 +19,32 @@ class Named(Struct):
         return f"{self.name}:{self.version}"
 
 
-def seal(versions: Iterable[Named] | None) -> str | None:
+def plan_digest(versions: Iterable[VersionRef] | None) -> str | None:
     """Stands for what a dry run listed, and fits in an address however long the list."""
     if versions is None:
         return None
     return hashlib.sha256("".join(sorted(f"{one}\n" for one in versions)).encode()).hexdigest()
 
 
-def check_expected(going: Iterable[Named], expect: str | None) -> None:
-    if expect is not None and seal(going) != expect:
+def check_expected(going: Iterable[VersionRef], expect: str | None) -> None:
+    if expect is not None and plan_digest(going) != expect:
         raise Conflict(
             "The versions that would go are no longer those that were shown. Nothing was removed. Run it again.",
             "plan-changed",
         )
 
 
-class Moved(Struct):
+class TrashResult(Struct):
     """Versions that went into the trash, or came out of it."""
 
-    versions: list[Named]
+    versions: list[VersionRef]
     dry_run: bool = False
-    spared: list[Named] = []
+    spared: list[VersionRef] = []
     """Those that `prune` kept only because an alias would roll back to them."""
 
 
-class Collected(Struct):
-    versions: list[Named]
+class GcResult(Struct):
+    versions: list[VersionRef]
     """Those that left the trash for good."""
     uploads: int
     objects: int
@@ -57,7 +57,7 @@ class Collected(Struct):
     """Deleted but not freed: a versioned bucket keeps them until its lifecycle rule expires them."""
     base_bytes: int = 0
     """Of purged versions' chunks that stay, since other versions are stored as differences from them."""
-    base_users: list[Named] = []
+    base_users: list[VersionRef] = []
 
 
 class ModelUsage(Struct):
@@ -83,11 +83,11 @@ class Verified(Struct):
     versions: int
     chunks: int
     read_bytes: int
-    damaged: list[Named]
+    damaged: list[VersionRef]
     problems: list[Notice]
     repaired: int = 0
     """How many chunks were replaced."""
-    unindexed: list[Named] = []
+    unindexed: list[VersionRef] = []
     """Versions with no facts, as `recover` leaves those that it cannot read. A search misses them."""
     full: bool = True
     """False if the chunks and the journal were only listed, and not read."""

@@ -20,7 +20,7 @@ class Vocabulary(Struct):
     values: dict[str, list[str]]
 
 
-class Step(Struct):
+class TimelineStep(Struct):
     hit: Hit
     previous: int | None
     changes: list[Kind]
@@ -30,7 +30,7 @@ class Step(Struct):
 class Timeline(Struct):
     name: str
     total: int
-    steps: list[Step]
+    steps: list[TimelineStep]
     next: str | None
     aliases: dict[str, int]
     protected: list[str]

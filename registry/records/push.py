@@ -18,7 +18,7 @@ Progress = Callable[[int, int], None]
 """Told how much is done, and how much there is in all."""
 
 
-class Intent(Struct, kw_only=True):
+class PushOptions(Struct, kw_only=True):
     """All that a push says of a version, apart from its files."""
 
     name: str
@@ -38,7 +38,7 @@ class Intent(Struct, kw_only=True):
     once: bool = False
     """Do nothing if these files were already pushed under this name from this commit."""
 
-    def checked(self) -> "Intent":
+    def checked(self) -> "PushOptions":
         """With its names in their stored form. Raises BadInput."""
         check_labels(self.tags, self.metrics)
         if len(self.message) > MESSAGE_CHARS:
@@ -60,7 +60,7 @@ class Intent(Struct, kw_only=True):
         )
 
 
-class Admission(Struct):
+class PrecheckResult(Struct):
     """What would become of an intent."""
 
     refusal: Notice | None = None
@@ -76,8 +76,8 @@ class Upload(Struct):
     missing: list[str]
 
 
-class Draft(Struct):
-    intent: Intent
+class NewVersion(Struct):
+    intent: PushOptions
     files: list[Recipe]
 
 
@@ -104,8 +104,8 @@ class Pushed(Struct):
         return f"{self.name}:{self.version}"
 
     @classmethod
-    def foreseen(
-        cls, admission: Admission, digest: str, files: Sequence[File], graphs: Sequence[Graph], aliases: list[str]
+    def predicted(
+        cls, admission: PrecheckResult, digest: str, files: Sequence[File], graphs: Sequence[Graph], aliases: list[str]
     ) -> "Pushed":
         """`path` and `new_bytes` are for the sender to fill in."""
         created = digest != admission.latest_digest
@@ -118,7 +118,7 @@ class Pushed(Struct):
         return cls("", admission.name, number, digest, created, sum(file.size for file in files), 0, warnings, aliases)
 
 
-class Outcome(Struct):
+class CommitResult(Struct):
     pushed: Pushed | None = None
     refusal: Notice | None = None
 

@@ -18,7 +18,7 @@ Hash = Annotated[str, Meta(pattern="^[0-9a-f]{64}$", max_length=64)]
 is_digest = re.compile("[0-9a-f]{64}").fullmatch
 
 
-class Piece(Struct, array_like=True, frozen=True):
+class ChunkRef(Struct, array_like=True, frozen=True):
     """A chunk and where it starts: in the file for a payload, in the stream of other bytes for filler."""
 
     hash: str
@@ -31,7 +31,7 @@ class Span(NamedTuple):
 
     offset: int
     length: int
-    piece: Piece
+    piece: ChunkRef
     start: int
     filler: bool
 
@@ -39,25 +39,25 @@ class Span(NamedTuple):
 class Recipe(File):
     """Payload chunks lie at their offsets, and the filler chunks, in order, fill every gap between them."""
 
-    payloads: list[Piece]
-    filler: list[Piece]
+    payloads: list[ChunkRef]
+    filler: list[ChunkRef]
 
-    def pieces(self) -> list[Piece]:
+    def pieces(self) -> list[ChunkRef]:
         return self.payloads + self.filler
 
     def file(self) -> File:
         return File(self.path, self.role, self.size, self.sha256)
 
-    def ranges(self) -> dict[Piece, list[tuple[int, int]]]:
+    def ranges(self) -> dict[ChunkRef, list[tuple[int, int]]]:
         """Each chunk, as the offsets and lengths of the file that make it up."""
-        found: dict[Piece, list[tuple[int, int]]] = {}
+        found: dict[ChunkRef, list[tuple[int, int]]] = {}
         for span in self.spans():
             found.setdefault(span.piece, []).append((span.offset, span.length))
         return found
 
     def spans(self) -> Iterator[Span]:
         filler = iter(self.filler)
-        current, used, at = Piece("", 0, 0), 0, 0
+        current, used, at = ChunkRef("", 0, 0), 0, 0
         for payload in (*self.payloads, None):
             gap_end = payload.offset if payload else self.size
             while at < gap_end:

@@ -9,23 +9,23 @@ from msgspec import Struct
 from registry.records.errors import Forbidden
 from registry.records.text import fold
 
-Role = Literal["read", "write", "admin"]
-ROLES: tuple[Role, ...] = get_args(Role)
+TokenRole = Literal["read", "write", "admin"]
+ROLES: tuple[TokenRole, ...] = get_args(TokenRole)
 
 
 class Caller(Struct):
     name: str
-    role: Role
+    role: TokenRole
     patterns: list[str] = []
     """If there are any, only models whose names match one may be changed."""
 
-    def has(self, role: Role) -> bool:
+    def has(self, role: TokenRole) -> bool:
         return ROLES.index(self.role) >= ROLES.index(role)
 
     def may_write(self, model: str) -> bool:
         return self.has("write") and any(fnmatchcase(fold(model), fold(one)) for one in self.patterns or ["*"])
 
-    def require(self, role: Role) -> None:
+    def require(self, role: TokenRole) -> None:
         if not self.has(role):
             raise Forbidden(f"This needs a token with the role {role}, and {self.name} has {self.role}.")
 

@@ -3,19 +3,19 @@
 from registry.compat.targets import builtin
 from registry.records.targets import Check, Checked, Problem, releases_text
 from registry.records.text import plural
-from registry.report.document import Chapter, Item, Section, Story
+from registry.report.document import Item, Part, Report, Section
 
 
-def tell_check(check: Check, *, detail: bool = False) -> Story:
+def check_report(check: Check, *, detail: bool = False) -> Report:
     summary = (
         f"Loads on {releases_text(check.loads_on, builtin.names())}."
         if check.loads_on
         else "No onnxruntime release is known to load it."
     )
-    return Story(check.subject, summary, [Chapter("", [tell_verdict(checked, detail) for checked in check.targets])])
+    return Report(check.subject, summary, [Part("", [verdict_section(checked, detail) for checked in check.targets])])
 
 
-def tell_verdict(checked: Checked, detail: bool) -> Section:
+def verdict_section(checked: Checked, detail: bool) -> Section:
     if checked.verdict == "loads":
         told = "ops listed, which says nothing of types or attributes" if checked.basis == "ops listed" else "loads"
         return Section("Runtime", f"{checked.target}: {told}.", "good")

@@ -5,32 +5,32 @@ from collections import Counter
 
 from registry.records.ci import Review, Reviewed
 from registry.records.text import plural, some
-from registry.report.check import tell_verdict
-from registry.report.diff import tell_diff
-from registry.report.document import Chapter, Item, Section, Story
+from registry.report.check import verdict_section
+from registry.report.diff import diff_report
+from registry.report.document import Item, Part, Report, Section
 from registry.report.markdown import to_markdown
 
 # These gates' causes have a section of their own.
 _TOLD_UNDER = {"breaking": "Callers", "interface": "Callers", "target": "Runtime"}
 
 
-def tell_review(review: Review) -> list[Story]:
+def review_reports(review: Review) -> list[Report]:
     """An overview, then each model, those that need attention first."""
     counts = Counter(model.status.replace("-", " ") for model in review.models)
     summary = ", ".join(
         plural(count, status) if status == "error" else f"{count:,} {status}" for status, count in counts.items()
     )
     mode = "Recording" if review.recording else "Only reporting"
-    overview = Story(
+    overview = Report(
         f"ONNX models: {'passed' if review.passed else 'failed'}", f"{summary}. {mode}, since {review.reason}.", []
     )
     if review.left_out:
-        overview.chapters.append(Chapter("", [_left_out(review.left_out)]))
+        overview.parts.append(Part("", [_left_out(review.left_out)]))
     return [overview, *map(_model, sorted(review.models, key=lambda model: model.status not in ("failed", "error")))]
 
 
 def review_markdown(review: Review, most_bytes: int) -> str:
-    overview, *models = tell_review(review)
+    overview, *models = review_reports(review)
     parts = [to_markdown(overview)]
     size = len(parts[0].encode())
     for story in models:
@@ -51,13 +51,13 @@ def _left_out(paths: list[str]) -> Section:
     return Section("Left out", f"{listed}. {advice}", "warn")
 
 
-def _model(model: Reviewed) -> Story:
+def _model(model: Reviewed) -> Report:
     source = f"From {model.path}"  # at the start of a line, a file's name could be Markdown's > or -
     if model.error:
-        return Story(model.name, f"{source}.", [Chapter("", [Section("Error", model.error.message, "bad")])])
-    ref, diff = f"{model.name}:{model.version}", tell_diff(model.diff) if model.diff else None
+        return Report(model.name, f"{source}.", [Part("", [Section("Error", model.error.message, "bad")])])
+    ref, diff = f"{model.name}:{model.version}", diff_report(model.diff) if model.diff else None
     if model.status == "already-recorded":
-        return Story(model.name, f"{source}, and recorded for this commit before, as {ref}. Nothing changed.", [])
+        return Report(model.name, f"{source}, and recorded for this commit before, as {ref}. Nothing changed.", [])
     headline = {
         "recorded": f"Passed, and recorded as {ref}.",
         "passed": "Passed.",
@@ -68,7 +68,7 @@ def _model(model: Reviewed) -> Story:
         note = "accepted" if gate.accepted else f"if it is intended, add --accept {gate.gate}"
         cause = f"see {_TOLD_UNDER[gate.gate]}" if gate.gate in _TOLD_UNDER else gate.message
         gates.items.append(Item("~" if gate.accepted else "!", f"{gate.gate}: {cause} ({note})"))
-    runtimes = [tell_verdict(checked, False) for checked in model.check.targets] if model.check else []
+    runtimes = [verdict_section(checked, False) for checked in model.check.targets] if model.check else []
     if not any(gate.gate == "target" for gate in model.gates):
         for runtime in (one for one in runtimes if one.tone == "bad"):
             runtime.headline += " The target gate is off, so this does not stop it."
@@ -77,4 +77,4 @@ def _model(model: Reviewed) -> Story:
         f"{source}, against {model.baseline}. {diff.summary}" if diff else f"{source}. It is new: there is no baseline."
     )
     warnings = [Section("Warning", notice.message, "warn") for notice in model.warnings]
-    return Story(model.name, summary, [Chapter("", [*warnings, gates, *runtimes]), *(diff.chapters if diff else ())])
+    return Report(model.name, summary, [Part("", [*warnings, gates, *runtimes]), *(diff.parts if diff else ())])

@@ -10,29 +10,31 @@ from registry.model.dtypes import dtype_of
 from registry.records.diff import Diff, FieldChange, FileChange, GraphDiff, NodeChange, NodeRef
 from registry.records.graph import op_label
 from registry.records.text import plural, size_text, some
-from registry.report.document import Chapter, Item, Section, Story
-from registry.report.weights import tell_weights
+from registry.report.document import Item, Part, Report, Section
+from registry.report.weights import weights_section
 
 _WIDTH = 70  # of a value
 
 
-def tell_diff(diff: Diff, *, detail: bool = False) -> Story:
+def diff_report(diff: Diff, *, detail: bool = False) -> Report:
     sizes = dict.fromkeys((size_text(diff.old.size), size_text(diff.new.size)))
     if diff.changes:
         summary = f"Changed: {', '.join(diff.changes)}. Size {' → '.join(sizes)}."
     else:
         summary = "Identical." if diff.old.digest == diff.new.digest else "The same model, stored differently."
-    story = Story(f"{diff.old.label} → {diff.new.label}", summary, [])
+    story = Report(f"{diff.old.label} → {diff.new.label}", summary, [])
     for graph in diff.graphs if diff.changes else ():
         title = " → ".join(dict.fromkeys(filter(None, (graph.old, graph.new)))) if len(diff.graphs) > 1 else ""
         sections = [Section("Graph", "Unchanged.", "good")]
         if graph.changes or len(diff.graphs) == 1:
             sections = [_callers(graph, detail)]
             if graph.old and graph.new:
-                sections += filter(None, (tell_weights(graph, detail), _graph(graph, detail), _header(graph, detail)))
-        story.chapters.append(Chapter(title, sections))
+                sections += filter(
+                    None, (weights_section(graph, detail), _graph(graph, detail), _header(graph, detail))
+                )
+        story.parts.append(Part(title, sections))
     if diff.files:
-        story.chapters.append(Chapter("", [_files(diff.files, detail)]))
+        story.parts.append(Part("", [_files(diff.files, detail)]))
     return story
 
 

@@ -35,14 +35,14 @@ class Section:
 
 
 @dataclass
-class Chapter:
+class Part:
     title: str
     """Empty when the story has only one."""
     sections: list[Section]
 
 
 @dataclass
-class Story:
+class Report:
     title: str
     summary: str
-    chapters: list[Chapter]
+    parts: list[Part]

@@ -10,7 +10,7 @@ from registry.records import text
 from registry.records.diff import Diff
 from registry.records.graph import op_label
 from registry.report import charts
-from registry.report.diff import tell_diff
+from registry.report.diff import diff_report
 
 
 def equip(environment: Environment) -> None:
@@ -24,7 +24,7 @@ def equip(environment: Environment) -> None:
         grouped="{:,}".format,
         number=text.number_text,
     )
-    environment.globals.update(charts=charts, op_label=op_label, tell_diff=tell_diff)
+    environment.globals.update(charts=charts, op_label=op_label, diff_report=diff_report)
 
 
 def to_html(diff: Diff) -> str:

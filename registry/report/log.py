@@ -4,7 +4,7 @@ from registry.records.log import Entry
 from registry.records.text import size_text
 
 
-def tell_entry(entry: Entry) -> str:
+def entry_text(entry: Entry) -> str:
     version, token = f"version {entry.version}", entry.token
     match entry.action:
         case "push":

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from registry.records.text import printable
-from registry.report.document import Section, Story
+from registry.report.document import Report, Section
 
 _MARKS = {"plain": "", "good": "✅ ", "warn": "🔸 ", "bad": "❌ "}
 
@@ -16,11 +16,11 @@ def escaped(text: str) -> str:
     return re.sub(r"(@|:(?=//)|(?<=www)\.)", "\\1\u200b", text)  # GitHub links these even when they are escaped
 
 
-def to_markdown(story: Story, level: int = 2) -> str:
+def to_markdown(story: Report, level: int = 2) -> str:
     blocks = [f"{'#' * level} {escaped(story.title)}", escaped(story.summary)]
-    for chapter in story.chapters:
-        blocks += [f"{'#' * (level + 1)} {escaped(chapter.title)}"] if chapter.title else []
-        blocks += [block for section in chapter.sections for block in _section(section)]
+    for part in story.parts:
+        blocks += [f"{'#' * (level + 1)} {escaped(part.title)}"] if part.title else []
+        blocks += [block for section in part.sections for block in _section(section)]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 

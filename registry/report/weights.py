@@ -19,7 +19,7 @@ def _non_finite(change: TensorChange) -> bool:
     return any((change.new_nans, change.new_infs, change.gone_nans, change.gone_infs, change.mask_infs))
 
 
-def tell_weights(graph: GraphDiff, detail: bool) -> Section | None:
+def weights_section(graph: GraphDiff, detail: bool) -> Section | None:
     tensors, total = graph.tensors, graph.new_weights.parameters
     if not tensors:
         return Section("Weights", f"Identical: all {count_text(total)} parameters.", "good") if total else None
@@ -28,15 +28,15 @@ def tell_weights(graph: GraphDiff, detail: bool) -> Section | None:
     unknown = [change for change in changed if change.max_abs is None]
     replaced = [change for change in changed if change.max_abs and is_replaced(change)]
     moved = [change for change in changed if change.max_abs and not is_replaced(change)]
-    spoilt = [change for change in changed if change.max_abs == 0 and _non_finite(change)]
-    relaid = [change for change in changed if change.max_abs == 0 and not _non_finite(change)]
+    non_finite = [change for change in changed if change.max_abs == 0 and _non_finite(change)]
+    same_values = [change for change in changed if change.max_abs == 0 and not _non_finite(change)]
     added, removed = ([ref for ref in refs if ref.parameter] for refs in (tensors.added, tensors.removed))
 
     def share(listed: Sequence[TensorChange | TensorRef]) -> str:
         return percent_text(sum(one.elements for one in listed) / max(total, 1))
 
-    if len(relaid) < len(changed) or added or removed:
-        identical = tensors.identical_parameters + sum(change.elements for change in relaid)
+    if len(same_values) < len(changed) or added or removed:
+        identical = tensors.identical_parameters + sum(change.elements for change in same_values)
         parts = [f"{percent_text(identical / max(total, 1))} of {count_text(total)} parameters identical"]
         if moved:
             median = statistics.median(change.relative_l2 or 0 for change in moved)
@@ -44,17 +44,17 @@ def tell_weights(graph: GraphDiff, detail: bool) -> Section | None:
             parts.append(f"{share(moved)} moved, by {far} (median relative L2)")
         if replaced or added:
             parts.append(f"{share([*replaced, *added])} new")
-        if spoilt:
-            parts.append(f"{share(spoilt)} in tensors whose NaNs or infinities differ")
+        if non_finite:
+            parts.append(f"{share(non_finite)} in tensors whose NaNs or infinities differ")
         if unknown:
             parts.append(f"{share(unknown)} not comparable")
         section = Section("Weights", "; ".join(parts) + ".", "warn")
     else:
         constants = len(tensors.changed) > len(changed) or tensors.added or tensors.removed
-        apart = " and ".join(["their layout"] * bool(relaid) + ["some constants"] * bool(constants))
+        apart = " and ".join(["their layout"] * bool(same_values) + ["some constants"] * bool(constants))
         section = Section("Weights", f"The same {count_text(total)} parameters, but for {apart}.")
 
-    if spoiling := _counted("!", tensors.spoilt()):
+    if spoiling := _counted("!", tensors.non_finite()):
         section.tone = "bad"
     harmless = {
         "NaNs gone from": [(one.label, one.gone_nans) for one in tensors.changed],
@@ -70,7 +70,7 @@ def tell_weights(graph: GraphDiff, detail: bool) -> Section | None:
         for sign, refs in (("+", tensors.added), ("-", tensors.removed)):
             section.items += [Item(sign, f"{ref.label} {ref.type}") for ref in refs]
     else:
-        section.items += _summary(graph, replaced + unknown, relaid, added, removed)
+        section.items += _summary(graph, replaced + unknown, same_values, added, removed)
     section.columns = ["most changed", "type", ">max abs", ">relative L2", ">cosine", "note"]
     section.rows = [
         _row(change, detail) for change in section.first(tensors.changed if detail else moved, None if detail else 5)
@@ -86,7 +86,7 @@ def _counted(sign: str, counts: dict[str, list[tuple[str, int]]]) -> list[Item]:
 def _summary(
     graph: GraphDiff,
     replaced: list[TensorChange],
-    relaid: list[TensorChange],
+    same_values: list[TensorChange],
     added: list[TensorRef],
     removed: list[TensorRef],
 ) -> list[Item]:
@@ -98,7 +98,7 @@ def _summary(
             f"{one.label} ({one.old_type} → {one.new_type})"
         )
     lists |= {
-        ("~", "the same values, laid out anew"): [one.label for one in relaid],
+        ("~", "the same values, laid out anew"): [one.label for one in same_values],
         ("+", "added"): [f"{ref.label} {ref.type}" for ref in added],
         ("-", "removed"): [f"{ref.label} {ref.type}" for ref in removed],
     }

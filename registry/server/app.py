@@ -15,10 +15,10 @@ from registry.server.api import endpoints, files, huggingface, openapi
 from registry.server.auth import ANONYMOUS, guard
 from registry.server.buffers import Buffers
 from registry.server.jobs import Jobs
-from registry.server.reader_processes import Sandbox
+from registry.server.reader_processes import ReaderPool
 from registry.server.state import Options, State
 from registry.server.ui import jinja
-from registry.service.context import open_site
+from registry.service.context import open_context
 
 _SIGN_IN_BYTES = 64 * KIB
 _POLICY = (
@@ -32,10 +32,10 @@ def create_app(options: Options) -> Flask:
     app = Flask(__name__)
     app.config.update(MAX_CONTENT_LENGTH=REQUEST_BYTES, PROVIDE_AUTOMATIC_OPTIONS=False)
     app.url_map.merge_slashes = False
-    site = open_site(options.location, ANONYMOUS)
-    site.check_current()  # an old backup would let revoked tokens in
-    sandbox, buffers = Sandbox(options.location, options.stall_seconds), Buffers()
-    app.extensions["registry"] = State(options, site, sandbox, Jobs(sandbox), buffers)
+    context = open_context(options.location, ANONYMOUS)
+    context.check_current()  # an old backup would let revoked tokens in
+    readers, buffers = ReaderPool(options.location, options.stall_seconds), Buffers()
+    app.extensions["registry"] = State(options, context, readers, Jobs(readers), buffers)
     health_and_metrics.install(app)
     app.before_request(guard)
     app.before_request(_limit_form)

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from flask import current_app, g, request
 
 from registry.records.errors import BadInput, Forbidden, Unauthorized
-from registry.records.tokens import Caller, Role
+from registry.records.tokens import Caller, TokenRole
 from registry.server.sessions import cookie_name
 from registry.server.state import Options, state
 from registry.service.tokens import authenticate
@@ -18,7 +18,7 @@ _View = TypeVar("_View", bound=Callable[..., Any])
 ANONYMOUS = Caller("anonymous", "read")
 
 
-def needs(role: Role | None) -> Callable[[_View], _View]:
+def requires_role(role: TokenRole | None) -> Callable[[_View], _View]:
     """None for a view that shows nothing of the registry. A view that does not say needs an admin."""
 
     def mark(view: _View) -> _View:
@@ -40,15 +40,15 @@ def guard() -> None:
         g.caller.require(role)
 
 
-def _caller(options: Options, role: Role) -> Caller:
+def _caller(options: Options, role: TokenRole) -> Caller:
     scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() == "bearer":
-        return authenticate(state().site, secret.strip())
+        return authenticate(state().context, secret.strip())
     if secret := request.cookies.get(cookie_name(), ""):
         if request.method not in ("GET", "HEAD"):
             require_own_origin()
         try:
-            caller = authenticate(state().site, secret)
+            caller = authenticate(state().context, secret)
         except Unauthorized:
             if not options.anonymous_read:
                 raise

@@ -12,7 +12,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from registry.records.errors import RegistryError, Unavailable
 from registry.records.text import printable
 from registry.server.api.bodies import json_response
-from registry.server.auth import needs
+from registry.server.auth import requires_role
 from registry.server.state import state
 from registry.store import journal
 
@@ -45,24 +45,24 @@ def install(app: Flask) -> None:
         return response
 
     @app.get("/healthz")
-    @needs(None)
+    @requires_role(None)
     def healthz() -> Response:
         return json_response({"status": "ok"})
 
     @app.get("/readyz")
-    @needs(None)
+    @requires_role(None)
     def readyz() -> Response:
-        site = state().site
+        context = state().context
         try:
-            site.check_current()
-            if not journal.read_marker(site.objects):  # a volume that is not mounted looks like an empty journal
-                raise Unavailable(f"The store at {site.objects.address} is missing or empty.")
+            context.check_current()
+            if not journal.read_marker(context.objects):  # a volume that is not mounted looks like an empty journal
+                raise Unavailable(f"The store at {context.objects.address} is missing or empty.")
         except RegistryError as error:
             raise Unavailable(error.message) from error  # anyone may ask, so the reason goes to the log alone
         return json_response({"status": "ok"})
 
     @app.get("/metrics")
-    @needs("read")
+    @requires_role("read")
     def metrics() -> Response:
         registry = own
         if "PROMETHEUS_MULTIPROC_DIR" in os.environ:  # the sum over all workers

@@ -17,13 +17,13 @@ import msgspec
 
 from registry.protocol.requests import Answer, Request
 from registry.records.errors import Unavailable
-from registry.records.tokens import Caller, Role
-from registry.server.reader_processes import Cancelled, Sandbox
+from registry.records.tokens import Caller, TokenRole
+from registry.server.reader_processes import Cancelled, ReaderPool
 
 _log = logging.getLogger("registry.server")
 
 # By the role that a request needs, so diffs, pushes and upkeep never wait for each other. No token gets a whole lane.
-_SLOTS: dict[Role, int] = {"read": 3, "write": 4, "admin": 3}
+_SLOTS: dict[TokenRole, int] = {"read": 3, "write": 4, "admin": 3}
 _QUEUED = 256
 _QUEUED_PER_TOKEN = 64
 _RETURN_SECONDS = 30  # how long a job goes on for a client that was told to ask again
@@ -40,7 +40,7 @@ class StillWorking(Exception):
 class _Job:
     caller: Caller
     request: Request[Any]
-    lane: Role
+    lane: TokenRole
     return_seconds: float
     outcome: Future[Any] = field(default_factory=Future)
     wanted_until: float = math.inf
@@ -48,8 +48,8 @@ class _Job:
 
 
 class Jobs:
-    def __init__(self, sandbox: Sandbox) -> None:
-        self._sandbox = sandbox
+    def __init__(self, readers: ReaderPool) -> None:
+        self._readers = readers
         self._queued: list[_Job] = []
         self._running: list[_Job] = []
         # Only a job that someone was told to come back for is shared; any other answer could be out of date.
@@ -58,7 +58,12 @@ class Jobs:
         self._lock = threading.RLock()
 
     def run(
-        self, caller: Caller, request: Request[Answer], lane: Role, wait: float | None, client_left: Callable[[], bool]
+        self,
+        caller: Caller,
+        request: Request[Answer],
+        lane: TokenRole,
+        wait: float | None,
+        client_left: Callable[[], bool],
     ) -> Answer:
         """Raises StillWorking after `wait` seconds, and Cancelled once the client has left and the job has ended."""
         key = hashlib.sha256(msgspec.json.encode([caller, type(request).__name__, request])).digest()
@@ -80,9 +85,9 @@ class Jobs:
         with self._lock:
             while self._queued:
                 self._queued.pop().outcome.set_exception(Unavailable("The server is shutting down."))
-        self._sandbox.close()
+        self._readers.close()
 
-    def _resume_or_submit(self, key: bytes, caller: Caller, request: Request[Any], lane: Role) -> _Job:
+    def _resume_or_submit(self, key: bytes, caller: Caller, request: Request[Any], lane: TokenRole) -> _Job:
         with self._lock:
             self._schedule()
             now = time.monotonic()
@@ -123,7 +128,7 @@ class Jobs:
                 self._running.append(next_job)
                 threading.Thread(target=self._execute, args=(next_job,), daemon=True).start()
 
-    def _next(self, lane: Role) -> _Job | None:
+    def _next(self, lane: TokenRole) -> _Job | None:
         """The oldest job of the token that has the fewest running."""
         running = Counter(job.caller.name for job in self._running if job.lane == lane)
         if running.total() == _SLOTS[lane]:
@@ -138,7 +143,7 @@ class Jobs:
 
     def _execute(self, job: _Job) -> None:
         try:
-            job.outcome.set_result(self._sandbox.run(job.caller, job.request, partial(self._is_abandoned, job)))
+            job.outcome.set_result(self._readers.run(job.caller, job.request, partial(self._is_abandoned, job)))
         except Cancelled as error:
             _log.info("Cancelled %s for %s, whose client has left.", type(job.request).__name__, job.caller.name)
             job.outcome.set_exception(error)

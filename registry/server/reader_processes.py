@@ -19,10 +19,10 @@ from registry.records.process import tune_process
 from registry.records.tokens import Caller
 from registry.server.watchdog import Watchdog
 from registry.service import backend
-from registry.service.context import open_site
+from registry.service.context import open_context
 
 _START_SECONDS = 60  # until the first pulse, a process may still be starting
-_PULSE = "pulse"
+_HEARTBEAT = "pulse"
 _CHANGING = "changing"
 
 # These may be killed when nobody waits for them: until they begin a change, they write only in single transactions and
@@ -32,7 +32,7 @@ _CANCELLABLE = (
     requests.GetSkeleton,
     requests.Commit,
     requests.PushFile,
-    requests.Import,
+    requests.ImportHistory,
     requests.Reindex,
     requests.Verify,
 )
@@ -42,7 +42,7 @@ class Cancelled(Exception):
     """The job's client has left."""
 
 
-class Sandbox:
+class ReaderPool:
     """Has as many processes as the most jobs that it was given at once."""
 
     def __init__(self, location: Location, stall_seconds: float) -> None:
@@ -97,7 +97,7 @@ class _Process:
         try:
             with watchdog:
                 pipe.send((caller, request))
-                while (message := pipe.recv()) in (_PULSE, _CHANGING):
+                while (message := pipe.recv()) in (_HEARTBEAT, _CHANGING):
                     watchdog.allow(self._stall_seconds)
                     if message == _CHANGING:
                         # A kill must not come between a change's transaction and its journal entry. The flag is
@@ -141,7 +141,7 @@ def _serve(pipe: Connection, location: Location) -> None:
     tune_process()
     import_module("registry.service.verify_upload")
     gc.freeze()  # what was imported stays, and need not be looked at after each request
-    sending, site = threading.Lock(), None
+    sending, context = threading.Lock(), None
 
     def send(message: object) -> None:
         with sending:
@@ -157,11 +157,11 @@ def _serve(pipe: Connection, location: Location) -> None:
         except EOFError:
             return
         try:
-            site = site or replace(
-                open_site(location, caller), pulse=lambda: send(_PULSE), before_change=announce_change
+            context = context or replace(
+                open_context(location, caller), heartbeat=lambda: send(_HEARTBEAT), before_transaction=announce_change
             )
-            send(_PULSE)
-            send((backend.run(replace(site, caller=caller), request), None))
+            send(_HEARTBEAT)
+            send((backend.run(replace(context, caller=caller), request), None))
         except RegistryError as error:
             send((None, error))
         except OSError as error:

@@ -41,7 +41,7 @@ _LOGGING = {
 def prepare(location: Location) -> bool:
     """Lets any fault in the settings show now, and not in a worker. Gives whether there is a token."""
     with closing(LocalBackend(location)) as backend:
-        backend.site.check_current()
+        backend.context.check_current()
         return bool(backend.call(ListTokens()).tokens)
 
 
@@ -114,7 +114,7 @@ def _start_worker(options: Options) -> Bridge:
         _log.error("%s", error, exc_info=not isinstance(error, RegistryError))
         # The supervisor starts it again after any other status, and may kill it during an orderly exit.
         os._exit(STARTUP_FAILURE)
-    app.extensions["registry"].sandbox.warm()
+    app.extensions["registry"].readers.warm()
     return Bridge(app, app.extensions["registry"].close)
 
 

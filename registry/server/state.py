@@ -11,10 +11,10 @@ from registry.protocol.routes import ROUTES
 from registry.records.config import Location
 from registry.server.buffers import Buffers
 from registry.server.jobs import Jobs
-from registry.server.reader_processes import Cancelled, Sandbox
+from registry.server.reader_processes import Cancelled, ReaderPool
 from registry.server.sessions import OneTimeLink
 from registry.service import backend
-from registry.service.context import Site
+from registry.service.context import Context
 
 IS_CLOSED = "registry.is_closed"
 """The key, in a request's WSGI environ, of a function that tells whether its connection has closed."""
@@ -37,14 +37,14 @@ class Options:
 @dataclass(frozen=True)
 class State:
     options: Options
-    site: Site
-    sandbox: Sandbox
+    context: Context
+    readers: ReaderPool
     jobs: Jobs
     buffers: Buffers
 
     def close(self) -> None:
         self.jobs.close()
-        self.site.database.close()
+        self.context.database.close()
 
 
 def state() -> State:
@@ -52,9 +52,9 @@ def state() -> State:
     return found
 
 
-def site() -> Site:
+def context() -> Context:
     """On behalf of whoever made this request."""
-    return replace(state().site, caller=g.caller)
+    return replace(state().context, caller=g.caller)
 
 
 def ask(request: Request[Answer], wait: float | None = None) -> Answer:
@@ -63,7 +63,7 @@ def ask(request: Request[Answer], wait: float | None = None) -> Answer:
     role = route.role if route else "write"
     g.caller.require(role)
     if not (isinstance(request, PushFile) or (route and route.reads_models)):
-        return backend.run(site(), request)
+        return backend.run(context(), request)
     is_closed = flask.request.environ.get(IS_CLOSED, lambda: False)
     try:
         return state().jobs.run(g.caller, request, role, wait, is_closed)

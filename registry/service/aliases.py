@@ -10,47 +10,47 @@ from registry.records.errors import Conflict, Forbidden, NotFound
 from registry.records.refs import Ref, alias_name, model_name
 from registry.records.tokens import Caller
 from registry.records.versions import Alias, Aliases
-from registry.service.context import Change, Site
+from registry.service.context import Context, Transaction
 
 
-def list_aliases(site: Site, request: ListAliases) -> Aliases:
-    with site.database.read() as connection:
+def list_aliases(context: Context, request: ListAliases) -> Aliases:
+    with context.database.read() as connection:
         model_id = versions.resolve(connection, Ref(model_name(request.name))).model_id if request.name else None
         return Aliases(versions.listed_aliases(connection, model_id))
 
 
-def set_alias(site: Site, request: SetAlias) -> Alias:
+def set_alias(context: Context, request: SetAlias) -> Alias:
     alias = alias_name(request.alias)
-    with site.change() as change:
-        found = versions.resolve(change.connection, request.ref)
-        _expect(change.connection, found.name, alias, request.expect)
-        return move_alias(change, found.name, alias, found.number)
+    with context.transaction() as transaction:
+        found = versions.resolve(transaction.connection, request.ref)
+        _expect(transaction.connection, found.name, alias, request.expect)
+        return move_alias(transaction, found.name, alias, found.number)
 
 
-def remove_alias(site: Site, request: RemoveAlias) -> Alias:
+def remove_alias(context: Context, request: RemoveAlias) -> Alias:
     alias = alias_name(request.alias)
-    with site.change() as change:
-        found = versions.resolve(change.connection, Ref(model_name(request.name), alias=alias))
-        return move_alias(change, found.name, alias, None)
+    with context.transaction() as transaction:
+        found = versions.resolve(transaction.connection, Ref(model_name(request.name), alias=alias))
+        return move_alias(transaction, found.name, alias, None)
 
 
-def roll_back(site: Site, request: RollBack) -> Alias:
+def roll_back(context: Context, request: RollBack) -> Alias:
     alias = alias_name(request.alias)
-    with site.change() as change:
-        name = versions.resolve(change.connection, Ref(model_name(request.name))).name
-        _expect(change.connection, name, alias, request.expect)
-        if not (steps := log_queries.trail(change.connection, name, alias)):
+    with context.transaction() as transaction:
+        name = versions.resolve(transaction.connection, Ref(model_name(request.name))).name
+        _expect(transaction.connection, name, alias, request.expect)
+        if not (steps := log_queries.trail(transaction.connection, name, alias)):
             raise NotFound(f"{name} has never had an alias {alias}.", "no-such-alias")
         if not (earlier := log_queries.fallbacks(steps)):
             raise Conflict(f"{name}:{alias} has no earlier version to go back to.", "no-history")
-        if not versions.find(change.connection, Ref(name, earlier[0]), trash=True):
+        if not versions.find(transaction.connection, Ref(name, earlier[0]), trash=True):
             raise NotFound(
                 f"{name}:{alias} was version {earlier[0]} before, and gc has freed that. "
-                + _next_fallback(change.connection, name, alias, earlier[1:]),
+                + _next_fallback(transaction.connection, name, alias, earlier[1:]),
                 "no-such-version",
             )
-        target = versions.resolve(change.connection, Ref(name, earlier[0]))
-        return move_alias(change, name, alias, target.number, "rollback")
+        target = versions.resolve(transaction.connection, Ref(name, earlier[0]))
+        return move_alias(transaction, name, alias, target.number, "rollback")
 
 
 def _next_fallback(connection: Connection, name: str, alias: str, numbers: list[int]) -> str:
@@ -62,13 +62,13 @@ def _next_fallback(connection: Connection, name: str, alias: str, numbers: list[
     return f"No other version that it named is left. Pick one from `registry list {name}`, for `registry alias set`."
 
 
-def protect(site: Site, request: Protect) -> Alias:
+def protect(context: Context, request: Protect) -> Alias:
     alias = alias_name(request.alias)
-    with site.change() as change:
-        name = versions.resolve(change.connection, Ref(model_name(request.name))).name
-        if (alias in versions.protected_aliases(change.connection, name)) != request.protected:
-            change.record("protect" if request.protected else "unprotect", model=name, alias=alias)
-        current = _current(change.connection, name, alias)
+    with context.transaction() as transaction:
+        name = versions.resolve(transaction.connection, Ref(model_name(request.name))).name
+        if (alias in versions.protected_aliases(transaction.connection, name)) != request.protected:
+            transaction.record("protect" if request.protected else "unprotect", model=name, alias=alias)
+        current = _current(transaction.connection, name, alias)
         return Alias(name, alias, current, current, request.protected)
 
 
@@ -82,12 +82,12 @@ def require_movable(connection: Connection, caller: Caller, name: str, alias: st
 
 
 def move_alias(
-    change: Change, name: str, alias: str, number: int | None, action: Literal["alias", "rollback"] = "alias"
+    transaction: Transaction, name: str, alias: str, number: int | None, action: Literal["alias", "rollback"] = "alias"
 ) -> Alias:
-    protected = require_movable(change.connection, change.caller, name, alias)
-    previous = _current(change.connection, name, alias)
+    protected = require_movable(transaction.connection, transaction.caller, name, alias)
+    previous = _current(transaction.connection, name, alias)
     if previous != number:
-        change.record(action, model=name, alias=alias, version=number, previous=previous)
+        transaction.record(action, model=name, alias=alias, version=number, previous=previous)
     return Alias(name, alias, number, previous, protected)
 
 

@@ -13,12 +13,12 @@ from registry.records.text import storable
 from registry.records.tokens import Caller
 
 if TYPE_CHECKING:
-    from registry.service.context import Site
+    from registry.service.context import Context
 
 # By name, so that a command loads only the use cases that it runs.
 _USE_CASES: dict[type, str] = {
-    requests.Admit: "commit:admit",
-    requests.Record: "commit:record",
+    requests.Precheck: "commit:precheck",
+    requests.CommitLocal: "commit:commit_local",
     requests.Commit: "verify_upload:commit",
     requests.PushFile: "verify_upload:push_file",
     requests.FindMissing: "upload:find_missing",
@@ -34,22 +34,22 @@ _USE_CASES: dict[type, str] = {
     requests.ListAliases: "aliases:list_aliases",
     requests.SetAlias: "aliases:set_alias",
     requests.RemoveAlias: "aliases:remove_alias",
-    requests.Label: "tags:label",
+    requests.SetTags: "tags:set_tags",
     requests.Reindex: "reindex:reindex",
     requests.Compare: "diff:compare_versions",
     requests.RollBack: "aliases:roll_back",
     requests.Protect: "aliases:protect",
     requests.ReadLog: "log:read_log",
-    requests.LookBack: "log:look_back",
+    requests.GetAliasesAt: "log:aliases_at",
     requests.Delete: "trash:delete",
     requests.Restore: "trash:restore",
     requests.ListTrash: "trash:list_trash",
     requests.Prune: "trash:prune",
-    requests.Collect: "gc:collect",
+    requests.Gc: "gc:run_gc",
     requests.MeasureUsage: "gc:usage",
     requests.Verify: "verify:verify",
     requests.Recover: "recover:recover",
-    requests.Import: "copy:import_history",
+    requests.ImportHistory: "copy:import_history",
     requests.CheckVersion: "targets:check",
     requests.ListTargets: "targets:list_targets",
     requests.GetTarget: "targets:get",
@@ -68,53 +68,53 @@ _USE_CASES: dict[type, str] = {
 }
 
 
-def run(site: "Site", request: Request[Answer]) -> Answer:
+def run(context: "Context", request: Request[Answer]) -> Answer:
     if not isinstance(request, requests.Recover | requests.Verify):  # which mend or report what this would refuse
-        site.consistency.check_read()
-    answer: Answer = resolve_name(f"registry.service.{_USE_CASES[type(request)]}")(site, request)
+        context.consistency.check_read()
+    answer: Answer = resolve_name(f"registry.service.{_USE_CASES[type(request)]}")(context, request)
     return answer
 
 
 class LocalBackend:
     in_process = True
 
-    def __init__(self, location: Location, site: "Site | None" = None) -> None:
+    def __init__(self, location: Location, context: "Context | None" = None) -> None:
         self.address = location.address
         self._location = location
-        self._site = site
+        self._context = context
         self._opening = threading.Lock()
 
     @property
-    def site(self) -> "Site":
+    def context(self) -> "Context":
         """Opened at the first request, so that a push hashes while SQLAlchemy loads, and a bad file creates nothing."""
         return self._open(create=True)
 
     def call(self, request: Request[Answer]) -> Answer:
         if not isinstance(request, requests.Recover):
             return run(self._open(create=not isinstance(request, requests.Verify)), request)
-        from registry.service.context import open_site
+        from registry.service.context import open_context
 
-        site = open_site(self._location, Caller(_user(), "admin"), paired=False)
-        with closing(site.database):
-            answer: Answer = run(site, request)  # type: ignore[assignment]
+        context = open_context(self._location, Caller(_user(), "admin"), paired=False)
+        with closing(context.database):
+            answer: Answer = run(context, request)  # type: ignore[assignment]
             return answer
 
-    def _open(self, *, create: bool) -> "Site":
+    def _open(self, *, create: bool) -> "Context":
         with self._opening:
-            if not self._site:
-                from registry.service.context import open_site
+            if not self._context:
+                from registry.service.context import open_context
 
-                self._site = open_site(self._location, Caller(_user(), "admin"), create=create)
-            return self._site
+                self._context = open_context(self._location, Caller(_user(), "admin"), create=create)
+            return self._context
 
     def close(self) -> None:
-        if self._site:
-            self._site.database.close()
+        if self._context:
+            self._context.database.close()
 
 
-def backend_of(site: "Site") -> LocalBackend:
+def backend_of(context: "Context") -> LocalBackend:
     """For a use case that is built on other requests."""
-    return LocalBackend(Location(site.objects.address), site)
+    return LocalBackend(Location(context.objects.address), context)
 
 
 def _user() -> str:

@@ -3,56 +3,56 @@
 import msgspec
 from sqlalchemy import Connection, exists, select
 
-from registry.diff.summary import outline
+from registry.diff.summary import summarise
 from registry.index import chunks, graph_read, log, versions
 from registry.index.schema import architectures
 from registry.index.schema import versions as version_rows
-from registry.protocol.requests import Admit, FindPush, Record
+from registry.protocol.requests import CommitLocal, FindPush, Precheck
 from registry.records.errors import Conflict, RegistryError
 from registry.records.graph import Graph, Notice, signature_digest
-from registry.records.push import Admission, Draft, Intent, Outcome, Pushed
+from registry.records.push import CommitResult, NewVersion, PrecheckResult, Pushed, PushOptions
 from registry.records.recipes import contents_of
 from registry.records.refs import Ref, model_name
 from registry.records.text import storable
 from registry.records.tokens import Caller
 from registry.service.aliases import move_alias, require_movable
-from registry.service.context import Change, Site
+from registry.service.context import Context, Transaction
 from registry.service.read_chunks import mark_damaged
 
 
-def admit(site: Site, request: Admit) -> list[Admission]:
-    site.check_current()
-    with site.database.read() as connection:
-        return [_admission(connection, site.caller, intent) for intent in request.intents]
+def precheck(context: Context, request: Precheck) -> list[PrecheckResult]:
+    context.check_current()
+    with context.database.read() as connection:
+        return [_admission(connection, context.caller, intent) for intent in request.intents]
 
 
-def find_push(site: Site, request: FindPush) -> int | None:
-    with site.database.read() as connection:
+def find_push(context: Context, request: FindPush) -> int | None:
+    with context.database.read() as connection:
         return log.pushed_from(connection, model_name(request.name), request.digest, storable(request.commit))
 
 
-def record(site: Site, request: Record) -> list[Outcome]:
+def commit_local(context: Context, request: CommitLocal) -> list[CommitResult]:
     """A row alone does not show that a chunk of an earlier push can still be read."""
     files = [file for draft in request.drafts for file in draft.files]
-    mark_damaged(site, (piece.hash for file in files for piece in file.pieces()), except_upload=request.upload)
-    return record_verified(site, request)
+    mark_damaged(context, (piece.hash for file in files for piece in file.pieces()), except_upload=request.upload)
+    return commit_verified(context, request)
 
 
-def record_verified(site: Site, request: Record) -> list[Outcome]:
-    with site.change(makes_versions=True) as change:
-        if earlier := chunks.outcome_of(change.connection, request.upload):
-            return msgspec.json.decode(earlier, type=list[Outcome])
-        chunks.touch_upload(change.connection, request.upload)
+def commit_verified(context: Context, request: CommitLocal) -> list[CommitResult]:
+    with context.transaction(makes_versions=True) as transaction:
+        if earlier := chunks.outcome_of(transaction.connection, request.upload):
+            return msgspec.json.decode(earlier, type=list[CommitResult])
+        chunks.touch_upload(transaction.connection, request.upload)
         files = [file for draft in request.drafts for file in draft.files]
-        chunks.require(change.connection, [piece for file in files for piece in file.pieces()])
+        chunks.require(transaction.connection, [piece for file in files for piece in file.pieces()])
         outcomes = [
-            _record(change, draft, graphs) for draft, graphs in zip(request.drafts, request.graphs, strict=True)
+            _record(transaction, draft, graphs) for draft, graphs in zip(request.drafts, request.graphs, strict=True)
         ]
-        chunks.end_upload(change.connection, request.upload, msgspec.json.encode(outcomes))
+        chunks.end_upload(transaction.connection, request.upload, msgspec.json.encode(outcomes))
     return outcomes
 
 
-def _admission(connection: Connection, caller: Caller, intent: Intent) -> Admission:
+def _admission(connection: Connection, caller: Caller, intent: PushOptions) -> PrecheckResult:
     try:
         intent = intent.checked()
         caller.require_write(intent.name)
@@ -64,8 +64,8 @@ def _admission(connection: Connection, caller: Caller, intent: Intent) -> Admiss
             _refuse_stranger(connection, intent, latest)
         parent = versions.resolve(connection, intent.parent) if intent.parent else None
     except RegistryError as error:
-        return Admission(Notice(error.code, error.message))
-    return Admission(
+        return PrecheckResult(Notice(error.code, error.message))
+    return PrecheckResult(
         name=model.name if model else intent.name,
         latest=latest.number if latest else None,
         latest_digest=latest.digest if latest else None,
@@ -74,7 +74,7 @@ def _admission(connection: Connection, caller: Caller, intent: Intent) -> Admiss
     )
 
 
-def _refuse_stranger(connection: Connection, intent: Intent, latest: versions.Found) -> None:
+def _refuse_stranger(connection: Connection, intent: PushOptions, latest: versions.VersionRow) -> None:
     """Most exports are called model.onnx, and must not become versions of each other by accident."""
     same_place = exists().where(version_rows.c.model_id == latest.model_id, version_rows.c.origin == intent.origin)
     same_signature = exists().where(
@@ -88,18 +88,24 @@ def _refuse_stranger(connection: Connection, intent: Intent, latest: versions.Fo
         )
 
 
-def _record(change: Change, draft: Draft, graphs: list[Graph]) -> Outcome:
+def _record(transaction: Transaction, draft: NewVersion, graphs: list[Graph]) -> CommitResult:
     signature = signature_digest((graph.inputs, graph.outputs) for graph in graphs)
-    admission = _admission(change.connection, change.caller, msgspec.structs.replace(draft.intent, signature=signature))
+    admission = _admission(
+        transaction.connection, transaction.caller, msgspec.structs.replace(draft.intent, signature=signature)
+    )
     if admission.refusal:
-        return Outcome(refusal=admission.refusal)
+        return CommitResult(refusal=admission.refusal)
     intent = draft.intent.checked()
     new = contents_of(draft.files, graphs)
-    pushed = Pushed.foreseen(admission, new.digest, new.files, graphs, intent.aliases)
+    pushed = Pushed.predicted(admission, new.digest, new.files, graphs, intent.aliases)
     commit = str(intent.provenance.get("commit", ""))
-    if intent.once and commit and (number := log.pushed_from(change.connection, pushed.name, pushed.digest, commit)):
-        return Outcome(msgspec.structs.replace(pushed, version=number, created=False, aliases=[]))
-    change.record(
+    if (
+        intent.once
+        and commit
+        and (number := log.pushed_from(transaction.connection, pushed.name, pushed.digest, commit))
+    ):
+        return CommitResult(msgspec.structs.replace(pushed, version=number, created=False, aliases=[]))
+    transaction.record(
         "push",
         graphs,
         model=pushed.name,
@@ -116,9 +122,11 @@ def _record(change: Change, draft: Draft, graphs: list[Graph]) -> Outcome:
         metrics=intent.metrics,
     )
     if pushed.created and admission.latest:
-        previous = versions.resolve(change.connection, Ref(pushed.name, admission.latest))
-        (old,), pushed.previous = graph_read.contents(change.connection, [previous]), previous.number
-        pushed.changes, pushed.summary = outline(old, new, graph_read.tensor_digests(change.connection, previous))
+        previous = versions.resolve(transaction.connection, Ref(pushed.name, admission.latest))
+        (old,), pushed.previous = graph_read.contents(transaction.connection, [previous]), previous.number
+        pushed.changes, pushed.summary = summarise(
+            old, new, graph_read.tensor_digests(transaction.connection, previous)
+        )
     for alias in intent.aliases:
-        move_alias(change, pushed.name, alias, pushed.version)
-    return Outcome(pushed)
+        move_alias(transaction, pushed.name, alias, pushed.version)
+    return CommitResult(pushed)

@@ -24,7 +24,7 @@ from registry.store.folder import Folder
 from registry.store.objects import Objects
 
 
-class Change:
+class Transaction:
     """A write transaction that is told in log entries."""
 
     def __init__(self, connection: Connection, caller: Caller) -> None:
@@ -44,33 +44,33 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Site:
+class Context:
     database: Database
     objects: Objects
     consistency: Consistency
     caller: Caller
-    pulse: Callable[[], None] = lambda: None
+    heartbeat: Callable[[], None] = lambda: None
     """Called as long work gets on, so that a watchdog can tell it from a hang."""
-    before_change: Callable[[], None] = lambda: None
+    before_transaction: Callable[[], None] = lambda: None
     """Called before each change, so that a server stops treating the job as one that it may cancel."""
 
     @contextmanager
-    def change(self, *, frees_space: bool = False, makes_versions: bool = False) -> Iterator[Change]:
+    def transaction(self, *, frees_space: bool = False, makes_versions: bool = False) -> Iterator[Transaction]:
         """Commit, then write the journal, so that what is acknowledged outlives the database.
 
         A store that cannot be written refuses the change beforehand, unless the change `frees_space`; its caller
         ends with `flush`. If the store fails only after the commit, see `flush`.
         """
-        self.before_change()
+        self.before_transaction()
         known = self.consistency.check_write()
         if frees_space:
             self.database.use_reserve()
         else:
             self.objects.check_writable(layout.journal_key(known + 1))
         with self.database.write() as connection:
-            change = Change(connection, self.caller)
-            yield change
-            log.hold(connection, change.entries)
+            transaction = Transaction(connection, self.caller)
+            yield transaction
+            log.hold(connection, transaction.entries)
         if frees_space:
             with suppress(Unavailable, OSError):
                 self.write_journal()
@@ -113,7 +113,7 @@ class Site:
                 log.release(connection, max(pending))
 
 
-def open_site(location: Location, caller: Caller, *, create: bool = True, paired: bool = True) -> Site:
+def open_context(location: Location, caller: Caller, *, create: bool = True, paired: bool = True) -> Context:
     """With `paired` off, as for `recover`, the database may be empty and the store's marker damaged."""
     objects = _objects(location.storage or os.path.join(location.address, STORE_FOLDER))
     database = Database(
@@ -140,7 +140,7 @@ def open_site(location: Location, caller: Caller, *, create: bool = True, paired
     except BaseException:
         database.close()
         raise
-    return Site(database, objects, Consistency(database, objects, identity), caller)
+    return Context(database, objects, Consistency(database, objects, identity), caller)
 
 
 def _objects(storage: str) -> Objects:

@@ -4,31 +4,31 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from registry.index import chunks, graph_write, log_queries, versions
-from registry.protocol.requests import Import
+from registry.protocol.requests import ImportHistory
 from registry.records.errors import BadInput, Conflict
 from registry.records.graph import Graph
 from registry.records.log import COPIED_ACTIONS, Entry, refuse_renumbering
-from registry.records.push import Intent
+from registry.records.push import PushOptions
 from registry.records.recipes import is_digest, version_digest
 from registry.records.refs import Ref, alias_name, model_name
 from registry.records.text import storable
-from registry.service.context import Change, Site
-from registry.service.verify_upload import earlier_outcome, examine_upload
+from registry.service.context import Context, Transaction
+from registry.service.verify_upload import earlier_outcome, verify_upload
 
 
-def import_history(site: Site, request: Import) -> int:
+def import_history(context: Context, request: ImportHistory) -> int:
     name = model_name(request.name)
     entries = [_checked(entry) for entry in request.entries]
-    if earlier := earlier_outcome(site, request.upload):
+    if earlier := earlier_outcome(context, request.upload):
         return msgspec.json.decode(earlier, type=int)
-    examined = iter(examine_upload(site, request.upload, [entry.files for entry in entries if entry.files]))
+    examined = iter(verify_upload(context, request.upload, [entry.files for entry in entries if entry.files]))
     graphs = [next(examined) if entry.files else [] for entry in entries]
-    with site.change(makes_versions=True) as change:
-        chunks.touch_upload(change.connection, request.upload)
+    with context.transaction(makes_versions=True) as transaction:
+        chunks.touch_upload(transaction.connection, request.upload)
         chunks.require(
-            change.connection, [piece for entry in entries for file in entry.files for piece in file.pieces()]
+            transaction.connection, [piece for entry in entries for file in entry.files for piece in file.pieces()]
         )
-        own = log_queries.of_model(change.connection, name)
+        own = log_queries.of_model(transaction.connection, name)
         refuse_renumbering(name, entries, own)
         known, numbers = {entry.identity() for entry in own}, {entry.version for entry in own if entry.created}
         mentioned = {entry.version for entry in own}
@@ -36,7 +36,7 @@ def import_history(site: Site, request: Import) -> int:
             if entry.action == "repair":
                 if (entry.version, entry.digest) not in {(push.version, push.digest) for push in own if push.created}:
                     raise Conflict(f"{name}:{entry.version} never named these bytes here.", "number-taken")
-                _put_back(change, replace(entry, model=name), facts)
+                _put_back(transaction, replace(entry, model=name), facts)
             elif entry.identity() not in known:
                 fresh = entry.created and entry.version not in numbers
                 if not fresh and not numbers:
@@ -44,18 +44,18 @@ def import_history(site: Site, request: Import) -> int:
                 # After a salvage, entries that came later than a lost push are here already, and must apply to it.
                 late = entry.version in mentioned
                 files = entry.files if fresh and not late else []
-                _replay(change, replace(entry, model=name, created=fresh, files=files), facts)
+                _replay(transaction, replace(entry, model=name, created=fresh, files=files), facts)
                 if fresh and late and entry.files:
-                    _put_back(change, replace(entry, model=name), facts)
+                    _put_back(transaction, replace(entry, model=name), facts)
                 numbers |= {entry.version} if fresh else set()
-        chunks.end_upload(change.connection, request.upload, msgspec.json.encode(len(change.entries)))
-    return len(change.entries)
+        chunks.end_upload(transaction.connection, request.upload, msgspec.json.encode(len(transaction.entries)))
+    return len(transaction.entries)
 
 
 def _checked(entry: Entry) -> Entry:
     tags = {key: value or "" for key, value in entry.tags.items()}
     metrics = {key: value or 0 for key, value in entry.metrics.items()}
-    text = Intent(
+    text = PushOptions(
         name="-x",
         tags=tags,
         metrics=metrics,
@@ -82,22 +82,24 @@ def _checked(entry: Entry) -> Entry:
     )
 
 
-def _put_back(change: Change, entry: Entry, graphs: list[Graph]) -> None:
+def _put_back(transaction: Transaction, entry: Entry, graphs: list[Graph]) -> None:
     """Give a version that this registry's history knows its files again."""
     assert entry.model
-    if not (row := versions.find(change.connection, Ref(entry.model, entry.version), trash=True)):
-        change.record(
+    if not (row := versions.find(transaction.connection, Ref(entry.model, entry.version), trash=True)):
+        transaction.record(
             "repair", graphs, model=entry.model, version=entry.version, digest=entry.digest, files=entry.files
         )
     elif not row.architecture_id:  # it was recovered while its chunks were lost
-        graph_write.replace_facts(change.connection, row.id, graphs)
+        graph_write.replace_facts(transaction.connection, row.id, graphs)
 
 
-def _replay(change: Change, entry: Entry, graphs: list[Graph]) -> None:
+def _replay(transaction: Transaction, entry: Entry, graphs: list[Graph]) -> None:
     assert entry.model
-    found = versions.find(change.connection, Ref(entry.model, entry.version), trash=True) if entry.version else None
-    if found and entry.action == "delete" and versions.aliases_of(change.connection, [found.id]):
+    found = (
+        versions.find(transaction.connection, Ref(entry.model, entry.version), trash=True) if entry.version else None
+    )
+    if found and entry.action == "delete" and versions.aliases_of(transaction.connection, [found.id]):
         raise Conflict(f"{found} was deleted at the source, and has an alias here. Remove the alias first.", "aliased")
-    if found and entry.alias and not versions.find(change.connection, Ref(entry.model, entry.version)):
+    if found and entry.alias and not versions.find(transaction.connection, Ref(entry.model, entry.version)):
         raise Conflict(f"{found} is {entry.alias} at the source, and in the trash here. Restore it first.", "in-trash")
-    change.record(graphs=graphs, **asdict(entry))
+    transaction.record(graphs=graphs, **asdict(entry))

@@ -9,11 +9,11 @@ from registry.index.database import in_groups
 from registry.index.schema import versions
 from registry.index.search.values import Clause
 from registry.index.versions import LIVE
-from registry.protocol.requests import Collect, MeasureUsage
+from registry.protocol.requests import Gc, MeasureUsage
 from registry.records.errors import BadInput
 from registry.records.log import now
-from registry.records.maintenance import Collected, Named, Usage, check_expected
-from registry.service.context import Site
+from registry.records.maintenance import GcResult, Usage, VersionRef, check_expected
+from registry.service.context import Context
 from registry.store import journal, layout
 
 # How long an upload may be silent before it counts as abandoned. One that is under way renews itself far sooner.
@@ -22,70 +22,72 @@ IDLE_WHEN_HURRIED = timedelta(minutes=5)
 _ROWS_PER_TRANSACTION = 100  # of versions or architectures, so that pushes get their turn
 
 
-def collect(site: Site, request: Collect) -> Collected:
+def run_gc(context: Context, request: Gc) -> GcResult:
     if request.older_than < 0:
         raise BadInput("--older-than cannot be negative.")
-    site.check_current()
+    context.check_current()
     due = versions.c.deleted_at <= gc.ago(request.older_than)
     idle_since = now() - (IDLE if request.older_than else IDLE_WHEN_HURRIED)
-    with site.database.read() as connection:
-        purged = gc.named(connection, due)
+    with context.database.read() as connection:
+        purged = gc.version_refs(connection, due)
         ids = list(connection.scalars(select(versions.c.id).where(due)))
         waiting = gc.amount(connection, ~due)
     check_expected(purged, request.expect)
     if not request.dry_run:
-        site.database.use_reserve()
-        purged = _purge(site, ids, due)
+        context.database.use_reserve()
+        purged = _purge(context, ids, due)
 
     # In this order: a key that is listed, whose upload has then ended, and that afterwards has no row can never come
     # to be named. One that is written later is not in the list.
-    stored = dict(site.objects.list(layout.CHUNKS))
-    with site.database.read() if request.dry_run else site.database.write() as connection:
+    stored = dict(context.objects.list(layout.CHUNKS))
+    with context.database.read() if request.dry_run else context.database.write() as connection:
         uploads = gc.open_uploads(connection)
         if not request.dry_run:
             gc.end_idle_uploads(connection, idle_since)
     alive = {upload for upload, touched in uploads.items() if touched > idle_since}
-    uses = scan_chunks(site, idle_since, due if request.dry_run else None)
-    claimed = {chunk.key for chunk in _unneeded(uses)} if request.dry_run else remove_unneeded_rows(site, uses)
+    uses = scan_chunks(context, idle_since, due if request.dry_run else None)
+    claimed = {chunk.key for chunk in _unneeded(uses)} if request.dry_run else remove_unneeded_rows(context, uses)
     kept = {chunk.key for chunk in uses} - claimed
     garbage = {
         key: stored[key]
         for key in stored.keys() - kept
         if (parsed := layout.parse_chunk_key(key)) and (key in claimed or parsed.upload not in alive)
     }
-    retained = sum(garbage.values()) if garbage and site.objects.keeps_deleted() else 0
+    retained = sum(garbage.values()) if garbage and context.objects.keeps_deleted() else 0
     if not request.dry_run and (garbage or claimed):
-        with site.change(frees_space=True) as change:  # so that a backup which still has these rows is noticed
-            change.record("gc", freed_bytes=sum(garbage.values()) - retained)
+        with context.transaction(
+            frees_space=True
+        ) as transaction:  # so that a backup which still has these rows is noticed
+            transaction.record("gc", freed_bytes=sum(garbage.values()) - retained)
     # No lease tells whether these writers live, and the files are small, so hurry does not shorten the wait.
-    garbage |= journal.unfinished(site.objects, now() - IDLE)
+    garbage |= journal.unfinished(context.objects, now() - IDLE)
     if not request.dry_run:
-        site.objects.delete(list(garbage))
-        site.flush()
+        context.objects.delete(list(garbage))
+        context.flush()
     freed = sum(garbage.values()) - retained
-    report = Collected(purged, len(uploads) - len(alive), len(garbage), freed, request.dry_run, *waiting)
+    report = GcResult(purged, len(uploads) - len(alive), len(garbage), freed, request.dry_run, *waiting)
     report.retained_bytes = retained
-    report.base_bytes, report.base_users = _kept_bases(site, uses, due)
+    report.base_bytes, report.base_users = _kept_bases(context, uses, due)
     return report
 
 
-def _purge(site: Site, ids: list[int], due: Clause) -> list[Named]:
+def _purge(context: Context, ids: list[int], due: Clause) -> list[VersionRef]:
     purged = []
     for group in in_groups(ids, _ROWS_PER_TRANSACTION):
-        site.pulse()
-        with site.change(frees_space=True) as change:
-            purged += (going := gc.named(change.connection, due, versions.c.id.in_(group)))
+        context.heartbeat()
+        with context.transaction(frees_space=True) as transaction:
+            purged += (going := gc.version_refs(transaction.connection, due, versions.c.id.in_(group)))
             for version in going:
-                change.record("purge", model=version.name, version=version.version)
+                transaction.record("purge", model=version.name, version=version.version)
     return purged
 
 
-def scan_chunks(site: Site, idle_since: datetime, going: Clause | None = None) -> list[gc.ChunkUse]:
+def scan_chunks(context: Context, idle_since: datetime, going: Clause | None = None) -> list[gc.ChunkUse]:
     """Without the write lock, and a page at a time, since in SQLite a long read holds writers up too."""
     uses: list[gc.ChunkUse] = []
     while True:
-        site.pulse()
-        with site.database.read() as connection:
+        context.heartbeat()
+        with context.database.read() as connection:
             page = gc.chunk_uses(connection, uses[-1].id if uses else 0, idle_since, going)
         if not page:
             return uses
@@ -97,31 +99,31 @@ def _unneeded(uses: list[gc.ChunkUse]) -> list[gc.ChunkUse]:
     return [chunk for chunk in uses if not chunk.held and chunk.id not in bases]
 
 
-def remove_unneeded_rows(site: Site, uses: list[gc.ChunkUse]) -> set[str]:
+def remove_unneeded_rows(context: Context, uses: list[gc.ChunkUse]) -> set[str]:
     """Gives the keys of the chunks that went. Each is looked at again under the lock, as a push may have taken it."""
     unneeded, keys = _unneeded(uses), set[str]()
     differences, plain = ([chunk.id for chunk in unneeded if bool(chunk.base_id) == kind] for kind in (True, False))
     for group in (*in_groups(differences), *in_groups(plain)):
-        site.pulse()
-        with site.database.write() as connection:
+        context.heartbeat()
+        with context.database.write() as connection:
             keys.update(gc.remove_unused_chunks(connection, group))
-    with site.database.read() as connection:
+    with context.database.read() as connection:
         architectures = gc.unused_architectures(connection)
     for group in in_groups(architectures, _ROWS_PER_TRANSACTION):
-        with site.database.write() as connection:
+        with context.database.write() as connection:
             gc.remove_unused_architectures(connection, group)
     return keys
 
 
-def _kept_bases(site: Site, uses: list[gc.ChunkUse], due: Clause) -> tuple[int, list[Named]]:
+def _kept_bases(context: Context, uses: list[gc.ChunkUse], due: Clause) -> tuple[int, list[VersionRef]]:
     """The bytes of deleted versions that stay only as the base of differences, and the versions that have those."""
     unheld = {chunk.id: chunk.stored_size for chunk in uses if not chunk.held}
     differences = {chunk.id: chunk.base_id for chunk in uses if chunk.held and chunk.base_id in unheld}
-    with site.database.read() as connection:
+    with context.database.read() as connection:
         users = gc.users_of(connection, differences, LIVE | ~due)
     return sum(unheld[base] for base in set(differences.values())), users
 
 
-def usage(site: Site, request: MeasureUsage) -> Usage:
-    with site.database.read() as connection:
+def usage(context: Context, request: MeasureUsage) -> Usage:
+    with context.database.read() as connection:
         return gc.usage(connection, by_model=request.models)

@@ -12,33 +12,35 @@ from registry.records.graph import Notice
 from registry.records.log import Entry, now
 from registry.records.refs import Ref
 from registry.records.text import fold, plural
-from registry.service.context import Site
+from registry.service.context import Context
 from registry.store import journal
 
 _ENTRIES_PER_BATCH = 500
 
 
-def fill_gaps(site: Site, gaps: list[journal.Gap], known: int) -> int:
+def fill_gaps(context: Context, gaps: list[journal.Gap], known: int) -> int:
     """`known` is the database's last entry. Gives how many entries came from the database."""
     rewritten = 0
     for gap in gaps:
-        journal.keep_damaged(site.objects, gap)
+        journal.keep_damaged(context.objects, gap)
         for numbers in in_groups(range(gap.first, min(gap.last, known) + 1), _ENTRIES_PER_BATCH):
-            site.pulse()
-            with site.database.read() as connection:
+            context.heartbeat()
+            with context.database.read() as connection:
                 entries = [
                     _whole(connection, entry) for entry in log_queries.between(connection, numbers[0], numbers[-1])
                 ]
-            _append(site, entries)
+            _append(context, entries)
             rewritten += len(entries)
         if lost := range(max(gap.first, known + 1), gap.last + 1):
-            stand_in = Entry(seq=0, at=now(), actor=site.caller.name, action="repair", message="this change was lost")
-            _append(site, [replace(stand_in, seq=seq, lost=len(lost) if seq == lost[0] else 0) for seq in lost])
+            stand_in = Entry(
+                seq=0, at=now(), actor=context.caller.name, action="repair", message="this change was lost"
+            )
+            _append(context, [replace(stand_in, seq=seq, lost=len(lost) if seq == lost[0] else 0) for seq in lost])
     return rewritten
 
 
-def _append(site: Site, entries: list[Entry]) -> None:
-    journal.append(site.objects, entries[-1].seq, [msgspec.json.encode(entry) for entry in entries])
+def _append(context: Context, entries: list[Entry]) -> None:
+    journal.append(context.objects, entries[-1].seq, [msgspec.json.encode(entry) for entry in entries])
 
 
 def _whole(connection: Connection, entry: Entry) -> Entry:

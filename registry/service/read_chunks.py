@@ -9,69 +9,69 @@ from registry.records.concurrency import ahead, batches
 from registry.records.errors import Damaged, NotFound, TooLarge, Unavailable
 from registry.records.limits import BATCH_BYTES, CHUNK_MAX
 from registry.records.text import size_text
-from registry.service.context import Site
+from registry.service.context import Context
 from registry.store import codec, layout
 
 _REPAIR = "Push the same files again, or run `registry verify --repair FILE`."
 
 
-def fetch(site: Site, request: FetchChunks) -> list[memoryview]:
-    if not site.caller.has("admin"):
-        _refuse_deleted(site, request.hashes)
-    return read_chunks(site, request.hashes, BATCH_BYTES)
+def fetch(context: Context, request: FetchChunks) -> list[memoryview]:
+    if not context.caller.has("admin"):
+        _refuse_deleted(context, request.hashes)
+    return read_chunks(context, request.hashes, BATCH_BYTES)
 
 
-def _refuse_deleted(site: Site, hashes: list[str]) -> None:
+def _refuse_deleted(context: Context, hashes: list[str]) -> None:
     """A chunk is handed out only for a version that is live, or that the caller could restore."""
-    with site.database.read() as connection:
+    with context.database.read() as connection:
         for chunk_hash, trashed_models in chunks.not_live(connection, hashes).items():
-            if not any(map(site.caller.may_write, trashed_models)):
+            if not any(map(context.caller.may_write, trashed_models)):
                 raise _no_such_chunk(chunk_hash)
 
 
-def mark_damaged(site: Site, hashes: Iterable[str], except_upload: str | None = None) -> None:
+def mark_damaged(context: Context, hashes: Iterable[str], except_upload: str | None = None) -> None:
     """Read these chunks, and mark each that is missing or damaged. Those that one upload wrote may be left out."""
-    with site.database.read() as connection:
+    with context.database.read() as connection:
         rows = chunks.find(connection, hashes).values()
     unread = [row for row in rows if (key := layout.parse_chunk_key(row.key)) and key.upload != except_upload]
 
-    def check(batch: list[chunks.Found]) -> None:
-        site.pulse()
+    def check(batch: list[chunks.ChunkRow]) -> None:
+        context.heartbeat()
         try:
-            decode_all(site, batch)
+            decode_all(context, batch)
         except Damaged:
             for chunk in batch:
                 with suppress(Damaged, NotFound):
-                    _read(site, chunk)
+                    _read(context, chunk)
 
     for _ in ahead(check, batches(unread, lambda chunk: chunk.size, CHUNK_MAX)):
         pass
 
 
-def read_chunks(site: Site, hashes: list[str], limit: int | None = None) -> list[memoryview]:
-    found = _find(site, hashes)
+def read_chunks(context: Context, hashes: list[str], limit: int | None = None) -> list[memoryview]:
+    found = _find(context, hashes)
     if limit and sum(chunk.size for chunk in found) > limit:
         raise TooLarge(f"Ask for at most {size_text(limit)} of chunks at a time.")
-    site.pulse()
+    context.heartbeat()
     try:
-        return decode_all(site, found)
+        return decode_all(context, found)
     except Damaged:
-        return [_read(site, chunk) for chunk in found]  # which finds out what is at fault
+        return [_read(context, chunk) for chunk in found]  # which finds out what is at fault
 
 
-def decode_stored(site: Site, chunk: chunks.Found, *, strict: bool = False) -> memoryview:
+def decode_stored(context: Context, chunk: chunks.ChunkRow, *, strict: bool = False) -> memoryview:
     """Raises Damaged. If `strict`, also for an object that could not be read without the database."""
-    return decode_all(site, [chunk], strict=strict)[0]
+    return decode_all(context, [chunk], strict=strict)[0]
 
 
-def decode_all(site: Site, found: list[chunks.Found], *, strict: bool = False) -> list[memoryview]:
+def decode_all(context: Context, found: list[chunks.ChunkRow], *, strict: bool = False) -> list[memoryview]:
     """Each object is read once, though it may be both asked for and another's base."""
     needed = {one.hash: one for chunk in found for one in (chunk.base, chunk) if one}  # a base before its differences
 
-    def get(chunk: chunks.Found) -> bytes | None:
-        return site.objects.get(chunk.key) if chunk.key else None
+    def get(chunk: chunks.ChunkRow) -> bytes | None:
+        return context.objects.get(chunk.key) if chunk.key else None
 
-    workers, plain = min(len(needed), site.objects.parallel), dict[str, memoryview]()
+    workers, plain = min(len(needed), context.objects.parallel), dict[str, memoryview]()
     objects = ahead(get, needed.values(), workers) if workers > 1 else map(get, needed.values())
     for chunk, stored in zip(needed.values(), objects, strict=True):
         if stored is None:
@@ -82,24 +82,24 @@ def decode_all(site: Site, found: list[chunks.Found], *, strict: bool = False) -
     return [plain[chunk.hash] for chunk in found]
 
 
-def culprit(site: Site, chunk: chunks.Found) -> chunks.Found:
+def culprit(context: Context, chunk: chunks.ChunkRow) -> chunks.ChunkRow:
     """Of a chunk that cannot be read and its base, the one at fault."""
     try:
         if chunk.base:
-            decode_stored(site, chunk.base)
+            decode_stored(context, chunk.base)
     except Damaged:
         return chunk.base or chunk
     return chunk
 
 
-def note_damage(site: Site, chunk: chunks.Found) -> None:
-    at_fault = culprit(site, chunk)
-    with suppress(Unavailable), site.database.write() as connection:  # a reader may not be allowed to write
+def note_damage(context: Context, chunk: chunks.ChunkRow) -> None:
+    at_fault = culprit(context, chunk)
+    with suppress(Unavailable), context.database.write() as connection:  # a reader may not be allowed to write
         chunks.mark(connection, at_fault, damaged=True)
 
 
-def _find(site: Site, hashes: list[str]) -> list[chunks.Found]:
-    with site.database.read() as connection:
+def _find(context: Context, hashes: list[str]) -> list[chunks.ChunkRow]:
+    with context.database.read() as connection:
         found = chunks.find(connection, hashes)
     if absent := [one for one in hashes if one not in found]:
         raise _no_such_chunk(absent[0])
@@ -113,11 +113,13 @@ def _no_such_chunk(chunk_hash: str) -> NotFound:
     )
 
 
-def _read(site: Site, chunk: chunks.Found) -> memoryview:
+def _read(context: Context, chunk: chunks.ChunkRow) -> memoryview:
     try:
-        return decode_stored(site, chunk)
+        return decode_stored(context, chunk)
     except Damaged as error:
-        if (current := _find(site, [chunk.hash])[0]) != chunk:  # repaired, or freed and pushed again, since we looked
-            return _read(site, current)
-        note_damage(site, chunk)
+        if (
+            current := _find(context, [chunk.hash])[0]
+        ) != chunk:  # repaired, or freed and pushed again, since we looked
+            return _read(context, current)
+        note_damage(context, chunk)
         raise Damaged(f"{error} {_REPAIR}") from None

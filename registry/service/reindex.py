@@ -4,33 +4,37 @@ from functools import partial
 
 from registry.index import graph_write, schema, versions
 from registry.protocol.requests import Reindex
-from registry.reader.analyse import examine
+from registry.reader.analyse import analyse_stored
 from registry.records.errors import RegistryError, Unavailable
 from registry.records.graph import INDEXER, Notice
 from registry.records.versions import Reindexed
-from registry.service.context import Site
+from registry.service.context import Context
 from registry.service.read_chunks import read_chunks
 
 
-def reindex(site: Site, request: Reindex) -> Reindexed:
-    with site.database.read() as connection:
+def reindex(context: Context, request: Reindex) -> Reindexed:
+    with context.database.read() as connection:
         if request.ref:
             wanted = [versions.resolve(connection, request.ref)]
         else:
-            query = versions.FOUND.where(schema.versions.c.indexer < INDEXER) if request.outdated else versions.FOUND
-            wanted = [versions.Found(*row) for row in connection.execute(query.order_by(schema.versions.c.id))]
+            query = (
+                versions.VERSION_ROWS.where(schema.versions.c.indexer < INDEXER)
+                if request.outdated
+                else versions.VERSION_ROWS
+            )
+            wanted = [versions.VersionRow(*row) for row in connection.execute(query.order_by(schema.versions.c.id))]
     report = Reindexed(0, [])
     for found in wanted:
         try:
-            with site.database.read() as connection:
+            with context.database.read() as connection:
                 manifest = versions.manifest(connection, found)
-            graphs = examine(manifest.files, partial(read_chunks, site))
+            graphs = analyse_stored(manifest.files, partial(read_chunks, context))
         except Unavailable:
             raise
         except RegistryError as error:
             report.failed.append(Notice(error.code, f"{found}: {error}"))
             continue
-        with site.database.write() as connection:
+        with context.database.write() as connection:
             graph_write.replace_facts(connection, found.id, graphs)
         report.reindexed += 1
     return report

@@ -12,25 +12,25 @@ from registry.index.search.filters import FILTERS, TRAITS
 from registry.protocol.requests import CountFacets, CountOps, GetVocabulary, Search
 from registry.records.pages import Facets, Vocabulary
 from registry.records.versions import Hits, OpUses
-from registry.service.context import Site
+from registry.service.context import Context
 
 
-def search(site: Site, request: Search) -> Hits:
-    with site.database.read() as connection:
+def search(context: Context, request: Search) -> Hits:
+    with context.database.read() as connection:
         query = compile_query(connection, request.q, all_versions=request.all_versions)
         return results.search(connection, query, request.sort, request.limit, request.cursor)
 
 
-def count_ops(site: Site, request: CountOps) -> OpUses:
-    with site.database.read() as connection:
+def count_ops(context: Context, request: CountOps) -> OpUses:
+    with context.database.read() as connection:
         query = compile_query(connection, request.q, all_versions=request.all_versions)
         if request.unsupported_by:
             return op_counts.count_unsupported(connection, query, request.unsupported_by)
         return op_counts.count_ops(connection, query)
 
 
-def count_facets(site: Site, request: CountFacets) -> Facets:
-    with site.database.read() as connection:
+def count_facets(context: Context, request: CountFacets) -> Facets:
+    with context.database.read() as connection:
         return Facets(
             facet_counts.count(
                 connection, compile_query(connection, request.q, all_versions=request.all_versions).where
@@ -38,9 +38,9 @@ def count_facets(site: Site, request: CountFacets) -> Facets:
         )
 
 
-def vocabulary(site: Site, _: GetVocabulary) -> Vocabulary:
+def vocabulary(context: Context, _: GetVocabulary) -> Vocabulary:
     values = defaultdict(list)
-    with site.database.read() as connection:
+    with context.database.read() as connection:
         for key, value in sorted(facets.known_values(connection).values()):
             values[key].append(value)
         values["runs-on"] = values["fails-on"] = [

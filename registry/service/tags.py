@@ -1,20 +1,20 @@
 """Tags and metrics."""
 
 from registry.index import versions
-from registry.protocol.requests import Label
+from registry.protocol.requests import SetTags
 from registry.records.errors import NotFound
 from registry.records.refs import check_labels
 from registry.records.text import fold
 from registry.records.versions import Labels
-from registry.service.context import Site
+from registry.service.context import Context
 
 
-def label(site: Site, request: Label) -> Labels:
+def set_tags(context: Context, request: SetTags) -> Labels:
     check_labels({key: value or "" for key, value in request.tags.items()}, request.metrics)
-    with site.change() as change:
-        found = versions.resolve(change.connection, request.ref)
-        site.caller.require_write(found.name)
-        labels = versions.labels_of(change.connection, found)
+    with context.transaction() as transaction:
+        found = versions.resolve(transaction.connection, request.ref)
+        context.caller.require_write(found.name)
+        labels = versions.labels_of(transaction.connection, found)
         old_tags, old_metrics = (
             {fold(key): value for key, value in old.items()} for old in (labels.tags, labels.metrics)
         )
@@ -32,5 +32,7 @@ def label(site: Site, request: Label) -> Labels:
             if fold(key) in old
         }
         if tags or metrics:
-            change.record("tag", model=found.name, version=found.number, tags=tags, metrics=metrics, replaced=replaced)
-        return versions.labels_of(change.connection, found)
+            transaction.record(
+                "tag", model=found.name, version=found.number, tags=tags, metrics=metrics, replaced=replaced
+            )
+        return versions.labels_of(transaction.connection, found)

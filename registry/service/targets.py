@@ -12,53 +12,53 @@ from registry.records.errors import BadInput, Forbidden
 from registry.records.graph import DEFAULT_DOMAIN
 from registry.records.targets import Check, Target, TargetInfo, Targets
 from registry.records.text import fold, storable
-from registry.service.context import Site
+from registry.service.context import Context
 from registry.service.versions import facts
 
 
-def check(site: Site, request: CheckVersion) -> Check:
-    version = facts(site, Show(request.ref))
-    with site.database.read() as connection:
+def check(context: Context, request: CheckVersion) -> Check:
+    version = facts(context, Show(request.ref))
+    with context.database.read() as connection:
         wanted = [targets.get(connection, name) for name in request.target]
     return compat_check.check(f"{version.name}:{version.version}", version.graphs, wanted)
 
 
-def get(site: Site, request: GetTarget) -> Target:
-    with site.database.read() as connection:
+def get(context: Context, request: GetTarget) -> Target:
+    with context.database.read() as connection:
         return builtin.unpacked(targets.get(connection, request.name))
 
 
-def list_targets(site: Site, _: ListTargets) -> Targets:
-    with site.database.read() as connection:
+def list_targets(context: Context, _: ListTargets) -> Targets:
+    with context.database.read() as connection:
         return Targets(
             [_info(target) for target in (*map(builtin.target, builtin.names()), *targets.added(connection))]
         )
 
 
-def add(site: Site, request: AddTarget) -> TargetInfo:
-    name = _own_name(site, request.target.name)
+def add(context: Context, request: AddTarget) -> TargetInfo:
+    name = _own_name(context, request.target.name)
     target = msgspec.structs.replace(request.target, name=name, about=storable(request.target.about))
     for places, _ in (
         one for listed in target.ops.values() for op in listed for kernel in op.kernels for one in kernel.constraints
     ):
         if not re.fullmatch(r"([io]\d{1,4}\+? ?)+", places) or re.search(r"[\d+][io]", places):
             raise BadInput(f"'{storable(places, 40)}' does not name a kernel's inputs and outputs.", "bad-target")
-    with site.change() as change:
-        change.record("target-add", target_name=name, target=target)
+    with context.transaction() as transaction:
+        transaction.record("target-add", target_name=name, target=target)
     return _info(target)
 
 
-def remove(site: Site, request: RemoveTarget) -> TargetInfo:
-    name = _own_name(site, request.name)
-    with site.change() as change:
-        target = targets.get(change.connection, name)
-        change.record("target-remove", target_name=name)
+def remove(context: Context, request: RemoveTarget) -> TargetInfo:
+    name = _own_name(context, request.name)
+    with context.transaction() as transaction:
+        target = targets.get(transaction.connection, name)
+        transaction.record("target-remove", target_name=name)
     return _info(target)
 
 
-def _own_name(site: Site, given: str) -> str:
-    if site.caller.patterns:
-        raise Forbidden(f"Targets are the whole team's, and the token {site.caller.name} is limited to some models.")
+def _own_name(context: Context, given: str) -> str:
+    if context.caller.patterns:
+        raise Forbidden(f"Targets are the whole team's, and the token {context.caller.name} is limited to some models.")
     if not re.fullmatch(r"\w[\w.@+-]{0,127}", name := fold(given)):
         raise BadInput(f"'{storable(given, 80)}' cannot name a target. Use letters, digits and ._-@.", "bad-name")
     if builtin.full_name(name):

@@ -5,14 +5,14 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Double, Select, cast, func, select, tuple_
 
 from registry.index import graph_read, schema, versions
-from registry.index.cursors import check_limit, cursor_at, place_of
+from registry.index.cursors import check_limit, decode_cursor, encode_cursor
 from registry.protocol.requests import ListTensors
 from registry.records.errors import BadInput
 from registry.records.graph import Tensor
 from registry.records.pages import TensorPage
 from registry.records.refs import parse_ref, pick_graph
 from registry.records.text import fold, storable
-from registry.service.context import Site
+from registry.service.context import Context
 
 _tensors, _rows = schema.tensors.c, schema.versions.c
 TENSOR_SORTS: dict[str, ColumnElement[Any]] = {
@@ -25,13 +25,13 @@ TENSOR_SORTS: dict[str, ColumnElement[Any]] = {
 }
 
 
-def list_tensors(site: Site, request: ListTensors) -> TensorPage:
+def list_tensors(context: Context, request: ListTensors) -> TensorPage:
     check_limit(request.limit)
     if (key := TENSOR_SORTS.get(request.sort.removeprefix("-"))) is None:
         raise BadInput(f"Tensors are sorted by {', '.join(TENSOR_SORTS)}.", "bad-sort")
-    place: tuple[int] = place_of(request.cursor, tuple[int]) if request.cursor else (0,)
+    place: tuple[int] = decode_cursor(request.cursor, tuple[int]) if request.cursor else (0,)
     ref, start = parse_ref(request.ref), min(max(place[0], 0), 2**31 - 2000)
-    with site.database.read() as connection:
+    with context.database.read() as connection:
         found = versions.resolve(connection, ref)
         wanted = [_tensors.version_id == found.id]
         if ref.graph:
@@ -50,7 +50,7 @@ def list_tensors(site: Site, request: ListTensors) -> TensorPage:
             total = connection.execute(select(func.count()).select_from(schema.tensors).where(*wanted)).scalar_one()
             page = page.offset(start).limit(request.limit)
         tensors = [Tensor(*row) for row in connection.execute(page)]
-    return TensorPage(total, tensors, cursor_at([start + len(tensors)]) if start + len(tensors) < total else None)
+    return TensorPage(total, tensors, encode_cursor([start + len(tensors)]) if start + len(tensors) < total else None)
 
 
 def _matching_places(connection: Connection, tensors: Select[Any], pattern: str) -> list[tuple[int, int]]:

@@ -7,23 +7,25 @@ from sqlalchemy import Connection, select
 from registry.diff.summary import kinds_between
 from registry.index import graph_read, log_queries, schema, versions
 from registry.protocol.requests import GetTimeline, ListVersions
-from registry.records.pages import Step, Timeline
+from registry.records.pages import Timeline, TimelineStep
 from registry.records.refs import Ref, model_name
-from registry.service.context import Site
+from registry.service.context import Context
 from registry.service.tensors import _rows
 from registry.service.versions import list_versions
 
 _TREND_VERSIONS = 100
 
 
-def timeline(site: Site, request: GetTimeline) -> Timeline:
-    page = list_versions(site, ListVersions(request.name, request.limit, request.cursor))
-    with site.database.read() as connection:
+def timeline(context: Context, request: GetTimeline) -> Timeline:
+    page = list_versions(context, ListVersions(request.name, request.limit, request.cursor))
+    with context.database.read() as connection:
         latest = versions.resolve(connection, Ref(model_name(request.name)))
-        own = versions.FOUND.where(_rows.model_id == latest.model_id, versions.LIVE).order_by(_rows.number.desc())
+        own = versions.VERSION_ROWS.where(_rows.model_id == latest.model_id, versions.LIVE).order_by(
+            _rows.number.desc()
+        )
         # One more than the page, which is what its last version is compared with.
         listed = own.where(_rows.number <= (page.results[0].version if page.results else 0)).limit(len(page) + 1)
-        found = [versions.Found(*row) for row in connection.execute(listed)]
+        found = [versions.VersionRow(*row) for row in connection.execute(listed)]
         contents = graph_read.contents(connection, found)
         places = {one.number: index for index, one in enumerate(found)}
         steps = []
@@ -31,7 +33,7 @@ def timeline(site: Site, request: GetTimeline) -> Timeline:
             index = places[hit.version]
             older = index + 1 < len(found)
             changes = kinds_between(contents[index + 1], contents[index]) if older else []
-            steps.append(Step(hit, found[index + 1].number if older else None, changes, hit.metrics))
+            steps.append(TimelineStep(hit, found[index + 1].number if older else None, changes, hit.metrics))
         named = (
             select(schema.aliases.c.name, _rows.number)
             .join(schema.versions)
@@ -43,7 +45,7 @@ def timeline(site: Site, request: GetTimeline) -> Timeline:
         return Timeline(latest.name, page.total, steps, page.next, aliases, protected, series, rollbacks)
 
 
-def _rollbacks(connection: Connection, model: versions.Found) -> dict[str, int]:
+def _rollbacks(connection: Connection, model: versions.VersionRow) -> dict[str, int]:
     trails = log_queries.current_trails(connection, [model.name])
     earlier = {alias: log_queries.fallbacks(steps) for (_, alias), steps in trails.items()}
     live = set(connection.scalars(select(_rows.number).where(_rows.model_id == model.model_id, versions.LIVE)))

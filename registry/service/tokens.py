@@ -14,7 +14,7 @@ from registry.records.log import now
 from registry.records.refs import model_name
 from registry.records.text import storable
 from registry.records.tokens import ROLES, Caller, NewToken, Token, Tokens
-from registry.service.context import Site
+from registry.service.context import Context
 
 
 def _hashed(secret: str) -> str:
@@ -22,9 +22,9 @@ def _hashed(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
-def authenticate(site: Site, secret: str) -> Caller:
-    site.consistency.check_read()
-    with site.database.read() as connection:
+def authenticate(context: Context, secret: str) -> Caller:
+    context.consistency.check_read()
+    with context.database.read() as connection:
         token = tokens.with_secret(connection, _hashed(secret))
     if not token:
         raise Unauthorized("The token is unknown or has been revoked. Ask an admin for one, and run `registry login`.")
@@ -35,11 +35,11 @@ def authenticate(site: Site, secret: str) -> Caller:
     return Caller(token.name, token.role, token.patterns)
 
 
-def who_am_i(site: Site, _: WhoAmI) -> Caller:
-    return site.caller
+def who_am_i(context: Context, _: WhoAmI) -> Caller:
+    return context.caller
 
 
-def create(site: Site, request: CreateToken) -> NewToken:
+def create(context: Context, request: CreateToken) -> NewToken:
     if not re.fullmatch(r"\w[\w.@+-]{0,127}", request.name):
         raise BadInput(f"'{storable(request.name, 80)}' cannot name a token. Use letters, digits and ._-@.", "bad-name")
     if request.role not in ROLES:
@@ -52,29 +52,29 @@ def create(site: Site, request: CreateToken) -> NewToken:
         raise BadInput("A token must expire in the future.")
     token = Token(request.name, request.role, request.patterns, created_at=now(), expires_at=request.expires_at)
     secret = f"onnxreg_{secrets.token_hex(32)}"  # the prefix lets secret scanners know it
-    with site.change() as change:
-        if tokens.named(change.connection, token.name):
+    with context.transaction() as transaction:
+        if tokens.named(transaction.connection, token.name):
             raise Conflict(f"There is already a token named {token.name}. Revoke it first.", "token-exists")
-        change.record("token-create", token=token, secret=_hashed(secret))
+        transaction.record("token-create", token=token, secret=_hashed(secret))
     return NewToken(**asdict(token), token=secret)
 
 
-def list_tokens(site: Site, _: ListTokens) -> Tokens:
-    with site.database.read() as connection:
+def list_tokens(context: Context, _: ListTokens) -> Tokens:
+    with context.database.read() as connection:
         return Tokens(tokens.listed(connection))
 
 
-def revoke(site: Site, request: RevokeToken) -> Token:
-    with site.change() as change:
-        if not (token := tokens.named(change.connection, storable(request.name))):
+def revoke(context: Context, request: RevokeToken) -> Token:
+    with context.transaction() as transaction:
+        if not (token := tokens.named(transaction.connection, storable(request.name))):
             raise NotFound(f"There is no token named {storable(request.name, 80)}.", "no-such-token")
-        change.record("token-revoke", token=token)
+        transaction.record("token-revoke", token=token)
     return token
 
 
-def for_browser(site: Site) -> str:
+def for_browser(context: Context) -> str:
     """An admin's token for whoever started the server. Those of earlier days are cleared away."""
-    for token in list_tokens(site, ListTokens()).tokens:
+    for token in list_tokens(context, ListTokens()).tokens:
         if re.fullmatch("browser-[0-9a-f]{6}", token.name) and token.expires_at and token.expires_at < now():
-            revoke(site, RevokeToken(token.name))
-    return create(site, CreateToken(f"browser-{secrets.token_hex(3)}", "admin", [], now() + timedelta(days=1))).token
+            revoke(context, RevokeToken(token.name))
+    return create(context, CreateToken(f"browser-{secrets.token_hex(3)}", "admin", [], now() + timedelta(days=1))).token

@@ -8,28 +8,28 @@ from registry.records.errors import BadInput, Damaged
 from registry.records.limits import CHUNK_MAX
 from registry.records.push import Upload
 from registry.records.recipes import Bytes, Chunk
-from registry.service.context import Site
+from registry.service.context import Context
 from registry.service.read_chunks import decode_stored, note_damage
 from registry.store import codec, layout
 
 _MISSES = 3  # bases in a row that did not pay, after which a batch is taken for unrelated weights
 
 
-def find_missing(site: Site, request: FindMissing) -> list[str]:
-    with site.database.read() as connection:
+def find_missing(context: Context, request: FindMissing) -> list[str]:
+    with context.database.read() as connection:
         return chunks.missing(connection, request.hashes)
 
 
-def lease(site: Site, request: Lease) -> Upload:
-    with site.database.write() as connection:
+def lease(context: Context, request: Lease) -> Upload:
+    with context.database.write() as connection:
         upload = request.upload or chunks.start_upload(connection)
         chunks.touch_upload(connection, upload)
         chunks.lease(connection, upload, request.hashes)
         return Upload(upload, chunks.missing(connection, request.hashes))
 
 
-def store(site: Site, request: SendChunks) -> None:
-    with site.database.read() as connection:
+def store(context: Context, request: SendChunks) -> None:
+    with context.database.read() as connection:
         chunks.check_upload(connection, request.upload)
     written: dict[str, chunks.Written] = {}
 
@@ -40,8 +40,8 @@ def store(site: Site, request: SendChunks) -> None:
                 raise BadInput(f"The bytes sent as chunk {chunk.hash[:12]} do not have that hash.", "wrong-digest")
             if chunk.hash in written:
                 continue
-            site.pulse()
-            base = _base(site, chunk) if chunk.base and misses < _MISSES else None
+            context.heartbeat()
+            base = _base(context, chunk) if chunk.base and misses < _MISSES else None
             parts = codec.encode(chunk.data, chunk.width, base)
             key, base_hash = layout.new_chunk_key(chunk.hash, request.upload), codec.base_of(parts[0])
             misses = 0 if base_hash else misses + bool(base)
@@ -49,33 +49,35 @@ def store(site: Site, request: SendChunks) -> None:
             yield key, parts
 
     try:
-        site.objects.put(encoded())
+        context.objects.put(encoded())
     except FileNotFoundError:  # gc takes the half-written files of an upload that it ends
-        with site.database.read() as connection:
+        with context.database.read() as connection:
             chunks.check_upload(connection, request.upload)
         raise
-    with site.database.write() as connection:
+    with context.database.write() as connection:
         chunks.touch_upload(connection, request.upload)
         repairs = chunks.attach(connection, list(written.values()))
         chunks.lease(connection, request.upload, written)
     if repairs:
-        with site.change() as change:  # in the journal, so that a backup which names the old objects is noticed
-            chunks.touch_upload(change.connection, request.upload)
-            chunks.adopt(change.connection, repairs)
-            change.record("repair")
+        with (
+            context.transaction() as transaction
+        ):  # in the journal, so that a backup which names the old objects is noticed
+            chunks.touch_upload(transaction.connection, request.upload)
+            chunks.adopt(transaction.connection, repairs)
+            transaction.record("repair")
 
 
-def _base(site: Site, chunk: Chunk) -> tuple[str, memoryview] | None:
+def _base(context: Context, chunk: Chunk) -> tuple[str, memoryview] | None:
     """What the sender guessed, or if that is a difference, its base. A repair leans on nothing."""
     assert chunk.base
-    with site.database.read() as connection:
+    with context.database.read() as connection:
         found = chunks.find(connection, [chunk.hash, chunk.base])
     guess = found.get(chunk.base)
     if chunk.hash in found or not guess or not guess.usable or guess.size != len(chunk.data):
         return None
     base = guess.base or guess
     try:
-        return base.hash, decode_stored(site, base)
+        return base.hash, decode_stored(context, base)
     except Damaged:
-        note_damage(site, base)
+        note_damage(context, base)
         return None

@@ -13,7 +13,7 @@ from registry.records.limits import CHUNK_MAX
 from registry.records.maintenance import Verified
 from registry.records.recipes import version_digest
 from registry.records.text import plural, some
-from registry.service.context import Site
+from registry.service.context import Context
 from registry.service.read_chunks import culprit, decode_all, decode_stored
 from registry.store import journal, layout
 
@@ -21,79 +21,79 @@ _VERSIONS_AT_ONCE = 200
 _LISTED_PROBLEMS = 100
 
 
-def verify(site: Site, request: Verify) -> Verified:
-    report = Verified(0, 0, 0, [], list(_journal_problems(site, request.full)), full=request.full)
-    with site.database.read() as connection:
+def verify(context: Context, request: Verify) -> Verified:
+    report = Verified(0, 0, 0, [], list(_journal_problems(context, request.full)), full=request.full)
+    with context.database.read() as connection:
         found = chunks.every(connection)
-    sizes = dict(site.objects.list(layout.CHUNKS))  # after the rows, since an object comes before its row
+    sizes = dict(context.objects.list(layout.CHUNKS))  # after the rows, since an object comes before its row
 
-    def faults(batch: list[chunks.Found]) -> list[tuple[chunks.Found, str | None]]:
-        site.pulse()
-        suspect = request.full and not _readable(site, batch)
+    def faults(batch: list[chunks.ChunkRow]) -> list[tuple[chunks.ChunkRow, str | None]]:
+        context.heartbeat()
+        suspect = request.full and not _readable(context, batch)
         # A mark is looked at again: the store may only have been away.
-        return [(chunk, _fault(site, chunk, sizes.get(chunk.key), suspect or chunk.damaged)) for chunk in batch]
+        return [(chunk, _fault(context, chunk, sizes.get(chunk.key), suspect or chunk.damaged)) for chunk in batch]
 
     checked = [one for batch in ahead(faults, batches(found, lambda chunk: chunk.size, CHUNK_MAX)) for one in batch]
     report.chunks, report.read_bytes = len(found), sum(chunk.size for chunk in found) * request.full
     if news := [(chunk, fault) for chunk, fault in checked if bool(fault) != chunk.damaged]:
-        with site.database.write() as connection:
+        with context.database.write() as connection:
             for chunk, fault in news:
                 chunks.mark(connection, chunk, damaged=bool(fault))
-    _check_versions(site, report, {chunk.hash: fault for chunk, fault in checked if fault})
-    _check_facts(site, report)
+    _check_versions(context, report, {chunk.hash: fault for chunk, fault in checked if fault})
+    _check_facts(context, report)
     if unlisted := report.problems[_LISTED_PROBLEMS:]:
         report.problems[_LISTED_PROBLEMS:] = [Notice("more", f"{plural(len(unlisted), 'more problem')} not listed.")]
     return report
 
 
-def _readable(site: Site, batch: list[chunks.Found]) -> bool:
+def _readable(context: Context, batch: list[chunks.ChunkRow]) -> bool:
     try:
-        return bool(decode_all(site, batch, strict=True))
+        return bool(decode_all(context, batch, strict=True))
     except Damaged:
         return False
 
 
-def _fault(site: Site, chunk: chunks.Found, size: int | None, read: bool) -> str | None:
+def _fault(context: Context, chunk: chunks.ChunkRow, size: int | None, read: bool) -> str | None:
     if size is None:
         return "missing"
     if size != chunk.stored_size:
         return "of the wrong size"
     if read:
         try:
-            decode_stored(site, chunk, strict=True)
+            decode_stored(context, chunk, strict=True)
         except Damaged:
-            return "damaged" if culprit(site, chunk) is chunk else None  # repairing its base will heal it
+            return "damaged" if culprit(context, chunk) is chunk else None  # repairing its base will heal it
     return None
 
 
-def _journal_problems(site: Site, full: bool) -> Iterator[Notice]:
+def _journal_problems(context: Context, full: bool) -> Iterator[Notice]:
     try:
-        site.check_current()
+        context.check_current()
     except Conflict as error:
         yield Notice(error.code, error.message)
         return
     try:
-        site.write_journal()
+        context.write_journal()
     except (Unavailable, OSError) as error:
         cause = as_registry_error(error)
         yield Notice("journal", f"The journal lacks the last changes, and cannot be written: {cause}")
     if full:
-        for gap in journal.gaps(site.objects, 0):
+        for gap in journal.gaps(context.objects, 0):
             advice = "Run `registry recover`, which rewrites it from the database."
             yield Notice("journal", f"The journal lacks {gap}. {advice}")
 
 
-def _check_versions(site: Site, report: Verified, faults: dict[str, str]) -> None:
+def _check_versions(context: Context, report: Verified, faults: dict[str, str]) -> None:
     """Against the rows as they are now: a chunk that gc or a repair took away meanwhile is no damage."""
     after, told = 0, set[str]()
-    page = versions.FOUND.order_by(schema.versions.c.id).limit(_VERSIONS_AT_ONCE)
+    page = versions.VERSION_ROWS.order_by(schema.versions.c.id).limit(_VERSIONS_AT_ONCE)
     while True:
-        with site.database.read() as connection:
-            listed = [versions.Found(*row) for row in connection.execute(page.where(schema.versions.c.id > after))]
+        with context.database.read() as connection:
+            listed = [versions.VersionRow(*row) for row in connection.execute(page.where(schema.versions.c.id > after))]
             if not listed:
                 return
             problems = {one: list(_version_problems(connection, one, faults)) for one in listed}
-            report.damaged += gc.named(
+            report.damaged += gc.version_refs(
                 connection, schema.versions.c.id.in_([one.id for one in listed if problems[one]])
             )
         for notice in (notice for notices in problems.values() for notice in notices if notice.message not in told):
@@ -102,16 +102,16 @@ def _check_versions(site: Site, report: Verified, faults: dict[str, str]) -> Non
         report.versions, after = report.versions + len(listed), listed[-1].id
 
 
-def _check_facts(site: Site, report: Verified) -> None:
-    with site.database.read() as connection:
-        report.unindexed = gc.named(connection, schema.versions.c.architecture_id.is_(None))
+def _check_facts(context: Context, report: Verified) -> None:
+    with context.database.read() as connection:
+        report.unindexed = gc.version_refs(connection, schema.versions.c.architecture_id.is_(None))
     damaged = set(map(str, report.damaged))  # they need a repair first, which indexes them
     if whole := [ref for ref in map(str, report.unindexed) if ref not in damaged]:
         advice = "Run `registry reindex --outdated`."
         report.problems.insert(0, Notice("not-indexed", f"Not indexed, so searches miss them: {some(whole)}. {advice}"))
 
 
-def _version_problems(connection: Connection, version: versions.Found, faults: dict[str, str]) -> Iterator[Notice]:
+def _version_problems(connection: Connection, version: versions.VersionRow, faults: dict[str, str]) -> Iterator[Notice]:
     try:
         files = versions.manifest(connection, version).files
     except Damaged as error:

@@ -6,43 +6,45 @@ from pathlib import Path
 import msgspec
 
 from registry.index import chunks
-from registry.protocol.requests import Commit, PushFile, Record
-from registry.reader.analyse import examine
+from registry.protocol.requests import Commit, CommitLocal, PushFile
+from registry.reader.analyse import analyse_stored
 from registry.reader.disk import DiskFile
 from registry.reader.fileset import gather_alone
 from registry.records.errors import Damaged
 from registry.records.graph import Graph
-from registry.records.push import Outcome, Pushed
+from registry.records.push import CommitResult, Pushed
 from registry.records.recipes import Recipe, check_recipes
 from registry.service.backend import backend_of
-from registry.service.commit import record_verified
-from registry.service.context import Site
+from registry.service.commit import commit_verified
+from registry.service.context import Context
 from registry.service.read_chunks import mark_damaged, read_chunks
-from registry.transfer.push.push import parcel_of, push_parcel
+from registry.transfer.push.push import pending_version, push_version
 
 _RENEW_SECONDS = 30
 
 
-def commit(site: Site, request: Commit) -> list[Outcome]:
-    if earlier := earlier_outcome(site, request.upload):
-        return msgspec.json.decode(earlier, type=list[Outcome])
-    graphs = examine_upload(site, request.upload, [draft.files for draft in request.drafts], new=True)
-    return record_verified(site, Record(request.upload, request.drafts, graphs))
+def commit(context: Context, request: Commit) -> list[CommitResult]:
+    if earlier := earlier_outcome(context, request.upload):
+        return msgspec.json.decode(earlier, type=list[CommitResult])
+    graphs = verify_upload(context, request.upload, [draft.files for draft in request.drafts], new=True)
+    return commit_verified(context, CommitLocal(request.upload, request.drafts, graphs))
 
 
-def earlier_outcome(site: Site, upload: str) -> bytes | None:
+def earlier_outcome(context: Context, upload: str) -> bytes | None:
     """Of a request that is sent again. The first may have failed between its commit and the journal."""
-    with site.database.read() as connection:
+    with context.database.read() as connection:
         earlier = chunks.outcome_of(connection, upload)
     if earlier:
-        site.flush(makes_versions=True)
+        context.flush(makes_versions=True)
     return earlier
 
 
-def examine_upload(site: Site, upload: str, versions: list[list[Recipe]], *, new: bool = False) -> list[list[Graph]]:
+def verify_upload(
+    context: Context, upload: str, versions: list[list[Recipe]], *, new: bool = False
+) -> list[list[Graph]]:
     for files in versions:
         check_recipes(files)
-    with site.database.write() as connection:
+    with context.database.write() as connection:
         if not chunks.outcome_of(connection, upload):  # or a twin of this request has just finished
             chunks.touch_upload(connection, upload)
             pieces = [piece for files in versions for file in files for piece in file.pieces()]
@@ -53,18 +55,18 @@ def examine_upload(site: Site, upload: str, versions: list[list[Recipe]], *, new
         nonlocal renewed
         if time.monotonic() - renewed > _RENEW_SECONDS:  # or gc would take a long examination for an abandoned upload
             renewed = time.monotonic()
-            with site.database.write() as connection:
+            with context.database.write() as connection:
                 if not chunks.outcome_of(connection, upload):
                     chunks.touch_upload(connection, upload)
-        return read_chunks(site, hashes)
+        return read_chunks(context, hashes)
 
     try:
-        return [examine(files, fetch, new=new) for files in versions]
+        return [analyse_stored(files, fetch, new=new) for files in versions]
     except Damaged:  # find them all, so that the client's next try repairs them all
-        mark_damaged(site, (piece.hash for files in versions for file in files for piece in file.pieces()))
+        mark_damaged(context, (piece.hash for files in versions for file in files for piece in file.pieces()))
         raise
 
 
-def push_file(site: Site, request: PushFile) -> Pushed:
+def push_file(context: Context, request: PushFile) -> Pushed:
     found = gather_alone(request.path, DiskFile(Path(request.spooled)))
-    return push_parcel(backend_of(site), parcel_of(request.path, found, request.intent))
+    return push_version(backend_of(context), pending_version(request.path, found, request.intent))

@@ -6,48 +6,48 @@ from registry.compat.check import for_display
 from registry.index import graph_read, schema, versions
 from registry.index.search import results
 from registry.index.search.compiler import Compiled
-from registry.index.search.filters import Context
+from registry.index.search.filters import QueryContext
 from registry.protocol.requests import ListModels, ListVersions, Resolve, Show
 from registry.records.refs import Ref, model_name, parse_ref, pick_graph
 from registry.records.versions import Hits, Manifest, Models, Version
-from registry.service.context import Site
+from registry.service.context import Context
 
 
-def _resolve(site: Site, connection: Connection, request: Resolve | Show) -> versions.Found:
+def _resolve(context: Context, connection: Connection, request: Resolve | Show) -> versions.VersionRow:
     """Only a caller who could restore a version may read it in the trash."""
     ref = parse_ref(request.ref)
-    return versions.resolve(connection, ref, trash=request.trash and site.caller.may_write(ref.name))
+    return versions.resolve(connection, ref, trash=request.trash and context.caller.may_write(ref.name))
 
 
-def manifest(site: Site, request: Resolve) -> Manifest:
-    with site.database.read() as connection:
-        return versions.manifest(connection, _resolve(site, connection, request))
+def manifest(context: Context, request: Resolve) -> Manifest:
+    with context.database.read() as connection:
+        return versions.manifest(connection, _resolve(context, connection, request))
 
 
-def facts(site: Site, request: Show) -> Version:
+def facts(context: Context, request: Show) -> Version:
     """As indexed, with its needs and no verdict on them."""
     ref = parse_ref(request.ref)
-    with site.database.read() as connection:
-        version = graph_read.version(connection, _resolve(site, connection, request), tensors=request.tensors)
+    with context.database.read() as connection:
+        version = graph_read.version(connection, _resolve(context, connection, request), tensors=request.tensors)
     if ref.graph:
         path = pick_graph(ref, version.files)
         version.graphs = [graph for graph in version.graphs if graph.path == path]
     return version
 
 
-def show(site: Site, request: Show) -> Version:
-    version = facts(site, request)
+def show(context: Context, request: Show) -> Version:
+    version = facts(context, request)
     version.graphs = [for_display(graph, tensors=request.tensors, needs=request.needs) for graph in version.graphs]
     return version
 
 
-def list_models(site: Site, request: ListModels) -> Models:
-    with site.database.read() as connection:
+def list_models(context: Context, request: ListModels) -> Models:
+    with context.database.read() as connection:
         return results.list_models(connection, request.limit, request.cursor)
 
 
-def list_versions(site: Site, request: ListVersions) -> Hits:
-    with site.database.read() as connection:
+def list_versions(context: Context, request: ListVersions) -> Hits:
+    with context.database.read() as connection:
         latest = versions.resolve(connection, Ref(model_name(request.name)))
-        own = Compiled((schema.versions.c.model_id == latest.model_id) & versions.LIVE, True, Context(connection))
+        own = Compiled((schema.versions.c.model_id == latest.model_id) & versions.LIVE, True, QueryContext(connection))
         return results.search(connection, own, "version", request.limit, request.cursor)

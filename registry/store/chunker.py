@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 from blake3 import blake3
 
-from registry.records.graph import Role
+from registry.records.graph import FileRole
 from registry.records.limits import CHUNK_MAX, PAYLOAD_MIN
-from registry.records.recipes import Bytes, Piece, Recipe
+from registry.records.recipes import Bytes, ChunkRef, Recipe
 from registry.records.sources import Source
 
 
-class Region(NamedTuple):
+class PayloadRange(NamedTuple):
     """A payload's place in its file, and the size of its elements."""
 
     offset: int
@@ -20,10 +20,10 @@ class Region(NamedTuple):
     width: int
 
 
-class Cut(NamedTuple):
+class PendingChunk(NamedTuple):
     """A chunk, as the way to read it again: holding its bytes until they are sent would take unbounded memory."""
 
-    piece: Piece
+    piece: ChunkRef
     width: int
     source: Source
     ranges: list[tuple[int, int]]
@@ -34,8 +34,12 @@ class Cut(NamedTuple):
         return memoryview(parts[0] if len(parts) == 1 else b"".join(parts))
 
 
-def cut_file(
-    path: str, role: Role, source: Source, regions: Iterable[Region], found: Callable[[Cut, Bytes | None], None]
+def chunk_file(
+    path: str,
+    role: FileRole,
+    source: Source,
+    regions: Iterable[PayloadRange],
+    found: Callable[[PendingChunk, Bytes | None], None],
 ) -> Recipe:
     """Reads the file once. `found` gets each chunk as it is known, with its bytes if it is a payload's."""
     whole, rest = hashlib.sha256(), blake3()
@@ -45,18 +49,18 @@ def cut_file(
 
     def end_filler() -> None:
         nonlocal rest, ranges, held
-        recipe.filler.append(Piece(rest.hexdigest(), held, len(recipe.filler) * CHUNK_MAX))
-        found(Cut(recipe.filler[-1], 0, source, ranges), None)
+        recipe.filler.append(ChunkRef(rest.hexdigest(), held, len(recipe.filler) * CHUNK_MAX))
+        found(PendingChunk(recipe.filler[-1], 0, source, ranges), None)
         rest, ranges, held = blake3(), [], 0
 
-    for at, length, width in _stretches(regions, source.size):
+    for at, length, width in split_into_ranges(regions, source.size):
         end = at + length
         while at < end:
             data = source.read(at, min(end - at, CHUNK_MAX if width else CHUNK_MAX - held))
             whole.update(data)
             if width:
-                recipe.payloads.append(Piece(blake3(data).hexdigest(), len(data), at))
-                found(Cut(recipe.payloads[-1], width, source, [(at, len(data))]), data)
+                recipe.payloads.append(ChunkRef(blake3(data).hexdigest(), len(data), at))
+                found(PendingChunk(recipe.payloads[-1], width, source, [(at, len(data))]), data)
             else:
                 rest.update(data)
                 ranges.append((at, len(data)))
@@ -70,12 +74,12 @@ def cut_file(
     return recipe
 
 
-def _stretches(regions: Iterable[Region], size: int) -> Iterator[Region]:
+def split_into_ranges(regions: Iterable[PayloadRange], size: int) -> Iterator[PayloadRange]:
     """The whole file in order, the gaps with a width of 0. Of payloads that overlap, the first is kept."""
     at = 0
     for region in sorted(regions, key=lambda region: (region.offset, -region.length)):
         if region.length >= PAYLOAD_MIN and region.offset >= at:
-            yield Region(at, region.offset - at, 0)
+            yield PayloadRange(at, region.offset - at, 0)
             yield region
             at = region.offset + region.length
-    yield Region(at, size - at, 0)
+    yield PayloadRange(at, size - at, 0)

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 from registry.records.concurrency import ahead, batches
 from registry.records.errors import Damaged
 from registry.records.limits import CHUNK_MAX
-from registry.records.recipes import Bytes, Piece, Recipe, Span
+from registry.records.recipes import Bytes, ChunkRef, Recipe, Span
 from registry.records.sources import Range
 from registry.store.stream import Fetch, fetch_pieces
 
@@ -22,18 +22,18 @@ class Chunks:
 
     def __init__(self, fetch: Fetch) -> None:
         self._fetch = fetch
-        self._awaited: set[Piece] = set()
-        self._coming: Iterator[dict[Piece, memoryview]] = iter(())
-        self._arrived = ChainMap[Piece, memoryview]()
+        self._awaited: set[ChunkRef] = set()
+        self._coming: Iterator[dict[ChunkRef, memoryview]] = iter(())
+        self._arrived = ChainMap[ChunkRef, memoryview]()
 
-    def get(self, piece: Piece) -> memoryview:
+    def get(self, piece: ChunkRef) -> memoryview:
         while piece in self._awaited and (batch := next(self._coming, None)):
             self._arrived = ChainMap(batch, *self._arrived.maps[: _KEPT_BATCHES - 1])
             self._awaited.difference_update(batch)
         return self._arrived.get(piece) or fetch_pieces([piece], self._fetch)[0]
 
     @contextmanager
-    def expecting(self, steps: Iterable[Sequence[Piece]]) -> Iterator[None]:
+    def expecting(self, steps: Iterable[Sequence[ChunkRef]]) -> Iterator[None]:
         """The pieces of one step stay in one batch, so that a chunk and the base of its difference are read once."""
         fresh = []
         for step in steps:
@@ -49,7 +49,7 @@ class Chunks:
             coming.close()
             self._awaited, self._arrived = set(), ChainMap()
 
-    def _batch(self, pieces: list[Piece]) -> dict[Piece, memoryview]:
+    def _batch(self, pieces: list[ChunkRef]) -> dict[ChunkRef, memoryview]:
         return dict(zip(pieces, fetch_pieces(pieces, self._fetch), strict=True))
 
 
@@ -73,7 +73,7 @@ class StoredFile:
             offset, length = offset + len(parts[-1]), length - len(parts[-1])
         return parts[0] if len(parts) == 1 else b"".join(parts)
 
-    def pieces(self, offset: int, length: int) -> list[Piece]:
+    def pieces(self, offset: int, length: int) -> list[ChunkRef]:
         spans = self._spans[self._index(offset) : self._index(offset + length - 1) + 1] if length else []
         return [span.piece for span in spans]
 
@@ -100,9 +100,9 @@ def fetching_ahead(plan: Iterable[Sequence[Range]]) -> Iterator[None]:
 
     A wrong plan costs only time. Ranges of files on disk are passed over.
     """
-    steps: dict[Chunks, list[list[Piece]]] = {}
+    steps: dict[Chunks, list[list[ChunkRef]]] = {}
     for ranges in plan:
-        lanes: dict[Chunks, list[list[Piece]]] = {}
+        lanes: dict[Chunks, list[list[ChunkRef]]] = {}
         for source, offset, length in ranges:
             if isinstance(source, StoredFile) and length:
                 lanes.setdefault(source.chunks, []).append(source.pieces(offset, length))

@@ -6,7 +6,7 @@ from itertools import chain
 from registry.records.concurrency import ahead, batches
 from registry.records.errors import Damaged
 from registry.records.limits import CHUNK_MAX
-from registry.records.recipes import Piece, Span
+from registry.records.recipes import ChunkRef, Span
 
 Fetch = Callable[[list[str]], Sequence[memoryview]]
 """Gives the checked bytes of the chunks with these hashes."""
@@ -28,7 +28,7 @@ def stream(spans: Sequence[Span], fetch: Fetch) -> Generator[tuple[Span, memoryv
         yield span, chunk[span.start : span.start + span.length]
 
 
-def fetch_pieces(pieces: list[Piece], fetch: Fetch) -> Sequence[memoryview]:
+def fetch_pieces(pieces: list[ChunkRef], fetch: Fetch) -> Sequence[memoryview]:
     chunks = fetch([piece.hash for piece in pieces])
     if [len(chunk) for chunk in chunks] != [piece.size for piece in pieces]:
         raise Damaged("A recipe gives the wrong size for one of its chunks.", "bad-recipe")

@@ -17,7 +17,7 @@ from registry.protocol.requests import (
     FetchChunks,
     FindMissing,
     GetTarget,
-    Import,
+    ImportHistory,
     Lease,
     ListTargets,
     Resolve,
@@ -44,10 +44,10 @@ from registry.records.maintenance import Copied
 from registry.records.push import Progress
 from registry.records.recipes import Recipe, check_recipes
 from registry.records.text import fold
-from registry.store.chunker import Cut
+from registry.store.chunker import PendingChunk
 from registry.store.random_access import Chunks, stored_files
-from registry.transfer.push.chunk_uploader import Sender
-from registry.transfer.push.delta_bases import guess_bases, placed_in
+from registry.transfer.push.chunk_uploader import ChunkUploader
+from registry.transfer.push.delta_bases import guess_bases, large_tensors
 
 _GROUP_BYTES = 64 * MIB
 _MOVES = ("alias", "rollback")
@@ -195,7 +195,9 @@ class _Copier:
             for last_try in (False, True):
                 upload, group = self._send(group, purged)
                 try:
-                    self.report.entries += self.destination.call(Import(upload, name, group)) if upload else len(group)
+                    self.report.entries += (
+                        self.destination.call(ImportHistory(upload, name, group)) if upload else len(group)
+                    )
                     break
                 except Damaged:  # chunks that the destination had turned out damaged, and now count as missing
                     if last_try:
@@ -221,7 +223,7 @@ class _Copier:
         check_recipes(entry.files)
         like = entry.parent or (f"{entry.model}:{self._previous}" if self._previous else None)
         cuts = _cuts(self.source, entry, like)
-        with closing(Sender(self.destination, lambda _: None, dry_run=self.dry_run)) as sender:
+        with closing(ChunkUploader(self.destination, lambda _: None, dry_run=self.dry_run)) as sender:
             sender.upload = upload
             for start in range(0, len(cuts), BATCH_CHUNKS):
                 sender.offer(cuts[start : start + BATCH_CHUNKS])
@@ -266,8 +268,8 @@ def _files(backend: Backend, ref: str) -> list[Recipe]:
         return []
 
 
-def _cuts(source: Backend, entry: Entry, like: str | None) -> list[Cut]:
-    tensors = placed_in(source.call(Show(_ref(entry), tensors=True, trash=True)).graphs)
+def _cuts(source: Backend, entry: Entry, like: str | None) -> list[PendingChunk]:
+    tensors = large_tensors(source.call(Show(_ref(entry), tensors=True, trash=True)).graphs)
     guesses = guess_bases(source, like, tensors) if like else {}
     widths = {(one.path, one.offset): one.size // max(1, math.prod(one.kind[1])) or 1 for one in tensors}
     files, cuts = stored_files(entry.files, Chunks(lambda hashes: source.call(FetchChunks(hashes)))), []
@@ -276,7 +278,9 @@ def _cuts(source: Backend, entry: Entry, like: str | None) -> list[Cut]:
         for piece, ranges in recipe.ranges().items():
             width = min(8, widths.get((recipe.path, piece.offset), width))
             if piece in filler:
-                cuts.append(Cut(piece, 0, files[recipe.path], ranges))
+                cuts.append(PendingChunk(piece, 0, files[recipe.path], ranges))
             else:
-                cuts.append(Cut(piece, width, files[recipe.path], ranges, guesses.get((recipe.path, piece.offset))))
+                cuts.append(
+                    PendingChunk(piece, width, files[recipe.path], ranges, guesses.get((recipe.path, piece.offset)))
+                )
     return cuts

@@ -7,9 +7,9 @@ from registry.protocol.requests import Backend, Commit, Lease, Reindex, Resolve,
 from registry.records.concurrency import batches
 from registry.records.errors import NotFound
 from registry.records.limits import BATCH_BYTES
-from registry.records.maintenance import Named, Verified
+from registry.records.maintenance import Verified, VersionRef
 from registry.records.recipes import Chunk
-from registry.transfer.pull.local_chunks import Donors
+from registry.transfer.pull.local_chunks import LocalChunks
 
 _LIKELY_WIDTH = 4  # a wrong guess only compresses worse
 
@@ -30,15 +30,15 @@ def repair_from(backend: Backend, paths: Sequence[Path]) -> Verified:
     return report
 
 
-def _heal(backend: Backend, damaged: list[Named], paths: Sequence[Path]) -> int:
+def _heal(backend: Backend, damaged: list[VersionRef], paths: Sequence[Path]) -> int:
     repaired = 0
     for version in damaged:
-        donors, recipes = Donors(), backend.call(Resolve(str(version), trash=True)).files
+        local_chunks, recipes = LocalChunks(), backend.call(Resolve(str(version), trash=True)).files
         for path in paths:
-            donors.add(path if path.is_dir() else path.parent, recipes)
+            local_chunks.add(path if path.is_dir() else path.parent, recipes)
             for recipe in recipes:
                 if path.is_file() and path.stat().st_size == recipe.size:
-                    donors.add_file(path, recipe)
+                    local_chunks.add_file(path, recipe)
         widths = {
             piece.hash: _LIKELY_WIDTH * (piece not in recipe.filler) for recipe in recipes for piece in recipe.pieces()
         }
@@ -46,7 +46,7 @@ def _heal(backend: Backend, damaged: list[Named], paths: Sequence[Path]) -> int:
         for group in batches(widths, lambda _: 1, BATCH_BYTES):
             upload = backend.call(Lease(group, upload.id if upload else None))
             for one in upload.missing:
-                if data := donors.read(one):
+                if data := local_chunks.read(one):
                     backend.call(SendChunks(upload.id, [Chunk(one, widths[one], data)]))
                     repaired += 1
         if upload:

@@ -83,7 +83,7 @@ def test_push_names_the_attachments_that_came_went_or_changed(cli, workspace):
     assert "tokenizer.json removed, a.json added, b.json added and 2 more." in push(a="", b="", c="", d="")
 
 
-def spoilt(number):
+def non_finite(number):
     model = conv()
     model.graph.initializer[0].raw_data = np.float32(number).tobytes() + model.graph.initializer[0].raw_data[4:]
     return model
@@ -91,14 +91,14 @@ def spoilt(number):
 
 @pytest.mark.parametrize("number", [np.nan, np.inf])
 def test_fail_on_nan_is_the_gate_of_ci(cli, workspace, number):
-    save(spoilt(number), workspace / "new.onnx")
+    save(non_finite(number), workspace / "new.onnx")
     assert "Failed on: nan." in cli("diff", "net.onnx", "new.onnx", "--fail-on", "breaking,nan", status=3).stderr
     cli("diff", "new.onnx", "net.onnx", "--fail-on", "nan")
     cli("diff", "net.onnx", "new.onnx", "--fail-on", "target", status=2)
 
 
 def test_fail_on_nan_sees_a_graph_that_a_bundle_gained(cli, workspace):
-    for name, model in (("a", conv()), ("b", spoilt(np.nan))):
+    for name, model in (("a", conv()), ("b", non_finite(np.nan))):
         save(model, workspace / f"both/{name}.onnx")
         cli("push", "both", "--bundle")
     for new in ("both:2", "both/"):

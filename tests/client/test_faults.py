@@ -5,7 +5,16 @@ from pathlib import Path
 import pytest
 
 from registry import NotFound, Registry, RegistryError, Unauthorized, Unavailable
-from registry.protocol.requests import Admit, Commit, CreateToken, FetchChunks, Lease, ListModels, Resolve, SendChunks
+from registry.protocol.requests import (
+    Commit,
+    CreateToken,
+    FetchChunks,
+    Lease,
+    ListModels,
+    Precheck,
+    Resolve,
+    SendChunks,
+)
 from registry.service import verify_upload
 from tests.server.harness import RETRIES, answered, in_turn, lost
 from tests.support.models import conv, mlp
@@ -19,7 +28,7 @@ def flipped(forward):
 
 
 def test_push_and_pull_get_past_a_few_faults_at_every_step(server, front, remote):
-    for kind in (Admit, Lease, SendChunks, Commit, Resolve, FetchChunks):
+    for kind in (Precheck, Lease, SendChunks, Commit, Resolve, FetchChunks):
         front.faults[kind] = in_turn(answered(502, "<html>"), lost, answered(429), answered(503))
     pushed = remote.push(mlp(), name="net")
     assert (pushed.version, pushed.created, server.local.versions("net").total) == (1, True, 1)

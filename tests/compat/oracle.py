@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 
-from registry.compat.check import Needs, check
+from registry.compat.check import GraphRequirements, check
 from registry.compat.targets import builtin, installed
 
 _LOAD = """
@@ -50,4 +50,4 @@ def target_of(release):
 
 
 def judged(needs, target):
-    return check("", [Needs("", needs)], [target]).targets[0]
+    return check("", [GraphRequirements("", needs)], [target]).targets[0]

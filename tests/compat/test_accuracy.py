@@ -5,7 +5,7 @@ import onnx
 import pytest
 from onnx.backend.test.case.node import collect_testcases
 
-from registry.compat.requirements import needs_of
+from registry.compat.requirements import requirements_of
 from tests.compat.oracle import judged, load, target_of
 
 
@@ -17,13 +17,13 @@ def conformance(tmp_path_factory):
     assert len(cases) > 2000
     for case in cases:
         onnx.save(case.model, folder / f"{case.name}.onnx")
-    return {case.name: (folder / f"{case.name}.onnx", needs_of(case.model)) for case in cases}
+    return {case.name: (folder / f"{case.name}.onnx", requirements_of(case.model)) for case in cases}
 
 
 @pytest.fixture(scope="module")
 def exports(real_export):
     paths = {name: real_export(f"onnx/{name}.onnx") for name in ("model", "model_quantized")}
-    return {name: (path, needs_of(onnx.load(path))) for name, path in paths.items()}
+    return {name: (path, requirements_of(onnx.load(path))) for name, path in paths.items()}
 
 
 def outcomes(models, runtime):

@@ -6,7 +6,7 @@ import onnxruntime
 from onnx import TensorProto, helper
 from onnxruntime import quantization
 
-from registry.compat.requirements import needs_of
+from registry.compat.requirements import requirements_of
 from tests.compat.cases import FLOATS, function, parsed
 from tests.compat.oracle import judged, load, target_of
 from tests.support.models import make_model, save, value, weight
@@ -96,7 +96,9 @@ def outcomes(models, folder, runtime):
     paths = {name: save(model, folder / f"{index}.onnx") for index, (name, model) in enumerate(models.items())}
     release, errors = load(paths, runtime)
     target = target_of(release)
-    return {name: (errors[name] is None, judged(needs_of(model), target).verdict) for name, model in models.items()}
+    return {
+        name: (errors[name] is None, judged(requirements_of(model), target).verdict) for name, model in models.items()
+    }
 
 
 def test_unusual_models_that_load_are_said_to(tmp_path, runtime):

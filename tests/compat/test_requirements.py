@@ -5,7 +5,7 @@ import onnx
 import pytest
 from onnx import AttributeProto, helper
 
-from registry.compat.requirements import needs_of
+from registry.compat.requirements import requirements_of
 from registry.compat.targets import builtin
 from tests.compat.cases import FLOATS, function, parsed
 from tests.compat.oracle import judged
@@ -15,12 +15,16 @@ NEWEST = builtin.target(builtin.names()[-1])
 
 
 def causes(model):
-    checked = judged(needs_of(model), NEWEST)
+    checked = judged(requirements_of(model), NEWEST)
     return checked.verdict, {problem.code for problem in checked.problems}
 
 
 def test_nodes_that_need_the_same_are_counted_together():
-    ops = {one.need.name: (one.count, one.example) for one in needs_of(mlp(width=2, layers=3)) if one.need.kind == "op"}
+    ops = {
+        one.need.name: (one.count, one.example)
+        for one in requirements_of(mlp(width=2, layers=3))
+        if one.need.kind == "op"
+    }
     assert ops == {"MatMul": (3, "layer0/matmul"), "Add": (3, "layer0/add"), "Relu": (3, "layer0/activation")}
 
 
@@ -32,7 +36,7 @@ def test_like_custom_nodes_each_take_the_type_that_is_declared_for_them():
 def test_sequence_of_values_of_no_known_type_is_not_said_to_lack_a_kernel():
     model = parsed("""(seq(float[2]) x) => (int64 y) {
         s = SequenceMap(x) <body = b (p) => (r) { r = my.Op(p) }> y = SequenceLength(s) }""")
-    problems = judged(needs_of(model), NEWEST).problems
+    problems = judged(requirements_of(model), NEWEST).problems
     assert [problem.code for problem in problems if problem.op == "SequenceLength"] == ["unknown-types"]
 
 
@@ -46,7 +50,7 @@ def test_name_that_is_not_utf8_can_be_stored(registry, tmp_path, name):
     (tmp_path / "odd.onnx").write_bytes(data)
     registry.push(tmp_path / "odd.onnx")
     assert registry.check("odd").targets == registry.check(tmp_path / "odd.onnx").targets
-    assert "Softmax" in {one.need.name for one in needs_of(onnx.ModelProto.FromString(data))}
+    assert "Softmax" in {one.need.name for one in requirements_of(onnx.ModelProto.FromString(data))}
 
 
 @pytest.mark.parametrize("code", [99, -1])
@@ -56,7 +60,7 @@ def test_unknown_element_type_fails(code):
 
 
 def test_each_node_of_a_cycle_is_counted_once():
-    needs = needs_of(parsed(FLOATS + "{ y = Relu(a) a = Sqrt(y) }"))
+    needs = requirements_of(parsed(FLOATS + "{ y = Relu(a) a = Sqrt(y) }"))
     assert [(one.need.name, one.count) for one in needs if one.need.kind == "op"] == [("Relu", 1), ("Sqrt", 1)]
 
 
@@ -83,7 +87,7 @@ def test_node_with_thousands_of_inputs_and_attributes_has_a_small_need():
     node = helper.make_node("Concat", ["x"] * 5000, ["y"], axis=0, sizes=list(range(100_000)))
     node.attribute.extend(AttributeProto(name=f"extra{index}", type=AttributeProto.INT) for index in range(5000))
     model = make_model([node], [value("x", [1])], [value("y", [5000])])
-    assert len(msgspec.json.encode(needs_of(model))) < 3000
+    assert len(msgspec.json.encode(requirements_of(model))) < 3000
     assert causes(model) == ("fails", {"unsupported-attribute"})
 
 
@@ -91,5 +95,5 @@ def test_every_standard_op_without_inputs_or_attributes_is_still_named():
     for schema in onnx.defs.get_all_schemas():
         if schema.name != "Constant":
             node = helper.make_node(schema.name, [], ["y"], domain=schema.domain)
-            needs = needs_of(make_model([node], [], [], domains={schema.domain: schema.since_version}))
+            needs = requirements_of(make_model([node], [], [], domains={schema.domain: schema.since_version}))
             assert [one.need.name.rpartition(".")[2] for one in needs if one.need.kind == "op"] == [schema.name]

@@ -37,7 +37,7 @@ def push_at_known_times():
     with Registry.open() as local:
         for name, moment in PUSHES.items():
             local.push(conv(), name=name)
-            with local._backend.site.database.write() as connection:
+            with local._backend.context.database.write() as connection:
                 newest = connection.scalar(select(func.max(schema.versions.c.id)))
                 row = update(schema.versions).where(schema.versions.c.id == newest)
                 connection.execute(row.values(pushed_at=datetime.fromisoformat(moment)))

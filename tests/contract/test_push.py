@@ -103,9 +103,9 @@ def test_labels_message_and_parent_are_kept(registry):
 
 def test_dry_run_foresees_the_push_and_changes_nothing(registry):
     registry.push(mlp(layers=1), name="net", alias="staging")
-    foreseen = registry.push(mlp(layers=2), name="net", alias="staging", dry_run=True)
+    predicted = registry.push(mlp(layers=2), name="net", alias="staging", dry_run=True)
     assert registry.show("net").version == registry.show("net:staging").version == 1
-    assert registry.push(mlp(layers=2), name="net", alias="staging") == foreseen
+    assert registry.push(mlp(layers=2), name="net", alias="staging") == predicted
 
 
 def test_model_in_memory_needs_a_name_and_comes_back_as_serialised(registry, refused):

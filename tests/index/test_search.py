@@ -8,7 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from registry import Registry, RegistryError
-from registry.index.cursors import cursor_at
+from registry.index.cursors import encode_cursor
 from registry.index.search.filters import FILTERS, TRAITS
 from registry.index.search.parser import parse, quoted
 from registry.records.limits import QUERY_DEPTH, QUERY_TERMS
@@ -146,7 +146,7 @@ def test_any_sort_and_cursor_give_results_or_advice(zoo, sort, cursor):
 )
 def test_cursor_past_what_a_database_holds_is_refused(zoo, sort, place):
     with pytest.raises(RegistryError) as caught:
-        zoo.search(sort=sort, cursor=cursor_at(place))
+        zoo.search(sort=sort, cursor=encode_cursor(place))
     assert caught.value.code == "bad-cursor"
 
 

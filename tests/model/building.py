@@ -4,8 +4,8 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from registry.compat.check import for_display
-from registry.model.tensor_stats import Meter
-from registry.reader.analyse import graph_facts
+from registry.model.tensor_stats import TensorStats
+from registry.reader.analyse import analyse_graph
 from registry.reader.disk import MemoryFile
 from registry.reader.fileset import gather_alone
 from tests.support.models import make_model, value
@@ -19,7 +19,7 @@ def gather_bytes(content):
 
 def facts_of(model):
     (opened,) = gather_bytes(model if isinstance(model, bytes) else model.SerializeToString()).models
-    return for_display(graph_facts(opened, Meter()), tensors=True)
+    return for_display(analyse_graph(opened, TensorStats()), tensors=True)
 
 
 def holding(*tensors, nodes=(), **options):

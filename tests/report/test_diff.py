@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from registry.report.diff import tell_diff
+from registry.report.diff import diff_report
 from tests.support.models import mlp, save
 
 
@@ -12,7 +12,7 @@ def told(registry, tmp_path):
 
     def told(old, new, **options):
         found = registry.diff(save(old, tmp_path / "old.onnx"), save(new, tmp_path / "new.onnx"))
-        return {one.title: one for chapter in tell_diff(found, **options).chapters for one in chapter.sections}
+        return {one.title: one for part in diff_report(found, **options).parts for one in part.sections}
 
     return told
 

@@ -10,7 +10,7 @@ from werkzeug.wrappers import Request, Response
 
 from registry.client import http
 from registry.protocol.routes import FRAME, PREFIX, ROUTES
-from registry.records.recipes import Piece, Recipe
+from registry.records.recipes import ChunkRef, Recipe
 from registry.server import reader_processes
 from registry.service import backend
 
@@ -23,11 +23,11 @@ def hurry(monkeypatch):
 
 def read_in_process(app, monkeypatch):
     """Spares the second that a reader process takes to start."""
-    site = app.extensions["registry"].site
+    context = app.extensions["registry"].context
     monkeypatch.setattr(
         reader_processes._Process,
         "call",
-        lambda _, who, asked, abandoned: backend.run(replace(site, caller=who), asked),
+        lambda _, who, asked, abandoned: backend.run(replace(context, caller=who), asked),
     )
 
 
@@ -45,7 +45,7 @@ def frame(data, claimed=None):
 
 def recipe(path, role, data):
     return Recipe(
-        path, role, len(data), hashlib.sha256(data).hexdigest(), [], [Piece(blake3(data).hexdigest(), len(data), 0)]
+        path, role, len(data), hashlib.sha256(data).hexdigest(), [], [ChunkRef(blake3(data).hexdigest(), len(data), 0)]
     )
 
 

@@ -98,7 +98,7 @@ def test_token_with_patterns_changes_only_matching_models_and_reads_all(server, 
 
 def test_each_change_records_the_name_of_its_token(server, api):
     token = server.local.create_token("alice", "admin").token
-    objects = server.app.extensions["registry"].site.objects
+    objects = server.app.extensions["registry"].context.objects
     earlier = journal.head(objects)
     with server.open(token) as alice:
         alice.push(conv(), name="net")
@@ -124,7 +124,7 @@ def test_secrets_reach_neither_the_log_nor_the_database_nor_the_store(server, ap
             with pytest.raises(Unauthorized):
                 alice.models()
     assert f"alice POST {PREFIX}/uploads 200" in caplog.text
-    objects = server.app.extensions["registry"].site.objects
+    objects = server.app.extensions["registry"].context.objects
     files = [path.read_bytes() for path in isolated.rglob("*") if path.is_file()]
     kept = b"".join([*files, repr(list(journal.entries(objects))).encode(), told.encode(), caplog.text.encode()])
     for token in (secret, server.token):

@@ -12,10 +12,10 @@ import urllib3
 from blake3 import blake3
 
 from registry import Registry
-from registry.protocol.requests import Collect, Compare, PushFile
+from registry.protocol.requests import Compare, Gc, PushFile
 from registry.protocol.routes import PREFIX
 from registry.records.config import locate
-from registry.records.push import Intent
+from registry.records.push import PushOptions
 from registry.records.tokens import Caller
 from registry.server import jobs, reader_processes
 from tests.server.harness import Api, bearer, frame, recipe
@@ -117,9 +117,9 @@ def test_commit_whose_client_left_records_nothing_and_can_be_sent_again(serve, r
 
 @pytest.mark.parametrize("leaves", ["before", "during"])
 def test_change_is_not_begun_for_a_client_that_left_and_is_never_cut_short(registry, tmp_path, leaves):
-    request = PushFile(str(save(conv(), tmp_path / "net.onnx")), "net.onnx", Intent(name="net"))
+    request = PushFile(str(save(conv(), tmp_path / "net.onnx")), "net.onnx", PushOptions(name="net"))
     assert registry.models() == []
-    with closing(reader_processes.Sandbox(locate(), 60)) as readers:
+    with closing(reader_processes.ReaderPool(locate(), 60)) as readers:
         if leaves == "before":
             with pytest.raises(reader_processes.Cancelled):  # only the change sees it, and not the watchdog
                 readers.run(ROOT, request, lambda: threading.current_thread() is threading.main_thread())
@@ -167,6 +167,6 @@ def test_client_that_asks_other_servers_in_between_gets_its_answer_in_the_end(mo
 def test_gc_that_has_started_runs_to_its_end_without_its_client(registry, isolated):
     registry.push(conv(), name="net")
     registry.delete("net:1")
-    with closing(reader_processes.Sandbox(locate(), 60)) as readers:
-        readers.run(ROOT, Collect(older_than=0), lambda: True)
+    with closing(reader_processes.ReaderPool(locate(), 60)) as readers:
+        readers.run(ROOT, Gc(older_than=0), lambda: True)
     assert list((isolated / "registry/store/chunks").glob("*/*")) == []

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from registry.protocol.routes import FRAME
 from registry.records import limits
-from registry.records.recipes import Piece
+from registry.records.recipes import ChunkRef
 from tests.server.harness import frame, recipe, refusal
 from tests.support.models import conv
 
@@ -50,7 +50,7 @@ def test_version_with_too_many_files_or_chunks_is_refused(api):
     files = [replace(GRAPH, path=f"{index}.onnx") for index in range(limits.FILES_PER_VERSION + 1)]
     assert_too_large(api.commit(upload, files), "20,000")
     assert_too_large(
-        api.commit(upload, [replace(GRAPH, size=count, filler=[Piece("0" * 64, 1, 0)] * count)]), "250,000"
+        api.commit(upload, [replace(GRAPH, size=count, filler=[ChunkRef("0" * 64, 1, 0)] * count)]), "250,000"
     )
 
 

@@ -24,7 +24,7 @@ def test_server_whose_database_is_emptied_advises_recover(stack, isolated, cli, 
             response = api("GET", "models")
             assert refusal(response) == (503, "unavailable")
             assert "registry recover" in response.text
-            assert server.app.extensions["registry"].site.database.address not in response.text
+            assert server.app.extensions["registry"].context.database.address not in response.text
             assert "registry recover" in cli("list", status=1).stderr
         assert "has lost its tables" in caplog.text
         cli("recover")

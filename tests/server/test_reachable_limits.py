@@ -12,9 +12,9 @@ from registry import Registry, TooLarge
 from registry.protocol.requests import Commit, Lease, SendChunks
 from registry.reader.disk import DiskFile, MemoryFile
 from registry.records import limits, recipes
-from registry.records.push import Draft, Intent
-from registry.records.recipes import Piece, Recipe
-from registry.store.chunker import Region, cut_file
+from registry.records.push import NewVersion, PushOptions
+from registry.records.recipes import ChunkRef, Recipe
+from registry.store.chunker import PayloadRange, chunk_file
 from registry.transfer.push import chunk_uploader, size_limits
 from tests.server.harness import Front, read_in_process
 from tests.support.models import mlp
@@ -88,9 +88,9 @@ def test_most_files_with_the_longest_paths_are_pushed_pulled_and_copied(remote, 
 @pytest.mark.parametrize(("files", "path_bytes", "chunks"), [(20_000, 1024, 1), (1, 1024, 250_000), (20_000, 200, 12)])
 def test_recipes_at_the_limits_fit_a_request(files, path_bytes, chunks):
     size = chunks * limits.CHUNK_MAX
-    recipe = Recipe("x" * path_bytes, "attachment", size, "0" * 64, [Piece("0" * 64, 4 << 20, size)] * chunks, [])
-    intent = Intent(name=WIDE * limits.NAME_CHARS, message=WIDE * limits.MESSAGE_CHARS)
-    assert len(msgspec.json.encode(Commit("0" * 16, [Draft(intent, [recipe] * files)]))) < limits.LISTING_BYTES
+    recipe = Recipe("x" * path_bytes, "attachment", size, "0" * 64, [ChunkRef("0" * 64, 4 << 20, size)] * chunks, [])
+    intent = PushOptions(name=WIDE * limits.NAME_CHARS, message=WIDE * limits.MESSAGE_CHARS)
+    assert len(msgspec.json.encode(Commit("0" * 16, [NewVersion(intent, [recipe] * files)]))) < limits.LISTING_BYTES
 
 
 def test_copy_to_a_server_divides_versions_whose_listings_together_exceed_a_request(
@@ -141,8 +141,8 @@ def test_more_than_a_terabyte_is_refused_unread(registry, tmp_path, monkeypatch,
 @settings(max_examples=20)
 @given(st.lists(st.tuples(st.integers(0, 5 << 20), st.sampled_from([9, 65535, 65536, 4 << 20, (4 << 20) + 1]))))
 def test_chunks_are_counted_as_they_are_cut(places):
-    source, regions = MemoryFile(bytes(10 << 20)), [Region(offset, length, 1) for offset, length in places]
-    recipe = cut_file("data", "data", source, regions, lambda *_: None)
+    source, regions = MemoryFile(bytes(10 << 20)), [PayloadRange(offset, length, 1) for offset, length in places]
+    recipe = chunk_file("data", "data", source, regions, lambda *_: None)
     assert size_limits.chunk_count(regions, source.size) == len(recipe.pieces())
 
 

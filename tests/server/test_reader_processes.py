@@ -50,7 +50,7 @@ def test_reader_lost_in_the_middle_of_a_commit_costs_that_request_only(isolated,
 
 def test_reader_that_died_while_idle_costs_nothing(server):
     others = set(multiprocessing.active_children())
-    server.app.extensions["registry"].sandbox.warm()
+    server.app.extensions["registry"].readers.warm()
     (reader,) = set(multiprocessing.active_children()) - others
     reader.kill()
     reader.join()
@@ -60,7 +60,7 @@ def test_reader_that_died_while_idle_costs_nothing(server):
 def test_reader_that_hangs_before_it_takes_a_large_request_is_stopped(monkeypatch):
     monkeypatch.setattr(reader_processes, "_START_SECONDS", 0)
     others = set(multiprocessing.active_children())
-    with closing(reader_processes.Sandbox(locate(), stall_seconds=0.5)) as readers:
+    with closing(reader_processes.ReaderPool(locate(), stall_seconds=0.5)) as readers:
         readers.warm()
         (reader,) = set(multiprocessing.active_children()) - others
         os.kill(reader.pid, signal.SIGSTOP)

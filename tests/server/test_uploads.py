@@ -7,7 +7,7 @@ import pytest
 from blake3 import blake3
 from msgspec.structs import replace
 
-from registry.records.recipes import Piece
+from registry.records.recipes import ChunkRef
 from registry.store import journal
 from tests.server.harness import frame, recipe, refusal
 from tests.support.models import conv, mlp, save
@@ -54,7 +54,7 @@ def test_recipes_that_lie_make_no_version(server, api):
         "text as a graph": ([replace(ATTACHED, role="graph")], "plain-text"),
         "data that no graph reads": ([GRAPH, replace(ATTACHED, role="data")], "bad-recipe"),
         "unknown role": ([GRAPH, replace(ATTACHED, role="other")], "bad-request"),
-        "chunk not sent": ([replace(GRAPH, filler=[Piece("0" * 64, size, 0)])], "missing-chunks"),
+        "chunk not sent": ([replace(GRAPH, filler=[ChunkRef("0" * 64, size, 0)])], "missing-chunks"),
         "one path twice": ([GRAPH, GRAPH], "duplicate-path"),
         "file as a folder": ([GRAPH, replace(ATTACHED, path="net.onnx/notes")], "duplicate-path"),
     }
@@ -77,7 +77,7 @@ def test_external_data_must_be_there_whole_and_called_data(server, api, tmp_path
 def test_facts_do_not_depend_on_how_the_sender_cut_the_file(server, api):
     model = mlp().SerializeToString()
     parts = [model[:1001], model[1001:150_003], model[150_003:]]
-    pieces = [Piece(blake3(part).hexdigest(), len(part), model.index(part)) for part in parts]
+    pieces = [ChunkRef(blake3(part).hexdigest(), len(part), model.index(part)) for part in parts]
     api.commit(api.upload(*parts), [replace(recipe("model.onnx", "graph", model), payloads=pieces, filler=[])], "odd")
     server.local.push(mlp(), name="usual")
     assert server.local.show("odd", tensors=True).graphs == server.local.show("usual", tensors=True).graphs
@@ -108,7 +108,7 @@ def test_commit_sent_again_after_the_store_failed_is_in_the_journal_when_it_is_a
     def full(*_):
         raise OSError("No space left on device")
 
-    objects, upload = server.app.extensions["registry"].site.objects, api.upload(MODEL)
+    objects, upload = server.app.extensions["registry"].context.objects, api.upload(MODEL)
     earlier = journal.head(objects)
     with monkeypatch.context() as patch:
         patch.setattr(journal, "append", full)

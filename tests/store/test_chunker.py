@@ -11,7 +11,7 @@ from registry.records.limits import CHUNK_MAX, PAYLOAD_MIN
 from registry.records.recipes import check_recipes
 from registry.store import chunker
 from registry.store import random_access as stored
-from registry.store.chunker import Region, cut_file
+from registry.store.chunker import PayloadRange, chunk_file
 from registry.store.codec import chunk_hash
 from registry.store.stream import stream
 
@@ -21,7 +21,7 @@ class Chunks(dict):
         def keep(cut, _):
             self[cut.piece.hash] = cut.read()
 
-        return cut_file(path, "graph", MemoryFile(data), regions, keep)
+        return chunk_file(path, "graph", MemoryFile(data), regions, keep)
 
     def fetch(self, hashes):
         return [self[one] for one in hashes]
@@ -40,7 +40,7 @@ def files(draw):
     """With regions that may be small, overlap, touch or be out of order."""
     data = draw(st.builds(noise, st.integers(0, 300)) | st.builds(bytes, st.integers(0, 300)))
     ends = draw(st.lists(st.lists(st.integers(0, len(data)), min_size=2, max_size=2).map(sorted), max_size=5))
-    return data, [Region(start, end - start, 4) for start, end in ends]
+    return data, [PayloadRange(start, end - start, 4) for start, end in ends]
 
 
 @given(st.lists(files(), min_size=1, max_size=3), st.data())
@@ -65,16 +65,16 @@ def test_cut_files_are_put_together_again_whole_and_at_any_offset(drawn, draws):
 
 def test_payload_gives_the_same_chunks_wherever_it_lies():
     payload, chunks = noise(CHUNK_MAX + 12), Chunks()
-    alone = chunks.cut(payload, [Region(0, len(payload), 4)])
+    alone = chunks.cut(payload, [PayloadRange(0, len(payload), 4)])
     data = noise(CHUNK_MAX - 1, 1) + payload + b"end"
-    inside = chunks.cut(data, [Region(CHUNK_MAX - 1, len(payload), 4)])
+    inside = chunks.cut(data, [PayloadRange(CHUNK_MAX - 1, len(payload), 4)])
     assert [piece.hash for piece in inside.payloads] == [piece.hash for piece in alone.payloads]
     assert [piece.size for piece in inside.pieces()] == [CHUNK_MAX, 12, CHUNK_MAX, 2]
     assert chunks.assemble(inside) == data
 
 
 def test_payload_under_the_threshold_stays_with_the_other_bytes():
-    regions = [Region(0, PAYLOAD_MIN - 1, 1), Region(PAYLOAD_MIN, PAYLOAD_MIN, 1)]
+    regions = [PayloadRange(0, PAYLOAD_MIN - 1, 1), PayloadRange(PAYLOAD_MIN, PAYLOAD_MIN, 1)]
     assert [piece.offset for piece in Chunks().cut(noise(2 * PAYLOAD_MIN), regions).payloads] == [PAYLOAD_MIN]
 
 
@@ -91,7 +91,7 @@ def test_chunk_of_the_wrong_size_and_reading_past_the_end_are_damage():
 def fetching(chunks, monkeypatch):
     """Two files of twelve payloads, read through one fetcher that takes two at a time; and its calls."""
     monkeypatch.setattr(stored, "CHUNK_MAX", PAYLOAD_MIN)
-    regions = [Region(index * PAYLOAD_MIN, PAYLOAD_MIN, 4) for index in range(12)]
+    regions = [PayloadRange(index * PAYLOAD_MIN, PAYLOAD_MIN, 4) for index in range(12)]
     data, calls = {path: noise(12 * PAYLOAD_MIN, seed) for seed, path in enumerate("ab")}, []
     recipes = [chunks.cut(content, regions, path) for path, content in data.items()]
     return data, stored.stored_files(recipes, stored.Chunks(lambda one: calls.append(one) or chunks.fetch(one))), calls

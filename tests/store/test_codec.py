@@ -36,9 +36,9 @@ def test_largest_chunk_comes_back(width):
     assert codec.decode(stored(data, width), codec.chunk_hash(data)) == data
 
 
-def assert_damaged_or_right(spoilt, data):
+def assert_damaged_or_right(non_finite, data):
     try:
-        plain = codec.decode(bytes(spoilt), codec.chunk_hash(data))
+        plain = codec.decode(bytes(non_finite), codec.chunk_hash(data))
     except Damaged:
         return
     assert plain == data
@@ -46,9 +46,9 @@ def assert_damaged_or_right(spoilt, data):
 
 @given(DATA, WIDTHS, st.data())
 def test_changed_byte_never_gives_wrong_bytes(data, width, draws):
-    spoilt = bytearray(stored(data, width))
-    spoilt[draws.draw(st.integers(0, len(spoilt) - 1))] ^= draws.draw(st.integers(1, 255))
-    assert_damaged_or_right(spoilt, data)
+    non_finite = bytearray(stored(data, width))
+    non_finite[draws.draw(st.integers(0, len(non_finite) - 1))] ^= draws.draw(st.integers(1, 255))
+    assert_damaged_or_right(non_finite, data)
 
 
 def test_no_flipped_bit_of_an_object_gives_wrong_bytes():
@@ -56,17 +56,17 @@ def test_no_flipped_bit_of_an_object_gives_wrong_bytes():
     whole = stored(data, 4)
     assert len(whole) < len(data)  # so it has a compressed plane
     for bit in range(8 * len(whole)):
-        spoilt = bytearray(whole)
-        spoilt[bit // 8] ^= 1 << bit % 8
-        assert_damaged_or_right(spoilt, data)
+        non_finite = bytearray(whole)
+        non_finite[bit // 8] ^= 1 << bit % 8
+        assert_damaged_or_right(non_finite, data)
 
 
 @given(DATA, WIDTHS, st.data())
 def test_cut_or_lengthened_object_is_damaged(data, width, draws):
     whole = stored(data, width)
-    for spoilt in (whole[: draws.draw(st.integers(0, len(whole) - 1))], whole + b"\0"):
+    for non_finite in (whole[: draws.draw(st.integers(0, len(whole) - 1))], whole + b"\0"):
         with pytest.raises(Damaged):
-            codec.decode(spoilt, codec.chunk_hash(data))
+            codec.decode(non_finite, codec.chunk_hash(data))
 
 
 def test_sound_object_of_another_chunk_is_damaged():

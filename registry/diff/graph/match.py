@@ -13,12 +13,12 @@ from operator import attrgetter
 
 import numpy as np
 
-from registry.diff.graph.node_hashes import Traits, kind_of
+from registry.diff.graph.node_hashes import NodeHashes, kind_of
 from registry.diff.graph.node_pairs import Pairing
 from registry.diff.group_by_key import groups
 from registry.model.dataflow import Flow, Node, Use
 
-_Key = Callable[[Traits, Node], Hashable]
+_Key = Callable[[NodeHashes, Node], Hashable]
 _Group = tuple[list[Node], list[Node]]
 
 _FEW = 6  # look-alikes that are all tried against each other
@@ -53,7 +53,7 @@ class _Matcher:
                 for before, after in groups(self._free(olds), self._free(news), key):
                     self.pairs.join(before[0], after[0])
         self.ports = {node: number for number, pair in enumerate(self.pairs.new_of.items()) for node in pair}
-        self.before, self.after = Traits(old, self.ports), Traits(new, self.ports)
+        self.before, self.after = NodeHashes(old, self.ports), NodeHashes(new, self.ports)
         self.queue: list[tuple[float, int, int, Node, Node]] = []
         self.crowds: list[_Group] = []
         self.ticket = count()
@@ -276,11 +276,11 @@ class _Matcher:
         ]
 
 
-def _distinctive_weights(traits: Traits, node: Node) -> int | None:
+def _distinctive_weights(traits: NodeHashes, node: Node) -> int | None:
     return traits.weights[node.index] if any(one.elements >= _DISTINCTIVE for one in node.constants.values()) else None
 
 
-def _place(traits: Traits, node: Node) -> Hashable:
+def _place(traits: NodeHashes, node: Node) -> Hashable:
     return traits.above[node.index], traits.below[node.index]
 
 

@@ -10,7 +10,7 @@ from registry.model.dtypes import Array
 _RADIUS = 3
 
 
-class Traits:
+class NodeHashes:
     """Each list is indexed like `flow.nodes`. `ports` gives the model's inputs and outputs their identity."""
 
     def __init__(self, flow: Flow, ports: dict[Node, int]) -> None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, and_, not_, or_, select, true
 
 from registry.index.schema import architectures, versions
-from registry.index.search.filters import FILTERS, Architectures, Context, word
+from registry.index.search.filters import FILTERS, Architectures, QueryContext, word
 from registry.index.search.parser import And, Node, Not, Term, fault, parse, terms
 from registry.index.search.values import Clause
 from registry.index.versions import LIVE, find_model
@@ -20,11 +20,11 @@ _MLFLOW_TERM = re.compile(
 class Compiled(NamedTuple):
     where: Clause
     all_versions: bool
-    context: Context
+    context: QueryContext
 
 
 def compile_query(connection: Connection, query: str, *, all_versions: bool) -> Compiled:
-    tree, context = parse(query), Context(connection)
+    tree, context = parse(query), QueryContext(connection)
     for kind, key, sign, value in _MLFLOW_TERM.findall(query):  # they are read as bare words, and find nothing
         context.hints.append(f"Did you mean {kind.lower()}:{key}{sign}{value}?")
     matching = _on_versions(_compile(tree, query, context))
@@ -51,7 +51,7 @@ def _on_architectures(part: Architectures | _Combined) -> Clause:
     return part.where if isinstance(part, _Combined) else architectures.c.id.in_(part.ids)
 
 
-def _compile(node: Node, query: str, context: Context) -> _Part:
+def _compile(node: Node, query: str, context: QueryContext) -> _Part:
     """Terms about architectures are combined among the architectures, which are far fewer than the versions."""
     if isinstance(node, Term):
         return _term(node, query, context)
@@ -69,7 +69,7 @@ def _compile(node: Node, query: str, context: Context) -> _Part:
     return join(*map(_on_versions, shared), *own)
 
 
-def _term(term: Term, query: str, context: Context) -> Clause | Architectures:
+def _term(term: Term, query: str, context: QueryContext) -> Clause | Architectures:
     if term.key is None:
         name, colon, version = term.value.partition(":")  # `nlp/bert:3`, since a key has no slash
         if colon and version and find_model(context.connection, name):

@@ -10,7 +10,7 @@ from sqlalchemy import BigInteger, Connection, Select, bindparam, cast, func, li
 from registry.index import graph_read, schema, targets
 from registry.index.schema import aliases, metadata, metrics, models, operators, ops, opsets, tags, tensors, versions
 from registry.index.search.values import Clause, compares, during, like, matches, split_comparison
-from registry.index.versions import Found, resolve
+from registry.index.versions import VersionRow, resolve
 from registry.records.graph import DEFAULT_DOMAIN, op_label
 from registry.records.limits import PAYLOAD_MIN
 from registry.records.refs import parse_ref, pick_graph
@@ -22,10 +22,10 @@ _DTYPES = re.compile(r"u?int(2|4|8|16|32|64)|b?float\d+\w*|bool|string|complex(6
 
 
 @dataclass
-class Context:
+class QueryContext:
     connection: Connection
     hints: list[str] = field(default_factory=list)
-    sharing: Found | None = None
+    sharing: VersionRow | None = None
     metrics: list[str] = field(default_factory=list)
 
 
@@ -36,7 +36,7 @@ class Architectures(NamedTuple):
 
 
 class Filter(NamedTuple):
-    build: Callable[[Context, str], Clause | Architectures]
+    build: Callable[[QueryContext, str], Clause | Architectures]
     example: str
     meaning: str
     every_version: bool = False
@@ -50,7 +50,7 @@ def _versions(table: Any, *conditions: Clause) -> Clause:
     return versions.c.id.in_(select(table.c.version_id).where(*conditions))
 
 
-def _op(context: Context, value: str) -> Architectures:
+def _op(context: QueryContext, value: str) -> Architectures:
     name, count = split_comparison(value)
     name, at, since = name.partition("@")
     if at and not since:  # op:Resize@>=11
@@ -79,22 +79,22 @@ def _unused(connection: Connection, value: str, name: str, named: Clause) -> str
     return f"No model uses an op named {name}.{suggestion(name, labels)}"
 
 
-def _opset(_: Context, value: str) -> Architectures:
+def _opset(_: QueryContext, value: str) -> Architectures:
     domain, version = split_comparison(value) if value[0].isalpha() else (DEFAULT_DOMAIN, value)
     wanted = [compares(opsets.c.version, version)] if version else []
     return _architectures(opsets, matches(opsets.c.domain_folded, domain), *wanted)
 
 
-def _domain(_: Context, value: str) -> Architectures:
+def _domain(_: QueryContext, value: str) -> Architectures:
     return _architectures(
         ops, ops.c.operator_id.in_(select(operators.c.id).where(matches(operators.c.domain_folded, value)))
     )
 
 
-def _value(direction: str) -> Callable[[Context, str], Architectures]:
+def _value(direction: str) -> Callable[[QueryContext, str], Architectures]:
     table = schema.signatures
 
-    def build(_: Context, value: str) -> Architectures:
+    def build(_: QueryContext, value: str) -> Architectures:
         wanted = matches(table.c.name_folded, value)
         if typed := re.fullmatch(r"([\w*]*)\[([^][]*)]", value):
             dims = [dim.strip() for dim in typed[2].split(",")] if typed[2].strip() else []
@@ -114,13 +114,13 @@ def _dtype_name(value: str) -> str:
     return _DTYPE_SYNONYMS.get(fold(value), fold(value))
 
 
-def _dtype(context: Context, value: str) -> Architectures:
+def _dtype(context: QueryContext, value: str) -> Architectures:
     if "*" not in value and not _DTYPES.fullmatch(_dtype_name(value)):
         context.hints.append(f"{value} is not a data type. They have NumPy's names: float32, bfloat16, int8.")
     return _architectures(schema.weights, matches(schema.weights.c.dtype, _dtype_name(value)))
 
 
-def _has(_: Context, value: str) -> Clause | Architectures:
+def _has(_: QueryContext, value: str) -> Clause | Architectures:
     wanted = set(fold(value).split("|"))
     if unknown := wanted - {*TRAITS}:
         advice = suggestion(min(unknown), TRAITS) or f" There are: {', '.join(TRAITS)}."
@@ -132,8 +132,8 @@ def _has(_: Context, value: str) -> Clause | Architectures:
     return warned | versions.c.architecture_id.in_(shared.ids) if wanted - {"nan", "warnings"} else warned
 
 
-def _pair(table: Any) -> Callable[[Context, str], Clause]:
-    def build(_: Context, value: str) -> Clause:
+def _pair(table: Any) -> Callable[[QueryContext, str], Clause]:
+    def build(_: QueryContext, value: str) -> Clause:
         key, equals, text = value.partition("=")
         return _versions(
             table, matches(table.c.key_folded, key), *([matches(table.c.value_folded, text)] * len(equals))
@@ -142,18 +142,18 @@ def _pair(table: Any) -> Callable[[Context, str], Clause]:
     return build
 
 
-def _metric(context: Context, value: str) -> Clause:
+def _metric(context: QueryContext, value: str) -> Clause:
     key, bound = split_comparison(re.sub(":(?=[<>])", "", value))  # metric:f1:>0.5, by analogy with opset:>=17
     context.metrics.append(fold(key))
     wanted = [compares(metrics.c.value, bound, whole=False)] if bound else []
     return _versions(metrics, matches(metrics.c.key_folded, key), *wanted)
 
 
-def _name(_: Context, value: str) -> Clause:
+def _name(_: QueryContext, value: str) -> Clause:
     return versions.c.model_id.in_(select(models.c.id).where(matches(models.c.name_folded, value)))
 
 
-def _alias(_: Context, value: str) -> Clause:
+def _alias(_: QueryContext, value: str) -> Clause:
     if fold(value) != "latest":
         return _versions(aliases, matches(aliases.c.name, value))
     later = versions.alias()
@@ -161,7 +161,7 @@ def _alias(_: Context, value: str) -> Clause:
     return versions.c.in_use & ~newer.where(later.c.deleted_at.is_(None)).exists()
 
 
-def _producer(_: Context, value: str) -> Architectures:
+def _producer(_: QueryContext, value: str) -> Architectures:
     column = schema.graphs.c.producer_folded  # the name, a space and the version
     return _architectures(schema.graphs, matches(column, value) | matches(column, f"{value} *"))
 
@@ -172,14 +172,14 @@ def large_tensors(table: Any = tensors) -> Clause:
     return clause
 
 
-def _shares_weights(context: Context, value: str) -> Clause:
+def _shares_weights(context: QueryContext, value: str) -> Clause:
     found = context.sharing = resolve(context.connection, value)
     theirs = tensors.alias()
     digests = select(theirs.c.digest).where(theirs.c.version_id == found.id, large_tensors(theirs))
     return _versions(tensors, large_tensors(), tensors.c.digest.in_(digests)) & (versions.c.id != found.id)
 
 
-def _same_graph(context: Context, value: str) -> Clause:
+def _same_graph(context: QueryContext, value: str) -> Clause:
     ref, own = parse_ref(value), schema.version_graphs
     (contents,) = graph_read.contents(context.connection, [resolve(context.connection, ref)])
     only = ref.graph and pick_graph(ref, contents.files)
@@ -195,19 +195,19 @@ def needing(ids: Iterable[int]) -> Clause:
     )
 
 
-def _fails_on(context: Context, value: str) -> Architectures:
+def _fails_on(context: QueryContext, value: str) -> Architectures:
     unmet = targets.unmet(context.connection, value)
     return _architectures(schema.graph_needs, needing(one for one, (_, obstacle) in unmet.items() if obstacle.certain))
 
 
-def _runs_on(context: Context, value: str) -> Architectures:
+def _runs_on(context: QueryContext, value: str) -> Architectures:
     hindered = _architectures(schema.graph_needs, needing(targets.unmet(context.connection, value)))
     return Architectures(
         select(schema.architectures.c.id).where(schema.architectures.c.id.not_in(hindered.ids)).correlate(None)
     )
 
 
-def _commit(_: Context, value: str) -> Clause:
+def _commit(_: QueryContext, value: str) -> Clause:
     log, start = schema.log, fold(value)
     if not re.fullmatch("[0-9a-f]{4,64}", start):
         raise ValueError("commit: takes the start of a commit's hash, at least 4 digits.")
@@ -217,7 +217,7 @@ def _commit(_: Context, value: str) -> Clause:
     return versions.c.id.in_(select(made.c.id).where(log.c.git_commit >= start, log.c.git_commit < f"{start}g", *same))
 
 
-def word(context: Context, value: str) -> Clause:
+def word(context: QueryContext, value: str) -> Clause:
     anywhere = f"*{value}*"
     tagged = union(
         *(select(tags.c.version_id).where(matches(one, anywhere)) for one in (tags.c.key_folded, tags.c.value_folded))

@@ -8,12 +8,12 @@ from typing import Any
 from sqlalchemy import BigInteger, ColumnElement, Connection, Row, func, literal, select, true, tuple_
 
 from registry.index import log
-from registry.index.cursors import check_limit, cursor_at, place_of
+from registry.index.cursors import check_limit, decode_cursor, encode_cursor
 from registry.index.schema import aliases, graphs, metrics, models, opsets, tensors, versions, warnings
 from registry.index.search.compiler import Compiled
 from registry.index.search.filters import large_tensors
 from registry.index.search.values import Clause
-from registry.index.versions import LIVE, Found, aliases_of, metrics_of
+from registry.index.versions import LIVE, VersionRow, aliases_of, metrics_of
 from registry.records.errors import BadInput
 from registry.records.graph import DEFAULT_DOMAIN
 from registry.records.text import fold, storable
@@ -63,7 +63,7 @@ def search(connection: Connection, query: Compiled, sort: str, limit: int, curso
     total = count(connection, query.where)
     page = select(versions.c.id, key).where(query.where)
     if cursor:
-        last: tuple[Any, int] = place_of(cursor, tuple[kind, int])  # type: ignore[valid-type]
+        last: tuple[Any, int] = decode_cursor(cursor, tuple[kind, int])  # type: ignore[valid-type]
         here, there = (
             tuple_(key, versions.c.id),
             tuple_(literal(last[0], BigInteger() if kind is int else key.type), literal(last[1], versions.c.id.type)),
@@ -76,7 +76,7 @@ def search(connection: Connection, query: Compiled, sort: str, limit: int, curso
     if total and len(rows) <= limit:
         rows = list(connection.execute(page))
     found = hits(connection, [row[0] for row in rows[:limit]], query.context.sharing)
-    following = cursor_at([rows[limit - 1][1], rows[limit - 1][0]]) if len(rows) > limit else None
+    following = encode_cursor([rows[limit - 1][1], rows[limit - 1][0]]) if len(rows) > limit else None
     asked = dict.fromkeys(filter(None, [_sorted_metric(sort), *query.context.metrics]))
     return Hits(total, found, following, query.all_versions, query.context.hints, list(asked))
 
@@ -105,7 +105,7 @@ def _sort_key(sort: str) -> tuple[ColumnElement[Any], type, bool]:
     return key, kind, descending != turned
 
 
-def hits(connection: Connection, ids: Sequence[int], sharing: Found | None = None) -> list[Hit]:
+def hits(connection: Connection, ids: Sequence[int], sharing: VersionRow | None = None) -> list[Hit]:
     if not ids:
         return []
     named = aliases_of(connection, ids)
@@ -118,7 +118,7 @@ def hits(connection: Connection, ids: Sequence[int], sharing: Found | None = Non
     return [found[one] for one in ids]
 
 
-def _shares(connection: Connection, found: Found, ids: Sequence[int]) -> dict[int, float]:
+def _shares(connection: Connection, found: VersionRow, ids: Sequence[int]) -> dict[int, float]:
     theirs = (
         select(tensors.c.digest, tensors.c.bytes).where(tensors.c.version_id == found.id, large_tensors()).distinct()
     )
@@ -144,7 +144,7 @@ def list_models(connection: Connection, limit: int, cursor: str | None) -> Model
     columns = (versions.c.number, how_many, versions.c.size, versions.c.parameters, versions.c.pushed_at)
     page = select(models, *columns).join_from(models, versions, versions.c.id == latest).where(LIVE)
     if cursor:
-        page = page.where(models.c.name_folded > place_of(cursor, str))
+        page = page.where(models.c.name_folded > decode_cursor(cursor, str))
     rows: Sequence[Row[Any]] = connection.execute(page.order_by(models.c.name_folded).limit(limit + 1)).all()
     named: dict[int, dict[str, int]] = defaultdict(dict)
     pointed = select(aliases.c.model_id, aliases.c.name, versions.c.number).join(versions).order_by(aliases.c.name)
@@ -154,4 +154,4 @@ def list_models(connection: Connection, limit: int, cursor: str | None) -> Model
         Model(row.name, row.number, row.versions, named[row.id], row.size, row.parameters, row.pushed_at)
         for row in rows
     ]
-    return Models(found[:limit], cursor_at(rows[limit - 1].name_folded) if len(rows) > limit else None)
+    return Models(found[:limit], encode_cursor(rows[limit - 1].name_folded) if len(rows) > limit else None)

@@ -9,7 +9,7 @@ from flask import Blueprint, Response, request
 from registry.protocol.requests import FetchChunks, Lease, Request, SendChunks
 from registry.protocol.routes import FRAME, PREFIX, ROUTES, Route
 from registry.server.api import bodies
-from registry.server.auth import needs
+from registry.server.auth import requires_role
 from registry.server.buffers import SMALL_BYTES
 from registry.server.jobs import StillWorking
 from registry.server.state import ask, state
@@ -18,7 +18,7 @@ blueprint = Blueprint("api", __name__, url_prefix=PREFIX)
 
 
 def _view(kind: type[Request[Any]], route: Route) -> Callable[..., Response]:
-    @needs(route.role)
+    @requires_role(route.role)
     def view(**in_path: str) -> Response:
         if kind is SendChunks:
             checked = bodies.from_query(Lease, {"hashes": [], **in_path})

@@ -18,15 +18,15 @@ from registry.protocol.routes import PREFIX
 from registry.records.errors import DATA_ADVICE, BadInput, BadModel, NotFound
 from registry.records.limits import UPLOADED_FILE_BYTES
 from registry.records.paths import checked_path
-from registry.records.push import Intent
+from registry.records.push import PushOptions
 from registry.records.recipes import Bytes, Recipe, Span
 from registry.records.refs import parse_ref, sole_graph
 from registry.records.text import some, storable
 from registry.records.versions import Manifest
 from registry.server.api import bodies
-from registry.server.auth import needs
+from registry.server.auth import requires_role
 from registry.server.buffers import SMALL_BYTES
-from registry.server.state import ask, site, state
+from registry.server.state import ask, context, state
 from registry.service.read_chunks import read_chunks
 from registry.store.stream import stream
 
@@ -44,19 +44,19 @@ class UploadOptions(Struct, forbid_unknown_fields=True):
     message: str = ""
     parent: str | None = None
 
-    def intent(self) -> Intent:
+    def intent(self) -> PushOptions:
         try:
             tags, metrics = (dict(pair.split("=", 1) for pair in pairs) for pairs in (self.tag, self.metric))
             numbers = {key: float(value) for key, value in metrics.items()}
         except ValueError:
             raise BadInput("Write a tag as KEY=VALUE and a metric as KEY=NUMBER.") from None
-        return Intent(
+        return PushOptions(
             name=self.name, aliases=self.alias, tags=tags, metrics=numbers, message=self.message, parent=self.parent
         )
 
 
 @blueprint.route("/models/<path:name>", methods=["PUT", "POST"])
-@needs("write")
+@requires_role("write")
 def upload(name: str) -> Response:
     options = bodies.from_query(UploadOptions, {"name": name})
     intent, path = options.intent().checked(), checked_path(options.filename)
@@ -80,7 +80,7 @@ def upload(name: str) -> Response:
 
 @blueprint.get("/files/<path:ref>")
 @blueprint.get("/files/<path:ref>/-/<path:path>")
-@needs("read")
+@requires_role("read")
 def download(ref: str, path: str | None = None) -> Response:
     manifest = ask(Resolve(ref))
     advice = f"Ask for each file as {PREFIX}/files/{manifest.name}:{manifest.version}/-/PATH."
@@ -124,7 +124,7 @@ def send_file(file: Recipe) -> Response:
 
 def _bytes_of(file: Recipe, start: int, stop: int) -> Generator[Bytes, None, None]:
     spans = [span for span in file.spans() if span.offset < stop and span.offset + span.length > start]
-    fetch = partial(read_chunks, site())
+    fetch = partial(read_chunks, context())
 
     def read(batch: Sequence[Span]) -> Iterator[Bytes]:
         return (data[max(0, start - span.offset) : stop - span.offset] for span, data in stream(batch, fetch))

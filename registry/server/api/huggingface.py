@@ -17,7 +17,7 @@ from registry.records.versions import Manifest
 from registry.server import errors
 from registry.server.api.bodies import json_response
 from registry.server.api.files import file_at, send_file
-from registry.server.auth import needs
+from registry.server.auth import requires_role
 from registry.server.state import ask
 
 blueprint = Blueprint("hub", __name__)
@@ -69,7 +69,7 @@ def _routes(*rules: str) -> Callable[[_View], _View]:
 
 
 @_routes("/{}/resolve/<revision>/<path:path>")
-@needs("read")
+@requires_role("read")
 def resolve(owner: str | None, name: str, revision: str, path: str) -> Response:
     manifest = _manifest(owner, name, revision)
     response = send_file(file_at(manifest, path))
@@ -78,7 +78,7 @@ def resolve(owner: str | None, name: str, revision: str, path: str) -> Response:
 
 
 @_routes("/api/models/{}", "/api/models/{}/revision/<revision>")
-@needs("read")
+@requires_role("read")
 def revision_info(owner: str | None, name: str, revision: str = "main") -> Response:
     manifest = _manifest(owner, name, revision)
     siblings = [{"rfilename": file.path, "size": file.size, "blobId": file.sha256} for file in manifest.files]
@@ -87,7 +87,7 @@ def revision_info(owner: str | None, name: str, revision: str = "main") -> Respo
 
 
 @_routes("/api/models/{}/tree/<revision>", "/api/models/{}/tree/<revision>/<path:path>")
-@needs("read")
+@requires_role("read")
 def tree(owner: str | None, name: str, revision: str, path: str = "") -> Response:
     manifest, top = _manifest(owner, name, revision), PurePosixPath(path)
     entries = {str(entry["path"]): entry for file in manifest.files for entry in _entries(file)}

@@ -14,7 +14,7 @@ from registry.records.graph import Notice
 from registry.records.push import Pushed
 from registry.server.api.bodies import json_response
 from registry.server.api.files import UploadOptions
-from registry.server.auth import needs
+from registry.server.auth import requires_role
 
 blueprint = Blueprint("openapi", __name__)
 _Schema = dict[str, Any]
@@ -110,12 +110,12 @@ def _operation(route: Route, fields: _Schema, raw: bool) -> _Schema:
 
 
 @blueprint.get("/openapi.json")
-@needs(None)
+@requires_role(None)
 def specification() -> Response:
     return json_response(document() | {"servers": [{"url": request.script_root or "/"}]})
 
 
 @blueprint.get("/docs")
-@needs(None)
+@requires_role(None)
 def docs() -> str:
     return render_template("docs.html", document=document())

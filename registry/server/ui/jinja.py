@@ -16,10 +16,10 @@ from registry.index.search.parser import quoted
 from registry.records.log import now
 from registry.records.targets import Check
 from registry.records.text import plural
-from registry.report.check import tell_verdict
+from registry.report.check import verdict_section
 from registry.report.document import Section
 from registry.report.html import equip
-from registry.report.log import tell_entry
+from registry.report.log import entry_text
 from registry.server.state import state
 from registry.server.ui import login, netron, pages
 
@@ -41,7 +41,7 @@ def install(app: Flask) -> None:
     equip(app.jinja_env)
     app.jinja_env.filters.update(ago=_ago, shell=shlex.quote, prose=_prose)
     app.jinja_env.globals.update(
-        here=_here, page_of=_page_of, find=_find, address=_address, tell_entry=tell_entry, hindrances=_hindrances
+        here=_here, page_of=_page_of, find=_find, address=_address, entry_text=entry_text, hindrances=_hindrances
     )
 
 
@@ -71,11 +71,11 @@ def _address() -> str:
 def _hindrances(check: Check) -> list[Section]:
     """Why targets do not load it, the newest first. Neighbours with the same reasons are told once."""
     sections = []
-    for (verdict, _), run in groupby(check.targets, lambda one: (one.verdict, tell_verdict(one, False).items)):
+    for (verdict, _), run in groupby(check.targets, lambda one: (one.verdict, verdict_section(one, False).items)):
         first, *others = run
         names = ", ".join([first.target, *(one.target.removeprefix("onnxruntime@") for one in others)])
         if verdict != "loads":
-            sections.append(tell_verdict(replace(first, target=names), False))
+            sections.append(verdict_section(replace(first, target=names), False))
     return sections[::-1]
 
 

@@ -9,7 +9,7 @@ from werkzeug.wrappers import Response
 
 from registry.records.errors import Unauthorized
 from registry.records.tokens import Caller
-from registry.server.auth import needs, require_own_origin
+from registry.server.auth import require_own_origin, requires_role
 from registry.server.sessions import cookie_name
 from registry.server.state import state
 from registry.service import tokens
@@ -19,13 +19,13 @@ _COOKIE_SECONDS = 30 * 24 * 3600
 
 
 @blueprint.get("/login")
-@needs(None)
+@requires_role(None)
 def form() -> str:
     return render_template("login.html", next=request.args.get("next", ""))
 
 
 @blueprint.post("/login")
-@needs(None)
+@requires_role(None)
 def sign_in() -> Response | tuple[str, int]:
     require_own_origin()
     wanted, link = request.form.get("next", ""), state().options.link
@@ -33,9 +33,9 @@ def sign_in() -> Response | tuple[str, int]:
         if spent := request.form.get("link"):
             if not (link and link.redeem(spent)):
                 raise Unauthorized("That link has been used, or is over an hour old. Sign in with a token.")
-            secret = tokens.for_browser(replace(state().site, caller=Caller("sign-in link", "admin")))
+            secret = tokens.for_browser(replace(state().context, caller=Caller("sign-in link", "admin")))
         else:
-            tokens.authenticate(state().site, secret := request.form.get("token", "").strip())
+            tokens.authenticate(state().context, secret := request.form.get("token", "").strip())
     except Unauthorized as error:
         return render_template("login.html", next=wanted, error=error.message), 401
     response = redirect(wanted if _is_ours(wanted) else url_for("ui.search"), 303)
@@ -53,7 +53,7 @@ def _is_ours(address: str) -> bool:
 
 
 @blueprint.post("/logout")
-@needs(None)
+@requires_role(None)
 def sign_out() -> Response:
     require_own_origin()
     response = redirect(url_for(".form"), 303)

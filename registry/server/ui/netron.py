@@ -11,7 +11,7 @@ from markupsafe import escape
 
 from registry.protocol.requests import GetSkeleton, Show
 from registry.records.refs import parse_ref, sole_graph
-from registry.server.auth import needs
+from registry.server.auth import requires_role
 from registry.server.state import ask
 
 blueprint = Blueprint("graph", __name__)
@@ -29,7 +29,7 @@ def _netron() -> Path:
 
 
 @blueprint.get("/graph")
-@needs("read")
+@requires_role("read")
 def page() -> str:
     ref = request.args.get("ref", "")
     version = ask(Show(ref))
@@ -38,7 +38,7 @@ def page() -> str:
 
 
 @blueprint.get("/netron/")
-@needs("read")
+@requires_role("read")
 def viewer() -> Response:
     ref = request.args.get("ref", "")
     html = (_netron() / "index.html").read_text("utf-8")
@@ -52,14 +52,14 @@ def viewer() -> Response:
 
 
 @blueprint.get("/netron/skeleton.onnx")
-@needs("read")
+@requires_role("read")
 def skeleton() -> Response:
     """Netron fetches only from beside its page, and adds parameters of its own."""
     return Response(ask(GetSkeleton(request.args.get("ref", ""))), mimetype="application/octet-stream")
 
 
 @blueprint.get("/netron/<name>")
-@needs("read")
+@requires_role("read")
 def asset(name: str) -> Response:
     if not name.endswith((".js", ".json", ".css", ".png", ".ico")):
         abort(404)

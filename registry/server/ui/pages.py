@@ -8,12 +8,12 @@ from werkzeug.wrappers import Response
 
 from registry.ci.promote import judge, propose
 from registry.compat.targets import builtin
-from registry.index.cursors import cursor_at
+from registry.index.cursors import encode_cursor
 from registry.protocol import requests
 from registry.records.errors import BadInput, BadModel, Damaged, NotFound, TooLarge
 from registry.records.refs import model_name, parse_ref
 from registry.records.versions import Version
-from registry.server.auth import needs
+from registry.server.auth import requires_role
 from registry.server.state import ask, state
 from registry.server.ui.query_editor import QueryEditor
 from registry.service.aliases import require_movable
@@ -28,7 +28,7 @@ def _arg(name: str, default: str = "") -> str:
 
 
 @blueprint.get("/")
-@needs("read")
+@requires_role("read")
 def search() -> str:
     query, everything = _arg("q"), bool(_arg("all_versions"))
     page: dict[str, Any] = {"query": query, "sort": _arg("sort", "pushed")}
@@ -42,7 +42,7 @@ def search() -> str:
 
 
 @blueprint.get("/models/<reference:ref>")
-@needs("read")
+@requires_role("read")
 def model(ref: str) -> str:
     """A model's page, or with a version after its name, that version's."""
     if {":", "@"} & {*ref}:
@@ -83,12 +83,12 @@ def _earlier(version: Version) -> str | None:
         with suppress(NotFound):
             ask(requests.Show(version.parent))
             return version.parent
-    older = ask(requests.ListVersions(version.name, 1, cursor_at([version.version, 0])))
+    older = ask(requests.ListVersions(version.name, 1, encode_cursor([version.version, 0])))
     return next((f"{hit.name}:{hit.version}" for hit in older), None)
 
 
 @blueprint.get("/diff")
-@needs("read")
+@requires_role("read")
 def diff() -> str:
     page: dict[str, Any] = {"old": _arg("old").strip(), "new": _arg("new").strip()}
     try:
@@ -100,7 +100,7 @@ def diff() -> str:
 
 
 @blueprint.get("/operators")
-@needs("read")
+@requires_role("read")
 def operators() -> str:
     everything, target = bool(_arg("all_versions")), _arg("target")
     return render_template(
@@ -114,11 +114,11 @@ def operators() -> str:
 
 
 @blueprint.get("/promote")
-@needs("write")
+@requires_role("write")
 def confirm_promotion() -> str:
     g.model = parse_ref(_arg("ref")).name  # for a failure's page to lead back to
     promotion = propose(ask, _arg("ref"), _arg("alias").strip())
-    with state().site.database.read() as connection:
+    with state().context.database.read() as connection:
         require_movable(connection, g.caller, promotion.version.name, promotion.alias)
     page: dict[str, Any] = {"promotion": promotion, "checked": _GATES}
     try:
@@ -129,7 +129,7 @@ def confirm_promotion() -> str:
 
 
 @blueprint.post("/promote")
-@needs("write")
+@requires_role("write")
 def promote() -> Response:
     # With where the confirmation showed it, since the gates were checked against that version.
     form = request.form
@@ -139,7 +139,7 @@ def promote() -> Response:
 
 
 @blueprint.post("/rollback")
-@needs("write")
+@requires_role("write")
 def rollback() -> Response:
     # With where the page showed it, so that a second click does not go further back.
     form = request.form

@@ -18,7 +18,7 @@ from registry.records import config
 from registry.records.recipes import Recipe
 from registry.records.text import fold
 from registry.records.versions import Cached, Manifest
-from registry.transfer.pull.download import holds, place_of
+from registry.transfer.pull.download import holds, local_path
 from registry.transfer.pull.staging_dir import is_abandoned, staged
 
 _STAMP = ".stamp"
@@ -43,7 +43,7 @@ def write_whole(path: Path, data: bytes) -> None:
 
 
 def _stamp_now(folder: Path, manifest: Manifest) -> _Stamp:
-    statuses = {file.path: place_of(folder, file.path).stat() for file in manifest.files}
+    statuses = {file.path: local_path(folder, file.path).stat() for file in manifest.files}
     return _Stamp(
         manifest,
         {path: status.st_mtime_ns for path, status in statuses.items()},
@@ -71,7 +71,7 @@ class Cache:
         try:
             now = _stamp_now(folder, stamp.manifest)
             for file in stamp.manifest.files:
-                path = place_of(folder, file.path)
+                path = local_path(folder, file.path)
                 recorded = file.size, stamp.modified[file.path], stamp.changed.get(file.path)
                 current = path.stat().st_size, now.modified[file.path], now.changed[file.path]
                 if current != recorded and not holds(path.resolve(), file):

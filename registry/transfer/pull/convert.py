@@ -13,7 +13,7 @@ from registry.records.graph import File
 from registry.records.recipes import Recipe
 from registry.records.versions import FORMATS, Manifest
 from registry.store.stream import Fetch
-from registry.transfer.pull.download import place_of
+from registry.transfer.pull.download import local_path
 from registry.transfer.pull.output_dir import Turn, place
 
 
@@ -46,8 +46,8 @@ def convert(
         receive([file for file in needed if isinstance(file, Recipe)], staging)
         for file in needed:
             if file.path in texts:
-                place_of(staging, file.path).parent.mkdir(parents=True, exist_ok=True)
-                place_of(staging, file.path).write_bytes(texts[file.path])
+                local_path(staging, file.path).parent.mkdir(parents=True, exist_ok=True)
+                local_path(staging, file.path).write_bytes(texts[file.path])
 
     graphs = [File(path, "graph", len(text), hashlib.sha256(text).hexdigest()) for path, text in texts.items()]
     others = [file for file in manifest.files if file.role != "graph"]

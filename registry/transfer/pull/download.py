@@ -15,7 +15,7 @@ from registry.records.recipes import Recipe
 from registry.store.stream import Fetch, stream
 
 
-def place_of(folder: Path, path: str) -> Path:
+def local_path(folder: Path, path: str) -> Path:
     if os.name == "nt" and re.search(r'[<>:"|?*]|[. ](/|$)', path):
         raise BadInput(f"Windows cannot have a file named {path}. Pull this version on another system.", "unsafe-path")
     return folder.joinpath(*path.split("/"))
@@ -34,7 +34,7 @@ def receive(recipes: Sequence[Recipe], fetch: Fetch, folder: Path, *, trusted: b
     total, done = sum(recipe.size for recipe in recipes), 0
     with closing(stream([span for of_file in spans for span in of_file], fetch)) as parts:
         for recipe, of_file in zip(recipes, spans, strict=True):
-            target, digest = place_of(folder, recipe.path), hashlib.sha256()
+            target, digest = local_path(folder, recipe.path), hashlib.sha256()
             target.parent.mkdir(parents=True, exist_ok=True)
             # "x": where case does not matter to the file system, two paths of a version may be one file.
             with open(target, "xb") as file:

@@ -7,10 +7,10 @@ from blake3 import blake3
 
 from registry.records.recipes import Recipe
 from registry.store.stream import Fetch
-from registry.transfer.pull.download import place_of
+from registry.transfer.pull.download import local_path
 
 
-class Donors:
+class LocalChunks:
     """Nothing is taken on trust: a file may be unfinished, edited or gone."""
 
     def __init__(self) -> None:
@@ -18,7 +18,7 @@ class Donors:
 
     def add(self, folder: Path, recipes: Iterable[Recipe]) -> None:
         for recipe in recipes:
-            self.add_file(place_of(folder, recipe.path), recipe)
+            self.add_file(local_path(folder, recipe.path), recipe)
 
     def add_file(self, path: Path, recipe: Recipe) -> None:
         for piece, ranges in recipe.ranges().items():

@@ -14,7 +14,7 @@ from registry.records.errors import Conflict
 from registry.records.graph import File
 from registry.records.paths import path_fault
 from registry.records.recipes import Recipe
-from registry.transfer.pull.download import place_of
+from registry.transfer.pull.download import local_path
 
 # The key of a tensor's external data, or the attribute of an EPContext node; then the length of its value.
 _LOCATION = re.compile(rb"\n(?:\x08location\x12|\x10ep_cache_context\x22)([\x80-\xff]?[\x00-\x7f])")
@@ -26,15 +26,15 @@ def make_location_folders(folder: Path, files: Sequence[File], graphs_in: Path |
     if not data:
         return
     for graph in (file for file in files if file.role == "graph"):
-        source = place_of(graphs_in or folder, graph.path)
+        source = local_path(graphs_in or folder, graph.path)
         if not source.exists():
-            source = place_of(folder, graph.path)
+            source = local_path(folder, graph.path)
         base = posixpath.dirname(graph.path)
         for location in set(_locations_with_parent_steps(source, graph)):
             plain = posixpath.normpath(location)
             # Bytes that only look like a location name no data file. A safe plain form has no step outside `base`.
             if "\0" not in location and not path_fault(plain) and posixpath.join(base, plain) in data:
-                _make_folders(place_of(folder, base), location, graph)
+                _make_folders(local_path(folder, base), location, graph)
 
 
 def _make_folders(base: Path, location: str, graph: File) -> None:
@@ -44,7 +44,7 @@ def _make_folders(base: Path, location: str, graph: File) -> None:
         step = posixpath.normpath("/".join(steps[:count]))
         if step == ".":
             continue
-        path = place_of(base, step)
+        path = local_path(base, step)
         if path.is_symlink() or path.is_file():  # `..` after a link leads to another folder's data
             raise Conflict(
                 f"{graph.path} reads {location}, so {path} must be a plain folder. Remove it, or pull elsewhere.",

@@ -12,7 +12,7 @@ from registry.records.errors import Conflict
 from registry.records.graph import File
 from registry.records.recipes import version_digest
 from registry.records.text import some
-from registry.transfer.pull.download import holds, place_of
+from registry.transfer.pull.download import holds, local_path
 from registry.transfer.pull.location_folders import make_location_folders
 from registry.transfer.pull.staging_dir import staged
 
@@ -67,14 +67,14 @@ class Plan(Generic[_File]):
         graphs = [file for file in self.files if file.role == "graph"]
         for graph in graphs:
             if graph in self.needed:
-                place_of(self.folder, graph.path).unlink(missing_ok=True)
+                local_path(self.folder, graph.path).unlink(missing_ok=True)
             else:
                 _move(graph, self.folder, staging)
         for file in (*(file for file in self.needed if file.role != "graph"), *graphs):
             _move(file, staging, self.folder)
 
     def _states_now(self) -> list[tuple[int, ...]]:
-        return [_state(place_of(self.folder, file.path)) for file in self.files]
+        return [_state(local_path(self.folder, file.path)) for file in self.files]
 
 
 def _state(path: Path) -> tuple[int, ...]:
@@ -87,15 +87,15 @@ def _state(path: Path) -> tuple[int, ...]:
 
 def _files_to_write(folder: Path, files: Sequence[_File], *, force: bool) -> list[_File]:
     """Raises Conflict if something is in their way."""
-    needed = [file for file in files if not holds(place_of(folder, file.path), file)]
-    if blocked := [file.path for file in needed if place_of(folder, file.path).is_dir()]:
+    needed = [file for file in files if not holds(local_path(folder, file.path), file)]
+    if blocked := [file.path for file in needed if local_path(folder, file.path).is_dir()]:
         raise Conflict(
             f"{folder} has a folder where {some(blocked)} should go. Pull into another folder.", "file-exists"
         )
     above = {folder / parent for file in needed for parent in Path(file.path).parents}
     if blocked := sorted(str(path) for path in above if os.path.lexists(path) and not path.is_dir()):
         raise Conflict(f"There is a file where the folder {some(blocked)} should go. Pull elsewhere.", "file-exists")
-    if not force and (others := [file.path for file in needed if os.path.lexists(place_of(folder, file.path))]):
+    if not force and (others := [file.path for file in needed if os.path.lexists(local_path(folder, file.path))]):
         raise Conflict(f"{folder} already has a different {some(others)}. Add --force to overwrite.", "file-exists")
     _spare_other_graphs(folder, files, needed)
     return needed
@@ -103,8 +103,8 @@ def _files_to_write(folder: Path, files: Sequence[_File], *, force: bool) -> lis
 
 def other_models(folder: Path, files: Sequence[File]) -> list[str]:
     """In the folder, and beside the version's graphs. No deeper, since the folder may be a whole home."""
-    own = {place_of(folder, file.path) for file in files}
-    nearby = {folder, *(place_of(folder, file.path).parent for file in files if file.role == "graph")}
+    own = {local_path(folder, file.path) for file in files}
+    nearby = {folder, *(local_path(folder, file.path).parent for file in files if file.role == "graph")}
     return [str(path) for path in sorted(_models_in(nearby) - own)]
 
 
@@ -114,9 +114,9 @@ def _models_in(folders: set[Path]) -> set[Path]:
 
 def _spare_other_graphs(folder: Path, files: Sequence[File], needed: Sequence[File]) -> None:
     """Refuse to put data under a graph that is not this version's: it would run, and give wrong numbers."""
-    data = {place_of(folder, file.path) for file in needed if file.role == "data"}
+    data = {local_path(folder, file.path) for file in needed if file.role == "data"}
     nearby = {above for path in data for above in path.parents if above.is_relative_to(folder) and above.is_dir()}
-    for graph in sorted(_models_in(nearby) - {place_of(folder, file.path) for file in files}):
+    for graph in sorted(_models_in(nearby) - {local_path(folder, file.path) for file in files}):
         if shared := data & data_named_by(graph):
             raise Conflict(
                 f"{graph} reads {min(shared).name} too, and would get this version's weights. "
@@ -126,6 +126,6 @@ def _spare_other_graphs(folder: Path, files: Sequence[File], needed: Sequence[Fi
 
 
 def _move(file: File, source: Path, destination: Path) -> None:
-    target = place_of(destination, file.path)
+    target = local_path(destination, file.path)
     target.parent.mkdir(parents=True, exist_ok=True)
-    os.replace(place_of(source, file.path), target)
+    os.replace(local_path(source, file.path), target)

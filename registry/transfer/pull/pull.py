@@ -14,10 +14,10 @@ from registry.records.recipes import Recipe
 from registry.records.refs import Ref, pick_graph
 from registry.records.versions import Manifest, Pulled
 from registry.transfer.pull.cache import Cache
-from registry.transfer.pull.download import place_of, receive
+from registry.transfer.pull.download import local_path, receive
 from registry.transfer.pull.folder_lock import folder_lock
 from registry.transfer.pull.last_answer import Answers
-from registry.transfer.pull.local_chunks import Donors
+from registry.transfer.pull.local_chunks import LocalChunks
 from registry.transfer.pull.location_folders import make_location_folders
 from registry.transfer.pull.output_dir import other_models, place
 from registry.transfer.pull.staging_dir import interrupted
@@ -33,7 +33,7 @@ class Pull:
     cache: Cache
     ref: Ref
     progress: Progress | None = None
-    _donors: Donors = field(default_factory=Donors)
+    _local_chunks: LocalChunks = field(default_factory=LocalChunks)
     _if_missing: RegistryError | None = None
     """Set while the last answer is used: the error for bytes that are not on this machine."""
 
@@ -64,7 +64,7 @@ class Pull:
         graphs, turn = self._graphs(manifest), partial(self._turn, folder, manifest)
         self._reuse(manifest)
         if self._stale:
-            self._donors.add(folder, manifest.files)
+            self._local_chunks.add(folder, manifest.files)
         if form:
             from registry.transfer.pull.convert import convert
 
@@ -81,7 +81,7 @@ class Pull:
         only = pick_graph(self.ref, manifest.files) if self.ref.graph else None
         self._reuse(manifest)
         for path, recipe in earlier_copies(manifest, folder):
-            self._donors.add_file(path, recipe)
+            self._local_chunks.add_file(path, recipe)
         graphs = open_stored(manifest.files, self._fetch, only)
         write_repository(manifest, graphs, folder, self._receive, partial(self._turn, folder, manifest), force=force)
         return self._pulled(manifest, folder, [])
@@ -120,7 +120,7 @@ class Pull:
         return [file.path for file in manifest.files if file.role == "graph"]
 
     def _pulled(self, manifest: Manifest, folder: Path, graphs: list[str], others: Sequence[str] = ()) -> Pulled:
-        path = place_of(folder, graphs[0]) if len(graphs) == 1 else folder
+        path = local_path(folder, graphs[0]) if len(graphs) == 1 else folder
         return Pulled(manifest.name, manifest.version, manifest.digest, str(path), self._stale, list(others))
 
     def _manifest(self, *, offline: bool, allow_stale: bool) -> Manifest:
@@ -152,14 +152,14 @@ class Pull:
 
     def _reuse(self, manifest: Manifest) -> None:
         if self.cache.recipes(manifest.digest):
-            self._donors.add(self.cache.folder(manifest.digest), manifest.files)
+            self._local_chunks.add(self.cache.folder(manifest.digest), manifest.files)
             self.cache.mark_used(manifest.digest)
         elif not self.backend.in_process:
             for folder, recipes in self.cache.relatives(manifest.name):
-                self._donors.add(folder, recipes)
+                self._local_chunks.add(folder, recipes)
 
     def _fetch(self, hashes: list[str]) -> list[memoryview]:
-        return self._donors.fetch(hashes, self._download)
+        return self._local_chunks.fetch(hashes, self._download)
 
     def _download(self, hashes: list[str]) -> Sequence[memoryview]:
         if self._if_missing:
@@ -168,6 +168,6 @@ class Pull:
 
     def _receive(self, recipes: Sequence[Recipe], folder: Path) -> None:
         for earlier in interrupted(folder):
-            self._donors.add(earlier, recipes)
+            self._local_chunks.add(earlier, recipes)
         trusted = self.backend.in_process and not self._stale
         receive(recipes, self._fetch, folder, trusted=trusted, progress=self.progress)

@@ -11,20 +11,20 @@ from registry.records.errors import BadInput
 from registry.records.limits import BATCH_BYTES, KIB, REQUEST_HASHES
 from registry.records.recipes import Chunk
 from registry.records.text import some
-from registry.store.chunker import Cut
+from registry.store.chunker import PendingChunk
 
 _LEAST_COST = 384 * KIB  # a small chunk still waits for a sync or a round trip, so many are shared among the threads
 
 
 class _Chunks:
-    def __init__(self, cuts: list[Cut]) -> None:
+    def __init__(self, cuts: list[PendingChunk]) -> None:
         self._cuts = cuts
 
     def __iter__(self) -> Iterator[Chunk]:
         return (Chunk(cut.piece.hash, cut.width, cut.read(), cut.base) for cut in self._cuts)
 
 
-class Sender:
+class ChunkUploader:
     """One upload. In a dry run it only finds out what is missing."""
 
     def __init__(self, backend: Backend, advance: Callable[[int], None], *, dry_run: bool) -> None:
@@ -37,13 +37,13 @@ class Sender:
         self._pool = ThreadPoolExecutor(min(WORKERS, 4))
         self._running: deque[Future[None]] = deque()
 
-    def offer(self, cuts: list[Cut]) -> None:
+    def offer(self, cuts: list[PendingChunk]) -> None:
         """Any number of chunks. Offering none starts the upload."""
         step = REQUEST_HASHES // 2  # each may bring the hash of its base
         for start in range(0, max(1, len(cuts)), step):
             self._offer(cuts[start : start + step])
 
-    def _offer(self, cuts: list[Cut]) -> None:
+    def _offer(self, cuts: list[PendingChunk]) -> None:
         fresh = {cut.piece.hash: cut for cut in cuts if cut.piece.hash not in self._offered}
         self._offered.update(fresh)
         if self._dry_run:
@@ -67,7 +67,7 @@ class Sender:
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
 
-    def _send(self, cuts: list[Cut]) -> None:
+    def _send(self, cuts: list[PendingChunk]) -> None:
         assert self.upload
         try:
             self._backend.call(SendChunks(self.upload, _Chunks(cuts)))

@@ -5,26 +5,26 @@ from collections.abc import Iterable, Sequence
 
 from registry.protocol.requests import Backend, Resolve, Show
 from registry.records.errors import NotFound
-from registry.records.graph import Graph, Placed
+from registry.records.graph import Graph, LargeTensor
 from registry.records.limits import CHUNK_MAX, PAYLOAD_MIN
 
 Guesses = dict[tuple[str, int], str]
 """The hash of a likely base, by a new chunk's file and offset."""
 
 
-def placed_in(graphs: Iterable[Graph]) -> list[Placed]:
+def large_tensors(graphs: Iterable[Graph]) -> list[LargeTensor]:
     return [
-        Placed(one.name, (one.dtype, tuple(one.shape)), one.file, one.offset, one.bytes)
+        LargeTensor(one.name, (one.dtype, tuple(one.shape)), one.file, one.offset, one.bytes)
         for graph in graphs
         for one in graph.tensors or ()
         if one.offset is not None and one.bytes >= PAYLOAD_MIN
     ]
 
 
-def guess_bases(backend: Backend, ref: str, tensors: Sequence[Placed]) -> Guesses:
+def guess_bases(backend: Backend, ref: str, tensors: Sequence[LargeTensor]) -> Guesses:
     """Against the version `ref`: by a tensor's name, else by its type and its order among those of that type."""
     try:
-        olds = placed_in(backend.call(Show(ref, tensors=True)).graphs) if tensors else []
+        olds = large_tensors(backend.call(Show(ref, tensors=True)).graphs) if tensors else []
         recipes = backend.call(Resolve(ref)).files if olds else []
     except NotFound:  # deleted meanwhile
         return {}

@@ -20,9 +20,9 @@ from registry.records.concurrency import batches
 from registry.records.errors import BadInput, RegistryError, TooLarge, as_registry_error
 from registry.records.graph import signature_digest
 from registry.records.limits import MIB
-from registry.records.push import Failed, Intent, Progress, Provenance, Pushed, PushReport
+from registry.records.push import Failed, Progress, Provenance, Pushed, PushOptions, PushReport
 from registry.transfer.push.size_limits import check_version_size
-from registry.transfer.push.upload import Parcel, send
+from registry.transfer.push.upload import PendingVersion, send
 
 # Small models share an upload and a commit, whose syncs would otherwise take most of the time.
 _GROUP_BYTES = 32 * MIB
@@ -31,7 +31,7 @@ _GROUP_BYTES = 32 * MIB
 @dataclass
 class Push:
     backend: Backend
-    intent: Intent
+    intent: PushOptions
     """If it has no name, each model gets one from its path."""
     attachments: Sequence[Path]
     source_of: Callable[[Path | None], Provenance]
@@ -47,8 +47,8 @@ class Push:
             parcel = self._parcel_at(candidate)
         else:
             found = gather_alone("model.onnx", MemoryFile(_serialised(model, self.intent)), self.attachments)
-            parcel = parcel_of("", found, replace(self.intent, provenance=self.source_of(None)))
-        return push_parcel(self.backend, parcel, dry_run=self.dry_run, progress=self.progress)
+            parcel = pending_version("", found, replace(self.intent, provenance=self.source_of(None)))
+        return push_version(self.backend, parcel, dry_run=self.dry_run, progress=self.progress)
 
     def all(self, paths: Iterable[Path]) -> PushReport:
         """A model that fails is reported, and the others are still pushed."""
@@ -56,7 +56,7 @@ class Push:
         wanted = self._candidates(paths, report)
         clashes = discover.name_clashes(wanted)
 
-        def parcels() -> Iterator[Parcel]:
+        def parcels() -> Iterator[PendingVersion]:
             for candidate in wanted:
                 try:
                     if candidate in clashes:
@@ -91,25 +91,27 @@ class Push:
             )
         return list(wanted.values())
 
-    def _parcel_at(self, candidate: discover.Candidate) -> Parcel:
+    def _parcel_at(self, candidate: discover.Candidate) -> PendingVersion:
         found, name = gather(candidate.path, self.attachments), self.intent.name or candidate.name
         if not name:
             raise BadInput(f"No model name can be made from {candidate.path.name}. Give one with --name.", "bad-name")
         origin = hashlib.sha256(os.fsencode(f"{platform.node()}:{os.path.abspath(candidate.path)}")).hexdigest()[:32]
         provenance = self.source_of(candidate.path)
         named = replace(self.intent, name=name, derived=not self.intent.name, origin=origin, provenance=provenance)
-        return parcel_of(str(candidate.path), found, named)
+        return pending_version(str(candidate.path), found, named)
 
 
-def parcel_of(label: str, found: FileSet, intent: Intent) -> Parcel:
+def pending_version(label: str, found: FileSet, intent: PushOptions) -> PendingVersion:
     graphs = (model.proto.graph for model in found.models)
     digest = signature_digest((signature.inputs(graph), signature.outputs(graph)) for graph in graphs)
     intent = replace(intent, signature=digest).checked()
     check_version_size(found, intent)
-    return Parcel(label, intent, found)
+    return PendingVersion(label, intent, found)
 
 
-def push_parcel(backend: Backend, parcel: Parcel, *, dry_run: bool = False, progress: Progress | None = None) -> Pushed:
+def push_version(
+    backend: Backend, parcel: PendingVersion, *, dry_run: bool = False, progress: Progress | None = None
+) -> Pushed:
     send(backend, [parcel], dry_run=dry_run, progress=progress)
     if parcel.error:
         raise parcel.error
@@ -117,7 +119,7 @@ def push_parcel(backend: Backend, parcel: Parcel, *, dry_run: bool = False, prog
     return parcel.pushed
 
 
-def _serialised(model: ModelProto, intent: Intent) -> bytes:
+def _serialised(model: ModelProto, intent: PushOptions) -> bytes:
     if not isinstance(model, ModelProto):
         raise BadInput(f"push takes a path or an onnx.ModelProto, not a {type(model).__name__}.")
     if not intent.name:

@@ -7,20 +7,20 @@ import msgspec
 from registry.reader.fileset import FileSet
 from registry.records.errors import TooLarge
 from registry.records.limits import CHUNK_MAX, LISTING_BYTES, MIB
-from registry.records.push import Intent
-from registry.records.recipes import Piece, Recipe, check_chunk_count, chunks_in
-from registry.store.chunker import Region, _stretches
+from registry.records.push import PushOptions
+from registry.records.recipes import ChunkRef, Recipe, check_chunk_count, chunks_in
+from registry.store.chunker import PayloadRange, split_into_ranges
 
 _ANY_DIGEST = "0" * 64
 
 
-def check_version_size(files: FileSet, intent: Intent) -> None:
+def check_version_size(files: FileSet, intent: PushOptions) -> None:
     """A folder is held to a server's limits too, so that all that it takes can be copied to a server."""
     regions, chunks, listing = files.regions(), 0, len(msgspec.json.encode(intent))
     for path, (role, source) in files.files.items():
         count = chunk_count(regions[path], source.size)
         empty_recipe = Recipe(path, role, source.size, _ANY_DIGEST, [], [])
-        longest_piece = Piece(_ANY_DIGEST, min(source.size, CHUNK_MAX), source.size)
+        longest_piece = ChunkRef(_ANY_DIGEST, min(source.size, CHUNK_MAX), source.size)
         chunks += count
         listing += _listed_size(empty_recipe) + count * _listed_size(longest_piece)
     check_chunk_count(chunks)
@@ -31,11 +31,11 @@ def check_version_size(files: FileSet, intent: Intent) -> None:
         )
 
 
-def chunk_count(regions: Iterable[Region], size: int) -> int:
+def chunk_count(regions: Iterable[PayloadRange], size: int) -> int:
     """How many chunks `cut_file` makes of a file."""
-    payloads = [stretch.length for stretch in _stretches(regions, size) if stretch.width]
+    payloads = [stretch.length for stretch in split_into_ranges(regions, size) if stretch.width]
     return sum(map(chunks_in, payloads)) + chunks_in(size - sum(payloads))
 
 
-def _listed_size(item: Recipe | Piece) -> int:
+def _listed_size(item: Recipe | ChunkRef) -> int:
     return len(msgspec.json.encode(item)) + len(",")

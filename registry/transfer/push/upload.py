@@ -8,18 +8,18 @@ from queue import SimpleQueue
 
 from msgspec.structs import replace
 
-from registry.diff.summary import outline
-from registry.model.tensor_stats import Meter
-from registry.protocol.requests import Admit, Backend, Commit, Record, Show
-from registry.reader.analyse import graph_facts
+from registry.diff.summary import summarise
+from registry.model.tensor_stats import TensorStats
+from registry.protocol.requests import Backend, Commit, CommitLocal, Precheck, Show
+from registry.reader.analyse import analyse_graph
 from registry.reader.fileset import FileSet
 from registry.records.errors import RegistryError, Unauthorized, Unavailable, as_registry_error, from_notice
 from registry.records.graph import Graph
 from registry.records.limits import BATCH_BYTES, CHUNK_MAX
-from registry.records.push import Admission, Draft, Intent, Outcome, Progress, Pushed
+from registry.records.push import CommitResult, NewVersion, PrecheckResult, Progress, Pushed, PushOptions
 from registry.records.recipes import Bytes, Recipe, contents_of
-from registry.store.chunker import Cut, cut_file
-from registry.transfer.push.chunk_uploader import Sender
+from registry.store.chunker import PendingChunk, chunk_file
+from registry.transfer.push.chunk_uploader import ChunkUploader
 from registry.transfer.push.delta_bases import Guesses, guess_bases
 
 # gc ended the upload, or a chunk that it relied on turned out damaged.
@@ -27,14 +27,14 @@ _PASSING = ("upload-ended", "missing-chunks", "damaged")
 
 
 @dataclass
-class Parcel:
+class PendingVersion:
     """One version on its way."""
 
     label: str
-    intent: Intent
+    intent: PushOptions
     found: FileSet
     recipes: list[Recipe] = field(default_factory=list)
-    meter: Meter | None = None
+    meter: TensorStats | None = None
     graphs: list[Graph] = field(default_factory=list)
     bases: Guesses = field(default_factory=dict)
     error: RegistryError | None = None
@@ -45,7 +45,7 @@ class _Abandoned(Exception):
     """Stops the cutting of a parcel that will not be sent."""
 
 
-def send(backend: Backend, parcels: list[Parcel], *, dry_run: bool, progress: Progress | None) -> None:
+def send(backend: Backend, parcels: list[PendingVersion], *, dry_run: bool, progress: Progress | None) -> None:
     """Sets `pushed` or `error` on each parcel."""
     for tries_left in (2, 1, 0):
         try:
@@ -65,7 +65,7 @@ def send(backend: Backend, parcels: list[Parcel], *, dry_run: bool, progress: Pr
         parcel.error = error
 
 
-def _ship(backend: Backend, parcels: list[Parcel], dry_run: bool, progress: Progress | None) -> None:
+def _ship(backend: Backend, parcels: list[PendingVersion], dry_run: bool, progress: Progress | None) -> None:
     total, done, counting = sum(parcel.found.size for parcel in parcels), 0, threading.Lock()
 
     def advance(size: int) -> None:
@@ -75,12 +75,12 @@ def _ship(backend: Backend, parcels: list[Parcel], dry_run: bool, progress: Prog
             if progress:
                 progress(done, total)
 
-    sender = Sender(backend, advance, dry_run=dry_run)
+    sender = ChunkUploader(backend, advance, dry_run=dry_run)
     try:
         admissions = _upload(backend, sender, parcels, measure=backend.in_process or dry_run)
         ready = [(parcel, admission) for parcel, admission in zip(parcels, admissions, strict=True) if not parcel.error]
         if dry_run:
-            outcomes = [_foresee(backend, parcel, admission) for parcel, admission in ready]
+            outcomes = [_predict(backend, parcel, admission) for parcel, admission in ready]
         else:
             outcomes = _commit(backend, sender, [parcel for parcel, _ in ready])
         for (parcel, _), outcome in zip(ready, outcomes, strict=True):
@@ -89,8 +89,10 @@ def _ship(backend: Backend, parcels: list[Parcel], dry_run: bool, progress: Prog
         sender.close()
 
 
-def _upload(backend: Backend, sender: Sender, parcels: list[Parcel], *, measure: bool) -> list[Admission]:
-    cuts: SimpleQueue[tuple[Parcel, str, Cut] | None] = SimpleQueue()
+def _upload(
+    backend: Backend, sender: ChunkUploader, parcels: list[PendingVersion], *, measure: bool
+) -> list[PrecheckResult]:
+    cuts: SimpleQueue[tuple[PendingVersion, str, PendingChunk] | None] = SimpleQueue()
     stop = threading.Event()
 
     def cut_all() -> None:
@@ -103,14 +105,14 @@ def _upload(backend: Backend, sender: Sender, parcels: list[Parcel], *, measure:
     with ThreadPoolExecutor(1) as thread:
         try:
             cutting = thread.submit(cut_all)
-            admissions = backend.call(Admit([parcel.intent for parcel in parcels]))
+            admissions = backend.call(Precheck([parcel.intent for parcel in parcels]))
             for parcel, admission in zip(parcels, admissions, strict=True):
                 if admission.refusal:
                     parcel.error = from_notice(admission.refusal.code, admission.refusal.message)
                 elif admission.parent or admission.latest:
                     like = admission.parent or f"{admission.name}:{admission.latest}"
                     parcel.bases = guess_bases(backend, like, parcel.found.placed())
-            waiting: list[Cut] = []
+            waiting: list[PendingChunk] = []
             size = 0
             while item := cuts.get():
                 parcel, path, cut = item
@@ -132,12 +134,17 @@ def _upload(backend: Backend, sender: Sender, parcels: list[Parcel], *, measure:
     return admissions
 
 
-def _cut(parcel: Parcel, emit: Callable[[tuple[Parcel, str, Cut]], None], stop: threading.Event, measure: bool) -> None:
+def _cut(
+    parcel: PendingVersion,
+    emit: Callable[[tuple[PendingVersion, str, PendingChunk]], None],
+    stop: threading.Event,
+    measure: bool,
+) -> None:
     """One pass gives the SHA-256, the chunks and, for a registry in this process, the statistics."""
     found = parcel.found
-    parcel.meter = Meter(tensor for model in found.models for tensor in model.tensors) if measure else None
+    parcel.meter = TensorStats(tensor for model in found.models for tensor in model.tensors) if measure else None
 
-    def note(cut: Cut, data: Bytes | None) -> None:
+    def note(cut: PendingChunk, data: Bytes | None) -> None:
         if stop.is_set() or parcel.error:
             raise _Abandoned
         emit((parcel, path, cut))
@@ -147,46 +154,46 @@ def _cut(parcel: Parcel, emit: Callable[[tuple[Parcel, str, Cut]], None], stop: 
     try:
         regions, parcel.recipes = found.regions(), []
         for path, (role, source) in found.files.items():
-            parcel.recipes.append(cut_file(path, role, source, regions[path], note))
+            parcel.recipes.append(chunk_file(path, role, source, regions[path], note))
     except _Abandoned:
         pass
     except (RegistryError, OSError) as error:
         parcel.error = as_registry_error(error)
 
 
-def _finish(parcel: Parcel) -> None:
+def _finish(parcel: PendingVersion) -> None:
     if parcel.error:
         return
     try:
         if parcel.meter:
-            parcel.graphs = [graph_facts(model, parcel.meter) for model in parcel.found.models]
+            parcel.graphs = [analyse_graph(model, parcel.meter) for model in parcel.found.models]
         parcel.found.check_unchanged()
     except (RegistryError, OSError) as error:
         parcel.error = as_registry_error(error)
 
 
-def _foresee(backend: Backend, parcel: Parcel, admission: Admission) -> Outcome:
+def _predict(backend: Backend, parcel: PendingVersion, admission: PrecheckResult) -> CommitResult:
     new = contents_of(parcel.recipes, parcel.graphs)
-    pushed = Pushed.foreseen(admission, new.digest, new.files, new.graphs, parcel.intent.aliases)
+    pushed = Pushed.predicted(admission, new.digest, new.files, new.graphs, parcel.intent.aliases)
     if pushed.created and admission.latest:
         old = backend.call(Show(f"{admission.name}:{admission.latest}", tensors=True))
         known = {tensor.digest for graph in old.graphs for tensor in graph.tensors or ()}
         pushed.previous = admission.latest
-        pushed.changes, pushed.summary = outline(old, new, known)
-    return Outcome(pushed)
+        pushed.changes, pushed.summary = summarise(old, new, known)
+    return CommitResult(pushed)
 
 
-def _commit(backend: Backend, sender: Sender, parcels: list[Parcel]) -> list[Outcome]:
+def _commit(backend: Backend, sender: ChunkUploader, parcels: list[PendingVersion]) -> list[CommitResult]:
     if not parcels:
         return []
     assert sender.upload
-    drafts = [Draft(parcel.intent, parcel.recipes) for parcel in parcels]
+    drafts = [NewVersion(parcel.intent, parcel.recipes) for parcel in parcels]
     if not backend.in_process:
         return backend.call(Commit(sender.upload, drafts))
-    return backend.call(Record(sender.upload, drafts, [parcel.graphs for parcel in parcels]))
+    return backend.call(CommitLocal(sender.upload, drafts, [parcel.graphs for parcel in parcels]))
 
 
-def _settle(parcel: Parcel, outcome: Outcome, sent: set[str]) -> None:
+def _settle(parcel: PendingVersion, outcome: CommitResult, sent: set[str]) -> None:
     """Each chunk that was sent is charged to the first version that has it."""
     if outcome.refusal:
         parcel.error = from_notice(outcome.refusal.code, outcome.refusal.message)

@@ -17,7 +17,7 @@ from registry.records.paths import BINARY, format_of
 from registry.records.recipes import Recipe, check_paths, version_digest
 from registry.records.refs import slug
 from registry.records.versions import Manifest
-from registry.transfer.pull.download import place_of
+from registry.transfer.pull.download import local_path
 from registry.transfer.pull.location_folders import make_location_folders
 from registry.transfer.pull.output_dir import Plan, Turn
 from registry.transfer.pull.staging_dir import staged
@@ -97,7 +97,9 @@ def earlier_copies(manifest: Manifest, folder: Path) -> Iterator[tuple[Path, Rec
         if not (version_folder / _MODEL).is_dir():
             data = []
         paths = _layout(manifest, graph.path, [path for path in data if PurePosixPath(path).is_relative_to(beside)])
-        yield from ((place_of(version_folder, paths[file.path]), file) for file in manifest.files if file.path in paths)
+        yield from (
+            (local_path(version_folder, paths[file.path]), file) for file in manifest.files if file.path in paths
+        )
 
 
 def _planned(manifest: Manifest, graphs: list[OpenModel], folder: Path, force: bool) -> list[_Model]:
@@ -123,7 +125,7 @@ def _name(manifest: Manifest, graph_path: str) -> str:
 
 def _signature(model: _Model) -> Signature:
     graph_file = next(file for file in model.plan.files if file.role == "graph")
-    return signature_of(model.graph.proto, place_of(model.staging or model.plan.folder, graph_file.path))
+    return signature_of(model.graph.proto, local_path(model.staging or model.plan.folder, graph_file.path))
 
 
 def _config(model: _Model, manifest: Manifest, values: Signature, force: bool) -> bytes:
