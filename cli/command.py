@@ -182,9 +182,9 @@ def _one_of(given: Sequence[str], known: Sequence[str]) -> list[str]:
 
 
 def kinds(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[str]:
-    from registry.records.diff import KINDS
+    from registry.records.diff import DIFF_GATES
 
-    return _one_of(given, [*KINDS, "nan"])
+    return _one_of(given, DIFF_GATES)
 
 
 def gates(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[str]:

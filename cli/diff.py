@@ -9,8 +9,7 @@ from registry.cli.report import emit_reports
 from registry.records.text import printable
 
 if TYPE_CHECKING:
-    from registry.api import Registry
-    from registry.records.diff import Diff
+    pass
 
 
 @click.command(cls=Command, short_help="Show what changed between two models.")
@@ -39,27 +38,15 @@ def diff(old: str, new: str | None, fail_on: list[str], detail: bool, form: str)
     from registry.records.refs import is_path
     from registry.report.diff import diff_report
 
-    models = open_registry()
     if new is None and is_path(old):
         raise click.UsageError(printable(f"A file has no version before it. Name one: registry diff REF {old}"))
-    found = models.diff(old, new)
+    found = open_registry().diff(old, new, fail_on=fail_on)
     if form == "html":
         from registry.report.html import to_html
 
         emit(found, lambda _: [Styled(to_html(found))])
     else:
         emit_reports(found, [diff_report(found, detail=detail)], form)
-    if fail_on and (failing := _failing(models, new or old, found, fail_on)):
-        note(f"Failed on: {', '.join(failing)}.")
+    if found.failed_on:
+        note(f"Failed on: {', '.join(found.failed_on)}.")
         finish(GATE)
-
-
-def _failing(models: "Registry", new: str, found: "Diff", fail_on: list[str]) -> list[str]:
-    from registry.ci.gates import failing_gates
-    from registry.records.ci import CiSettings
-    from registry.records.refs import is_path
-
-    graphs = []
-    if "nan" in fail_on and not all(graph.old for graph in found.graphs):  # a diff lists no tensors of an added graph
-        graphs = (models.inspect(new) if is_path(new) else models.show(found.new.label)).graphs
-    return [gate.gate for gate in failing_gates(fail_on, graphs, found, None, CiSettings().max_growth)]

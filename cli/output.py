@@ -1,7 +1,6 @@
 """Printing: JSON, tables, bars and progress. All text passes through `printable` on its way out."""
 
 import json
-import shutil
 import sys
 import time
 import unicodedata
@@ -95,10 +94,6 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], indent: str
             gap = " " * (widths[index] - _width(row[index]))
             padded.append(gap + row[index] if headings[index].startswith(">") else row[index] + gap)
         yield Styled(indent + "  ".join(padded).rstrip())
-
-
-def terminal_width() -> int:
-    return shutil.get_terminal_size((120, 40)).columns
 
 
 @contextmanager

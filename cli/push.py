@@ -6,13 +6,10 @@ import click
 
 from registry.cli.command import FAILED, Command, finish, numbers, open_registry, pairs, say_error, wants_json
 from registry.cli.output import Styled, bold, dim, emit, line, note, progress, styled, warn
-from registry.records.errors import RegistryError
 from registry.records.text import plural, size_text, some
 
 if TYPE_CHECKING:
-    from registry.api import Registry
     from registry.records.push import Pushed, PushReport
-    from registry.records.versions import Version
 
 _PATH = click.Path(path_type=Path, readable=False)
 
@@ -37,16 +34,15 @@ def push(paths: tuple[Path, ...], **options: Any) -> None:
     Store models, with their external data, and index what is in them.
     """
     with progress("Pushing") as update:
-        report = (registry := open_registry()).push_all(paths, progress=update, **options)
+        report = open_registry().push_all(paths, progress=update, **options)
     emit(report, lambda report: _lines(report, options["dry_run"]))
     if not wants_json():
         for pushed in report.pushed:
             for notice in pushed.warnings:
                 warn(f"{pushed.path}: {notice.message}")
-            if not options["name"] and (twin := _twin(registry, pushed)):
-                note(
-                    f"{pushed.path} is also {twin.name}:{twin.version}. To push to that model, add --name {twin.name}."
-                )
+            if pushed.same_as:
+                name = pushed.same_as.partition(":")[0]
+                note(f"{pushed.path} is also {pushed.same_as}. To push to that model, add --name {name}.")
         if report.left_out:
             advice = " --attach keeps a file with a model, and --bundle makes one version of a whole folder."
             note(f"Left out: {some(report.left_out, 5)}.{'' if options['bundle'] else advice}")
@@ -59,19 +55,6 @@ def push(paths: tuple[Path, ...], **options: Any) -> None:
             note(f"{plural(created, 'model')} {outcome}{unchanged}, {len(report.failed):,} failed.")
     if report.failed:
         finish(FAILED)
-
-
-def _twin(registry: "Registry", pushed: "Pushed") -> "Version | None":
-    """The same files, under the name that a push of their folder gives. Asked only when no byte was new."""
-    from registry.reader.discover import likelier_name
-
-    name = likelier_name(Path(pushed.path))
-    if pushed.new_bytes or not pushed.created or not name or pushed.name != Path(pushed.path).stem.lower():
-        return None
-    try:
-        return None if name == pushed.name else registry.show(f"{name}@sha256:{pushed.digest}")
-    except RegistryError:
-        return None
 
 
 def _with_path(path: str, message: str) -> str:

@@ -1,5 +1,6 @@
 """The Python API: a thin front over the use cases, wherever they run."""
 
+import math
 import os
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
@@ -10,13 +11,12 @@ from msgspec.structs import replace
 
 from registry.argument_types import all_guarded, guarded
 from registry.arguments import AnyPath, Duration, as_duration, as_moment, as_numbers, as_paths, as_words, push_options
-from registry.diff.previous import with_previous
 from registry.protocol import requests
 from registry.protocol.pagination import all_entries, all_hits, all_models
 from registry.records import config
 from registry.records.ci import Review
-from registry.records.diff import Diff
-from registry.records.errors import BadInput
+from registry.records.diff import DIFF_GATES, Diff, parse_kinds
+from registry.records.errors import BadInput, NotFound
 from registry.records.graph import Contents
 from registry.records.log import AliasesThen, Entry, now
 from registry.records.maintenance import (
@@ -91,7 +91,7 @@ class Registry:
     ) -> Pushed:
         """Make one version: of a file, a ModelProto or, with `bundle`, a whole folder."""
         push = self._push(push_options(name, alias, tags, metrics, message, parent), attach, bundle, dry_run, progress)
-        return push.one(Path(model) if isinstance(model, str | os.PathLike) else model)
+        return push.push_model(Path(model) if isinstance(model, str | os.PathLike) else model)
 
     def push_all(
         self,
@@ -110,7 +110,7 @@ class Registry:
     ) -> PushReport:
         """Push files, and every model under folders. One that fails is in the report, and does not stop the others."""
         push = self._push(push_options(name, alias, tags, metrics, message, parent), attach, bundle, dry_run, progress)
-        return push.all(as_paths(paths))
+        return push.push_all(as_paths(paths))
 
     def _push(
         self,
@@ -162,19 +162,37 @@ class Registry:
 
         return inspect(Path(path), tensors=tensors)
 
-    def diff(self, old: AnyPath, new: AnyPath | None = None) -> Diff:
-        """What changed from one model to another, or in one version since the one before it.
+    def diff(self, old: AnyPath, new: AnyPath | None = None, *, fail_on: str | Iterable[str] = ()) -> Diff:
+        """What changed from one model to another, or in one version since the previous one.
 
-        Each is a reference or a file; an existing file wins.
+        Each is a reference or a file; an existing file wins. `failed_on` lists the kinds of `fail_on` that apply.
         """
+        wanted = parse_kinds(as_words(fail_on), DIFF_GATES)
         if new is None:
-            old, new = with_previous(self._backend, os.fspath(old))
+            old, new = self._with_previous(os.fspath(old))
         if isinstance(old, str) and isinstance(new, str) and not (is_path(old) or is_path(new)):
-            return self._backend.call(requests.Compare(old, new))  # where the weights are
-        from registry.diff.compare import compare
-        from registry.reader.open_version import open_version
+            diff = self._backend.call(requests.Compare(old, new))  # the registry compares them, next to the weights
+        else:
+            from registry.diff.compare import compare
+            from registry.reader.open_version import open_version
 
-        return compare(open_version(self._backend, old), open_version(self._backend, new))
+            diff = compare(open_version(self._backend, old), open_version(self._backend, new))
+        if wanted:
+            from registry.ci.gates import failing_gates
+
+            graphs = []
+            if "nan" in wanted and not all(graph.old for graph in diff.graphs):  # an added graph lists no tensors
+                is_stored = isinstance(new, str) and not is_path(new)
+                graphs = (self.show(diff.new.label) if is_stored else self.inspect(new)).graphs
+            diff.failed_on = [gate.gate for gate in failing_gates(wanted, graphs, diff, None, math.inf)]
+        return diff
+
+    def _with_previous(self, reference: str) -> tuple[str, str]:
+        version, (_, hash_sign, graph) = self.show(reference.partition("#")[0]), reference.partition("#")
+        exact = f"{version.name}:{version.version}"
+        if not version.previous:
+            raise NotFound(f"{exact} has no earlier version to compare with. Name both sides.", "no-such-version")
+        return f"{version.name}:{version.previous}{hash_sign}{graph}", f"{exact}{hash_sign}{graph}"
 
     def check(self, subject: AnyPath, targets: str | Iterable[str] = ()) -> Check:
         """Whether each target loads a version or a file. With none, the oldest onnxruntime that does."""

@@ -25,8 +25,6 @@ class RemoteBackend:
 
     def call(self, request: Request[Answer]) -> Answer:
         route, fields = ROUTES[type(request)], msgspec.structs.asdict(request)
-        if fields.get("expect", "") is None:  # an older server refuses a field that it does not know, even as null
-            del fields["expect"]
         try:
             target = PREFIX + route.path.format(**{name: _in_path(name, fields.pop(name)) for name in route.in_path})
             if not route.has_body:

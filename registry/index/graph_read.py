@@ -9,7 +9,7 @@ import msgspec
 from sqlalchemy import Connection, Row, Select, Table, bindparam, select
 
 from registry.index import schema
-from registry.index.versions import VersionRow, aliases_of, labels_of, lineage, protected_aliases
+from registry.index.versions import VersionRow, aliases_of, labels_of, lineage, previous_numbers, protected_aliases
 from registry.records.graph import (
     Contents,
     File,
@@ -17,6 +17,7 @@ from registry.records.graph import (
     Function,
     Graph,
     Header,
+    LargeTensor,
     Notice,
     Op,
     Property,
@@ -28,6 +29,7 @@ from registry.records.graph import (
     op_order,
     weights_of,
 )
+from registry.records.limits import PAYLOAD_MIN
 from registry.records.log import Entry
 from registry.records.versions import Version
 
@@ -57,6 +59,7 @@ def version(connection: Connection, found: VersionRow, *, tensors: bool) -> Vers
         parent=row.parent,
         ancestors=ancestors,
         children=children,
+        previous=previous_numbers(connection, [found.id]).get(found.id),
         protected=protected_aliases(connection, found.name),
     )
 
@@ -71,6 +74,17 @@ def contents(
 
 def tensor_digests(connection: Connection, found: VersionRow) -> set[str]:
     return set(connection.scalars(select(schema.tensors.c.digest).where(schema.tensors.c.version_id == found.id)))
+
+
+def large_tensors(connection: Connection, version: VersionRow) -> list[LargeTensor]:
+    """The tensors that have chunks of their own."""
+    table = schema.tensors.c
+    query = select(table.name, table.dtype, table.shape, table.file, table.offset, table.bytes)
+    query = query.where(table.version_id == version.id, table.offset.is_not(None), table.bytes >= PAYLOAD_MIN)
+    return [
+        LargeTensor(name, (dtype, tuple(shape)), file, offset, size)
+        for name, dtype, shape, file, offset, size in connection.execute(query.order_by(table.graph, table.position))
+    ]
 
 
 def _files(connection: Connection, found: Sequence[VersionRow]) -> dict[int, list[File]]:

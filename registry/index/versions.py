@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 import zstandard
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from registry.index.schema import aliases, files, metrics, models, protections, tags, versions
 from registry.records.errors import Damaged, NotFound
@@ -81,6 +81,16 @@ def resolve(connection: Connection, reference: str | Ref, *, trash: bool = False
         advice = f"It has {some(known, 8)}." if known else "It has none yet."
         raise NotFound(f"{latest.name} has no alias {ref.alias}. {advice}", "no-such-alias")
     raise NotFound(f"There is no version {ref}. The latest is {latest}.", "no-such-version")
+
+
+def previous_numbers(connection: Connection, version_ids: Iterable[int]) -> dict[int, int | None]:
+    """Each version's previous one: the nearest lower number of its model that is not deleted."""
+    older = versions.alias()
+    previous = select(func.max(older.c.number)).where(
+        older.c.model_id == versions.c.model_id, older.c.number < versions.c.number, older.c.deleted_at.is_(None)
+    )
+    query = select(versions.c.id, previous.scalar_subquery()).where(versions.c.id.in_(version_ids))
+    return dict(connection.execute(query).tuples().all())
 
 
 def pack_recipe(recipe: Recipe) -> bytes:

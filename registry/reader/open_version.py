@@ -10,7 +10,8 @@ from registry.reader.fileset import FileSet
 from registry.reader.inspect import open_and_inspect
 from registry.reader.manifest import resolve
 from registry.records.graph import Contents
-from registry.records.refs import is_path, parse_ref
+from registry.records.refs import Ref, is_path, parse_ref
+from registry.records.versions import Manifest
 from registry.store.random_access import Chunks, stored_files
 
 
@@ -28,11 +29,18 @@ def version_on_disk(label: str, found: FileSet, contents: Contents) -> OpenVersi
     return OpenVersion(label, contents, sources.get, models.__getitem__)
 
 
-def stored_version(backend: Backend, reference: str, chunks: Chunks | None = None) -> OpenVersion:
-    """Nothing is fetched but the chunks that the comparison comes to need."""
-    ref = parse_ref(reference)
-    manifest = resolve(backend, ref)
-    exact = f"{manifest.name}:{manifest.version}" + (f"#{ref.graph}" if ref.graph else "")
-    files = stored_files(manifest.files, chunks or Chunks(lambda hashes: backend.call(FetchChunks(hashes))))
-    version = backend.call(Show(exact, tensors=True))
-    return OpenVersion(exact, version, files.get, lambda path: open_model(path, files[path], files.get), not ref.graph)
+def stored_version(backend: Backend, reference: str) -> OpenVersion:
+    manifest = resolve(backend, ref := parse_ref(reference))
+    exact, chunks = exact_ref(manifest, ref), Chunks(lambda hashes: backend.call(FetchChunks(hashes)))
+    return version_from_chunks(exact, manifest, backend.call(Show(exact, tensors=True)), chunks)
+
+
+def exact_ref(manifest: Manifest, ref: Ref) -> str:
+    """By number, since an alias may move between two requests."""
+    return f"{manifest.name}:{manifest.version}" + (f"#{ref.graph}" if ref.graph else "")
+
+
+def version_from_chunks(ref: str, manifest: Manifest, contents: Contents, chunks: Chunks) -> OpenVersion:
+    """Fetches only the chunks that a comparison reads."""
+    files = stored_files(manifest.files, chunks)
+    return OpenVersion(ref, contents, files.get, lambda path: open_model(path, files[path], files.get), "#" not in ref)

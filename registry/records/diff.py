@@ -11,6 +11,7 @@ from registry.records.text import storable
 
 Kind = Literal["metadata", "files", "weights", "graph", "interface", "breaking"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+DIFF_GATES = (*KINDS, "nan")
 
 
 class FieldChange(Struct):
@@ -199,6 +200,8 @@ class Diff(Struct):
     changes: list[Kind]
     files: list[FileChange]
     graphs: list[GraphDiff]
+    failed_on: list[str] = []
+    """The kinds of change that were asked to fail, and are there."""
 
 
 def in_order(kinds: Iterable[str]) -> list[Kind]:

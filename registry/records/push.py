@@ -1,14 +1,14 @@
 """What passes between the two halves of a push."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from registry.records.diff import Kind
 from registry.records.errors import TooLarge
-from registry.records.graph import File, Graph, Notice
-from registry.records.limits import MESSAGE_CHARS
+from registry.records.graph import File, Graph, LargeTensor, Notice
+from registry.records.limits import CHUNK_MAX, MESSAGE_CHARS
 from registry.records.recipes import Recipe
 from registry.records.refs import alias_name, check_labels, model_name, parse_ref
 from registry.records.text import storable
@@ -60,6 +60,28 @@ class PushOptions(Struct, kw_only=True):
         )
 
 
+class BaseCandidate(Struct, array_like=True):
+    """A stored tensor that a new one may be delta-encoded against."""
+
+    name: str
+    kind: tuple[str, tuple[int, ...]]
+    """Its data type and shape."""
+    hashes: list[str | None]
+    """The hashes of its chunks, in order. None where an overlapping tensor owns the bytes."""
+
+
+def base_candidates(tensors: Iterable[LargeTensor], recipes: Iterable[Recipe]) -> list[BaseCandidate]:
+    hashes = {(recipe.path, chunk.offset): chunk.hash for recipe in recipes for chunk in recipe.payloads}
+    return [
+        BaseCandidate(
+            tensor.name,
+            tensor.kind,
+            [hashes.get((tensor.path, tensor.offset + start)) for start in range(0, tensor.size, CHUNK_MAX)],
+        )
+        for tensor in tensors
+    ]
+
+
 class PrecheckResult(Struct):
     """What would become of an intent."""
 
@@ -69,6 +91,8 @@ class PrecheckResult(Struct):
     latest_digest: str | None = None
     next: int = 1
     parent: str | None = None
+    base_candidates: list[BaseCandidate] = []
+    """The large tensors of the parent, or else of the latest version."""
 
 
 class Upload(Struct):
@@ -98,6 +122,8 @@ class Pushed(Struct):
     changes: list[Kind] = []
     summary: str = ""
     """How it differs from `previous`, in one line."""
+    same_as: str | None = None
+    """A version of the model named after the file's folder that has the same files, if the push gave no name."""
 
     @property
     def ref(self) -> str:

@@ -28,6 +28,8 @@ class Version(Contents):
     children: list[str]
     protected: list[str]
     """The model's aliases that only an admin moves."""
+    previous: int | None = None
+    """The nearest earlier version that is not deleted. A diff compares with it by default."""
 
 
 class Manifest(Struct):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from registry.protocol import requests
 from registry.protocol.requests import Answer, Request
+from registry.protocol.routes import HANDLERS
 from registry.records.config import Location
 from registry.records.text import storable
 from registry.records.tokens import Caller
@@ -15,63 +16,11 @@ from registry.records.tokens import Caller
 if TYPE_CHECKING:
     from registry.service.context import Context
 
-# By name, so that a command loads only the use cases that it runs.
-_USE_CASES: dict[type, str] = {
-    requests.Precheck: "commit:precheck",
-    requests.CommitLocal: "commit:commit_local",
-    requests.Commit: "verify_upload:commit",
-    requests.PushFile: "verify_upload:push_file",
-    requests.FindMissing: "upload:find_missing",
-    requests.Lease: "upload:lease",
-    requests.SendChunks: "upload:store",
-    requests.Resolve: "versions:manifest",
-    requests.Show: "versions:show",
-    requests.ListModels: "versions:list_models",
-    requests.ListVersions: "versions:list_versions",
-    requests.Search: "search:search",
-    requests.CountOps: "search:count_ops",
-    requests.FetchChunks: "read_chunks:fetch",
-    requests.ListAliases: "aliases:list_aliases",
-    requests.SetAlias: "aliases:set_alias",
-    requests.RemoveAlias: "aliases:remove_alias",
-    requests.SetTags: "tags:set_tags",
-    requests.Reindex: "reindex:reindex",
-    requests.Compare: "diff:compare_versions",
-    requests.RollBack: "aliases:roll_back",
-    requests.Protect: "aliases:protect",
-    requests.ReadLog: "log:read_log",
-    requests.GetAliasesAt: "log:aliases_at",
-    requests.Delete: "trash:delete",
-    requests.Restore: "trash:restore",
-    requests.ListTrash: "trash:list_trash",
-    requests.Prune: "trash:prune",
-    requests.Gc: "gc:run_gc",
-    requests.MeasureUsage: "gc:usage",
-    requests.Verify: "verify:verify",
-    requests.Recover: "recover:recover",
-    requests.ImportHistory: "copy:import_history",
-    requests.CheckVersion: "targets:check",
-    requests.ListTargets: "targets:list_targets",
-    requests.GetTarget: "targets:get",
-    requests.AddTarget: "targets:add",
-    requests.RemoveTarget: "targets:remove",
-    requests.FindPush: "commit:find_push",
-    requests.CountFacets: "search:count_facets",
-    requests.GetVocabulary: "search:vocabulary",
-    requests.GetTimeline: "timeline:timeline",
-    requests.ListTensors: "tensors:list_tensors",
-    requests.GetSkeleton: "graph_view:skeleton",
-    requests.WhoAmI: "tokens:who_am_i",
-    requests.CreateToken: "tokens:create",
-    requests.ListTokens: "tokens:list_tokens",
-    requests.RevokeToken: "tokens:revoke",
-}
-
 
 def run(context: "Context", request: Request[Answer]) -> Answer:
     if not isinstance(request, requests.Recover | requests.Verify):  # which mend or report what this would refuse
         context.consistency.check_read()
-    answer: Answer = resolve_name(f"registry.service.{_USE_CASES[type(request)]}")(context, request)
+    answer: Answer = resolve_name(HANDLERS[type(request)])(context, request)
     return answer
 
 

@@ -10,7 +10,7 @@ from registry.index.schema import versions as version_rows
 from registry.protocol.requests import CommitLocal, FindPush, Precheck
 from registry.records.errors import Conflict, RegistryError
 from registry.records.graph import Graph, Notice, signature_digest
-from registry.records.push import CommitResult, NewVersion, PrecheckResult, Pushed, PushOptions
+from registry.records.push import CommitResult, NewVersion, PrecheckResult, Pushed, PushOptions, base_candidates
 from registry.records.recipes import contents_of
 from registry.records.refs import Ref, model_name
 from registry.records.text import storable
@@ -23,7 +23,13 @@ from registry.service.read_chunks import mark_damaged
 def precheck(context: Context, request: Precheck) -> list[PrecheckResult]:
     context.check_current()
     with context.database.read() as connection:
-        return [_admission(connection, context.caller, intent) for intent in request.intents]
+        results = [_admission(connection, context.caller, intent) for intent in request.intents]
+        for result in results:
+            if result.parent or result.latest:
+                base = versions.resolve(connection, result.parent or Ref(result.name, result.latest))
+                if tensors := graph_read.large_tensors(connection, base):
+                    result.base_candidates = base_candidates(tensors, versions.manifest(connection, base).files)
+    return results
 
 
 def find_push(context: Context, request: FindPush) -> int | None:

@@ -1,6 +1,7 @@
 """A model's page: its versions with their changes, and its trends."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from sqlalchemy import Connection, select
 
@@ -9,31 +10,19 @@ from registry.index import graph_read, log_queries, schema, versions
 from registry.protocol.requests import GetTimeline, ListVersions
 from registry.records.pages import Timeline, TimelineStep
 from registry.records.refs import Ref, model_name
+from registry.records.versions import Hit
 from registry.service.context import Context
-from registry.service.tensors import _rows
 from registry.service.versions import list_versions
 
 _TREND_VERSIONS = 100
+_rows = schema.versions.c
 
 
 def timeline(context: Context, request: GetTimeline) -> Timeline:
     page = list_versions(context, ListVersions(request.name, request.limit, request.cursor))
     with context.database.read() as connection:
         latest = versions.resolve(connection, Ref(model_name(request.name)))
-        own = versions.VERSION_ROWS.where(_rows.model_id == latest.model_id, versions.LIVE).order_by(
-            _rows.number.desc()
-        )
-        # One more than the page, which is what its last version is compared with.
-        listed = own.where(_rows.number <= (page.results[0].version if page.results else 0)).limit(len(page) + 1)
-        found = [versions.VersionRow(*row) for row in connection.execute(listed)]
-        contents = graph_read.contents(connection, found)
-        places = {one.number: index for index, one in enumerate(found)}
-        steps = []
-        for hit in (hit for hit in page if hit.version in places):
-            index = places[hit.version]
-            older = index + 1 < len(found)
-            changes = kinds_between(contents[index + 1], contents[index]) if older else []
-            steps.append(TimelineStep(hit, found[index + 1].number if older else None, changes, hit.metrics))
+        steps = _steps(connection, latest.model_id, page.results)
         named = (
             select(schema.aliases.c.name, _rows.number)
             .join(schema.versions)
@@ -43,6 +32,24 @@ def timeline(context: Context, request: GetTimeline) -> Timeline:
         protected = versions.protected_aliases(connection, latest.name)
         series, rollbacks = _series(connection, latest.model_id), _rollbacks(connection, latest)
         return Timeline(latest.name, page.total, steps, page.next, aliases, protected, series, rollbacks)
+
+
+def _steps(connection: Connection, model_id: int, hits: list[Hit]) -> list[TimelineStep]:
+    def rows_of(numbers: Iterable[int | None]) -> dict[int | None, versions.VersionRow]:
+        query = versions.VERSION_ROWS.where(_rows.model_id == model_id, _rows.number.in_(numbers))
+        return {row.number: versions.VersionRow(*row) for row in connection.execute(query)}
+
+    rows = rows_of([hit.version for hit in hits])
+    previous = versions.previous_numbers(connection, [row.id for row in rows.values()])
+    rows |= rows_of(set(previous.values()) - rows.keys())
+    contents = dict(zip(rows, graph_read.contents(connection, list(rows.values())), strict=True))
+    steps = []
+    for hit in hits:
+        if row := rows.get(hit.version):  # unless it was purged after the page was listed
+            older = previous[row.id]
+            changes = kinds_between(contents[older], contents[hit.version]) if older else []
+            steps.append(TimelineStep(hit, older, changes, hit.metrics))
+    return steps
 
 
 def _rollbacks(connection: Connection, model: versions.VersionRow) -> dict[str, int]:

@@ -37,17 +37,17 @@ from registry.records.errors import (
     Unauthorized,
     Unavailable,
 )
-from registry.records.graph import Notice
-from registry.records.limits import BATCH_CHUNKS, MIB
+from registry.records.graph import LargeTensor, Notice
+from registry.records.limits import BATCH_CHUNKS, MIB, PAYLOAD_MIN
 from registry.records.log import COPIED_ACTIONS, Entry, now, refuse_renumbering
 from registry.records.maintenance import Copied
-from registry.records.push import Progress
+from registry.records.push import BaseCandidate, Progress, base_candidates
 from registry.records.recipes import Recipe, check_recipes
 from registry.records.text import fold
 from registry.store.chunker import PendingChunk
 from registry.store.random_access import Chunks, stored_files
 from registry.transfer.push.chunk_uploader import ChunkUploader
-from registry.transfer.push.delta_bases import guess_bases, large_tensors
+from registry.transfer.push.delta_bases import guess_bases
 
 _GROUP_BYTES = 64 * MIB
 _MOVES = ("alias", "rollback")
@@ -268,9 +268,26 @@ def _files(backend: Backend, ref: str) -> list[Recipe]:
         return []
 
 
+def _large_tensors(source: Backend, ref: str) -> list[LargeTensor]:
+    return [
+        LargeTensor(tensor.name, (tensor.dtype, tuple(tensor.shape)), tensor.file, tensor.offset, tensor.bytes)
+        for graph in source.call(Show(ref, tensors=True, trash=True)).graphs
+        for tensor in graph.tensors or ()
+        if tensor.offset is not None and tensor.bytes >= PAYLOAD_MIN
+    ]
+
+
+def _base_candidates(source: Backend, ref: str) -> list[BaseCandidate]:
+    """From the source, since the destination may not have recorded that version yet."""
+    try:
+        return base_candidates(_large_tensors(source, ref), source.call(Resolve(ref)).files)
+    except (NotFound, Damaged):
+        return []
+
+
 def _cuts(source: Backend, entry: Entry, like: str | None) -> list[PendingChunk]:
-    tensors = large_tensors(source.call(Show(_ref(entry), tensors=True, trash=True)).graphs)
-    guesses = guess_bases(source, like, tensors) if like else {}
+    tensors = _large_tensors(source, _ref(entry))
+    guesses = guess_bases(_base_candidates(source, like), tensors) if like and tensors else {}
     widths = {(one.path, one.offset): one.size // max(1, math.prod(one.kind[1])) or 1 for one in tensors}
     files, cuts = stored_files(entry.files, Chunks(lambda hashes: source.call(FetchChunks(hashes)))), []
     for recipe in entry.files:

@@ -146,7 +146,7 @@ def test_job_is_cancelled_when_its_client_stops_asking(slow_model, monkeypatch, 
 
 
 def test_client_that_asks_other_servers_in_between_gets_its_answer_in_the_end(monkeypatch):
-    class SlowSandbox:
+    class SlowReaders:
         def run(self, caller, request, abandoned):
             for _ in range(20):
                 threading.Event().wait(0.02)
@@ -155,7 +155,7 @@ def test_client_that_asks_other_servers_in_between_gets_its_answer_in_the_end(mo
             return "done"
 
     monkeypatch.setattr(jobs, "_RETURN_SECONDS", 0.01)
-    queue, answer = jobs.Jobs(SlowSandbox()), None
+    queue, answer = jobs.Jobs(SlowReaders()), None
     for _ in range(30):
         with suppress(jobs.StillWorking):
             answer = queue.run(Caller("alice", "read"), Compare("a", "b"), "read", 0.01, lambda: False)

@@ -5,7 +5,7 @@ import onnx
 import pytest
 from sqlalchemy import Engine, event
 
-from registry.index.cursors import cursor_at
+from registry.index.cursors import encode_cursor
 from registry.service import search
 from tests.server.harness import read_in_process
 from tests.support.models import conv, mlp, save
@@ -13,7 +13,7 @@ from tests.ui.gallery import PAGES, diff_of, small, stock
 from tests.ui.visitors import addresses, found, read, visitor
 
 JUNK = ["\0", "-1", "9" * 30, "é\u202e%", '"(', "../..", "net:1#\0", "a/b/c:", "metric:\0", "x" * 5000]
-JUNK += [cursor_at(place) for place in ([2**62], [-1], [2**62, 2**62], ["2026-01-01T00:00:00Z", 2**62])]
+JUNK += [encode_cursor(place) for place in ([2**62], [-1], [2**62, 2**62], ["2026-01-01T00:00:00Z", 2**62])]
 PARAMETERS = {
     "/": "q sort cursor all_versions",
     "/models/net": "cursor history",

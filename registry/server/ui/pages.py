@@ -8,7 +8,6 @@ from werkzeug.wrappers import Response
 
 from registry.ci.promote import judge, propose
 from registry.compat.targets import builtin
-from registry.index.cursors import encode_cursor
 from registry.protocol import requests
 from registry.records.errors import BadInput, BadModel, Damaged, NotFound, TooLarge
 from registry.records.refs import model_name, parse_ref
@@ -69,7 +68,7 @@ def _version(ref: str) -> str:
         version=version,
         graph=graph,
         exact=exact,
-        earlier=_earlier(version),
+        other_parent=_other_parent(version),
         own=own if len(version.graphs) > 1 else exact,
         tensors=ask(requests.ListTensors(own, _arg("filter"), _arg("sort", "bytes"), _ROWS, _arg("cursor") or None)),
         check=ask(requests.CheckVersion(own, [*builtin.names(), *added[:50]])),
@@ -77,14 +76,13 @@ def _version(ref: str) -> str:
     )
 
 
-def _earlier(version: Version) -> str | None:
-    """What to compare it with: its parent, or else the nearest version before it. Never one in the trash."""
-    if version.parent:
+def _other_parent(version: Version) -> str | None:
+    """The parent, unless it is deleted or is the previous version."""
+    if version.parent and version.parent != f"{version.name}:{version.previous}":
         with suppress(NotFound):
-            ask(requests.Show(version.parent))
+            ask(requests.Resolve(version.parent))
             return version.parent
-    older = ask(requests.ListVersions(version.name, 1, encode_cursor([version.version, 0])))
-    return next((f"{hit.name}:{hit.version}" for hit in older), None)
+    return None
 
 
 @blueprint.get("/diff")

@@ -1,43 +1,29 @@
-"""Guesses which stored chunk each new one is a retrained form of. A wrong guess costs only a sample."""
+"""Guesses which stored chunk each new chunk is a fine-tune of. A wrong guess costs only a trial on a sample."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from registry.protocol.requests import Backend, Resolve, Show
-from registry.records.errors import NotFound
-from registry.records.graph import Graph, LargeTensor
-from registry.records.limits import CHUNK_MAX, PAYLOAD_MIN
-
-Guesses = dict[tuple[str, int], str]
-"""The hash of a likely base, by a new chunk's file and offset."""
+from registry.records.graph import LargeTensor
+from registry.records.limits import CHUNK_MAX
+from registry.records.push import BaseCandidate
 
 
-def large_tensors(graphs: Iterable[Graph]) -> list[LargeTensor]:
-    return [
-        LargeTensor(one.name, (one.dtype, tuple(one.shape)), one.file, one.offset, one.bytes)
-        for graph in graphs
-        for one in graph.tensors or ()
-        if one.offset is not None and one.bytes >= PAYLOAD_MIN
-    ]
+def guess_bases(candidates: Sequence[BaseCandidate], tensors: Sequence[LargeTensor]) -> dict[tuple[str, int], str]:
+    """Returns the hash of a likely base by a new chunk's file and offset.
 
-
-def guess_bases(backend: Backend, ref: str, tensors: Sequence[LargeTensor]) -> Guesses:
-    """Against the version `ref`: by a tensor's name, else by its type and its order among those of that type."""
-    try:
-        olds = large_tensors(backend.call(Show(ref, tensors=True)).graphs) if tensors else []
-        recipes = backend.call(Resolve(ref)).files if olds else []
-    except NotFound:  # deleted meanwhile
-        return {}
-    hashes = {(recipe.path, piece.offset): piece.hash for recipe in recipes for piece in recipe.payloads}
-    named, in_order = {(old.name, old.kind): old for old in olds}, defaultdict(list)
-    taken = {(new.name, new.kind) for new in tensors}
-    for old in reversed(olds):
-        if (old.name, old.kind) not in taken:
-            in_order[old.kind].append(old)
-    guesses = {}
-    for new in tensors:
-        if like := named.get((new.name, new.kind)) or (in_order[new.kind].pop() if in_order[new.kind] else None):
-            for start in range(0, new.size, CHUNK_MAX):
-                if base := hashes.get((like.path, like.offset + start)):
-                    guesses[new.path, new.offset + start] = base
+    A tensor is matched by its name and type, or else by its type and its order among the others of that type.
+    """
+    by_name = {(candidate.name, candidate.kind): candidate for candidate in candidates}
+    taken, by_type = {(tensor.name, tensor.kind) for tensor in tensors}, defaultdict(list)
+    for candidate in reversed(candidates):
+        if (candidate.name, candidate.kind) not in taken:
+            by_type[candidate.kind].append(candidate)
+    guesses: dict[tuple[str, int], str] = {}
+    for tensor in tensors:
+        same_type = by_type[tensor.kind]
+        if match := by_name.get((tensor.name, tensor.kind)) or (same_type.pop() if same_type else None):
+            offsets = range(tensor.offset, tensor.offset + tensor.size, CHUNK_MAX)
+            guesses |= {
+                (tensor.path, offset): base for offset, base in zip(offsets, match.hashes, strict=False) if base
+            }
     return guesses

@@ -4,6 +4,7 @@ import hashlib
 import os
 import platform
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 from onnx import ModelProto
 
 from registry.model import signature
-from registry.protocol.requests import Backend
+from registry.protocol.requests import Backend, Resolve
 from registry.reader import discover
 from registry.reader.disk import MemoryFile
 from registry.reader.fileset import FileSet, gather, gather_alone
@@ -22,7 +23,7 @@ from registry.records.graph import signature_digest
 from registry.records.limits import MIB
 from registry.records.push import Failed, Progress, Provenance, Pushed, PushOptions, PushReport
 from registry.transfer.push.size_limits import check_version_size
-from registry.transfer.push.upload import PendingVersion, send
+from registry.transfer.push.upload import PendingVersion, upload_versions
 
 # Small models share an upload and a commit, whose syncs would otherwise take most of the time.
 _GROUP_BYTES = 32 * MIB
@@ -31,7 +32,7 @@ _GROUP_BYTES = 32 * MIB
 @dataclass
 class Push:
     backend: Backend
-    intent: PushOptions
+    options: PushOptions
     """If it has no name, each model gets one from its path."""
     attachments: Sequence[Path]
     source_of: Callable[[Path | None], Provenance]
@@ -39,42 +40,56 @@ class Push:
     dry_run: bool
     progress: Progress | None
 
-    def one(self, model: Path | ModelProto) -> Pushed:
+    def push_model(self, model: Path | ModelProto) -> Pushed:
         if isinstance(model, Path):
             if model.is_dir() and not self.bundle:
                 raise BadInput(f"{model} is a folder. Pass bundle=True for one version of it, or use push_all.")
             (candidate,), _ = discover.candidates(model, bundle=self.bundle)
-            parcel = self._parcel_at(candidate)
+            version = self._version_at(candidate)
         else:
-            found = gather_alone("model.onnx", MemoryFile(_serialised(model, self.intent)), self.attachments)
-            parcel = pending_version("", found, replace(self.intent, provenance=self.source_of(None)))
-        return push_version(self.backend, parcel, dry_run=self.dry_run, progress=self.progress)
+            files = gather_alone("model.onnx", MemoryFile(_serialised(model, self.options)), self.attachments)
+            version = pending_version("", files, replace(self.options, provenance=self.source_of(None)))
+        return self._with_duplicate(push_version(self.backend, version, dry_run=self.dry_run, progress=self.progress))
 
-    def all(self, paths: Iterable[Path]) -> PushReport:
+    def push_all(self, paths: Iterable[Path]) -> PushReport:
         """A model that fails is reported, and the others are still pushed."""
         report, used = PushReport(), set[str]()
         wanted = self._candidates(paths, report)
         clashes = discover.name_clashes(wanted)
 
-        def parcels() -> Iterator[PendingVersion]:
+        def versions() -> Iterator[PendingVersion]:
             for candidate in wanted:
                 try:
                     if candidate in clashes:
                         raise clashes[candidate]
-                    parcel = self._parcel_at(candidate)
+                    version = self._version_at(candidate)
                 except (RegistryError, OSError) as error:
                     report.failed.append(_failure(candidate.path, error))
                     continue
-                used.update(str(candidate.path.parent / name) for name in parcel.found.files)
-                yield parcel
+                used.update(str(candidate.path.parent / name) for name in version.files.files)
+                yield version
 
-        for group in batches(parcels(), lambda parcel: parcel.found.size, _GROUP_BYTES):
+        for group in batches(versions(), lambda version: version.files.size, _GROUP_BYTES):
             progress = _part_of(self.progress, len(report.pushed) + len(report.failed), len(group), len(wanted))
-            send(self.backend, group, dry_run=self.dry_run, progress=progress)
-            report.pushed += [parcel.pushed for parcel in group if parcel.pushed]
-            report.failed += [_failure(parcel.label, parcel.error) for parcel in group if parcel.error]
+            results = upload_versions(self.backend, group, dry_run=self.dry_run, progress=progress)
+            for version, result in zip(group, results, strict=True):
+                if isinstance(result, RegistryError):
+                    report.failed.append(_failure(version.label, result))
+                else:
+                    report.pushed.append(self._with_duplicate(result))
         report.left_out = [path for path in report.left_out if path not in used]
         return report
+
+    def _with_duplicate(self, pushed: Pushed) -> Pushed:
+        """Set `same_as` if these files were pushed before under the name that a push of their folder gives."""
+        path = Path(pushed.path)
+        if self.options.name or pushed.new_bytes or not pushed.created or pushed.name != path.stem.lower():
+            return pushed
+        if (name := discover.likelier_name(path)) and name != pushed.name:
+            with suppress(RegistryError):  # the push is done, and this is only a hint
+                duplicate = self.backend.call(Resolve(f"{name}@sha256:{pushed.digest}"))
+                pushed.same_as = f"{duplicate.name}:{duplicate.version}"
+        return pushed
 
     def _candidates(self, paths: Iterable[Path], report: PushReport) -> list[discover.Candidate]:
         wanted: dict[str, discover.Candidate] = {}
@@ -85,44 +100,43 @@ class Push:
                 report.left_out += left_out
             except (RegistryError, OSError) as error:
                 report.failed.append(_failure(path, error))
-        if self.intent.name and len(wanted) > 1:
+        if self.options.name and len(wanted) > 1:
             raise BadInput(
                 f"--name names one model, and there are {len(wanted):,}. Use --bundle to make one version of a folder."
             )
         return list(wanted.values())
 
-    def _parcel_at(self, candidate: discover.Candidate) -> PendingVersion:
-        found, name = gather(candidate.path, self.attachments), self.intent.name or candidate.name
+    def _version_at(self, candidate: discover.Candidate) -> PendingVersion:
+        files, name = gather(candidate.path, self.attachments), self.options.name or candidate.name
         if not name:
             raise BadInput(f"No model name can be made from {candidate.path.name}. Give one with --name.", "bad-name")
         origin = hashlib.sha256(os.fsencode(f"{platform.node()}:{os.path.abspath(candidate.path)}")).hexdigest()[:32]
         provenance = self.source_of(candidate.path)
-        named = replace(self.intent, name=name, derived=not self.intent.name, origin=origin, provenance=provenance)
-        return pending_version(str(candidate.path), found, named)
+        named = replace(self.options, name=name, derived=not self.options.name, origin=origin, provenance=provenance)
+        return pending_version(str(candidate.path), files, named)
 
 
-def pending_version(label: str, found: FileSet, intent: PushOptions) -> PendingVersion:
-    graphs = (model.proto.graph for model in found.models)
+def pending_version(label: str, files: FileSet, options: PushOptions) -> PendingVersion:
+    graphs = (model.proto.graph for model in files.models)
     digest = signature_digest((signature.inputs(graph), signature.outputs(graph)) for graph in graphs)
-    intent = replace(intent, signature=digest).checked()
-    check_version_size(found, intent)
-    return PendingVersion(label, intent, found)
+    options = replace(options, signature=digest).checked()
+    check_version_size(files, options)
+    return PendingVersion(label, options, files)
 
 
 def push_version(
-    backend: Backend, parcel: PendingVersion, *, dry_run: bool = False, progress: Progress | None = None
+    backend: Backend, version: PendingVersion, *, dry_run: bool = False, progress: Progress | None = None
 ) -> Pushed:
-    send(backend, [parcel], dry_run=dry_run, progress=progress)
-    if parcel.error:
-        raise parcel.error
-    assert parcel.pushed
-    return parcel.pushed
+    (result,) = upload_versions(backend, [version], dry_run=dry_run, progress=progress)
+    if isinstance(result, RegistryError):
+        raise result
+    return result
 
 
-def _serialised(model: ModelProto, intent: PushOptions) -> bytes:
+def _serialised(model: ModelProto, options: PushOptions) -> bytes:
     if not isinstance(model, ModelProto):
         raise BadInput(f"push takes a path or an onnx.ModelProto, not a {type(model).__name__}.")
-    if not intent.name:
+    if not options.name:
         raise BadInput("A ModelProto has no file to be named after. Pass name=.", "bad-name")
     try:
         return model.SerializeToString()

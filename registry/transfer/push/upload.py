@@ -1,10 +1,11 @@
-"""One upload: cuts parcels, sends what is missing, and commits."""
+"""Uploads versions: chunks their files, sends the chunks that the registry lacks, and commits."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from contextlib import closing
 from queue import SimpleQueue
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -20,184 +21,223 @@ from registry.records.push import CommitResult, NewVersion, PrecheckResult, Prog
 from registry.records.recipes import Bytes, Recipe, contents_of
 from registry.store.chunker import PendingChunk, chunk_file
 from registry.transfer.push.chunk_uploader import ChunkUploader
-from registry.transfer.push.delta_bases import Guesses, guess_bases
+from registry.transfer.push.delta_bases import guess_bases
 
-# gc ended the upload, or a chunk that it relied on turned out damaged.
-_PASSING = ("upload-ended", "missing-chunks", "damaged")
+# gc ended the upload, or a chunk that it relied on turned out to be damaged.
+_RETRIED_CODES = ("upload-ended", "missing-chunks", "damaged")
+_TRIES = 3
 
 
-@dataclass
-class PendingVersion:
-    """One version on its way."""
-
+class PendingVersion(NamedTuple):
     label: str
-    intent: PushOptions
-    found: FileSet
-    recipes: list[Recipe] = field(default_factory=list)
-    meter: TensorStats | None = None
-    graphs: list[Graph] = field(default_factory=list)
-    bases: Guesses = field(default_factory=dict)
-    error: RegistryError | None = None
-    pushed: Pushed | None = None
+    """The path that the user gave."""
+    options: PushOptions
+    files: FileSet
 
 
-class _Abandoned(Exception):
-    """Stops the cutting of a parcel that will not be sent."""
+class _ChunkedVersion(NamedTuple):
+    recipes: list[Recipe]
+    stats: TensorStats | None
 
 
-def send(backend: Backend, parcels: list[PendingVersion], *, dry_run: bool, progress: Progress | None) -> None:
-    """Sets `pushed` or `error` on each parcel."""
-    for tries_left in (2, 1, 0):
-        try:
-            _ship(backend, parcels, dry_run, progress)
-            return
-        except (Unavailable, Unauthorized):
-            raise
-        except (RegistryError, OSError) as raised:
-            error, parcels = as_registry_error(raised), [parcel for parcel in parcels if not parcel.error]
-        if len(parcels) > 1:  # the fault may be one's alone
-            for parcel in parcels:
-                send(backend, [parcel], dry_run=dry_run, progress=None)
-            return
-        if not tries_left or error.code not in _PASSING:
+class _ReadyVersion(NamedTuple):
+    """A version whose chunks have all been offered."""
+
+    options: PushOptions
+    precheck: PrecheckResult
+    recipes: list[Recipe]
+    graphs: list[Graph]
+    """Empty for a server, which analyses the graphs itself."""
+
+
+def upload_versions(
+    backend: Backend, versions: Sequence[PendingVersion], *, dry_run: bool, progress: Progress | None
+) -> list[Pushed | RegistryError]:
+    """Returns each version's result or error. Raises only if the registry is unavailable or refuses the token."""
+    if len(versions) > 1:
+        results = _try_upload(backend, versions, dry_run, progress)
+        if not isinstance(results, RegistryError):
+            return results
+        progress = None  # one version may have caused the error, so each is now tried alone
+    return [_upload_with_retries(backend, version, dry_run, progress) for version in versions]
+
+
+def _upload_with_retries(
+    backend: Backend, version: PendingVersion, dry_run: bool, progress: Progress | None
+) -> Pushed | RegistryError:
+    for _ in range(_TRIES):
+        results = _try_upload(backend, [version], dry_run, progress)
+        if not isinstance(results, RegistryError):
+            return results[0]
+        if (error := results).code not in _RETRIED_CODES:
             break
-    for parcel in parcels:
-        parcel.error = error
+    return error
 
 
-def _ship(backend: Backend, parcels: list[PendingVersion], dry_run: bool, progress: Progress | None) -> None:
-    total, done, counting = sum(parcel.found.size for parcel in parcels), 0, threading.Lock()
+def _try_upload(
+    backend: Backend, versions: Sequence[PendingVersion], dry_run: bool, progress: Progress | None
+) -> list[Pushed | RegistryError] | RegistryError:
+    """One upload with one commit. Returns a single error if the upload failed as a whole."""
+    advance = _byte_counter(progress, sum(version.files.size for version in versions))
+    try:
+        with closing(ChunkUploader(backend, advance, dry_run=dry_run)) as uploader:
+            prepared = _send_chunks(backend, uploader, versions, analyse=backend.in_process or dry_run)
+            ready = [version for version in prepared if isinstance(version, _ReadyVersion)]
+            commits = iter(
+                [_predict(backend, version) for version in ready] if dry_run else _commit(backend, uploader, ready)
+            )
+    except (Unavailable, Unauthorized):
+        raise
+    except (RegistryError, OSError) as error:
+        return as_registry_error(error)
+    return [
+        _result(version.label, item.recipes, next(commits), uploader.sent) if isinstance(item, _ReadyVersion) else item
+        for version, item in zip(versions, prepared, strict=True)
+    ]
+
+
+def _byte_counter(progress: Progress | None, total: int) -> Callable[[int], None]:
+    done, lock = 0, threading.Lock()
 
     def advance(size: int) -> None:
         nonlocal done
-        with counting:
+        with lock:
             done += size
             if progress:
                 progress(done, total)
 
-    sender = ChunkUploader(backend, advance, dry_run=dry_run)
-    try:
-        admissions = _upload(backend, sender, parcels, measure=backend.in_process or dry_run)
-        ready = [(parcel, admission) for parcel, admission in zip(parcels, admissions, strict=True) if not parcel.error]
-        if dry_run:
-            outcomes = [_predict(backend, parcel, admission) for parcel, admission in ready]
-        else:
-            outcomes = _commit(backend, sender, [parcel for parcel, _ in ready])
-        for (parcel, _), outcome in zip(ready, outcomes, strict=True):
-            _settle(parcel, outcome, sender.sent)
-    finally:
-        sender.close()
+    return advance
 
 
-def _upload(
-    backend: Backend, sender: ChunkUploader, parcels: list[PendingVersion], *, measure: bool
-) -> list[PrecheckResult]:
-    cuts: SimpleQueue[tuple[PendingVersion, str, PendingChunk] | None] = SimpleQueue()
-    stop = threading.Event()
+def _send_chunks(
+    backend: Backend, uploader: ChunkUploader, versions: Sequence[PendingVersion], *, analyse: bool
+) -> list[_ReadyVersion | RegistryError]:
+    with closing(_Chunker(versions, analyse)) as chunker:  # it hashes while the registry answers
+        prechecks = backend.call(Precheck([version.options for version in versions]))
+        refused = {index for index, precheck in enumerate(prechecks) if precheck.refusal}
+        chunker.skip(refused)
+        bases = [
+            guess_bases(precheck.base_candidates, version.files.placed())
+            for version, precheck in zip(versions, prechecks, strict=True)
+        ]
+        waiting: list[PendingChunk] = []
+        size = 0
+        for index, path, chunk in chunker.chunks():
+            if index not in refused:
+                base = bases[index].get((path, chunk.piece.offset)) if chunk.width else None
+                waiting.append(chunk._replace(base=base))
+                size += chunk.piece.size
+            # Each offer is a transaction, so take all the chunks that are ready.
+            if size > BATCH_BYTES - CHUNK_MAX and (not chunker.has_more_ready() or len(waiting) >= 1000):
+                uploader.offer(waiting)
+                waiting, size = [], 0
+        chunked = chunker.results()
+    if waiting:
+        uploader.offer(waiting)
+    prepared = list(map(_finish, versions, prechecks, chunked))  # while the last chunks are being written
+    uploader.wait()
+    return prepared
 
-    def cut_all() -> None:
+
+class _Skipped(RegistryError):
+    """Stops the chunking of a version that will not be sent."""
+
+
+class _Chunker:
+    """Reads each file once, on a thread of its own: for its SHA-256, its chunks and, if asked, its statistics."""
+
+    def __init__(self, versions: Sequence[PendingVersion], measure: bool) -> None:
+        self._versions = versions
+        self._measure = measure
+        self._skipped: set[int] = set()
+        self._queue: SimpleQueue[tuple[int, str, PendingChunk] | None] = SimpleQueue()
+        self._thread = ThreadPoolExecutor(1)
+        self._results = self._thread.submit(self._chunk_all)
+
+    def chunks(self) -> Iterator[tuple[int, str, PendingChunk]]:
+        """Each chunk as soon as it is known, with its version's index and its file's path."""
+        return iter(self._queue.get, None)
+
+    def has_more_ready(self) -> bool:
+        return not self._queue.empty()
+
+    def skip(self, indices: set[int]) -> None:
+        self._skipped = indices
+
+    def results(self) -> list[_ChunkedVersion | RegistryError]:
+        return self._results.result()
+
+    def close(self) -> None:
+        self.skip(set(range(len(self._versions))))
+        self._thread.shutdown()
+
+    def _chunk_all(self) -> list[_ChunkedVersion | RegistryError]:
         try:
-            for parcel in parcels:
-                _cut(parcel, cuts.put, stop, measure)
+            return [self._chunk(index, version.files) for index, version in enumerate(self._versions)]
         finally:
-            cuts.put(None)
+            self._queue.put(None)
 
-    with ThreadPoolExecutor(1) as thread:
+    def _chunk(self, index: int, files: FileSet) -> _ChunkedVersion | RegistryError:
+        stats = TensorStats(tensor for model in files.models for tensor in model.tensors) if self._measure else None
+
+        def on_chunk(chunk: PendingChunk, data: Bytes | None) -> None:
+            if index in self._skipped:
+                raise _Skipped("The version is not being sent.")
+            self._queue.put((index, path, chunk))
+            if stats and data is not None:
+                stats.observe(path, chunk.piece.offset, data, chunk.piece.hash)
+
         try:
-            cutting = thread.submit(cut_all)
-            admissions = backend.call(Precheck([parcel.intent for parcel in parcels]))
-            for parcel, admission in zip(parcels, admissions, strict=True):
-                if admission.refusal:
-                    parcel.error = from_notice(admission.refusal.code, admission.refusal.message)
-                elif admission.parent or admission.latest:
-                    like = admission.parent or f"{admission.name}:{admission.latest}"
-                    parcel.bases = guess_bases(backend, like, parcel.found.placed())
-            waiting: list[PendingChunk] = []
-            size = 0
-            while item := cuts.get():
-                parcel, path, cut = item
-                if not parcel.error:
-                    waiting.append(cut._replace(base=parcel.bases.get((path, cut.piece.offset))) if cut.width else cut)
-                    size += cut.piece.size
-                # Each offer is a transaction, so take all that is ready.
-                if size > BATCH_BYTES - CHUNK_MAX and (cuts.empty() or len(waiting) >= 1000):
-                    sender.offer(waiting)
-                    waiting, size = [], 0
-            cutting.result()
-        finally:
-            stop.set()
-    if waiting and not all(parcel.error for parcel in parcels):
-        sender.offer(waiting)
-    for parcel in parcels:  # while the last chunks are being written
-        _finish(parcel)
-    sender.wait()
-    return admissions
+            payloads, recipes = files.regions(), []
+            for path, (role, source) in files.files.items():
+                recipes.append(chunk_file(path, role, source, payloads[path], on_chunk))
+        except (RegistryError, OSError) as error:
+            return as_registry_error(error)
+        return _ChunkedVersion(recipes, stats)
 
 
-def _cut(
-    parcel: PendingVersion,
-    emit: Callable[[tuple[PendingVersion, str, PendingChunk]], None],
-    stop: threading.Event,
-    measure: bool,
-) -> None:
-    """One pass gives the SHA-256, the chunks and, for a registry in this process, the statistics."""
-    found = parcel.found
-    parcel.meter = TensorStats(tensor for model in found.models for tensor in model.tensors) if measure else None
-
-    def note(cut: PendingChunk, data: Bytes | None) -> None:
-        if stop.is_set() or parcel.error:
-            raise _Abandoned
-        emit((parcel, path, cut))
-        if parcel.meter and data is not None:
-            parcel.meter.observe(path, cut.piece.offset, data, cut.piece.hash)
-
+def _finish(
+    version: PendingVersion, precheck: PrecheckResult, chunked: _ChunkedVersion | RegistryError
+) -> _ReadyVersion | RegistryError:
+    if precheck.refusal:
+        return from_notice(precheck.refusal.code, precheck.refusal.message)
+    if isinstance(chunked, RegistryError):
+        return chunked
     try:
-        regions, parcel.recipes = found.regions(), []
-        for path, (role, source) in found.files.items():
-            parcel.recipes.append(chunk_file(path, role, source, regions[path], note))
-    except _Abandoned:
-        pass
+        graphs = [analyse_graph(model, chunked.stats) for model in version.files.models] if chunked.stats else []
+        version.files.check_unchanged()
     except (RegistryError, OSError) as error:
-        parcel.error = as_registry_error(error)
+        return as_registry_error(error)
+    return _ReadyVersion(version.options, precheck, chunked.recipes, graphs)
 
 
-def _finish(parcel: PendingVersion) -> None:
-    if parcel.error:
-        return
-    try:
-        if parcel.meter:
-            parcel.graphs = [analyse_graph(model, parcel.meter) for model in parcel.found.models]
-        parcel.found.check_unchanged()
-    except (RegistryError, OSError) as error:
-        parcel.error = as_registry_error(error)
-
-
-def _predict(backend: Backend, parcel: PendingVersion, admission: PrecheckResult) -> CommitResult:
-    new = contents_of(parcel.recipes, parcel.graphs)
-    pushed = Pushed.predicted(admission, new.digest, new.files, new.graphs, parcel.intent.aliases)
-    if pushed.created and admission.latest:
-        old = backend.call(Show(f"{admission.name}:{admission.latest}", tensors=True))
-        known = {tensor.digest for graph in old.graphs for tensor in graph.tensors or ()}
-        pushed.previous = admission.latest
-        pushed.changes, pushed.summary = summarise(old, new, known)
+def _predict(backend: Backend, version: _ReadyVersion) -> CommitResult:
+    """The result that a commit would have, for a dry run."""
+    new, precheck = contents_of(version.recipes, version.graphs), version.precheck
+    pushed = Pushed.predicted(precheck, new.digest, new.files, new.graphs, version.options.aliases)
+    if pushed.created and precheck.latest:
+        old = backend.call(Show(f"{precheck.name}:{precheck.latest}", tensors=True))
+        old_digests = {tensor.digest for graph in old.graphs for tensor in graph.tensors or ()}
+        pushed.previous = precheck.latest
+        pushed.changes, pushed.summary = summarise(old, new, old_digests)
     return CommitResult(pushed)
 
 
-def _commit(backend: Backend, sender: ChunkUploader, parcels: list[PendingVersion]) -> list[CommitResult]:
-    if not parcels:
+def _commit(backend: Backend, uploader: ChunkUploader, versions: list[_ReadyVersion]) -> list[CommitResult]:
+    if not versions:
         return []
-    assert sender.upload
-    drafts = [NewVersion(parcel.intent, parcel.recipes) for parcel in parcels]
-    if not backend.in_process:
-        return backend.call(Commit(sender.upload, drafts))
-    return backend.call(CommitLocal(sender.upload, drafts, [parcel.graphs for parcel in parcels]))
+    assert uploader.upload
+    new_versions = [NewVersion(version.options, version.recipes) for version in versions]
+    if backend.in_process:
+        return backend.call(CommitLocal(uploader.upload, new_versions, [version.graphs for version in versions]))
+    return backend.call(Commit(uploader.upload, new_versions))
 
 
-def _settle(parcel: PendingVersion, outcome: CommitResult, sent: set[str]) -> None:
-    """Each chunk that was sent is charged to the first version that has it."""
-    if outcome.refusal:
-        parcel.error = from_notice(outcome.refusal.code, outcome.refusal.message)
-    elif outcome.pushed:
-        new = {piece.hash: piece.size for recipe in parcel.recipes for piece in recipe.pieces() if piece.hash in sent}
-        sent.difference_update(new)
-        parcel.pushed = replace(outcome.pushed, path=parcel.label, new_bytes=sum(new.values()))
+def _result(label: str, recipes: list[Recipe], commit: CommitResult, sent: set[str]) -> Pushed | RegistryError:
+    """Takes the version's chunks out of `sent`, so that each counts as new for the first version that has it."""
+    if commit.refusal:
+        return from_notice(commit.refusal.code, commit.refusal.message)
+    assert commit.pushed
+    new = {chunk.hash: chunk.size for recipe in recipes for chunk in recipe.pieces() if chunk.hash in sent}
+    sent.difference_update(new)
+    return replace(commit.pushed, path=label, new_bytes=sum(new.values()))

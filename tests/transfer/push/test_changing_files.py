@@ -30,14 +30,14 @@ def swap(path):
 @pytest.mark.parametrize("change", [overwrite, truncate, swap])
 @pytest.mark.parametrize("name", ["net.onnx", "weights.bin"])
 def test_file_that_changes_after_it_was_opened_is_refused(registry, tmp_path, monkeypatch, change, name):
-    path, cut_file = save(mlp(), tmp_path / "net.onnx", external="weights.bin"), upload.cut_file
+    path, chunk_file = save(mlp(), tmp_path / "net.onnx", external="weights.bin"), upload.chunk_file
 
     def cut_changed(file, *rest):
         if file == name:
             change(tmp_path / name)
-        return cut_file(file, *rest)
+        return chunk_file(file, *rest)
 
-    monkeypatch.setattr(upload, "cut_file", cut_changed)
+    monkeypatch.setattr(upload, "chunk_file", cut_changed)
     with pytest.raises(Conflict, match=name) as caught:
         registry.push(path)
     assert caught.value.code == "file-changed"
