@@ -49,3 +49,8 @@ def _lines(report: "Copied", dry_run: bool) -> Iterator[str]:
             f"Left out the files of {some(report.skipped, 12)}, which the source has deleted. "
             "Only a token that may restore a version can read it in the trash."
         )
+    if report.in_source_trash:
+        yield (
+            f"Not restored, since the source has them only in its trash: {some(report.in_source_trash, 12)}. "
+            "To get one back, run `registry restore REF --registry SOURCE`, and copy again."
+        )

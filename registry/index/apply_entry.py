@@ -44,7 +44,7 @@ def apply(connection: Connection, entry: Entry, graphs: Sequence[Graph] = ()) ->
         return
     model = find_model(connection, entry.model)
     model_id = model.id if model else _add_model(connection, entry.model, entry)
-    if model and entry.created:
+    if model and (entry.created or entry.action == "repair"):
         connection.execute(_COUNT, {"model": model_id, "number": max(model.last_number, entry.version or 0)})
     version_id: int | None
     if entry.created and entry.files:
@@ -83,7 +83,7 @@ def apply(connection: Connection, entry: Entry, graphs: Sequence[Graph] = ()) ->
 
 
 def _add_model(connection: Connection, name: str, entry: Entry) -> int:
-    last = entry.version if entry.created else max(entry.version or 0, log.lost_count(connection))
+    last = max(entry.version or 0, log.lost_count(connection))
     return graph_write.add_row(connection, models, {"name": name, "name_folded": fold(name), "last_number": last})
 
 

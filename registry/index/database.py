@@ -75,7 +75,7 @@ class Database:
         self._turn = threading.Lock()
         if self.is_sqlite:
             event.listen(self._engine, "connect", _configure_sqlite)
-            event.listen(self._engine, "checkout", self._refuse_replaced_file)
+            event.listen(self._engine, "checkout", self._notice_replaced_file)
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -127,9 +127,15 @@ class Database:
         if self.is_sqlite:
             disk_reserve.top_up(self.address)
 
-    def use_reserve(self) -> None:
+    @contextmanager
+    def reserve_released(self) -> Iterator[None]:
+        """Lends the reserved space to a command that frees space, and takes it back before other writers can."""
         if self.is_sqlite:
             disk_reserve.release_if_full(self.address)
+        try:
+            yield
+        finally:
+            self.keep_reserve()
 
     def close(self) -> None:
         self._engine.dispose()
@@ -155,6 +161,9 @@ class Database:
         cause = " ".join((original.diag.message_primary if state else str(original)).split())  # type: ignore[union-attr]
         if cause.startswith("no such table") or state == _UNDEFINED_TABLE:
             return Emptied(f"The database at {self.address} {Emptied.advice}")
+        if self.is_sqlite and cause == "database or disk is full":
+            advice = "Free a few megabytes on that disk, and `registry gc` can free the rest."
+            return Unavailable(f"The database at {self.address} failed: {cause}. {advice}")
         if state in _ADVICE:
             return Unavailable(f"The database at {self.address} refused: {cause}. {_ADVICE[state]}")
         if isinstance(error, exc.OperationalError | exc.InterfaceError | exc.InternalError | exc.TimeoutError):
@@ -169,13 +178,17 @@ class Database:
         with suppress(exc.SQLAlchemyError), self._engine.begin() as connection:  # it may be another role's
             connection.exec_driver_sql(_END_SILENT_HOLDER.format(lock=_WRITE_LOCK, silent=_SILENT_HOLDER_SECONDS))
 
-    def _refuse_replaced_file(self, _: object, record: Any, __: object) -> None:
-        """A pooled connection would go on reading a file that another was moved over."""
+    def _notice_replaced_file(self, connection: Any, record: Any, _: object) -> None:
+        """A pooled connection would go on reading the old file, or its cached pages."""
         if not os.path.exists(self.address):
             raise Emptied(f"The database at {self.address} {Emptied.advice}")
-        inode = os.stat(self.address).st_ino
-        if record.info.setdefault("inode", inode) != inode:
+        status = os.stat(self.address)
+        if record.info.setdefault("inode", status.st_ino) != status.st_ino:
             raise exc.DisconnectionError
+        # SQLite trusts its cache if the file's change counter is the same, which it can be after a restore.
+        if record.info.get("modified") != status.st_mtime_ns:
+            record.info["modified"] = status.st_mtime_ns
+            connection.execute("PRAGMA shrink_memory")
 
 
 def _busy() -> Unavailable:

@@ -12,16 +12,16 @@ _STEP = 256 * KIB
 
 
 def top_up(database_file: str) -> None:
-    """Grow the reserve with the database, while the disk has room."""
+    """Grow the reserve with the database, as far as the disk has room."""
     path = _path(database_file)
     with suppress(OSError):  # a change that is committed must not fail over this
         size = os.path.getsize(path) if os.path.exists(path) else 0
-        if size < (wanted := _wanted(database_file)) and _free(database_file) > 2 * wanted:
+        if size < (wanted := _wanted(database_file)):
             with open(path, "ab") as file:
+                if not size:
+                    share_with_group(path)
                 for _ in range(size, wanted, _STEP):
                     file.write(os.urandom(_STEP))  # zeros take no room on a file system that compresses
-            if not size:
-                share_with_group(path)
 
 
 def release_if_full(database_file: str) -> None:

@@ -90,7 +90,7 @@ def previous_numbers(connection: Connection, version_ids: Iterable[int]) -> dict
         older.c.model_id == versions.c.model_id, older.c.number < versions.c.number, older.c.deleted_at.is_(None)
     )
     query = select(versions.c.id, previous.scalar_subquery()).where(versions.c.id.in_(version_ids))
-    return dict(connection.execute(query).tuples().all())
+    return {row[0]: row[1] for row in connection.execute(query)}
 
 
 def pack_recipe(recipe: Recipe) -> bytes:

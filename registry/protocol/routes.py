@@ -38,7 +38,7 @@ class Route(NamedTuple):
 
 
 # A request, its handler in `registry.service`, and its route. Handlers are named and not imported, so that a command
-# loads only the one that it runs. tests/protocol/test_routes.py proves that each takes its request and gives its answer.
+# loads only the one that it runs. tests/protocol/test_routes.py checks each against its request's types.
 _TABLE: list[tuple[type[requests.Request[Any]], str, Route | None]] = [
     (requests.Search, "search:search", Route("GET", "/search", "read")),
     (requests.CountOps, "search:count_ops", Route("GET", "/ops", "read")),

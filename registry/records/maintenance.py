@@ -121,3 +121,5 @@ class Copied(Struct):
     """The versions that the destination had deleted, and that were brought back."""
     skipped: list[str] = []
     """Versions whose history was copied without their files, since the source has deleted them."""
+    in_source_trash: list[str] = []
+    """With `restore`: the versions that stay deleted, since the source has them only in its trash."""

@@ -34,6 +34,8 @@ def entry_text(entry: Entry) -> str:
             return f"removed {version} for good"
         case "gc":
             return f"freed {size_text(entry.freed_bytes)}"
+        case "repair" if entry.version and not entry.digest:
+            return f"skipped the numbers up to {entry.version}, which a lost push may have had"
         case "repair" if entry.version:
             return f"brought back the files of {version}"
         case "repair":

@@ -59,13 +59,11 @@ class Context:
         """Commit, then write the journal, so that what is acknowledged outlives the database.
 
         A store that cannot be written refuses the change beforehand, unless the change `frees_space`; its caller
-        ends with `flush`. If the store fails only after the commit, see `flush`.
+        runs inside `freeing_space`. If the store fails only after the commit, see `flush`.
         """
         self.before_transaction()
         known = self.consistency.check_write()
-        if frees_space:
-            self.database.use_reserve()
-        else:
+        if not frees_space:
             self.objects.check_writable(layout.journal_key(known + 1))
         with self.database.write() as connection:
             transaction = Transaction(connection, self.caller)
@@ -76,6 +74,16 @@ class Context:
                 self.write_journal()
         else:
             self.flush(makes_versions=makes_versions)
+
+    @contextmanager
+    def freeing_space(self, *, dry_run: bool) -> Iterator[None]:
+        """Wraps `rm`, `prune` and `gc`, which must work on a full disk."""
+        if dry_run:
+            yield
+            return
+        with self.database.reserve_released():
+            yield
+            self.flush()
 
     def flush(self, *, makes_versions: bool = False) -> None:
         """Write the journal after a commit. The change stands if that fails, so to call it failed would be false.

@@ -33,7 +33,9 @@ def import_history(context: Context, request: ImportHistory) -> int:
         known, numbers = {entry.identity() for entry in own}, {entry.version for entry in own if entry.created}
         mentioned = {entry.version for entry in own}
         for entry, facts in zip(entries, graphs, strict=True):
-            if entry.action == "repair":
+            if entry.action == "repair" and not entry.files:
+                _reserve_numbers(transaction, name, entry.version)
+            elif entry.action == "repair":
                 if (entry.version, entry.digest) not in {(push.version, push.digest) for push in own if push.created}:
                     raise Conflict(f"{name}:{entry.version} never named these bytes here.", "number-taken")
                 _put_back(transaction, replace(entry, model=name), facts)
@@ -66,7 +68,7 @@ def _checked(entry: Entry) -> Entry:
     ).checked()
     on_alias = entry.action in ("alias", "rollback", "protect", "unprotect")
     if not (
-        (entry.action in COPIED_ACTIONS or (entry.action == "repair" and entry.files))
+        entry.action in (*COPIED_ACTIONS, "repair")
         and entry.at.tzinfo
         and 2000 < entry.at.year < 9000
         and not (entry.token or entry.secret or entry.lost or entry.target_name)
@@ -80,6 +82,13 @@ def _checked(entry: Entry) -> Entry:
     return replace(
         entry, actor=storable(entry.actor), message=text.message, origin=text.origin, provenance=text.provenance
     )
+
+
+def _reserve_numbers(transaction: Transaction, name: str, last: int | None) -> None:
+    """Skip the numbers that the source skips after a salvage."""
+    model = versions.find_model(transaction.connection, name)
+    if model and last and last > model.last_number:
+        transaction.record("repair", model=name, version=last)
 
 
 def _put_back(transaction: Transaction, entry: Entry, graphs: list[Graph]) -> None:

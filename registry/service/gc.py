@@ -26,6 +26,11 @@ def run_gc(context: Context, request: Gc) -> GcResult:
     if request.older_than < 0:
         raise BadInput("--older-than cannot be negative.")
     context.check_current()
+    with context.freeing_space(dry_run=request.dry_run):
+        return _collect(context, request)
+
+
+def _collect(context: Context, request: Gc) -> GcResult:
     due = versions.c.deleted_at <= gc.ago(request.older_than)
     idle_since = now() - (IDLE if request.older_than else IDLE_WHEN_HURRIED)
     with context.database.read() as connection:
@@ -34,7 +39,6 @@ def run_gc(context: Context, request: Gc) -> GcResult:
         waiting = gc.amount(connection, ~due)
     check_expected(purged, request.expect)
     if not request.dry_run:
-        context.database.use_reserve()
         purged = _purge(context, ids, due)
 
     # In this order: a key that is listed, whose upload has then ended, and that afterwards has no row can never come
@@ -63,7 +67,6 @@ def run_gc(context: Context, request: Gc) -> GcResult:
     garbage |= journal.unfinished(context.objects, now() - IDLE)
     if not request.dry_run:
         context.objects.delete(list(garbage))
-        context.flush()
     freed = sum(garbage.values()) - retained
     report = GcResult(purged, len(uploads) - len(alive), len(garbage), freed, request.dry_run, *waiting)
     report.retained_bytes = retained

@@ -50,7 +50,7 @@ def _whole(connection: Connection, entry: Entry) -> Entry:
     if entry.action == "target-add":
         added = {target.name: target for target in targets.added(connection)}
         return replace(entry, target=added.get(entry.target_name or ""))
-    has_files = entry.created or entry.action == "repair"
+    has_files = entry.created or (entry.action == "repair" and entry.digest)
     if has_files and entry.model and (row := versions.find(connection, Ref(entry.model, entry.version), trash=True)):
         return replace(entry, files=versions.manifest(connection, row).files)
     return entry
@@ -79,7 +79,7 @@ class Losses:
             self._last_time = f"{entry.at:%Y-%m-%d %H:%M} UTC"
         if entry.action == "token-revoke" and entry.token:
             self._tokens.discard(entry.token.name)
-        if self._gaps and entry.model:
+        if self._gaps and entry.model and entry.action != "repair":
             if entry.action in ("alias", "rollback") and entry.alias:
                 self._aliases.discard((fold(entry.model), entry.alias))
             for number in filter(None, (entry.version, entry.previous)):

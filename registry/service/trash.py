@@ -29,7 +29,7 @@ def _is_whole_model(reference: str) -> bool:
 def delete(context: Context, request: Delete) -> TrashResult:
     if parse_ref(request.ref).graph:
         raise BadInput("A version is removed whole. Leave out the #graph.")
-    with context.transaction(frees_space=True) as transaction:
+    with context.freeing_space(dry_run=request.dry_run), context.transaction(frees_space=True) as transaction:
         found = versions.resolve(transaction.connection, request.ref)
         context.caller.require_write(found.name)
         if _is_whole_model(request.ref) and not request.all_versions:
@@ -42,9 +42,7 @@ def delete(context: Context, request: Delete) -> TrashResult:
         if held := transaction.connection.execute(select(aliases.c.name, rows.c.number).join(rows).where(going)).all():
             listed = some(f"{found.name}:{number} is {alias}" for alias, number in sorted(map(tuple, held)))
             raise Conflict(f"{listed}. Move or remove the alias first.", "aliased")
-        moved = _bin(transaction, gc.version_refs(transaction.connection, going, versions.LIVE), request)
-    context.flush()
-    return moved
+        return _bin(transaction, gc.version_refs(transaction.connection, going, versions.LIVE), request)
 
 
 def prune(context: Context, request: Prune) -> TrashResult:
@@ -52,7 +50,7 @@ def prune(context: Context, request: Prune) -> TrashResult:
         raise BadInput("Say what to keep, with --keep-last, --older-than or both.")
     if min(request.keep_last or 0, request.older_than or 0) < 0:
         raise BadInput("--keep-last and --older-than cannot be negative.")
-    with context.transaction(frees_space=True) as transaction:
+    with context.freeing_space(dry_run=request.dry_run), context.transaction(frees_space=True) as transaction:
         expired, live = _expired(transaction.connection, request)
         expired = [one for one in expired if context.caller.may_write(one.name)]
         trails = log_queries.current_trails(transaction.connection, (one.name for one in expired))
@@ -62,7 +60,6 @@ def prune(context: Context, request: Prune) -> TrashResult:
         }
         moved = _bin(transaction, [one for one in expired if (fold(one.name), one.version) not in previous], request)
         moved.spared = [one for one in expired if (fold(one.name), one.version) in previous]
-    context.flush()
     return moved
 
 

@@ -20,6 +20,7 @@ from registry.protocol.requests import (
     ImportHistory,
     Lease,
     ListTargets,
+    ListTrash,
     Resolve,
     Restore,
     Search,
@@ -64,7 +65,9 @@ def copy(
     progress: Progress | None,
 ) -> Copied:
     destination.call(WhoAmI()).require("admin")
-    theirs, ours = _histories(source), _histories(destination)
+    source_log = all_entries(source)[::-1]
+    theirs, ours = _by_model(source_log), _by_model(all_entries(destination)[::-1])
+    losses = [entry for entry in source_log if entry.lost]
     for pattern in patterns:
         if not any(fnmatchcase(name, fold(pattern)) for name in theirs):
             raise NotFound(f"{source.address} has no model named {pattern}.", "no-such-model")
@@ -74,12 +77,18 @@ def copy(
     for done, name in enumerate(names, 1):
         try:
             copier.copy_model(theirs[name], ours[name])
+            copier.skip_numbers(theirs[name], losses)
         except (Unavailable, Unauthorized, Forbidden):
             raise
         except RegistryError as error:
             copier.report.failed.append(Notice(error.code, f"{theirs[name][0].model}: {error}"))
         if progress:
             progress(done, len(names))
+    if restore:
+        trash = all_hits(source, ListTrash())
+        copier.report.in_source_trash = sorted(
+            hit.ref for hit in trash if fold(hit.name) in names and (fold(hit.name), hit.version) not in live
+        )
     if not patterns and not dry_run:
         _copy_targets(source, destination)
     return copier.report
@@ -93,10 +102,10 @@ def _copy_targets(source: Backend, destination: Backend) -> None:
             destination.call(AddTarget(source.call(GetTarget(target.name))))
 
 
-def _histories(backend: Backend) -> dict[str, list[Entry]]:
+def _by_model(log: list[Entry]) -> dict[str, list[Entry]]:
     """Each model's, oldest first; models in the order of their first push, so that parents come before children."""
     found = defaultdict(list)
-    for entry in reversed(all_entries(backend)):
+    for entry in log:
         if entry.model:
             found[fold(entry.model)].append(entry)
     return found
@@ -164,6 +173,16 @@ class _Copier:
             self.report.restored.append(f"{name}:{number}")
         self._import(name, new, {entry.version for entry in new if entry.created} - pushes.keys(), purged)
         self.report.models += bool(new or deleted or lacking)
+
+    def skip_numbers(self, history: list[Entry], losses: list[Entry]) -> None:
+        """Have the destination skip the numbers that the source skips, since a lost push may have had them."""
+        last = 0
+        for entry in sorted([*history, *losses], key=lambda entry: entry.seq):
+            last = max(last + entry.lost, entry.version or 0)
+        if last > max((entry.version or 0 for entry in history if entry.created), default=last) and not self.dry_run:
+            name = history[0].model or ""
+            skip = Entry(seq=0, at=now(), actor="", action="repair", model=name, version=last)
+            self.destination.call(ImportHistory(self.destination.call(Lease([])).id, name, [skip]))
 
     def _report_deleted(self, name: str, numbers: list[int], new: list[Entry]) -> None:
         refs = ", ".join(f"{name}:{number}" for number in numbers)
@@ -242,7 +261,12 @@ class _Copier:
         except NotFound as error:
             if error.code not in (*_GONE, "no-such-chunk"):
                 raise
-            if entry.version not in purged:
+            if entry.version in purged:
+                return
+            if entry.version in _live_numbers(all_entries(self.source, _ref(entry))[::-1]):
+                message = f"{_ref(entry)} was not copied: the source has its history, but never got its files."
+                self.report.failed.append(Notice("no-files", message))
+            else:
                 self.report.skipped.append(_ref(entry))
         except (Damaged, TooLarge) as error:
             message = f"{_ref(entry)} was not copied, and an alias that names it is not set there. {error}"

@@ -111,7 +111,7 @@ def test_dry_run_foresees_the_push_and_changes_nothing(registry):
 def test_model_in_memory_needs_a_name_and_comes_back_as_serialised(registry, refused):
     with refused(BadInput, "bad-name", "name="):
         registry.push(conv())
-    with refused(BadInput, "bad-input", "not a bytes"):
+    with refused(BadInput, "bad-input", "type bytes"):
         registry.push(conv().SerializeToString(), name="net")
     registry.push(conv(), name="net")
     assert Path(registry.pull("net").path).read_bytes() == conv().SerializeToString()

@@ -7,6 +7,7 @@ import threading
 import pytest
 
 from registry import Conflict, Registry, Unauthorized, Unavailable
+from registry.index.database import Database
 from registry.service import consistency
 from registry.store import journal
 from tests.durability.support import NOW, assert_whole, flip, objects, put_back, state, tuned
@@ -155,3 +156,20 @@ def test_push_that_shares_lost_chunks_stores_them_again(server, root, damage, re
     with server.open() if remote else Registry.open() as registry:
         registry.push(model, name="second")
         assert_whole(registry, {"first": model, "second": model})
+
+
+def test_database_that_is_copied_over_with_the_same_change_counter_is_not_read_from_the_cache(tmp_path):
+    def value(database):
+        with database.read() as connection:
+            return connection.exec_driver_sql("SELECT * FROM numbers").scalar()
+
+    first, second = (Database(f"sqlite:///{tmp_path}/{number}.db") for number in (1, 2))
+    for number, database in enumerate((first, second), 1):
+        with database.write() as connection:
+            connection.exec_driver_sql(f"CREATE TABLE numbers AS SELECT {number}")
+    os.utime(first.address, (0, 0))  # or the copy may fall in the same tick of the file system's clock
+    assert value(first) == 1
+    shutil.copyfile(second.address, first.address)
+    assert value(first) == 2
+    first.close()
+    second.close()

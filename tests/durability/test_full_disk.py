@@ -48,12 +48,11 @@ def test_full_disk_refuses_changes_unmade_and_rm_and_gc_free_it(disk, tmp_path, 
             assert "No space left" in cli(*command, status=1).stderr
         assert (registry.show("net:production").version, registry.show("net:3").tags) == (2, {})
 
-        cli("rm", "net:1", "--yes")
-        if not with_database:
-            fill(disk)
-        before = shutil.disk_usage(disk).free
+        for command in (("prune", "--keep-last", 1, "--dry-run"), ("gc", "--dry-run"), ("rm", "net:1", "--yes")):
+            cli(*command)
+            fill(disk)  # another writer takes whatever the command gave up
         assert registry.gc(older_than=NOW).freed_bytes > 1_000_000
-        assert shutil.disk_usage(disk).free > before
+        assert shutil.disk_usage(disk).free > 900_000
         cli("alias", "set", "net:3", "production")
         assert_whole(registry, {"net:production": conv(3)})
     put_back(home, None)

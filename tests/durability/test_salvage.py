@@ -141,3 +141,21 @@ def test_salvage_killed_at_any_write_can_be_repeated(registry, root, tmp_path):
         if not killed:
             break
     assert 10 < step < 99
+
+
+def test_skipped_numbers_stay_skipped_through_copies_in_both_directions(registry, root, tmp_path):
+    with Registry.open(tmp_path / "a") as backup, Registry.open(tmp_path / "b") as moved:
+        registry.push(conv(), name="other")
+        registry.push(conv(1), name="net")
+        registry.copy_to(backup)
+        registry.push(conv(2), name="net")
+        registry.push(conv(3), name="other")
+        registry.close()
+        for batch in batches(root)[1:3]:
+            flip(batch)
+        put_back(root, None)
+        registry.recover(salvage=True)
+        for source, destination in ((backup, registry), (registry, moved), (moved, backup)):
+            assert source.copy_to(destination).failed == []
+            assert destination.push(conv(4), name="net", dry_run=True).version == 3
+        assert registry.copy_to(moved).entries == 0

@@ -121,3 +121,23 @@ def test_copy_repairs_the_damaged_chunks_that_the_destination_shares(registry, t
             flip(path)
         assert failures(registry.copy_to(backup)) == []
         assert_whole(backup, {"net": mlp(), "twin": mlp()})
+
+
+def test_restore_from_a_backup_that_never_got_a_live_version_fails(registry, backup, root, tmp_path):
+    before = set(objects(root))
+    registry.push(conv(2), name="net", alias="production")
+    flip(*set(objects(root)) - before)
+    registry.copy_to(backup)
+    with Registry.open(tmp_path / "fresh") as fresh:
+        report = backup.copy_to(fresh, restore=True)
+    assert (failures(report), report.skipped, report.versions) == (["no-files"], [], 2)
+
+
+def test_restore_names_what_only_the_trash_of_the_backup_has(registry, backup, cli):
+    registry.delete("net:1")
+    registry.copy_to(backup)
+    registry.gc(older_than=NOW)
+    assert "only in its trash: net:1." in cli("copy", backup.address, registry.address, "--restore").stdout
+    cli("restore", "net:1", "--registry", backup.address)
+    assert "Restored net:1." in cli("copy", backup.address, registry.address).stdout
+    assert_whole(registry, {"net:1": conv(0)})

@@ -134,8 +134,6 @@ def push_version(
 
 
 def _serialised(model: ModelProto, options: PushOptions) -> bytes:
-    if not isinstance(model, ModelProto):
-        raise BadInput(f"push takes a path or an onnx.ModelProto, not a {type(model).__name__}.")
     if not options.name:
         raise BadInput("A ModelProto has no file to be named after. Pass name=.", "bad-name")
     try:
