@@ -124,7 +124,7 @@ def _add_version(connection: Connection, model_id: int, entry: Entry, graphs: Se
         for file in entry.files
     ]
     connection.execute(_ADD_FILES, rows)
-    chunks.hold(connection, version_id, [piece for file in entry.files for piece in file.pieces()])
+    chunks.hold(connection, version_id, [piece for file in entry.files for piece in file.chunk_refs()])
     graph_write.add_facts(connection, version_id, graphs)
     return version_id
 

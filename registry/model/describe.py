@@ -19,11 +19,11 @@ _QUANTISED_WORDS = ("Quant", "Dequant", "QLinear", "QOrdered", "Integer", "NBits
 _QUANTISED_OPS = ("QGemm", "QAttention", "QMoE", "QEmbedLayerNormalization")
 
 
-def describe(model: OpenModel, meter: TensorStats) -> Graph:
+def describe(model: OpenModel, tensor_stats: TensorStats) -> Graph:
     proto = model.proto
     ops = operators.histogram(proto, model.bodies)
     inputs, outputs = signature.inputs(proto.graph), signature.outputs(proto.graph)
-    facts = {id(tensor): meter.facts(tensor) for tensor in model.tensors}
+    facts = {id(tensor): tensor_stats.facts(tensor) for tensor in model.tensors}
     tensors = [facts[id(tensor)] for tensor in _listed(model)]
     return Graph(
         path=model.path,
@@ -37,7 +37,9 @@ def describe(model: OpenModel, meter: TensorStats) -> Graph:
         traits=_traits(model, ops, inputs + outputs),
         warnings=operators.notices(proto, ops) + _notices(model, tensors),
         fingerprint=fingerprint(Flow(model, lambda tensor: facts[id(tensor)].digest)),
-        contexts=sorted(model.data_files.keys() - {tensor.extent.path for tensor in model.stored() if tensor.extent}),
+        contexts=sorted(
+            model.data_files.keys() - {tensor.location.path for tensor in model.stored() if tensor.location}
+        ),
         tensors=tensors,
     )
 

@@ -24,7 +24,7 @@ class ExternalFiles:
         self._sources: dict[str, Source | None] = {}
         self._needed: dict[str, int] = {}
 
-    def extent(self, name: str, tensor: TensorProto, dtype: DType, elements: int) -> TensorLocation | None:
+    def locate(self, name: str, tensor: TensorProto, dtype: DType, elements: int) -> TensorLocation | None:
         """None if the file is missing, which `checked` then reports."""
         entries = {entry.key: entry.value for entry in tensor.external_data}
         try:

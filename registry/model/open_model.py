@@ -94,9 +94,9 @@ class _Reader:
         tensor = StoredTensor(held.name, held.kind, dtype, shape, elements, proto, self.path, holder=held.holder)
         payload = _claim(proto, dtype.field, self.skeleton) if self.skeleton and self.skeleton.payloads else None
         if proto.data_location == TensorProto.EXTERNAL:
-            tensor.extent = self.external.extent(held.name, proto, dtype, elements)
+            tensor.location = self.external.locate(held.name, proto, dtype, elements)
         elif payload:
-            tensor.extent = TensorLocation(self.path, self.source, payload.offset, payload.length, payload.field)
+            tensor.location = TensorLocation(self.path, self.source, payload.offset, payload.length, payload.field)
         return tensor
 
 

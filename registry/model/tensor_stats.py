@@ -57,8 +57,8 @@ class TensorStats:
             nans,
             infs,
             digests[0] if len(digests) == 1 else blake3("".join(digests).encode()).hexdigest(),
-            tensor.extent.path if tensor.extent else tensor.graph_path,
-            tensor.extent.offset if tensor.extent else None,
+            tensor.location.path if tensor.location else tensor.graph_path,
+            tensor.location.offset if tensor.location else None,
         )
 
     def _blocks(self, tensor: StoredTensor) -> list[_Block]:
@@ -75,14 +75,14 @@ class TensorStats:
 
 def _block_keys(tensor: StoredTensor) -> list[tuple[str, int, int, DType, int]]:
     """(path, offset, length, type, count) of each block, if the tensor's blocks are also its file's chunks."""
-    extent, bits = tensor.extent, tensor.dtype.bits
-    if not extent or not extent.is_raw or extent.length < PAYLOAD_MIN or bits in (0, 6):
+    location, bits = tensor.location, tensor.dtype.bits
+    if not location or not location.is_raw or location.length < PAYLOAD_MIN or bits in (0, 6):
         return []
     keys = []
-    for start in range(0, extent.length, CHUNK_MAX):
-        length = min(CHUNK_MAX, extent.length - start)
+    for start in range(0, location.length, CHUNK_MAX):
+        length = min(CHUNK_MAX, location.length - start)
         count = min(length * 8 // bits, tensor.elements - start * 8 // bits)
-        keys.append((extent.path, extent.offset + start, length, tensor.dtype, count))
+        keys.append((location.path, location.offset + start, length, tensor.dtype, count))
     return keys
 
 

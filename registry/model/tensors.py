@@ -49,7 +49,7 @@ class StoredTensor:
     elements: int
     proto: TensorProto
     graph_path: str
-    extent: TensorLocation | None = None
+    location: TensorLocation | None = None
     """None if the values are in `proto`."""
     holder: AttributeProto | None = None
     indices: "StoredTensor | None" = None
@@ -64,12 +64,12 @@ class StoredTensor:
             return self.dtype.byte_size(self.elements)
         if self.dtype.name == "string":
             return sum(map(len, self.proto.string_data))
-        return self.extent.length if self.extent else len(self._inline())
+        return self.location.length if self.location else len(self._inline())
 
     @property
     def ranges(self) -> list[Range]:
         """What reading its values will read."""
-        return [(self.extent.source, self.extent.offset, self.extent.length)] if self.extent else []
+        return [(self.location.source, self.location.offset, self.location.length)] if self.location else []
 
     def check(self) -> None:
         """Refuse data that is not the size that the shape calls for."""
@@ -78,9 +78,9 @@ class StoredTensor:
         elif not self.dtype.bits:
             if self.shape and self.elements and not self.size:
                 raise self._refusal("no data")
-        elif self.extent:
-            if self.extent.is_raw:
-                self._expect(self.extent.length, self.size, "bytes")
+        elif self.location:
+            if self.location.is_raw:
+                self._expect(self.location.length, self.size, "bytes")
         elif self.proto.HasField("raw_data"):
             self._expect(len(self.proto.raw_data), self.size, "bytes")
         else:
@@ -88,18 +88,18 @@ class StoredTensor:
 
     def check_varints(self) -> None:
         """What `check` cannot tell without reading a payload: whether packed varints are whole, and how many."""
-        if self.extent and not self.extent.is_raw:
+        if self.location and not self.location.is_raw:
             for _ in self.blocks():
                 pass
 
     def blocks(self, size: int = CHUNK_MAX) -> Iterator[Bytes]:
         """The values laid out as `raw_data`, whatever field held them, `size` bytes at a time."""
-        if not self.extent:
+        if not self.location:
             data = memoryview(self._inline())
             return (data[start : start + size] for start in range(0, len(data), size))
-        if self.extent.is_raw or not self.dtype.bits:
-            return self.extent.blocks(size)
-        return _regrouped(self._from_varints(self.extent), size)
+        if self.location.is_raw or not self.dtype.bits:
+            return self.location.blocks(size)
+        return _regrouped(self._from_varints(self.location), size)
 
     def values(self, step: int) -> Iterator[Array]:
         """The values as numbers, `step` at a time. `step` is a multiple of 4, or covers them all."""
@@ -115,17 +115,17 @@ class StoredTensor:
             return from_typed(self.dtype, getattr(self.proto, self.dtype.field))
         return TensorProto(**{field: getattr(self.proto, field) for field in TYPED_FIELDS}).SerializeToString()
 
-    def _from_varints(self, extent: TensorLocation) -> Iterator[bytes]:
+    def _from_varints(self, location: TensorLocation) -> Iterator[bytes]:
         """Protobuf decodes the packed varints, in runs that are cut where one ends."""
-        number = TensorProto.DESCRIPTOR.fields_by_name[extent.field].number
+        number = TensorProto.DESCRIPTOR.fields_by_name[location.field].number
         spare: list[int] = []
         unfinished, seen = b"", 0
-        for block in extent.blocks(_VARINT_STEP):
+        for block in location.blocks(_VARINT_STEP):
             run = unfinished + block
             whole = run.rstrip(bytes(range(0x80, 0x100)))
             unfinished = run[len(whole) :]
             try:
-                entries = getattr(TensorProto.FromString(sized_field(number, whole)), extent.field)
+                entries = getattr(TensorProto.FromString(sized_field(number, whole)), location.field)
             except DecodeError:
                 raise self._refusal("data that cannot be read") from None
             seen += len(entries)

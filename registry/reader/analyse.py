@@ -37,7 +37,7 @@ def analyse_stored(recipes: Sequence[Recipe], fetch: Fetch, *, new: bool = False
             raise BadInput(
                 f"The recipe of {recipe.path} gives it the role {recipe.role}, which it does not have.", "bad-recipe"
             )
-    meter = TensorStats(tensor for model in models for tensor in model.tensors)
+    tensor_stats = TensorStats(tensor for model in models for tensor in model.tensors)
     owned = [(recipe.path, span) for recipe in recipes for span in recipe.spans()]
     digests = {recipe.path: hashlib.sha256() for recipe in recipes}
     places = {piece.hash: (recipe.path, piece.offset) for recipe in recipes for piece in recipe.payloads}
@@ -47,7 +47,7 @@ def analyse_stored(recipes: Sequence[Recipe], fetch: Fetch, *, new: bool = False
         chunks = fetch(hashes)
         for one, data in zip(hashes, chunks, strict=True):
             if one in places:
-                meter.observe(*places[one], data, one)
+                tensor_stats.observe(*places[one], data, one)
         return chunks
 
     for (path, _), (_, data) in zip(owned, stream([span for _, span in owned], measuring), strict=True):
@@ -57,11 +57,13 @@ def analyse_stored(recipes: Sequence[Recipe], fetch: Fetch, *, new: bool = False
             raise BadInput(
                 f"The chunks of {recipe.path} do not have the SHA-256 that its recipe gives.", "wrong-digest"
             )
-    with fetching_ahead(tensor.ranges for model in models for tensor in model.tensors if not meter.has_seen(tensor)):
-        return [analyse_graph(model, meter) for model in models]
+    with fetching_ahead(
+        tensor.ranges for model in models for tensor in model.tensors if not tensor_stats.has_seen(tensor)
+    ):
+        return [analyse_graph(model, tensor_stats) for model in models]
 
 
-def analyse_graph(model: OpenModel, meter: TensorStats) -> Graph:
-    graph = describe(model, meter)
+def analyse_graph(model: OpenModel, tensor_stats: TensorStats) -> Graph:
+    graph = describe(model, tensor_stats)
     graph.needs = requirements_of(model.proto)
     return graph

@@ -27,23 +27,23 @@ class FileSet:
     def size(self) -> int:
         return sum(source.size for _, source in self.files.values())
 
-    def regions(self) -> dict[str, list[PayloadRange]]:
+    def payload_ranges(self) -> dict[str, list[PayloadRange]]:
         found: dict[str, list[PayloadRange]] = {path: [] for path in self.files}
         for tensor in (tensor for model in self.models for tensor in model.stored()):
-            if extent := tensor.extent:
-                found[extent.path].append(
-                    PayloadRange(extent.offset, extent.length, tensor.dtype.width if extent.is_raw else 1)
+            if location := tensor.location:
+                found[location.path].append(
+                    PayloadRange(location.offset, location.length, tensor.dtype.width if location.is_raw else 1)
                 )
         return found
 
-    def placed(self) -> list[LargeTensor]:
+    def large_tensors(self) -> list[LargeTensor]:
         return [
             LargeTensor(
-                tensor.name, (tensor.dtype.name, tuple(tensor.shape)), extent.path, extent.offset, extent.length
+                tensor.name, (tensor.dtype.name, tuple(tensor.shape)), location.path, location.offset, location.length
             )
             for model in self.models
             for tensor in model.tensors
-            if (extent := tensor.extent) and extent.is_raw and extent.length >= PAYLOAD_MIN
+            if (location := tensor.location) and location.is_raw and location.length >= PAYLOAD_MIN
         ]
 
     def check_unchanged(self) -> None:

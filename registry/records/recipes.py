@@ -31,7 +31,7 @@ class Span(NamedTuple):
 
     offset: int
     length: int
-    piece: ChunkRef
+    chunk_ref: ChunkRef
     start: int
     filler: bool
 
@@ -42,7 +42,7 @@ class Recipe(File):
     payloads: list[ChunkRef]
     filler: list[ChunkRef]
 
-    def pieces(self) -> list[ChunkRef]:
+    def chunk_refs(self) -> list[ChunkRef]:
         return self.payloads + self.filler
 
     def file(self) -> File:
@@ -52,7 +52,7 @@ class Recipe(File):
         """Each chunk, as the offsets and lengths of the file that make it up."""
         found: dict[ChunkRef, list[tuple[int, int]]] = {}
         for span in self.spans():
-            found.setdefault(span.piece, []).append((span.offset, span.length))
+            found.setdefault(span.chunk_ref, []).append((span.offset, span.length))
         return found
 
     def spans(self) -> Iterator[Span]:
@@ -127,8 +127,8 @@ def check_recipes(recipes: Sequence[Recipe]) -> None:
         starts = [*(piece.offset for piece in recipe.payloads), recipe.size]
         if not (
             is_digest(recipe.sha256)
-            and all(is_digest(piece.hash) and 0 < piece.size <= CHUNK_MAX for piece in recipe.pieces())
+            and all(is_digest(piece.hash) and 0 < piece.size <= CHUNK_MAX for piece in recipe.chunk_refs())
             and all(end <= start for end, start in zip(ends, starts, strict=True))
-            and sum(piece.size for piece in recipe.pieces()) == recipe.size
+            and sum(piece.size for piece in recipe.chunk_refs()) == recipe.size
         ):
             raise BadInput(f"The recipe of {recipe.path} does not add up to a file of its size.", "bad-recipe")

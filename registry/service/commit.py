@@ -40,7 +40,7 @@ def find_push(context: Context, request: FindPush) -> int | None:
 def commit_local(context: Context, request: CommitLocal) -> list[CommitResult]:
     """A row alone does not show that a chunk of an earlier push can still be read."""
     files = [file for draft in request.drafts for file in draft.files]
-    mark_damaged(context, (piece.hash for file in files for piece in file.pieces()), except_upload=request.upload)
+    mark_damaged(context, (piece.hash for file in files for piece in file.chunk_refs()), except_upload=request.upload)
     return commit_verified(context, request)
 
 
@@ -50,7 +50,7 @@ def commit_verified(context: Context, request: CommitLocal) -> list[CommitResult
             return msgspec.json.decode(earlier, type=list[CommitResult])
         chunks.touch_upload(transaction.connection, request.upload)
         files = [file for draft in request.drafts for file in draft.files]
-        chunks.require(transaction.connection, [piece for file in files for piece in file.pieces()])
+        chunks.require(transaction.connection, [piece for file in files for piece in file.chunk_refs()])
         outcomes = [
             _record(transaction, draft, graphs) for draft, graphs in zip(request.drafts, request.graphs, strict=True)
         ]

@@ -26,7 +26,7 @@ def import_history(context: Context, request: ImportHistory) -> int:
     with context.transaction(makes_versions=True) as transaction:
         chunks.touch_upload(transaction.connection, request.upload)
         chunks.require(
-            transaction.connection, [piece for entry in entries for file in entry.files for piece in file.pieces()]
+            transaction.connection, [piece for entry in entries for file in entry.files for piece in file.chunk_refs()]
         )
         own = log_queries.of_model(transaction.connection, name)
         refuse_renumbering(name, entries, own)

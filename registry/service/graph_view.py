@@ -14,7 +14,7 @@ def skeleton(context: Context, request: GetSkeleton) -> bytes:
     files = manifest(context, Resolve(request.ref)).files
     (model,) = open_stored(files, partial(read_chunks, context), sole_graph(parse_ref(request.ref), files))
     for tensor in model.stored():
-        if tensor.extent:  # given a location, a viewer would fetch the whole data file
+        if tensor.location:  # given a location, a viewer would fetch the whole data file
             tensor.proto.ClearField("external_data")
             tensor.proto.data_location = tensor.proto.EXTERNAL
     return model.proto.SerializeToString()

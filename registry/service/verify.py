@@ -119,7 +119,7 @@ def _version_problems(connection: Connection, version: versions.VersionRow, faul
         return
     if version_digest(files) != version.digest:
         yield Notice("bad-recipe", f"The files of {version} do not have its digest.")
-    pieces = [piece for file in files for piece in file.pieces()]
+    pieces = [piece for file in files for piece in file.chunk_refs()]
     found = chunks.find(connection, (piece.hash for piece in pieces))
     for piece in pieces:
         chunk = found.get(piece.hash)

@@ -47,7 +47,7 @@ def verify_upload(
     with context.database.write() as connection:
         if not chunks.outcome_of(connection, upload):  # or a twin of this request has just finished
             chunks.touch_upload(connection, upload)
-            pieces = [piece for files in versions for file in files for piece in file.pieces()]
+            pieces = [piece for files in versions for file in files for piece in file.chunk_refs()]
             chunks.lease(connection, upload, chunks.require(connection, pieces))
     renewed = time.monotonic()
 
@@ -63,7 +63,7 @@ def verify_upload(
     try:
         return [analyse_stored(files, fetch, new=new) for files in versions]
     except Damaged:  # find them all, so that the client's next try repairs them all
-        mark_damaged(context, (piece.hash for files in versions for file in files for piece in file.pieces()))
+        mark_damaged(context, (piece.hash for files in versions for file in files for piece in file.chunk_refs()))
         raise
 
 

@@ -23,7 +23,7 @@ class PayloadRange(NamedTuple):
 class PendingChunk(NamedTuple):
     """A chunk, as the way to read it again: holding its bytes until they are sent would take unbounded memory."""
 
-    piece: ChunkRef
+    chunk_ref: ChunkRef
     width: int
     source: Source
     ranges: list[tuple[int, int]]

@@ -73,9 +73,9 @@ class StoredFile:
             offset, length = offset + len(parts[-1]), length - len(parts[-1])
         return parts[0] if len(parts) == 1 else b"".join(parts)
 
-    def pieces(self, offset: int, length: int) -> list[ChunkRef]:
+    def chunk_refs(self, offset: int, length: int) -> list[ChunkRef]:
         spans = self._spans[self._index(offset) : self._index(offset + length - 1) + 1] if length else []
-        return [span.piece for span in spans]
+        return [span.chunk_ref for span in spans]
 
     @cached_property
     def _spans(self) -> list[Span]:
@@ -89,7 +89,7 @@ def stored_files(recipes: Iterable[Recipe], chunks: Chunks) -> dict[str, StoredF
     # Apart, so that reading payloads does not push out the filler, which is read over and over.
     filler, payload = lru_cache(2)(chunks.get), lru_cache(2)(chunks.get)
     return {
-        recipe.path: StoredFile(recipe, chunks, lambda span: (filler if span.filler else payload)(span.piece))
+        recipe.path: StoredFile(recipe, chunks, lambda span: (filler if span.filler else payload)(span.chunk_ref))
         for recipe in recipes
     }
 
@@ -105,7 +105,7 @@ def fetching_ahead(plan: Iterable[Sequence[Range]]) -> Iterator[None]:
         lanes: dict[Chunks, list[list[ChunkRef]]] = {}
         for source, offset, length in ranges:
             if isinstance(source, StoredFile) and length:
-                lanes.setdefault(source.chunks, []).append(source.pieces(offset, length))
+                lanes.setdefault(source.chunks, []).append(source.chunk_refs(offset, length))
         for chunks, pieces in lanes.items():
             count = max(map(len, pieces))  # of two data types, the wider has more chunks for the same values
             steps.setdefault(chunks, []).extend([one[at * len(one) // count] for one in pieces] for at in range(count))

@@ -16,9 +16,9 @@ def stream(spans: Sequence[Span], fetch: Fetch) -> Generator[tuple[Span, memoryv
     """The bytes of spans that are in the order of their files."""
     first_use, last_filler = [], None
     for span in spans:
-        first_use.append(not span.filler or span.piece is not last_filler)
-        last_filler = span.piece if span.filler else last_filler
-    wanted = (span.piece for span, first in zip(spans, first_use, strict=True) if first)
+        first_use.append(not span.filler or span.chunk_ref is not last_filler)
+        last_filler = span.chunk_ref if span.filler else last_filler
+    wanted = (span.chunk_ref for span, first in zip(spans, first_use, strict=True) if first)
     groups = batches(wanted, lambda piece: piece.size, CHUNK_MAX)
     chunks = chain.from_iterable(ahead(lambda pieces: fetch_pieces(pieces, fetch), groups))
     filler = memoryview(b"")

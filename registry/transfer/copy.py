@@ -196,7 +196,7 @@ class _Copier:
     def _lacks(self, name: str, number: int) -> bool:
         """True if the destination does not have the version's files, or knows some of their chunks to be damaged."""
         files = _files(self.destination, f"{name}:{number}")
-        groups = batches((piece.hash for file in files for piece in file.pieces()), lambda _: 1, BATCH_CHUNKS)
+        groups = batches((piece.hash for file in files for piece in file.chunk_refs()), lambda _: 1, BATCH_CHUNKS)
         return not files or any(self.destination.call(FindMissing(group)) for group in groups)
 
     def _import(self, name: str, entries: list[Entry], wanted: Set[int | None], purged: Set[int | None]) -> set[int]:
@@ -247,7 +247,7 @@ class _Copier:
             for start in range(0, len(cuts), BATCH_CHUNKS):
                 sender.offer(cuts[start : start + BATCH_CHUNKS])
             sender.wait()  # they may be the next version's bases
-        sizes = {cut.piece.hash: cut.piece.size for cut in cuts if cut.piece.hash in sender.sent}
+        sizes = {cut.chunk_ref.hash: cut.chunk_ref.size for cut in cuts if cut.chunk_ref.hash in sender.sent}
         self.report.sent_bytes += sum(size for chunk, size in sizes.items() if chunk not in self._counted)
         if self.dry_run:
             self._counted.update(sizes)

@@ -40,7 +40,9 @@ def _heal(backend: Backend, damaged: list[VersionRef], paths: Sequence[Path]) ->
                 if path.is_file() and path.stat().st_size == recipe.size:
                     local_chunks.add_file(path, recipe)
         widths = {
-            piece.hash: _LIKELY_WIDTH * (piece not in recipe.filler) for recipe in recipes for piece in recipe.pieces()
+            piece.hash: _LIKELY_WIDTH * (piece not in recipe.filler)
+            for recipe in recipes
+            for piece in recipe.chunk_refs()
         }
         upload = None
         for group in batches(widths, lambda _: 1, BATCH_BYTES):

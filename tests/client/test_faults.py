@@ -68,13 +68,18 @@ def test_chunk_changed_on_its_way_is_fetched_again_and_never_written(server, fro
 
 @pytest.mark.parametrize("losing", [None, 202, 200])
 def test_slow_commit_is_asked_after_and_happens_once(server, front, remote, monkeypatch, losing):
-    state, examine, go, examined = server.app.extensions["registry"], verify_upload.examine, threading.Event(), []
+    state, examine, go, examined = (
+        server.app.extensions["registry"],
+        verify_upload.analyse_stored,
+        threading.Event(),
+        [],
+    )
     server.app.extensions["registry"] = replace(state, options=replace(state.options, wait_seconds=0.02))
     to_lose = {losing}
 
-    def slow(*arguments):
+    def slow(*arguments, **options):
         examined.append(go.wait(60))
-        return examine(*arguments)
+        return examine(*arguments, **options)
 
     def watched(forward):
         response = forward()
@@ -82,7 +87,7 @@ def test_slow_commit_is_asked_after_and_happens_once(server, front, remote, monk
             go.set()
         return to_lose.remove(losing) if response.status_code in to_lose else response
 
-    monkeypatch.setattr(verify_upload, "examine", slow)
+    monkeypatch.setattr(verify_upload, "analyse_stored", slow)
     front.faults[Commit] = watched
     pushed = remote.push(conv(), name="net")
     assert (pushed.version, pushed.created, server.local.versions("net").total) == (1, True, 1)

@@ -42,7 +42,7 @@ def test_a_tensor_is_found_in_every_place_that_the_descriptors_allow(size, op_ty
     assert len(every) > 200
     for route in every:
         (model,) = gather_bytes(planted(route, size, op_type, with_types).SerializeToString()).models
-        found = [(b"".join(tensor.blocks()), bool(tensor.extent)) for tensor in model.stored() if tensor.elements]
+        found = [(b"".join(tensor.blocks()), bool(tensor.location)) for tensor in model.stored() if tensor.elements]
         if found != [(b"\7" * size, size > 3)]:
             missed.append(".".join(field.name for field in route))
     assert missed == []

@@ -143,7 +143,7 @@ def test_more_than_a_terabyte_is_refused_unread(registry, tmp_path, monkeypatch,
 def test_chunks_are_counted_as_they_are_cut(places):
     source, regions = MemoryFile(bytes(10 << 20)), [PayloadRange(offset, length, 1) for offset, length in places]
     recipe = chunk_file("data", "data", source, regions, lambda *_: None)
-    assert size_limits.chunk_count(regions, source.size) == len(recipe.pieces())
+    assert size_limits.chunk_count(regions, source.size) == len(recipe.chunk_refs())
 
 
 def test_longest_names_labels_and_message_work(remote, tmp_path):

@@ -51,9 +51,10 @@ def test_group_shares_a_setgid_folder_whatever_the_umask(folder, tmp_path, monke
     if os.geteuid() == 0:
         os.chown(folder, -1, GROUP)
     folder.chmod(0o2770)
-    monkeypatch.setenv("ONNX_REGISTRY_CACHE", str(folder / "cache"))
+
     monkeypatch.setattr("alembic.config.Config.set_main_option", readable_migrations(folder))
     for seed, user in enumerate((61001, 61002, 61001)):
+        monkeypatch.setenv("ONNX_REGISTRY_CACHE", str(folder / f"cache{user}"))
         process = multiprocessing.get_context("fork").Process(target=use_as, args=(user, umask, folder, seed))
         process.start()
         process.join()

@@ -19,7 +19,7 @@ from registry.store.stream import stream
 class Chunks(dict):
     def cut(self, data, regions, path="file"):
         def keep(cut, _):
-            self[cut.piece.hash] = cut.read()
+            self[cut.chunk_ref.hash] = cut.read()
 
         return chunk_file(path, "graph", MemoryFile(data), regions, keep)
 
@@ -69,7 +69,7 @@ def test_payload_gives_the_same_chunks_wherever_it_lies():
     data = noise(CHUNK_MAX - 1, 1) + payload + b"end"
     inside = chunks.cut(data, [PayloadRange(CHUNK_MAX - 1, len(payload), 4)])
     assert [piece.hash for piece in inside.payloads] == [piece.hash for piece in alone.payloads]
-    assert [piece.size for piece in inside.pieces()] == [CHUNK_MAX, 12, CHUNK_MAX, 2]
+    assert [piece.size for piece in inside.chunk_refs()] == [CHUNK_MAX, 12, CHUNK_MAX, 2]
     assert chunks.assemble(inside) == data
 
 

@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy import Engine, event
 
 from registry.index.cursors import encode_cursor
-from registry.service import search
+from registry.service import versions
 from tests.server.harness import read_in_process
 from tests.support.models import conv, mlp, save
 from tests.ui.gallery import PAGES, diff_of, small, stock
@@ -148,8 +148,10 @@ def test_number_of_queries_does_not_grow_with_versions_or_tensors(site):
 
 
 def test_a_versions_page_words_its_runtimes_once(gallery, monkeypatch):
-    worded, original = [], search.for_display
-    monkeypatch.setattr(search, "for_display", lambda graph, **asked: worded.append(graph) or original(graph, **asked))
+    worded, original = [], versions.for_display
+    monkeypatch.setattr(
+        versions, "for_display", lambda graph, **asked: worded.append(graph) or original(graph, **asked)
+    )
     (hit, *_) = (hit for hit in gallery.local.search() if hit.version == 1)
     read(visitor(gallery), f"/models/{hit.name}:1")
     assert len(worded) == len({graph.path for graph in worded}) > 0

@@ -21,7 +21,7 @@ class _Chunks:
         self._cuts = cuts
 
     def __iter__(self) -> Iterator[Chunk]:
-        return (Chunk(cut.piece.hash, cut.width, cut.read(), cut.base) for cut in self._cuts)
+        return (Chunk(cut.chunk_ref.hash, cut.width, cut.read(), cut.base) for cut in self._cuts)
 
 
 class ChunkUploader:
@@ -44,7 +44,7 @@ class ChunkUploader:
             self._offer(cuts[start : start + step])
 
     def _offer(self, cuts: list[PendingChunk]) -> None:
-        fresh = {cut.piece.hash: cut for cut in cuts if cut.piece.hash not in self._offered}
+        fresh = {cut.chunk_ref.hash: cut for cut in cuts if cut.chunk_ref.hash not in self._offered}
         self._offered.update(fresh)
         if self._dry_run:
             missing = self._backend.call(FindMissing(list(fresh)))
@@ -54,8 +54,8 @@ class ChunkUploader:
             self.upload, missing = upload.id, [one for one in upload.missing if one in fresh]
         self.sent.update(missing)
         to_send = [] if self._dry_run else [fresh[one] for one in missing]
-        self._advance(sum(cut.piece.size for cut in cuts) - sum(cut.piece.size for cut in to_send))
-        for batch in batches(to_send, lambda cut: max(cut.piece.size, _LEAST_COST), BATCH_BYTES):
+        self._advance(sum(cut.chunk_ref.size for cut in cuts) - sum(cut.chunk_ref.size for cut in to_send))
+        for batch in batches(to_send, lambda cut: max(cut.chunk_ref.size, _LEAST_COST), BATCH_BYTES):
             self._running.append(self._pool.submit(self._send, batch))
         while self._running and self._running[0].done():
             self._running.popleft().result()
@@ -77,4 +77,4 @@ class ChunkUploader:
                     some(dict.fromkeys(str(getattr(cut.source, "path", "A file")) for cut in cuts))
                 ) from error
             raise
-        self._advance(sum(cut.piece.size for cut in cuts))
+        self._advance(sum(cut.chunk_ref.size for cut in cuts))

@@ -16,7 +16,7 @@ _ANY_DIGEST = "0" * 64
 
 def check_version_size(files: FileSet, intent: PushOptions) -> None:
     """A folder is held to a server's limits too, so that all that it takes can be copied to a server."""
-    regions, chunks, listing = files.regions(), 0, len(msgspec.json.encode(intent))
+    regions, chunks, listing = files.payload_ranges(), 0, len(msgspec.json.encode(intent))
     for path, (role, source) in files.files.items():
         count = chunk_count(regions[path], source.size)
         empty_recipe = Recipe(path, role, source.size, _ANY_DIGEST, [], [])

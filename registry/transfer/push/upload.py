@@ -117,16 +117,16 @@ def _send_chunks(
         refused = {index for index, precheck in enumerate(prechecks) if precheck.refusal}
         chunker.skip(refused)
         bases = [
-            guess_bases(precheck.base_candidates, version.files.placed())
+            guess_bases(precheck.base_candidates, version.files.large_tensors())
             for version, precheck in zip(versions, prechecks, strict=True)
         ]
         waiting: list[PendingChunk] = []
         size = 0
         for index, path, chunk in chunker.chunks():
             if index not in refused:
-                base = bases[index].get((path, chunk.piece.offset)) if chunk.width else None
+                base = bases[index].get((path, chunk.chunk_ref.offset)) if chunk.width else None
                 waiting.append(chunk._replace(base=base))
-                size += chunk.piece.size
+                size += chunk.chunk_ref.size
             # Each offer is a transaction, so take all the chunks that are ready.
             if size > BATCH_BYTES - CHUNK_MAX and (not chunker.has_more_ready() or len(waiting) >= 1000):
                 uploader.offer(waiting)
@@ -185,10 +185,10 @@ class _Chunker:
                 raise _Skipped("The version is not being sent.")
             self._queue.put((index, path, chunk))
             if stats and data is not None:
-                stats.observe(path, chunk.piece.offset, data, chunk.piece.hash)
+                stats.observe(path, chunk.chunk_ref.offset, data, chunk.chunk_ref.hash)
 
         try:
-            payloads, recipes = files.regions(), []
+            payloads, recipes = files.payload_ranges(), []
             for path, (role, source) in files.files.items():
                 recipes.append(chunk_file(path, role, source, payloads[path], on_chunk))
         except (RegistryError, OSError) as error:
@@ -238,6 +238,6 @@ def _result(label: str, recipes: list[Recipe], commit: CommitResult, sent: set[s
     if commit.refusal:
         return from_notice(commit.refusal.code, commit.refusal.message)
     assert commit.pushed
-    new = {chunk.hash: chunk.size for recipe in recipes for chunk in recipe.pieces() if chunk.hash in sent}
+    new = {chunk.hash: chunk.size for recipe in recipes for chunk in recipe.chunk_refs() if chunk.hash in sent}
     sent.difference_update(new)
     return replace(commit.pushed, path=label, new_bytes=sum(new.values()))
