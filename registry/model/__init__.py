@@ -1,1 +1,1 @@
-"""ONNX bytes in, facts out. No SQL, no storage, no HTTP."""
+"""Parses ONNX files and extracts their graph metadata. No SQL, no storage, no HTTP."""

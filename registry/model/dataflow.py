@@ -1,7 +1,7 @@
-"""A model as pure data flow, with no names, no order, and no difference between a Constant and an initializer.
+"""A model as a dataflow graph that ignores names, node order, and whether a weight is a Constant or an initializer.
 
-Subgraphs and functions are part of the one flow. Where values enter and leave a graph there are ports: nodes that
-stand for no NodeProto.
+Subgraphs and functions are part of the same flow. Values enter and leave a graph through ports: nodes that have no
+NodeProto.
 """
 
 from collections import ChainMap
@@ -21,18 +21,18 @@ from registry.records.text import storable
 
 INPUT, OUTPUT, FUNCTION, UNDEFINED = "(input)", "(output)", "(function)", "(undefined)"
 Slot = int | str
-"""An input's position; or, for what a subgraph returns to its node, `body[0]`."""
+"""An input's position, or a name such as `body[0]` for a value that a subgraph returns to its node."""
 
 
 class Node(Struct, eq=False):
     op: str
     name: str
     scope: str
-    """The function and the subgraph attributes that lead to it, such as `body/then_branch`."""
+    """The path of function and subgraph attributes that leads to the node, such as `body/then_branch`."""
     proto: NodeProto | None = None
     port: int = 0
     attributes: dict[str, object] = {}
-    """Values that are equal when the attributes mean the same."""
+    """Normalised values, which compare equal when the attributes mean the same."""
     links: dict[Slot, "Link"] = {}
     constants: dict[Slot, StoredTensor] = {}
     users: list["Use"] = []
@@ -51,13 +51,13 @@ class Use(Struct):
 
 
 _Values = ChainMap[str, Link | StoredTensor]
-_PLAIN: dict[int, Callable[[AttributeProto], object]] = {
+_SCALAR_READERS: dict[int, Callable[[AttributeProto], object]] = {
     AttributeProto.INT: lambda attribute: attribute.i,
     AttributeProto.FLOAT: lambda attribute: repr(attribute.f),  # so that NaN equals NaN
     AttributeProto.STRING: lambda attribute: attribute.s,
 }
-# What a runtime ignores in an attribute whose type is a list. A tensor there may hold the walk's random marker.
-_IDLE = frozenset(("doc_string", "t", "tensors", "sparse_tensor", "sparse_tensors", "g", "graphs"))
+# Fields that a runtime ignores in a list attribute. A tensor there may contain the random marker from wire.py.
+_IGNORED_FIELDS = frozenset(("doc_string", "t", "tensors", "sparse_tensor", "sparse_tensors", "g", "graphs"))
 
 
 class Flow:
@@ -65,64 +65,65 @@ class Flow:
         self.model = model
         self.digest_of = digest_of
         self.written: list[Node] = []
-        """In the order of the file."""
+        """The nodes in file order."""
         self._by_proto = {id(tensor.proto): tensor for tensor in model.tensors}
-        self._by_holder: dict[int, list[StoredTensor]] = {}
+        self._by_attribute: dict[int, list[StoredTensor]] = {}
         self._domains: set[str] = set()
         self._labels: dict[tuple[str, str, str], str] = {}
         for tensor in model.tensors:
-            if tensor.holder is not None:
-                self._by_holder.setdefault(id(tensor.holder), []).append(tensor)
+            if tensor.attribute is not None:
+                self._by_attribute.setdefault(id(tensor.attribute), []).append(tensor)
         graph, values = model.proto.graph, _Values()
-        self.inputs = self._body(graph, "", values)
+        self.inputs = self._add_body(graph, "", values)
         self.outputs = []
         for position, value in enumerate(graph.output):
             self.outputs.append(self._add(Node(OUTPUT, storable(value.name), "", port=position)))
             self._connect(self.outputs[-1], 0, value.name, values)
         for function in model.proto.functions:
-            self._function(function)
-        self.nodes = _in_order(self.written)
-        """Each after those that feed it."""
+            self._add_function(function)
+        self.nodes = _topological_order(self.written)
+        """The nodes in topological order."""
         self.opsets = {domain: version for domain, version in opsets(model.proto).items() if domain in self._domains}
-        """Only of the domains that are used."""
+        """The opsets of the domains that the nodes use."""
 
     def identity(self, tensor: StoredTensor) -> tuple[str, tuple[int, ...], str]:
         return tensor.dtype.name, tuple(tensor.shape), self.digest_of(tensor)
 
     def held_by(self, attribute: AttributeProto) -> list[StoredTensor]:
-        return self._by_holder.get(id(attribute), [])
+        return self._by_attribute.get(id(attribute), [])
 
     def _add(self, node: Node) -> Node:
         self.written.append(node)
         return node
 
-    def _body(self, body: GraphProto | FunctionProto, scope: str, values: _Values) -> list[Node]:
-        """Adds the body's nodes and what they define to `values`. Gives its input ports."""
-        own, ports = values.maps[0], list[Node]()
+    def _add_body(self, body: GraphProto | FunctionProto, scope: str, values: _Values) -> list[Node]:
+        """Adds the body's nodes to the flow, and the values that they define to `values`. Returns its input ports."""
+        local_values, ports = values.maps[0], list[Node]()
         if isinstance(body, GraphProto):
             for tensor in (*body.initializer, *(sparse.values for sparse in body.sparse_initializer)):
-                own[tensor.name] = self._by_proto[id(tensor)]
+                local_values[tensor.name] = self._by_proto[id(tensor)]
         for name in [value.name for value in body.input] if isinstance(body, GraphProto) else body.input:
-            if name not in own:
+            if name not in local_values:
                 ports.append(self._add(Node(INPUT, storable(name), scope, port=len(ports))))
-                own[name] = Link(ports[-1], 0)
+                local_values[name] = Link(ports[-1], 0)
         nodes = []
-        for proto in body.node:  # all are defined before any is wired, since a file need not be sorted
+        for proto in body.node:  # define all nodes before connecting any, since a file need not be sorted
             outputs = proto.output[:]
-            held = [tensor for one in proto.attribute[:] for tensor in self.held_by(one)] if is_constant(proto) else ()
-            if held and outputs:
-                own[outputs[0]] = held[0]
-                continue
+            if is_constant(proto) and outputs:
+                tensors = [tensor for attribute in proto.attribute[:] for tensor in self.held_by(attribute)]
+                if tensors:
+                    local_values[outputs[0]] = tensors[0]
+                    continue
             node = self._add(Node(self._label(proto), storable(proto.name or next(iter(outputs), "")), scope, proto))
             for position, name in enumerate(outputs):
                 if name:
-                    own[name] = Link(node, position)
+                    local_values[name] = Link(node, position)
             nodes.append((node, proto, outputs))
         for node, proto, outputs in nodes:
             for position, name in enumerate(proto.input[:]):
                 self._connect(node, position, name, values)
             if attributes := proto.attribute[:]:
-                self._attributes(node, attributes, values)
+                self._add_attributes(node, attributes, values)
             if not (outputs and outputs[0]) or any(outputs[1:]):
                 node.attributes["(outputs)"] = tuple(position for position, name in enumerate(outputs) if name)
         return ports
@@ -131,39 +132,41 @@ class Flow:
         key = proto.domain, proto.op_type, proto.overload
         if key not in self._labels:
             self._domains.add(domain_name(proto.domain))
-            self._labels[key] = _op(*key)
+            self._labels[key] = _op_name(*key)
         return self._labels[key]
 
-    def _function(self, function: FunctionProto) -> None:
-        scope, values = _op(function.domain, function.name, function.overload), _Values()
+    def _add_function(self, function: FunctionProto) -> None:
+        scope, values = _op_name(function.domain, function.name, function.overload), _Values()
         node = self._add(Node(FUNCTION, scope, scope))
-        self._body(function, scope, values)
-        self._attributes(node, function.attribute_proto, values)
+        self._add_body(function, scope, values)
+        self._add_attributes(node, function.attribute_proto, values)
         node.attributes["(opsets)"] = tuple(sorted(imported(function.opset_import).items()))
         for position, name in enumerate(function.output):
             self._connect(node, position, name, values)
 
-    def _attributes(self, node: Node, attributes: Iterable[AttributeProto], values: _Values) -> None:
-        for name, attribute in sorted([(storable(one.name), one) for one in attributes], key=itemgetter(0)):
+    def _add_attributes(self, node: Node, attributes: Iterable[AttributeProto], values: _Values) -> None:
+        named = [(storable(attribute.name), attribute) for attribute in attributes]
+        for name, attribute in sorted(named, key=itemgetter(0)):
             graphs = subgraphs(attribute)
             for number, graph in enumerate(graphs):
-                place, inner = name if len(graphs) == 1 else f"{name}{number}", values.new_child()
-                self._body(graph, f"{node.scope}/{place}".lstrip("/"), inner)
+                label = name if len(graphs) == 1 else f"{name}{number}"
+                inner = values.new_child()
+                self._add_body(graph, f"{node.scope}/{label}".lstrip("/"), inner)
                 for position, value in enumerate(graph.output):
-                    self._connect(node, f"{place}[{position}]", value.name, inner)
+                    self._connect(node, f"{label}[{position}]", value.name, inner)
             if not graphs:
-                node.attributes[name] = self._meaning(attribute)
+                node.attributes[name] = self._comparable_value(attribute)
 
-    def _meaning(self, attribute: AttributeProto) -> object:
+    def _comparable_value(self, attribute: AttributeProto) -> object:
         if attribute.ref_attr_name:
             return "@", attribute.ref_attr_name
-        if plain := _PLAIN.get(attribute.type):
-            return plain(attribute)
-        if held := self.held_by(attribute):
-            return tuple(map(self.identity, held))
-        if idle := [field.name for field, _ in attribute.ListFields() if field.name in _IDLE]:
+        if read_scalar := _SCALAR_READERS.get(attribute.type):
+            return read_scalar(attribute)
+        if tensors := self.held_by(attribute):
+            return tuple(map(self.identity, tensors))
+        if ignored := [field.name for field, _ in attribute.ListFields() if field.name in _IGNORED_FIELDS]:
             attribute = AttributeProto.FromString(attribute.SerializeToString())
-            for name in idle:
+            for name in ignored:
                 attribute.ClearField(name)
         return sha256(attribute.SerializeToString()).digest()  # a list may have millions of entries
 
@@ -180,11 +183,11 @@ class Flow:
             node.constants[slot] = source
 
 
-def _op(domain: str, op_type: str, overload: str) -> str:
+def _op_name(domain: str, op_type: str, overload: str) -> str:
     return op_label(domain_name(domain), storable(op_type, 200)) + (f":{storable(overload)}" if overload else "")
 
 
-def _in_order(nodes: list[Node]) -> list[Node]:
+def _topological_order(nodes: list[Node]) -> list[Node]:
     waiting = {node: len(node.links) for node in nodes}
     ordered = [node for node in nodes if not node.links]
     for node in ordered:  # grows as nodes become ready
@@ -192,7 +195,7 @@ def _in_order(nodes: list[Node]) -> list[Node]:
             waiting[use.node] = left = waiting[use.node] - 1
             if not left:
                 ordered.append(use.node)
-    if len(ordered) < len(nodes):  # some are on or behind a cycle, which no valid model has
+    if len(ordered) < len(nodes):  # some nodes are on or after a cycle, which no valid model has
         ordered += [node for node in nodes if waiting[node]]
     for index, node in enumerate(ordered):
         node.index = index

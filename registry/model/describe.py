@@ -1,4 +1,4 @@
-"""All the facts of one graph."""
+"""Builds the graph metadata of an open model: header, ops, signature, tensors, warnings and fingerprint."""
 
 from collections.abc import Sequence
 
@@ -23,8 +23,8 @@ def describe(model: OpenModel, tensor_stats: TensorStats) -> Graph:
     proto = model.proto
     ops = operators.histogram(proto, model.bodies)
     inputs, outputs = signature.inputs(proto.graph), signature.outputs(proto.graph)
-    facts = {id(tensor): tensor_stats.facts(tensor) for tensor in model.tensors}
-    tensors = [facts[id(tensor)] for tensor in _listed(model)]
+    metadata = {id(tensor): tensor_stats.describe(tensor) for tensor in model.tensors}
+    tensors = [metadata[id(tensor)] for tensor in _tensors_to_index(model)]
     return Graph(
         path=model.path,
         header=_header(proto),
@@ -36,7 +36,7 @@ def describe(model: OpenModel, tensor_stats: TensorStats) -> Graph:
         weights=totals(tensors),
         traits=_traits(model, ops, inputs + outputs),
         warnings=operators.notices(proto, ops) + _notices(model, tensors),
-        fingerprint=fingerprint(Flow(model, lambda tensor: facts[id(tensor)].digest)),
+        fingerprint=fingerprint(Flow(model, lambda tensor: metadata[id(tensor)].digest)),
         contexts=sorted(
             model.data_files.keys() - {tensor.location.path for tensor in model.stored() if tensor.location}
         ),
@@ -45,15 +45,17 @@ def describe(model: OpenModel, tensor_stats: TensorStats) -> Graph:
 
 
 def tensor_facts(model: OpenModel, indexed: Sequence[Tensor]) -> dict[int, Tensor]:
-    """By the `id` of each stored tensor. Only those that the index does not have are read."""
+    """Returns each stored tensor's metadata, keyed by its `id`. Only tensors that the index lacks are read."""
     known = {
-        id(tensor): facts for tensor, facts in zip(_listed(model), indexed, strict=False) if tensor.name == facts.name
+        id(tensor): metadata
+        for tensor, metadata in zip(_tensors_to_index(model), indexed, strict=False)
+        if tensor.name == metadata.name
     }
-    return {id(tensor): known.get(id(tensor)) or TensorStats().facts(tensor) for tensor in model.tensors}
+    return {id(tensor): known.get(id(tensor)) or TensorStats().describe(tensor) for tensor in model.tensors}
 
 
-def _listed(model: OpenModel) -> list[StoredTensor]:
-    """A single value in an attribute, such as ConstantOfShape's, is a setting and nothing more."""
+def _tensors_to_index(model: OpenModel) -> list[StoredTensor]:
+    """Leaves out single values in attributes, such as ConstantOfShape's, which are only settings."""
     return [tensor for tensor in model.tensors if tensor.kind != "attribute" or tensor.elements > 1]
 
 
@@ -101,13 +103,13 @@ def _traits(model: OpenModel, ops: list[Op], values: list[Value]) -> list[str]:
 
 
 def _notices(model: OpenModel, tensors: list[Tensor]) -> list[Notice]:
-    found = []
+    notices = []
     if names := [tensor.name for tensor in tensors if tensor.nans]:
-        found.append(Notice("nan", f"NaN in {plural(len(names), 'tensor')}: {some(names)}."))
+        notices.append(Notice("nan", f"NaN in {plural(len(names), 'tensor')}: {some(names)}."))
     if names := [tensor.name for tensor in model.tensors if not tensor.dtype.field]:
-        found.append(Notice("unknown-dtype", f"No statistics for {some(names)}: the data type is not known here."))
+        notices.append(Notice("unknown-dtype", f"No statistics for {some(names)}: the data type is not known here."))
     if (count := len(model.proto.metadata_props)) > INDEXED_METADATA:
-        found.append(
+        notices.append(
             Notice("capped", f"Only the first {INDEXED_METADATA:,} of {count:,} metadata entries are indexed.")
         )
-    return found
+    return notices

@@ -27,7 +27,7 @@ class DType(NamedTuple):
 
     @property
     def width(self) -> int:
-        """The distance at which bytes resemble each other."""
+        """Bytes per number (per component, if complex), and at least 1. Bytes this far apart tend to be similar."""
         return max(1, self.bits // (16 if self.numpy.kind == "c" else 8))
 
     @property
@@ -45,7 +45,7 @@ def dtype_of(code: int) -> DType:
     return DType(code, numpy.name, _SUB_BYTE_BITS.get(numpy.name.split("_")[0], numpy.itemsize * 8), numpy, field)
 
 
-def _through_onnx(dtype: DType, raw: bytes, count: int) -> Array:
+def _decode_with_onnx(dtype: DType, raw: bytes, count: int) -> Array:
     with np.errstate(invalid="ignore"):  # signalling NaNs
         values = numpy_helper.to_array(TensorProto(data_type=dtype.code, dims=[count], raw_data=raw))
         return values.astype(np.float32)
@@ -53,13 +53,13 @@ def _through_onnx(dtype: DType, raw: bytes, count: int) -> Array:
 
 @cache
 def value_table(dtype: DType) -> Array:
-    """The values that each possible byte, or pair of bytes, stands for."""
+    """Returns a lookup table from each possible byte, or pair of bytes, to the values that it encodes."""
     patterns = np.arange(1 << max(dtype.bits, 8), dtype=f"<u{dtype.width}")
-    return _through_onnx(dtype, patterns.tobytes(), patterns.nbytes * 8 // dtype.bits).reshape(len(patterns), -1)
+    return _decode_with_onnx(dtype, patterns.tobytes(), patterns.nbytes * 8 // dtype.bits).reshape(len(patterns), -1)
 
 
 def decode(dtype: DType, raw: Bytes, count: int) -> Array:
-    """The first `count` values of bytes laid out as `raw_data`, in a type that NumPy computes quickly with."""
+    """Decodes the first `count` values of `raw_data` bytes into a type that NumPy computes quickly with."""
     if dtype.name == "bool":
         return np.frombuffer(raw, np.uint8, count).astype(np.bool_).view(np.uint8)
     if (
@@ -69,13 +69,13 @@ def decode(dtype: DType, raw: Bytes, count: int) -> Array:
     ):
         return np.frombuffer(raw, dtype.numpy.newbyteorder("<"), count)
     if dtype.bits == 6:
-        return _through_onnx(dtype, bytes(raw), count)
+        return _decode_with_onnx(dtype, bytes(raw), count)
     values: Array = value_table(dtype).take(np.frombuffer(raw, f"<u{dtype.width}"), axis=0, mode="wrap")
     return np.ravel(values)[:count]
 
 
 def from_typed(dtype: DType, entries: Any) -> bytes:
-    """The `raw_data` that says the same as these entries of a typed field."""
+    """Converts the entries of a typed field to the equivalent `raw_data`."""
     if dtype.field in ("float_data", "double_data"):
         return np.array(entries, "<f4" if dtype.field == "float_data" else "<f8").tobytes()
     # Narrow floats are bit patterns here, and 2- and 4-bit values are packed already.
@@ -86,7 +86,7 @@ def from_typed(dtype: DType, entries: Any) -> bytes:
 
 
 def typed_entries(dtype: DType, elements: int) -> int:
-    """How many entries of its typed field a tensor needs."""
+    """Returns how many entries a tensor of `elements` values has in its typed field."""
     if dtype.numpy.kind == "c":
         return 2 * elements
     return dtype.byte_size(elements) if dtype.bits in (2, 4) else elements

@@ -1,4 +1,4 @@
-"""The other files that a graph names: external data, and onnxruntime's compiled contexts."""
+"""Finds the other files that a graph refers to: external data, and onnxruntime's compiled contexts."""
 
 import posixpath
 
@@ -16,16 +16,16 @@ SAVE_AGAIN = "Save the model again with its data beside it: onnx.save(model, pat
 
 
 class ExternalFiles:
-    """Gathers the files that one graph needs, so that all that are wanting are reported together."""
+    """Collects the files that a graph refers to, so that all missing or short files are reported together."""
 
     def __init__(self, graph_path: str, opener: Opener) -> None:
         self._graph_path = graph_path
         self._opener = opener
         self._sources: dict[str, Source | None] = {}
-        self._needed: dict[str, int] = {}
+        self._min_sizes: dict[str, int] = {}
 
     def locate(self, name: str, tensor: TensorProto, dtype: DType, elements: int) -> TensorLocation | None:
-        """None if the file is missing, which `checked` then reports."""
+        """Returns where the tensor's data is, or None if its file is missing, which `checked` then reports."""
         entries = {entry.key: entry.value for entry in tensor.external_data}
         try:
             offset, length = (int(entries.get(key) or 0) for key in ("offset", "length"))
@@ -33,11 +33,11 @@ class ExternalFiles:
             offset = length = -1
         if not (0 <= offset < 1 << 62 and 0 <= length < 1 << 62):
             raise BadModel(
-                f"{self._graph_path}: the tensor '{name}' has an offset or length that is no size. {SAVE_AGAIN}",
+                f"{self._graph_path}: the tensor '{name}' has an invalid offset or length. {SAVE_AGAIN}",
                 "bad-tensor",
             )
         length = length or dtype.byte_size(elements)
-        path, source = self._need(entries.get("location", ""), f"the tensor '{name}'", offset + length)
+        path, source = self._open_file(entries.get("location", ""), f"the tensor '{name}'", offset + length)
         if source is None:
             return None
         if not length and not dtype.bits:
@@ -48,32 +48,34 @@ class ExternalFiles:
         attributes = {attribute.name: attribute for attribute in node.attribute}
         embedded = attributes["embed_mode"].i if "embed_mode" in attributes else 1
         if not embedded and "ep_cache_context" in attributes and (location := attributes["ep_cache_context"].s):
-            self._need(location, "an EPContext node", 0)
+            self._open_file(location, "an EPContext node", 0)
 
     def checked(self) -> dict[str, Source]:
         faults = []
         for path, source in self._sources.items():
-            needed = self._needed[path]
+            min_size = self._min_sizes[path]
             if source is None:
-                faults.append(f"{path} is missing" + (f" (it needs {needed:,} bytes)" if needed else ""))
+                faults.append(f"{path} is missing" + (f" (it needs {min_size:,} bytes)" if min_size else ""))
             elif pointer := not_onnx.lfs_pointer(path, source):
                 raise pointer
-            elif source.size < needed:
-                faults.append(f"{path} is too short (it has {source.size:,} bytes and needs {needed:,})")
+            elif source.size < min_size:
+                faults.append(f"{path} is too short (it has {source.size:,} bytes and needs {min_size:,})")
         if faults:
-            raise BadModel(f"{self._graph_path} is not whole: {'; '.join(faults)}. {DATA_ADVICE}", "missing-data")
+            raise BadModel(
+                f"{self._graph_path} has missing external data: {'; '.join(faults)}. {DATA_ADVICE}", "missing-data"
+            )
         return {path: source for path, source in self._sources.items() if source is not None}
 
-    def _need(self, location: str | bytes, user: str, size: int) -> tuple[str, Source | None]:
+    def _open_file(self, location: str | bytes, owner: str, size: int) -> tuple[str, Source | None]:
         relative = normalised(location.decode(errors="surrogateescape") if isinstance(location, bytes) else location)
         if fault := path_fault(relative):
             raise BadModel(
-                f"{self._graph_path}: the location '{storable(location, 200)}' of {user} {fault}, so it was not read. "
+                f"{self._graph_path}: the location '{storable(location, 200)}' of {owner} {fault}, so it was not read. "
                 + SAVE_AGAIN,
                 "unsafe-path",
             )
         path = posixpath.join(posixpath.dirname(self._graph_path), relative)
         if path not in self._sources:
             self._sources[path] = self._opener(path)
-        self._needed[path] = max(size, self._needed.get(path, 0))
+        self._min_sizes[path] = max(size, self._min_sizes.get(path, 0))
         return path, self._sources[path]

@@ -1,4 +1,4 @@
-"""The forms in which a model is written, binary and text, by way of `onnx.serialization`."""
+"""Parses and writes a model's binary and text formats, using `onnx.serialization`."""
 
 import warnings
 
@@ -30,7 +30,7 @@ _TEXT_ERRORS = (
 
 
 def parse(path: str, source: Source, budget: Budget, *, typed: bool = True) -> tuple[ModelProto, Skeleton | None]:
-    """The model, without its large payloads if it is binary."""
+    """Parses a model. A binary model is returned without its large tensor payloads, which the skeleton locates."""
     form = format_of(path)
     if form == BINARY:
         model, skeleton = _parse_binary(path, source, budget, typed)
@@ -47,7 +47,7 @@ def serialise(model: ModelProto, form: str) -> bytes:
 
 
 def as_text(path: str, model: ModelProto) -> bytes:
-    """In the form that `path` names. It is read back, since onnx's writers drop or garble what they cannot say."""
+    """Serialises to the format of `path`. The text is parsed back, since onnx drops or garbles what it cannot write."""
     form = format_of(path)
     try:
         data = serialise(model, form)
@@ -67,7 +67,7 @@ def _outline(model: ModelProto) -> list[object]:
     outline: list[object] = [value.name for value in (*model.graph.input, *model.graph.output)]
     for body in bodies(model):
         outline += [(node.op_type, node.input[:], node.output[:]) for node in body.proto.node]
-        outline += [(held.name, held.proto.dims[:]) for held in tensors_in(body.proto)]
+        outline += [(tensor.name, tensor.proto.dims[:]) for tensor in tensors_in(body.proto)]
     return outline
 
 
@@ -96,8 +96,8 @@ def _parse_binary(path: str, source: Source, budget: Budget, typed: bool) -> tup
     except TooLarge as error:
         raise not_onnx.identify(path, source) or TooLarge(f"{path}: {error}") from None
     except (Malformed, DecodeError) as error:
-        if known := not_onnx.identify(path, source) or not_onnx.plain_text(path, source):
-            raise known from None
+        if wrong_format := not_onnx.identify(path, source) or not_onnx.plain_text(path, source):
+            raise wrong_format from None
         if isinstance(error, Truncated):
             raise BadModel(
                 f"{path} is truncated: it declares at least {error.declared:,} bytes and has {source.size:,}. "
@@ -118,8 +118,8 @@ def _from_text(data: Bytes, form: str) -> ModelProto:
 
 def _parse_text(path: str, source: Source, budget: Budget, form: str) -> ModelProto:
     check_text_size(path, source.size)
-    if known := not_onnx.identify(path, source):
-        raise known
+    if wrong_format := not_onnx.identify(path, source):
+        raise wrong_format
     try:
         model = _from_text(source.read(0, source.size), form)
     except _TEXT_ERRORS as error:

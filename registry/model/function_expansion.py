@@ -1,7 +1,7 @@
-"""Works out how many nodes inlining a model's functions would add, without inlining them.
+"""Counts how many nodes inlining a model's functions would add, without inlining them.
 
 Twenty functions that each call the next one twice are a few kilobytes as written and a million nodes once inlined.
-The walk follows calls as `compat/requirements.py` does, and so bounds the work that is done there.
+Calls are followed as in `compat/requirements.py`, so the limit also bounds the work that is done there.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,14 +13,14 @@ from registry.model.part_limits import Budget
 from registry.model.traversal import Body, domain_name, subgraphs
 from registry.records import limits
 
-DEEPEST_CALL = 40  # functions within functions; a cycle among them would never end
+DEEPEST_CALL = 40  # the limit on nested function calls, without which a cycle would never end
 # Inlining copies a node's inputs, outputs and attributes, so a large node counts as several.
 _ENTRIES_PER_NODE = 16
 _PASSED_BYTES_PER_NODE = 16 * limits.KIB
 
 
 class _Argument(NamedTuple):
-    """An attribute of a call."""
+    """An attribute that is passed to a function call."""
 
     weight: int
     graphs: Sequence[GraphProto]
@@ -35,14 +35,14 @@ class _Exceeded(Exception):
 
 
 def count_expansion(model: ModelProto, bodies: Sequence[Body], budget: Budget) -> None:
-    """Raises TooLarge if the budget has no room for what inlining adds to the nodes that are written."""
+    """Charges the nodes that inlining would add to `budget`. Raises TooLarge if they exceed it."""
     if not (model.functions and budget.enforced):
         return
-    written = sum(_weight(node) for body in bodies for node in body.proto.node)
-    inliner = _Inliner(model.functions, written + limits.EXPANSION.most)
+    before_inlining = sum(_weight(node) for body in bodies for node in body.proto.node)
+    inliner = _Inliner(model.functions, before_inlining + limits.EXPANSION.most)
     try:
         inliner.visit(model.graph.node, {}, 0)
-        added = max(0, inliner.total - written)
+        added = max(0, inliner.total - before_inlining)
     except (_Exceeded, RecursionError):  # a graph that is passed to a function can refer to itself
         added = limits.EXPANSION.most + 1
     budget.spend(limits.EXPANSION, added)
@@ -52,36 +52,40 @@ def _weight(node: NodeProto) -> int:
     return 1 + (len(node.input) + len(node.output) + len(node.attribute)) // _ENTRIES_PER_NODE
 
 
-def _argument(attribute: AttributeProto, given: _Arguments) -> _Argument:
+def _argument(attribute: AttributeProto, caller_arguments: _Arguments) -> _Argument:
     if attribute.ref_attr_name:
-        return given.get(attribute.ref_attr_name, _ABSENT)
+        return caller_arguments.get(attribute.ref_attr_name, _ABSENT)
     return _Argument(attribute.ByteSize() // _PASSED_BYTES_PER_NODE, subgraphs(attribute))
 
 
 class _Inliner:
-    def __init__(self, functions: Iterable[FunctionProto], most: int) -> None:
+    def __init__(self, functions: Iterable[FunctionProto], limit: int) -> None:
         self.total = 0
-        self._most = most
+        self._limit = limit
         self._functions = {
             (domain_name(function.domain), function.name, function.overload): function for function in functions
         }
         self._sizes: dict[object, int] = {}
 
-    def visit(self, nodes: Iterable[NodeProto], given: _Arguments, depth: int) -> None:
+    def visit(self, nodes: Iterable[NodeProto], caller_arguments: _Arguments, depth: int) -> None:
         for node in nodes:
             self._add(_weight(node))
             for attribute in node.attribute[:]:
                 graphs: Sequence[GraphProto] = subgraphs(attribute)
                 if attribute.ref_attr_name:
-                    weight, graphs = _argument(attribute, given)
+                    weight, graphs = _argument(attribute, caller_arguments)
                     self._add(weight + len(graphs))
                 for graph in graphs:
-                    self.visit(graph.node, given, depth)
+                    self.visit(graph.node, caller_arguments, depth)
             function = self._functions.get((domain_name(node.domain), node.op_type, node.overload))
             if function and depth <= DEEPEST_CALL:
                 attributes = (*function.attribute_proto, *node.attribute)
                 self._add(len(function.attribute_proto) // _ENTRIES_PER_NODE)
-                self._call(function, {attribute.name: _argument(attribute, given) for attribute in attributes}, depth)
+                self._call(
+                    function,
+                    {attribute.name: _argument(attribute, caller_arguments) for attribute in attributes},
+                    depth,
+                )
 
     def _call(self, function: FunctionProto, arguments: _Arguments, depth: int) -> None:
         if any(argument.graphs for argument in arguments.values()):
@@ -97,5 +101,5 @@ class _Inliner:
 
     def _add(self, count: int) -> None:
         self.total += count
-        if self.total > self._most:
+        if self.total > self._limit:
             raise _Exceeded

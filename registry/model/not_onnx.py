@@ -1,4 +1,4 @@
-"""Says what a file is, when it is not an ONNX model."""
+"""Recognises files that are not ONNX models, so that the error can say what they are."""
 
 import re
 
@@ -52,9 +52,9 @@ def _head(source: Source) -> bytes:
 
 def lfs_pointer(path: str, source: Source) -> BadModel | None:
     pattern = rb"(?s)(?:\xef\xbb\xbf)?version https://git-lfs\S+\s.*?\bsize (\d{1,19})"
-    if source.size > 1024 or not (found := re.match(pattern, _head(source))):
+    if source.size > 1024 or not (match := re.match(pattern, _head(source))):
         return None
-    size = int(found[1])
+    size = int(match[1])
     return BadModel(
         f"{path} is a Git LFS pointer to a file of {size_text(size)} ({size:,} bytes). Run `git lfs pull` to fetch it.",
         "lfs-pointer",
@@ -62,18 +62,21 @@ def lfs_pointer(path: str, source: Source) -> BadModel | None:
 
 
 def identify(path: str, source: Source) -> BadModel | None:
-    """The error for a file that is plainly something else."""
+    """Returns the error for a file that is empty or has another known format, and otherwise None."""
     head = _head(source)
     if not head:
         return BadModel(f"{path} is empty. Export or download it again.", "empty")
-    for pattern, code, what, advice in _KINDS:
+    for pattern, code, description, advice in _KINDS:
         if re.match(pattern, head, re.DOTALL):
-            return BadModel(f"{path} is {what}, not an ONNX model. {advice}", code)
+            return BadModel(f"{path} is {description}, not an ONNX model. {advice}", code)
     return lfs_pointer(path, source)
 
 
 def is_tensor(source: Source) -> bool:
-    """Dimensions, then a data type, which no model starts with. Its `int64_data` can parse as a model's graph."""
+    """True if the file starts like a TensorProto: dimensions, then a data type. No model starts that way.
+
+    Parsing alone would not show it, since a tensor's `int64_data` can parse as a model's graph.
+    """
     return bool(source.size and re.match(rb"(\x08[\x80-\xff]{0,9}[\0-\x7f]){0,255}\x10", source.peek(0)))
 
 

@@ -1,4 +1,4 @@
-"""Opens one ONNX file: its skeleton in memory, and its tensors located but not read."""
+"""Opens an ONNX file: loads the graph without its weights, and locates the tensors without reading them."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from registry.model.external_data import ExternalFiles
 from registry.model.function_expansion import count_expansion
 from registry.model.part_limits import Budget
 from registry.model.tensors import StoredTensor, TensorLocation, element_count
-from registry.model.traversal import Body, Held, bodies, tensors_in
+from registry.model.traversal import Body, TensorEntry, bodies, tensors_in
 from registry.model.wire import Payload, Skeleton
 from registry.records.errors import TooLarge
 from registry.records.sources import Opener, Source
@@ -21,36 +21,36 @@ class OpenModel:
     path: str
     source: Source
     proto: ModelProto
-    """Its large tensors have no data here."""
+    """The parsed model, without the data of its large tensors."""
     bodies: list[Body]
     tensors: list[StoredTensor]
     data_files: dict[str, Source]
 
     def stored(self) -> list[StoredTensor]:
-        """The tensors, and the indices of the sparse ones."""
+        """Returns the tensors, followed by the index tensors of the sparse ones."""
         return self.tensors + [tensor.indices for tensor in self.tensors if tensor.indices]
 
 
-class _Scattered(Exception):
-    """A typed field was written in several parts, whose order only protobuf knows."""
+class _SplitField(Exception):
+    """A typed field is split into several parts, which only protobuf's own parser can merge in the right order."""
 
 
 def open_model(path: str, source: Source, opener: Opener, budget: Budget | None = None) -> OpenModel:
-    """Raises BadModel for a file that is not a model or is not whole, and TooLarge for one past a limit.
+    """Raises BadModel for a file that is not a model or has missing data, and TooLarge if it exceeds a limit.
 
     The graphs of one version share a `budget`, since they are in memory together.
     """
     budget = budget or Budget()
     try:
         model = _Reader(path, source, opener, attempt := budget.copy(), typed=True).read()
-    except _Scattered:
+    except _SplitField:
         model = _Reader(path, source, opener, attempt := budget.copy(), typed=False).read()
     budget.used = attempt.used
     return model
 
 
 def whole_proto(model: OpenModel) -> ModelProto:
-    """The model as `onnx.load` sees it, each tensor in the field that held it. External data stays external."""
+    """Returns the model as `onnx.load` parses it, each tensor in its original field. External data stays external."""
     if formats.format_of(model.path) != formats.BINARY:
         return model.proto
     return ModelProto.FromString(bytes(model.source.read(0, model.source.size)))
@@ -65,43 +65,45 @@ class _Reader:
         self.proto, self.skeleton = formats.parse(path, source, budget, typed=typed)
 
     def read(self) -> OpenModel:
-        found = bodies(self.proto)
+        all_bodies = bodies(self.proto)
         try:
-            count_expansion(self.proto, found, self.budget)
+            count_expansion(self.proto, all_bodies, self.budget)
         except TooLarge as error:
             raise TooLarge(f"{self.path}: {error}") from None
-        tensors = [self._tensor(held) for body in found for held in tensors_in(body.proto)]
-        for body in found:
+        tensors = [self._tensor(entry) for body in all_bodies for entry in tensors_in(body.proto)]
+        for body in all_bodies:
             for node in body.proto.node:
                 if node.op_type == "EPContext":
                     self.external.note_context(node)
-        model = OpenModel(self.path, self.source, self.proto, found, tensors, self.external.checked())
+        model = OpenModel(self.path, self.source, self.proto, all_bodies, tensors, self.external.checked())
         for tensor in model.stored():
             tensor.check()
         return model
 
-    def _tensor(self, held: Held) -> StoredTensor:
-        if not isinstance(held.proto, SparseTensorProto):
-            return self._dense(held, held.proto)
-        tensor = self._dense(held, held.proto.values)
-        tensor.shape = held.proto.dims[:]
-        tensor.indices = self._dense(held, held.proto.indices)
+    def _tensor(self, entry: TensorEntry) -> StoredTensor:
+        if not isinstance(entry.proto, SparseTensorProto):
+            return self._dense(entry, entry.proto)
+        tensor = self._dense(entry, entry.proto.values)
+        tensor.shape = entry.proto.dims[:]
+        tensor.indices = self._dense(entry, entry.proto.indices)
         return tensor
 
-    def _dense(self, held: Held, proto: TensorProto) -> StoredTensor:
+    def _dense(self, entry: TensorEntry, proto: TensorProto) -> StoredTensor:
         dtype, shape = dtype_of(proto.data_type), proto.dims[:]
-        elements = element_count(held.name, self.path, shape)
-        tensor = StoredTensor(held.name, held.kind, dtype, shape, elements, proto, self.path, holder=held.holder)
-        payload = _claim(proto, dtype.field, self.skeleton) if self.skeleton and self.skeleton.payloads else None
+        elements = element_count(entry.name, self.path, shape)
+        tensor = StoredTensor(
+            entry.name, entry.kind, dtype, shape, elements, proto, self.path, attribute=entry.attribute
+        )
+        payload = _take_payload(proto, dtype.field, self.skeleton) if self.skeleton and self.skeleton.payloads else None
         if proto.data_location == TensorProto.EXTERNAL:
-            tensor.location = self.external.locate(held.name, proto, dtype, elements)
+            tensor.location = self.external.locate(entry.name, proto, dtype, elements)
         elif payload:
             tensor.location = TensorLocation(self.path, self.source, payload.offset, payload.length, payload.field)
         return tensor
 
 
-def _claim(proto: TensorProto, field: str, skeleton: Skeleton) -> Payload | None:
-    """Takes the walk's markers out of a tensor, and gives the payload that holds its values."""
+def _take_payload(proto: TensorProto, field: str, skeleton: Skeleton) -> Payload | None:
+    """Removes the skeleton's markers from a tensor, and returns the payload that has its values, if any."""
     marker, typed = skeleton.marker, []
     for index in reversed(range(len(proto.external_data))):
         key = proto.external_data[index].key
@@ -109,7 +111,7 @@ def _claim(proto: TensorProto, field: str, skeleton: Skeleton) -> Payload | None
             typed.append(skeleton.payloads[int(key.removeprefix(marker))])
             del proto.external_data[index]
     if typed and (len(typed) > 1 or typed[0].field != field or getattr(proto, field) or proto.HasField("raw_data")):
-        raise _Scattered
+        raise _SplitField
     if typed:
         return typed[0]
     if (raw := proto.raw_data).startswith(marker.encode()):

@@ -12,7 +12,7 @@ from registry.records.text import some, storable
 
 
 def imported(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
-    """Of a domain imported twice, the last, as runtimes take it."""
+    """Returns the opset of each domain. If a domain is imported twice the last import wins, as in runtimes."""
     return {domain_name(entry.domain): entry.version for entry in imports}
 
 
@@ -24,7 +24,7 @@ def opsets(model: ModelProto) -> dict[str, int]:
 
 @cache
 def newest_opsets() -> dict[str, int]:
-    """The standard domains, and how far this release of onnx knows each."""
+    """Returns the newest opset that the installed onnx knows for each standard domain."""
     return {domain_name(domain): newest for domain, (_, newest) in defs.C.schema_version_map().items()}
 
 
@@ -44,13 +44,13 @@ def since_version(domain: str, op_type: str, opset: int | None) -> int | None:
 
 
 def histogram(model: ModelProto, bodies: list[Body]) -> list[Op]:
-    """Ops as written, most used first: a function's body counts once, however often it is called."""
+    """Counts the ops, most used first. A function's body counts once, however often it is called."""
     counts: Counter[tuple[str, str, int | None]] = Counter()
-    of_model = opsets(model)
+    model_opsets = opsets(model)
     for body in bodies:
         if body.training:
             continue
-        versions = of_model | imported(body.function.opset_import) if body.function else of_model
+        versions = (model_opsets | imported(body.function.opset_import)) if body.function else model_opsets
         for (raw_domain, raw_type), count in Counter((node.domain, node.op_type) for node in body.proto.node).items():
             domain, op_type = domain_name(raw_domain), storable(raw_type, 200)
             counts[domain, op_type, since_version(domain, op_type, versions.get(domain))] += count
@@ -58,7 +58,7 @@ def histogram(model: ModelProto, bodies: list[Body]) -> list[Op]:
 
 
 def undefined_ops(model: ModelProto, ops: list[Op]) -> list[Op]:
-    """Those that neither the standard nor the model's own functions define."""
+    """Returns the ops that neither the standard nor the model's own functions define."""
     local = {(domain_name(function.domain), storable(function.name, 200)) for function in model.functions}
     # A standard op is not custom just because its domain's import is missing.
     unimported = {domain: newest for domain, newest in newest_opsets().items() if domain not in opsets(model)}
@@ -72,25 +72,25 @@ def undefined_ops(model: ModelProto, ops: list[Op]) -> list[Op]:
 
 
 def notices(model: ModelProto, ops: list[Op]) -> list[Notice]:
-    found, versions = [], opsets(model)
+    warnings, versions = [], opsets(model)
     if not versions:
-        found.append(Notice("no-opset", "It imports no opset, so the file may be cut short. Runtimes refuse it."))
+        warnings.append(Notice("no-opset", "It imports no opset, so the file may be cut short. Runtimes refuse it."))
     for domain, count in Counter(domain_name(entry.domain) for entry in model.opset_import).items():
         if count > 1:
             message = f"{domain} is imported {count} times. Runtimes take the last, {versions[domain]}."
-            found.append(Notice("duplicate-opset", message))
+            warnings.append(Notice("duplicate-opset", message))
     if model.ir_version > IR_VERSION:
-        found.append(Notice("newer-ir", f"IR version {model.ir_version} is newer than the {IR_VERSION} known here."))
+        warnings.append(Notice("newer-ir", f"IR version {model.ir_version} is newer than the {IR_VERSION} known here."))
     for domain, version in versions.items():
         if version > (newest := newest_opsets().get(domain, version)):
             message = (
                 f"Opset {version} of {domain} is newer than the {newest} known here; ops are resolved at {newest}."
             )
-            found.append(Notice("newer-opset", message))
+            warnings.append(Notice("newer-opset", message))
     undefined = undefined_ops(model, ops)
     if names := [op_label(op.domain, op.op_type) for op in undefined if op.domain in {*versions} & {*newest_opsets()}]:
-        found.append(Notice("unknown-op", f"Not in the standard at the imported opset: {some(names, 5)}."))
+        warnings.append(Notice("unknown-op", f"Not in the standard at the imported opset: {some(names, 5)}."))
     declared = {*versions}.union(*(imported(function.opset_import) for function in model.functions))
     if versions and (domains := sorted({op.domain for op in ops} - declared)):
-        found.append(Notice("missing-opset", f"It uses ops of {some(domains)} without importing an opset for them."))
-    return found
+        warnings.append(Notice("missing-opset", f"It uses ops of {some(domains)} without importing an opset for them."))
+    return warnings

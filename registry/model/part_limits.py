@@ -15,7 +15,7 @@ from registry.records import limits
 from registry.records.errors import TooLarge
 from registry.records.recipes import Bytes
 
-MAX_DEPTH = 100  # protobuf's own
+MAX_DEPTH = 100  # protobuf's own limit on nesting
 TYPED_FIELDS = ("float_data", "int32_data", "int64_data", "double_data", "uint64_data")
 # Lists of plain values, which stay in protobuf's arrays. The limit on a graph's bytes bounds them.
 VALUE_LISTS = {"AttributeProto": ("floats", "ints", "strings"), "TensorProto": ("string_data", *TYPED_FIELDS)}
@@ -31,7 +31,7 @@ _PART_OF_MESSAGE = {
 
 
 class Budget:
-    """What the graphs of one version have used. One that is not `enforced` is for a version that is stored already."""
+    """Counts the parts in a version's graphs. Limits are not `enforced` for a version that is already stored."""
 
     def __init__(self, *, enforced: bool = True) -> None:
         self.enforced = enforced
@@ -52,19 +52,19 @@ class Budget:
         self.spend(_limit_of(message), 1)
 
     def count_fields(self, message: str, data: Bytes, depth: int = 0) -> None:
-        """Counts all that is in `data`, a run of whole fields of this type of message. Raises DecodeError."""
-        if not self.enforced or not data or depth > MAX_DEPTH:  # protobuf refuses what lies deeper
+        """Counts every part in `data`, a run of complete fields of this message type. Raises DecodeError."""
+        if not self.enforced or not data or depth > MAX_DEPTH:  # protobuf refuses deeper nesting
             return
         shallow_type, counted = _shallow_types()[message]
         shallow = shallow_type.FromString(data)
         for field in counted:
             if entries := getattr(shallow, field.name):
                 self.spend(field.limit, len(entries))
-                if field.message:  # joined messages parse as one that has the fields of all
+                if field.message:  # concatenated messages parse as a single message with all their fields
                     self.count_fields(field.message, b"".join(entries), depth + 1)
 
 
-class _Counted(NamedTuple):
+class _CountedField(NamedTuple):
     name: str
     limit: limits.PartLimit
     message: str | None
@@ -72,7 +72,7 @@ class _Counted(NamedTuple):
 
 @cache
 def message_types() -> dict[str, Any]:
-    """The descriptor of each message that a model can hold, by its full name."""
+    """Returns the descriptor of each message type that a model can contain, by its full name."""
     types, pending = {}, [ModelProto.DESCRIPTOR]
     while pending:
         message = pending.pop()
@@ -87,25 +87,30 @@ def _limit_of(message: str) -> limits.PartLimit:
 
 
 @cache
-def _shallow_types() -> dict[str, tuple[Any, list[_Counted]]]:
-    """For each message, a twin that leaves nested messages as bytes and keeps only the last entry of a value list."""
+def _shallow_types() -> dict[str, tuple[Any, list[_CountedField]]]:
+    """Builds a shallow copy of each message type, and lists its fields that are counted.
+
+    The copy leaves nested messages as bytes, and keeps only the last entry of a value list.
+    """
     schema = descriptor_pb2.FileDescriptorProto(name="shallow.proto")
-    counted: dict[str, list[_Counted]] = {}
+    counted: dict[str, list[_CountedField]] = {}
     for name, message in message_types().items():
-        twin, counted[name] = schema.message_type.add(name=name.replace(".", "_")), []
+        shallow, counted[name] = schema.message_type.add(name=name.replace(".", "_")), []
         for field in message.fields:
-            as_bytes = field.type in (field.TYPE_MESSAGE, field.TYPE_STRING)
-            kind = field.TYPE_BYTES if as_bytes else field.TYPE_INT32 if field.enum_type else field.type
-            twin_field = twin.field.add(name=field.name, number=field.number, type=kind)
+            if field.type in (field.TYPE_MESSAGE, field.TYPE_STRING):
+                kind = field.TYPE_BYTES
+            else:
+                kind = field.TYPE_INT32 if field.enum_type else field.type
+            shallow_field = shallow.field.add(name=field.name, number=field.number, type=kind)
             if field.message_type:
                 child = field.message_type.full_name
-                counted[name].append(_Counted(field.name, _limit_of(child), child))
+                counted[name].append(_CountedField(field.name, _limit_of(child), child))
             elif field.is_repeated and field.name not in VALUE_LISTS.get(message.name, ()):
                 limit = limits.CONNECTIONS if field.name in ("input", "output") else limits.OTHER_PARTS
-                counted[name].append(_Counted(field.name, limit, None))
+                counted[name].append(_CountedField(field.name, limit, None))
             else:
                 continue
-            twin_field.label = twin_field.LABEL_REPEATED
+            shallow_field.label = shallow_field.LABEL_REPEATED
     pool = descriptor_pool.DescriptorPool()
     pool.Add(schema)
     return {

@@ -8,8 +8,9 @@ from registry.records.text import storable
 
 
 def inputs(graph: GraphProto) -> list[Value]:
-    """Those that a caller must feed: an initializer listed as an input is only a default."""
-    defaults = {tensor.name for tensor in graph.initializer} | {one.values.name for one in graph.sparse_initializer}
+    """Returns the inputs that a caller must feed. An input that is also an initializer has a default value."""
+    defaults = {tensor.name for tensor in graph.initializer}
+    defaults |= {sparse.values.name for sparse in graph.sparse_initializer}
     return [value_of(value) for value in graph.input if value.name not in defaults]
 
 

@@ -23,7 +23,7 @@ class Statistics:
     nans: int = 0
     infs: int = 0
     rounding: float = 0.0
-    """The true mean less `mean`. Without it, two large means would seem further apart than they are."""
+    """The true mean minus `mean`. Without it, two large means would seem further apart than they are."""
 
     def add(self, other: "Statistics") -> None:
         self.zeros += other.zeros
@@ -36,11 +36,11 @@ class Statistics:
         else:
             # Chan's merge, on deviations and halves, so that nothing is squared and nothing overflows.
             total = self.finite + other.finite
-            ours, theirs = self.finite / total, other.finite / total
+            own_share, other_share = self.finite / total, other.finite / total
             half_gap = other.mean / 2 - self.mean / 2 + (other.rounding - self.rounding) / 2
-            between = half_gap * (2 * math.sqrt(ours * theirs))
-            self.std = math.hypot(self.std * math.sqrt(ours), other.std * math.sqrt(theirs), between)
-            before, half_step = self.mean, half_gap * theirs + self.rounding / 2
+            between = half_gap * (2 * math.sqrt(own_share * other_share))
+            self.std = math.hypot(self.std * math.sqrt(own_share), other.std * math.sqrt(other_share), between)
+            before, half_step = self.mean, half_gap * other_share + self.rounding / 2
             self.mean = before + half_step + half_step
             self.rounding = 2 * (before / 2 - self.mean / 2 + half_step)
         self.finite += other.finite
@@ -48,32 +48,33 @@ class Statistics:
 
 
 def measure(dtype: DType, raw: Bytes, count: int) -> Statistics:
-    """Of the first `count` values of bytes laid out as `raw_data`."""
+    """Returns the statistics of the first `count` values of `raw_data` bytes."""
     total, view = Statistics(), memoryview(raw)
     if count >= _STEP and (dtype.bits in (2, 4) or (dtype.bits == 8 and dtype.is_float)):
         pairs = count * dtype.bits // 16
-        total, view, count = _by_counting(dtype, view[: 2 * pairs]), view[2 * pairs :], count - pairs * 16 // dtype.bits
+        total = _measure_by_histogram(dtype, view[: 2 * pairs])
+        view, count = view[2 * pairs :], count - pairs * 16 // dtype.bits
     for start in range(0, count, _STEP):
         part = view[dtype.byte_size(start) : dtype.byte_size(start + _STEP)]
-        total.add(_of(decode(dtype, part, min(_STEP, count - start))))
+        total.add(_measure_array(decode(dtype, part, min(_STEP, count - start))))
     return total
 
 
-def dot(one: Array, other: Array) -> float:
-    if not (whole := len(one) - len(one) % _ROW):
-        return float(one @ other)
-    rows = one[:whole].reshape(-1, 1, _ROW) @ other[:whole].reshape(-1, _ROW, 1)
-    return float(rows.sum() + one[whole:] @ other[whole:])
+def dot(left: Array, right: Array) -> float:
+    if not (aligned := len(left) - len(left) % _ROW):
+        return float(left @ right)
+    rows = left[:aligned].reshape(-1, 1, _ROW) @ right[:aligned].reshape(-1, _ROW, 1)
+    return float(rows.sum() + left[aligned:] @ right[aligned:])
 
 
-def _by_counting(dtype: DType, raw: memoryview) -> Statistics:
-    """Where a byte has few meanings, counting the bytes is several times quicker than decoding them."""
-    pairs, seen = np.frombuffer(raw, np.uint16), np.zeros((256, 256), np.int64)
+def _measure_by_histogram(dtype: DType, raw: memoryview) -> Statistics:
+    """Measures a narrow type from a histogram of its bytes, which is several times faster than decoding them."""
+    pairs, histogram = np.frombuffer(raw, np.uint16), np.zeros((256, 256), np.int64)
     for start in range(0, len(pairs), _STEP):
-        seen += np.bincount(pairs[start : start + _STEP], minlength=1 << 16).reshape(256, 256)
+        histogram += np.bincount(pairs[start : start + _STEP], minlength=1 << 16).reshape(256, 256)
     table = value_table(dtype)
-    values, counts = table.ravel().astype(np.float64), np.repeat(seen.sum(0) + seen.sum(1), table.shape[1])
-    zeros, nans, infs = (int(counts[which].sum()) for which in (values == 0, np.isnan(values), np.isinf(values)))
+    values, counts = table.ravel().astype(np.float64), np.repeat(histogram.sum(0) + histogram.sum(1), table.shape[1])
+    zeros, nans, infs = (int(counts[mask].sum()) for mask in (values == 0, np.isnan(values), np.isinf(values)))
     kept = np.isfinite(values) & (counts > 0)
     values, counts = values[kept], counts[kept]
     if not len(values):
@@ -83,23 +84,23 @@ def _by_counting(dtype: DType, raw: memoryview) -> Statistics:
     return Statistics(int(counts.sum()), float(values.min()), float(values.max()), mean, std, zeros, nans, infs)
 
 
-def _of(values: Array) -> Statistics:
+def _measure_array(values: Array) -> Statistics:
     if values.size == 1 and values.dtype.kind != "c" and math.isfinite(only := float(values[0])):
         return Statistics(1, only, only, only, zeros=int(only == 0))
-    found = Statistics(zeros=int(np.count_nonzero(values == 0)))
+    stats = Statistics(zeros=int(np.count_nonzero(values == 0)))
     if values.dtype.kind == "c":
-        found.nans, found.infs = int(np.isnan(values).sum()), int(np.isinf(values).sum())
-        return found
+        stats.nans, stats.infs = int(np.isnan(values).sum()), int(np.isinf(values).sum())
+        return stats
     low, high = float(values.min()), float(values.max())
     if not (math.isfinite(low) and math.isfinite(high)):
-        found.nans, found.infs = int(np.isnan(values).sum()), int(np.isinf(values).sum())
+        stats.nans, stats.infs = int(np.isnan(values).sum()), int(np.isinf(values).sum())
         values = values[np.isfinite(values)]
         if not values.size:
-            return found
+            return stats
         low, high = float(values.min()), float(values.max())
-    found.finite, found.min, found.max, found.mean = values.size, low, high, low
+    stats.finite, stats.min, stats.max, stats.mean = values.size, low, high, low
     if low != high:
-        # Summed from the bound nearest to zero, or the rounding of a large mean would pass for spread.
+        # Sum relative to the bound nearest to zero, or the rounding error of a large mean would inflate the std.
         origin = min(max(low, 0.0), high)
         wide, scale = values.astype(np.float64), max(origin - low, high - origin)
         if origin:
@@ -110,7 +111,7 @@ def _of(values: Array) -> Statistics:
             wide /= scale
         mean = float(np.einsum("i->", wide)) / wide.size
         wide -= mean
-        found.mean = origin + mean * scale
-        found.rounding = origin - found.mean + mean * scale
-        found.std = math.sqrt(dot(wide, wide) / wide.size) * scale
-    return found
+        stats.mean = origin + mean * scale
+        stats.rounding = origin - stats.mean + mean * scale
+        stats.std = math.sqrt(dot(wide, wide) / wide.size) * scale
+    return stats

@@ -15,23 +15,24 @@ _Block = tuple[str, Statistics]
 
 
 class TensorStats:
-    """Measures tensors. Chunks that pass by for another reason are measured then, and not read again."""
+    """Measures tensors. A chunk that is read for another reason is measured by `observe`, and not read again."""
 
     def __init__(self, tensors: Iterable[StoredTensor] = ()) -> None:
-        self._wanted: dict[tuple[str, int, int], tuple[DType, int]] = {}
+        self._expected: dict[tuple[str, int, int], tuple[DType, int]] = {}
         self._seen: dict[tuple[str, int, int, DType, int], _Block] = {}
         for tensor in tensors:
-            self._wanted |= {key[:3]: key[3:] for key in _block_keys(tensor)}
+            self._expected |= {key[:3]: key[3:] for key in _block_keys(tensor)}
 
     def observe(self, path: str, offset: int, data: Bytes, digest: str) -> None:
-        if wanted := self._wanted.get((path, offset, len(data))):
-            self._seen[path, offset, len(data), *wanted] = digest, measure(wanted[0], data, wanted[1])
+        if expected := self._expected.get((path, offset, len(data))):
+            dtype, count = expected
+            self._seen[path, offset, len(data), dtype, count] = digest, measure(dtype, data, count)
 
     def has_seen(self, tensor: StoredTensor) -> bool:
         keys = _block_keys(tensor)
         return bool(keys) and all(key in self._seen for key in keys)
 
-    def facts(self, tensor: StoredTensor) -> Tensor:
+    def describe(self, tensor: StoredTensor) -> Tensor:
         digests, total = [], Statistics()
         for digest, statistics in self._blocks(tensor):
             digests.append(digest)
@@ -64,17 +65,17 @@ class TensorStats:
     def _blocks(self, tensor: StoredTensor) -> list[_Block]:
         if self.has_seen(tensor):
             return [self._seen[key] for key in _block_keys(tensor)]
-        dtype, left, blocks = tensor.dtype, tensor.elements, []
+        dtype, remaining, blocks = tensor.dtype, tensor.elements, []
         # Four 6-bit values share three bytes, and a block must not end among them.
         for raw in tensor.blocks(CHUNK_MAX - CHUNK_MAX % 3 if dtype.bits == 6 else CHUNK_MAX):
-            count = min(left, len(raw) * 8 // dtype.bits) if dtype.bits else 0
+            count = min(remaining, len(raw) * 8 // dtype.bits) if dtype.bits else 0
             blocks.append((blake3(raw).hexdigest(), measure(dtype, raw, count)))
-            left -= count
+            remaining -= count
         return blocks
 
 
 def _block_keys(tensor: StoredTensor) -> list[tuple[str, int, int, DType, int]]:
-    """(path, offset, length, type, count) of each block, if the tensor's blocks are also its file's chunks."""
+    """Returns (path, offset, length, type, count) of each block, or [] if the blocks are not the file's chunks."""
     location, bits = tensor.location, tensor.dtype.bits
     if not location or not location.is_raw or location.length < PAYLOAD_MIN or bits in (0, 6):
         return []
@@ -87,7 +88,7 @@ def _block_keys(tensor: StoredTensor) -> list[tuple[str, int, int, DType, int]]:
 
 
 def totals(tensors: Iterable[Tensor]) -> Weights:
-    """Of initializers and Constant values. A tensor in another node's attribute is a setting, not a weight."""
+    """Sums up initializers and Constant values. A tensor in another node's attribute is a setting, not a weight."""
     by_dtype: dict[str, Totals] = {}
     for tensor in tensors:
         if tensor.kind != "attribute":

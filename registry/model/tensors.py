@@ -1,4 +1,4 @@
-"""A stored tensor: where its values lie, and reading them in blocks."""
+"""A stored tensor: where its values are, and how to read them in blocks."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -21,7 +21,7 @@ _VARINT_STEP = 1 << 19
 
 
 class TensorLocation(NamedTuple):
-    """Bytes of a file, encoded as in `field`."""
+    """A byte range of a file, encoded like the TensorProto field named `field`."""
 
     path: str
     source: Source
@@ -51,7 +51,8 @@ class StoredTensor:
     graph_path: str
     location: TensorLocation | None = None
     """None if the values are in `proto`."""
-    holder: AttributeProto | None = None
+    attribute: AttributeProto | None = None
+    """The attribute that contains the tensor. None for an initializer."""
     indices: "StoredTensor | None" = None
 
     @property
@@ -64,49 +65,51 @@ class StoredTensor:
             return self.dtype.byte_size(self.elements)
         if self.dtype.name == "string":
             return sum(map(len, self.proto.string_data))
-        return self.location.length if self.location else len(self._inline())
+        return self.location.length if self.location else len(self._inline_bytes())
 
     @property
     def ranges(self) -> list[Range]:
-        """What reading its values will read."""
+        """The byte ranges that reading the values will touch."""
         return [(self.location.source, self.location.offset, self.location.length)] if self.location else []
 
     def check(self) -> None:
-        """Refuse data that is not the size that the shape calls for."""
+        """Raises BadModel if the size of the data does not match the shape."""
         if self.dtype.name == "string":
-            self._expect(len(self.proto.string_data), self.elements, "strings")
+            self._check_count(len(self.proto.string_data), self.elements, "strings")
         elif not self.dtype.bits:
             if self.shape and self.elements and not self.size:
-                raise self._refusal("no data")
+                raise self._error("no data")
         elif self.location:
             if self.location.is_raw:
-                self._expect(self.location.length, self.size, "bytes")
+                self._check_count(self.location.length, self.size, "bytes")
         elif self.proto.HasField("raw_data"):
-            self._expect(len(self.proto.raw_data), self.size, "bytes")
+            self._check_count(len(self.proto.raw_data), self.size, "bytes")
         else:
-            self._expect(len(getattr(self.proto, self.dtype.field)), typed_entries(self.dtype, self.elements), "values")
+            self._check_count(
+                len(getattr(self.proto, self.dtype.field)), typed_entries(self.dtype, self.elements), "values"
+            )
 
     def check_varints(self) -> None:
-        """What `check` cannot tell without reading a payload: whether packed varints are whole, and how many."""
+        """Checks that packed varints are well formed and match the shape. Unlike `check`, this reads the payload."""
         if self.location and not self.location.is_raw:
             for _ in self.blocks():
                 pass
 
     def blocks(self, size: int = CHUNK_MAX) -> Iterator[Bytes]:
-        """The values laid out as `raw_data`, whatever field held them, `size` bytes at a time."""
+        """Yields the values in the layout of `raw_data`, whichever field they are in, `size` bytes at a time."""
         if not self.location:
-            data = memoryview(self._inline())
+            data = memoryview(self._inline_bytes())
             return (data[start : start + size] for start in range(0, len(data), size))
         if self.location.is_raw or not self.dtype.bits:
             return self.location.blocks(size)
         return _regrouped(self._from_varints(self.location), size)
 
     def values(self, step: int) -> Iterator[Array]:
-        """The values as numbers, `step` at a time. `step` is a multiple of 4, or covers them all."""
+        """Yields the values as numbers, `step` at a time. `step` must be a multiple of 4, or cover them all."""
         for index, raw in enumerate(self.blocks(max(1, self.dtype.byte_size(step)))):
             yield decode(self.dtype, raw, min(step, self.elements - index * step))
 
-    def _inline(self) -> bytes:
+    def _inline_bytes(self) -> bytes:
         if self.dtype.name == "string":
             return b"".join(varint(len(text)) + text for text in self.proto.string_data)
         if self.proto.HasField("raw_data"):
@@ -116,37 +119,37 @@ class StoredTensor:
         return TensorProto(**{field: getattr(self.proto, field) for field in TYPED_FIELDS}).SerializeToString()
 
     def _from_varints(self, location: TensorLocation) -> Iterator[bytes]:
-        """Protobuf decodes the packed varints, in runs that are cut where one ends."""
+        """Decodes packed varints with protobuf, in runs that end on a varint boundary."""
         number = TensorProto.DESCRIPTOR.fields_by_name[location.field].number
-        spare: list[int] = []
+        leftover: list[int] = []
         unfinished, seen = b"", 0
         for block in location.blocks(_VARINT_STEP):
             run = unfinished + block
-            whole = run.rstrip(bytes(range(0x80, 0x100)))
-            unfinished = run[len(whole) :]
+            complete = run.rstrip(bytes(range(0x80, 0x100)))
+            unfinished = run[len(complete) :]
             try:
-                entries = getattr(TensorProto.FromString(sized_field(number, whole)), location.field)
+                entries = getattr(TensorProto.FromString(sized_field(number, complete)), location.field)
             except DecodeError:
-                raise self._refusal("data that cannot be read") from None
+                raise self._error("data that cannot be read") from None
             seen += len(entries)
             if self.dtype.bits == 6:  # packed four at a time
-                entries = [*spare, *entries]
-                cut = len(entries) - len(entries) % 4
-                entries, spare = entries[:cut], entries[cut:]
+                entries = [*leftover, *entries]
+                aligned = len(entries) - len(entries) % 4
+                entries, leftover = entries[:aligned], entries[aligned:]
             if seen <= typed_entries(self.dtype, self.elements):
                 yield from_typed(self.dtype, entries)
         if unfinished:
-            raise self._refusal("data that cannot be read")
-        self._expect(seen, typed_entries(self.dtype, self.elements), "values")
-        yield from_typed(self.dtype, spare)
+            raise self._error("data that cannot be read")
+        self._check_count(seen, typed_entries(self.dtype, self.elements), "values")
+        yield from_typed(self.dtype, leftover)
 
-    def _expect(self, found: int, needed: int, unit: str) -> None:
-        if found != needed:
-            raise self._refusal(f"{found:,} {unit} of data where it needs {needed:,}" if found else "no data")
+    def _check_count(self, actual: int, expected: int, unit: str) -> None:
+        if actual != expected:
+            raise self._error(f"{actual:,} {unit} of data where it needs {expected:,}" if actual else "no data")
 
-    def _refusal(self, what: str) -> BadModel:
+    def _error(self, problem: str) -> BadModel:
         return BadModel(
-            f"{self.graph_path}: the tensor '{self.name}' ({self.type}) has {what}. Export the model again.",
+            f"{self.graph_path}: the tensor '{self.name}' ({self.type}) has {problem}. Export the model again.",
             "bad-tensor",
         )
 
@@ -158,11 +161,11 @@ def element_count(name: str, path: str, dims: list[int]) -> int:
 
 
 def _regrouped(parts: Iterable[bytes], size: int) -> Iterator[bytes]:
-    held = bytearray()
+    buffer = bytearray()
     for part in parts:
-        held += part
-        while len(held) >= size:
-            yield bytes(held[:size])
-            del held[:size]
-    if held:
-        yield bytes(held)
+        buffer += part
+        while len(buffer) >= size:
+            yield bytes(buffer[:size])
+            del buffer[:size]
+    if buffer:
+        yield bytes(buffer)

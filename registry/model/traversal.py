@@ -1,4 +1,4 @@
-"""The one walk over a model: its graphs, its functions, and the tensors that they hold.
+"""Traverses a model: its graphs, its functions, and the tensors in them.
 
 Here and wherever each node is visited, a repeated field is sliced: that takes half the time of iterating over it.
 """
@@ -12,7 +12,7 @@ from registry.records.graph import DEFAULT_DOMAIN, TensorKind
 from registry.records.text import storable
 
 _A = AttributeProto
-_PLAIN = frozenset((_A.FLOAT, _A.INT, _A.STRING, _A.FLOATS, _A.INTS, _A.STRINGS))
+_PRIMITIVE_TYPES = frozenset((_A.FLOAT, _A.INT, _A.STRING, _A.FLOATS, _A.INTS, _A.STRINGS))
 # A Constant's other ways to give its value: attribute -> (element type, attribute's field, tensor's field).
 _CONSTANT_FORMS = {
     "value_float": (TensorProto.FLOAT, "f", "float_data"),
@@ -25,20 +25,20 @@ _CONSTANT_FORMS = {
 
 
 class Body(NamedTuple):
-    """A list of nodes."""
+    """A graph, subgraph or function: anything that has a list of nodes."""
 
     proto: GraphProto | FunctionProto
     function: FunctionProto | None
-    """The function that it is, or is inside."""
+    """The body itself if it is a function, or else the function that encloses it, if any."""
     nested: bool
     training: bool
 
 
-class Held(NamedTuple):
+class TensorEntry(NamedTuple):
     name: str
     kind: TensorKind
     proto: TensorProto | SparseTensorProto
-    holder: AttributeProto | None = None
+    attribute: AttributeProto | None = None
 
 
 def domain_name(domain: str | bytes) -> str:
@@ -50,30 +50,30 @@ def is_constant(node: NodeProto) -> bool:
 
 
 def subgraphs(attribute: AttributeProto) -> list[GraphProto]:
-    if attribute.type in _PLAIN:
+    if attribute.type in _PRIMITIVE_TYPES:
         return []
     return [attribute.g, *attribute.graphs] if attribute.HasField("g") else [*attribute.graphs]
 
 
 def bodies(model: ModelProto) -> list[Body]:
-    found = [Body(model.graph, None, False, False)]
-    found += [Body(function, function, False, False) for function in model.functions]
+    all_bodies = [Body(model.graph, None, False, False)]
+    all_bodies += [Body(function, function, False, False) for function in model.functions]
     for info in model.training_info:
-        found += [Body(graph, None, False, True) for graph in (info.initialization, info.algorithm)]
-    for body in found:  # grows as subgraphs turn up
+        all_bodies += [Body(graph, None, False, True) for graph in (info.initialization, info.algorithm)]
+    for body in all_bodies:  # grows as subgraphs are discovered
         attributes = [attribute for node in body.proto.node for attribute in node.attribute[:]]
         for attribute in (*attributes, *getattr(body.proto, "attribute_proto", ())):
-            found += [body._replace(proto=graph, nested=True) for graph in subgraphs(attribute)]
-    return found
+            all_bodies += [body._replace(proto=graph, nested=True) for graph in subgraphs(attribute)]
+    return all_bodies
 
 
-def tensors_in(body: GraphProto | FunctionProto) -> Iterator[Held]:
-    """Those of this body alone, without its subgraphs'."""
+def tensors_in(body: GraphProto | FunctionProto) -> Iterator[TensorEntry]:
+    """Yields the tensors of this body, but not those of its subgraphs."""
     if isinstance(body, GraphProto):
         for tensor in body.initializer:
-            yield Held(storable(tensor.name), "initializer", tensor)
+            yield TensorEntry(storable(tensor.name), "initializer", tensor)
         for sparse in body.sparse_initializer:
-            yield Held(storable(sparse.values.name), "sparse", sparse)
+            yield TensorEntry(storable(sparse.values.name), "sparse", sparse)
     else:
         for attribute in body.attribute_proto:
             yield from _in_attribute(attribute, f"{storable(body.name)}.{storable(attribute.name)}", "attribute")
@@ -81,23 +81,23 @@ def tensors_in(body: GraphProto | FunctionProto) -> Iterator[Held]:
         for attribute in node.attribute[:]:
             if is_constant(node) and node.output:
                 yield from in_constant(attribute, storable(node.output[0]))
-            elif attribute.type not in _PLAIN:
+            elif attribute.type not in _PRIMITIVE_TYPES:
                 owner = storable(node.name or node.op_type)
                 yield from _in_attribute(attribute, f"{owner}.{storable(attribute.name)}", "attribute")
 
 
-def _in_attribute(attribute: AttributeProto, name: str, kind: TensorKind) -> Iterator[Held]:
+def _in_attribute(attribute: AttributeProto, name: str, kind: TensorKind) -> Iterator[TensorEntry]:
     if attribute.HasField("t"):
-        yield Held(name, kind, attribute.t, attribute)
+        yield TensorEntry(name, kind, attribute.t, attribute)
     if attribute.HasField("sparse_tensor"):
-        yield Held(name, "sparse" if kind == "constant" else kind, attribute.sparse_tensor, attribute)
+        yield TensorEntry(name, "sparse" if kind == "constant" else kind, attribute.sparse_tensor, attribute)
     if attribute.tensors or attribute.sparse_tensors:
-        listed: list[TensorProto | SparseTensorProto] = [*attribute.tensors, *attribute.sparse_tensors]
-        for index, tensor in enumerate(listed):
-            yield Held(f"{name}[{index}]", kind, tensor, attribute)
+        tensors: list[TensorProto | SparseTensorProto] = [*attribute.tensors, *attribute.sparse_tensors]
+        for index, tensor in enumerate(tensors):
+            yield TensorEntry(f"{name}[{index}]", kind, tensor, attribute)
 
 
-def in_constant(attribute: AttributeProto, name: str) -> Iterator[Held]:
+def in_constant(attribute: AttributeProto, name: str) -> Iterator[TensorEntry]:
     if attribute.ref_attr_name or attribute.name not in _CONSTANT_FORMS:
         yield from _in_attribute(attribute, name, "constant")
         return
@@ -108,4 +108,4 @@ def in_constant(attribute: AttributeProto, name: str) -> Iterator[Held]:
         getattr(tensor, target).extend(value)
     else:
         getattr(tensor, target).append(value)
-    yield Held(name, "constant", tensor, attribute)
+    yield TensorEntry(name, "constant", tensor, attribute)

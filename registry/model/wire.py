@@ -21,22 +21,22 @@ from registry.records.sources import Source
 _VARINT, _FIXED64, _SIZED, _GROUP_START, _GROUP_END, _FIXED32 = range(6)
 _MAX_UNKNOWN_FIELDS = 100_000
 _COUNTED_AT_ONCE = MIB
-_MANY_FIELDS = 1000  # in a message with fewer, skipping short ones saves less than compiling the pattern costs
+_MANY_FIELDS = 1000  # with fewer fields, skipping the short ones saves less than compiling the pattern costs
 
 
-def _numbers(message: Any, *names: str) -> dict[int, str]:
+def _field_numbers(message: Any, *names: str) -> dict[int, str]:
     return {message.DESCRIPTOR.fields_by_name[name].number: name for name in names}
 
 
 _TENSOR, _MODEL = TensorProto.DESCRIPTOR.full_name, ModelProto.DESCRIPTOR.full_name
-_PAYLOADS = _numbers(TensorProto, "raw_data", *TYPED_FIELDS)
+_PAYLOADS = _field_numbers(TensorProto, "raw_data", *TYPED_FIELDS)
 # Lists written an entry at a time. They run to millions, so the walk stops at the first and copies the rest.
 _LISTS = {
-    message.DESCRIPTOR.full_name: _numbers(message, *VALUE_LISTS[message.DESCRIPTOR.name])
+    message.DESCRIPTOR.full_name: _field_numbers(message, *VALUE_LISTS[message.DESCRIPTOR.name])
     for message in (AttributeProto, TensorProto)
 }
-# For each message, the fields that are messages.
-_ROUTES = {
+# For each message type, the types of its nested messages by field number.
+_CHILD_MESSAGES = {
     name: {field.number: field.message_type.full_name for field in message.fields if field.message_type}
     for name, message in message_types().items()
 }
@@ -60,8 +60,8 @@ class Skeleton(NamedTuple):
     data: bytes
     payloads: list[Payload]
     marker: str
-    """Random, so that no file can forge it. Followed by a payload's index, it stands in `raw_data` or, for a typed
-    field, is the key of an `external_data` entry. Either way protobuf merges it as it would have the payload."""
+    """A random string, so that no file can forge it. The marker plus a payload's index replaces `raw_data` or, for a
+    typed field, is the key of an `external_data` entry. Either way protobuf merges it as it would the payload."""
 
 
 class Malformed(Exception):
@@ -86,7 +86,10 @@ def sized_field(number: int, content: Bytes) -> bytes:
 
 
 def lift_payloads(source: Source, budget: Budget, *, typed: bool = True) -> Skeleton:
-    """With `typed` off, only `raw_data` is lifted. Stops as soon as the model has more parts than `budget` allows."""
+    """Returns the model's skeleton. If `typed` is false, only `raw_data` payloads are lifted.
+
+    Raises TooLarge as soon as the model has more parts than `budget` allows.
+    """
     walk = _Walk(source, budget, typed)
     return Skeleton(walk.message(_MODEL, 0, source.size, 0), walk.payloads, walk.marker)
 
@@ -105,13 +108,13 @@ class _Walk:
     def message(self, name: str, at: int, end: int, depth: int) -> bytes:
         if depth > MAX_DEPTH:
             raise Malformed
-        routes, lists = _ROUTES[name], _LISTS.get(name, ())
+        children, lists = _CHILD_MESSAGES[name], _LISTS.get(name, ())
         parts: list[Bytes] = []
-        kept, groups, unknown, fields = at, 0, 0, 0
+        copy_from, open_groups, unknown, fields = at, 0, 0, 0
         while at < end:
-            if at - kept >= _COUNTED_AT_ONCE and not groups:
-                parts.append(self._copy(name, kept, at))
-                kept = at
+            if at - copy_from >= _COUNTED_AT_ONCE and not open_groups:
+                parts.append(self._copy(name, copy_from, at))
+                copy_from = at
             fields += 1
             if fields > _MANY_FIELDS and depth and not lists and (at := self._skip_short(at, end)) == end:
                 break
@@ -125,29 +128,30 @@ class _Walk:
             elif kind in (_FIXED32, _FIXED64):
                 length = 4 if kind == _FIXED32 else 8
             elif kind in (_GROUP_START, _GROUP_END):
-                groups += 1 if kind == _GROUP_START else -1
+                open_groups += 1 if kind == _GROUP_START else -1
             else:
                 raise Malformed
             known = depth > 0 or number in ModelProto.DESCRIPTOR.fields_by_number
-            unknown += not known
-            if number == 0 or groups < 0 or unknown > _MAX_UNKNOWN_FIELDS:
+            if not known:
+                unknown += 1
+            if number == 0 or open_groups < 0 or unknown > _MAX_UNKNOWN_FIELDS:
                 raise Malformed
             if at + length > end:
                 raise Truncated(at + length) if depth == 0 and known and kind == _SIZED else Malformed
-            stand_in = None
-            if length >= PAYLOAD_MIN and not groups:
-                if number in routes:
-                    self.budget.count_message(routes[number])
-                    stand_in = sized_field(number, self.message(routes[number], at, at + length, depth + 1))
+            replacement = None
+            if length >= PAYLOAD_MIN and not open_groups:
+                if number in children:
+                    self.budget.count_message(children[number])
+                    replacement = sized_field(number, self.message(children[number], at, at + length, depth + 1))
                 elif name == _TENSOR and number in _PAYLOADS:
-                    stand_in = self._lift(Payload(_PAYLOADS[number], at, length))
+                    replacement = self._lift(Payload(_PAYLOADS[number], at, length))
             at += length
-            if stand_in:
-                parts += self._copy(name, kept, field_start), stand_in
-                kept = at
+            if replacement:
+                parts += self._copy(name, copy_from, field_start), replacement
+                copy_from = at
             elif number in lists:
                 break
-        return b"".join((*parts, self._copy(name, kept, end)))
+        return b"".join((*parts, self._copy(name, copy_from, end)))
 
     def _skip_short(self, at: int, end: int) -> int:
         start = at - self.window_start
@@ -158,15 +162,15 @@ class _Walk:
         return self.window_start + run.end()
 
     def _lift(self, payload: Payload) -> bytes | None:
-        label, stand_in = f"{self.marker}{len(self.payloads)}", TensorProto()
+        label, replacement = f"{self.marker}{len(self.payloads)}", TensorProto()
         if payload.field == "raw_data":
-            stand_in.raw_data = label.encode()
+            replacement.raw_data = label.encode()
         elif self.typed:
-            stand_in.external_data.add(key=label)
+            replacement.external_data.add(key=label)
         else:
             return None
         self.payloads.append(payload)
-        return stand_in.SerializeToString()
+        return replacement.SerializeToString()
 
     def _copy(self, name: str, start: int, end: int) -> Bytes:
         self.copied += end - start

@@ -17,7 +17,7 @@ def gather_bytes(content):
     return gather_alone("model.onnx", MemoryFile(content))
 
 
-def facts_of(model):
+def metadata_of(model):
     (opened,) = gather_bytes(model if isinstance(model, bytes) else model.SerializeToString()).models
     return for_display(analyse_graph(opened, TensorStats()), tensors=True)
 
@@ -46,7 +46,7 @@ def sparse(name, values, indices, shape):
 
 
 def any_bits(code, count, seed=0):
-    """Values from every bit pattern of a type, NaN and Inf among them."""
+    """Returns random values drawn from every bit pattern of a type, including NaN and Inf."""
     dtype, random = helper.tensor_dtype_to_np_dtype(code), np.random.default_rng(seed)
     if code == TensorProto.BOOL:
         return random.random(count) < 0.5
@@ -59,7 +59,7 @@ def any_bits(code, count, seed=0):
 
 
 def typed(name, array):
-    """The array in its typed field, laid out as onnx.proto says."""
+    """Returns a tensor with the array in its typed field, laid out as onnx.proto says."""
     raw = numpy_helper.from_array(array)
     field = helper.tensor_dtype_to_field(raw.data_type)
     if field in ("float_data", "double_data"):
@@ -83,5 +83,5 @@ def sized(number, content):
 
 
 def with_initializer(model, tensor_bytes):
-    """A second `graph` field, which protobuf merges into the first."""
+    """Serialises the model and appends a second `graph` field, which protobuf merges into the first."""
     return model.SerializeToString() + sized(7, sized(5, tensor_bytes))

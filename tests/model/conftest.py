@@ -32,7 +32,7 @@ def name():
 
 @pytest.fixture
 def accept(registry, tmp_path_factory):
-    """Pushes a file, checks that its facts and its bytes come back, and gives the version."""
+    """Pushes a file, checks that its graph metadata and its bytes come back, and returns the version."""
 
     def accept(path):
         name, output = next(_names), tmp_path_factory.mktemp("pulled")
@@ -40,7 +40,8 @@ def accept(registry, tmp_path_factory):
         pushed = registry.push(path, name=name, bundle=path.is_dir())
         shown = registry.show(name, tensors=True)
         assert (shown.digest, shown.files, shown.graphs) == (inspected.digest, inspected.files, inspected.graphs)
-        assert [one.code for one in pushed.warnings] == [one.code for graph in shown.graphs for one in graph.warnings]
+        stored_codes = [notice.code for graph in shown.graphs for notice in graph.warnings]
+        assert [notice.code for notice in pushed.warnings] == stored_codes
         registry.pull(name, output)
         folder = path if path.is_dir() else path.parent
         pulled = {file.relative_to(output): file for file in output.rglob("*") if file.is_file()}
@@ -55,7 +56,7 @@ def accept(registry, tmp_path_factory):
 
 @pytest.fixture
 def refuse(registry, shared_folder, cli):
-    """Pushes a file, checks that it is refused and that nothing is stored, and gives the message."""
+    """Pushes a file, checks that it is refused and that nothing is stored, and returns the message."""
 
     def stored():
         return {file: file.read_bytes() for file in shared_folder.rglob("*") if file.is_file()}

@@ -1,4 +1,4 @@
-"""A model's facts from a loaded proto and plain NumPy. It shares no code with the registry."""
+"""Computes the expected graph metadata from a loaded proto with plain NumPy. It shares no code with the registry."""
 
 import math
 from collections import Counter, defaultdict
@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-_LISTED = {"float": np.float32, "int": np.int64, "string": object}
+_CONSTANT_DTYPES = {"float": np.float32, "int": np.int64, "string": object}
 
 
 def assert_agrees(graph, model):
@@ -21,19 +21,21 @@ def assert_agrees(graph, model):
         model.graph.name,
     )
     assert (header.model_version, header.doc_string) == (model.model_version, model.doc_string)
-    assert [(one.key, one.value) for one in header.metadata] == [(one.key, one.value) for one in model.metadata_props]
+    properties = [(entry.key, entry.value) for entry in model.metadata_props]
+    assert [(entry.key, entry.value) for entry in header.metadata] == properties
     assert graph.opsets == _opsets(model)
     assert {(op.domain, op.op_type, op.since_version): op.count for op in graph.ops} == _ops(model)
     defaults = {tensor.name for tensor in model.graph.initializer}
-    fed = [one for one in model.graph.input if one.name not in defaults]
-    for found, declared in ((graph.inputs, fed), (graph.outputs, model.graph.output)):
-        assert [(one.name, one.type) for one in found] == [(one.name, _type(one.type)) for one in declared]
-    assert [(one.name, one.nodes) for one in graph.functions] == [(one.name, len(one.node)) for one in model.functions]
+    fed = [value for value in model.graph.input if value.name not in defaults]
+    for actual, declared in ((graph.inputs, fed), (graph.outputs, model.graph.output)):
+        assert [(value.name, value.type) for value in actual] == [(value.name, _type(value.type)) for value in declared]
+    functions = [(function.name, len(function.node)) for function in model.functions]
+    assert [(function.name, function.nodes) for function in graph.functions] == functions
 
     expected = sorted(_weights(model), key=lambda pair: pair[0])
-    found = sorted((tensor for tensor in graph.tensors if tensor.kind != "attribute"), key=lambda tensor: tensor.name)
-    assert [tensor.name for tensor in found] == [name for name, _ in expected]
-    for tensor, (_, array) in zip(found, expected, strict=True):
+    actual = sorted((tensor for tensor in graph.tensors if tensor.kind != "attribute"), key=lambda tensor: tensor.name)
+    assert [tensor.name for tensor in actual] == [name for name, _ in expected]
+    for tensor, (_, array) in zip(actual, expected, strict=True):
         assert_tensor_agrees(tensor, array)
     arrays = [array for _, array in expected]
     totals = len(arrays), sum(array.size for array in arrays), sum(map(_bytes, arrays))
@@ -59,9 +61,9 @@ def assert_tensor_agrees(tensor, array):
     # Scaled by a power of two, which is exact, so that the squares of any float64 stay in range.
     exponent = math.frexp(np.abs(values).max())[1]
     values = np.ldexp(values, -exponent)
-    for found, wanted in ((tensor.mean, values.mean()), (tensor.std, values.std())):
+    for actual, expected in ((tensor.mean, values.mean()), (tensor.std, values.std())):
         slack = max(math.ldexp(1e-14, exponent), math.ulp(0))
-        assert math.isclose(found, math.ldexp(wanted, exponent), rel_tol=1e-10, abs_tol=slack), tensor
+        assert math.isclose(actual, math.ldexp(expected, exponent), rel_tol=1e-10, abs_tol=slack), tensor
 
 
 def _bytes(array):
@@ -93,7 +95,10 @@ def _history():
 
 def _ops(model):
     counts = Counter()
-    for root, opsets in [(model.graph, _opsets(model)), *((one, _opsets(one)) for one in model.functions)]:
+    for root, opsets in [
+        (model.graph, _opsets(model)),
+        *((function, _opsets(function)) for function in model.functions),
+    ]:
         for node in _every(root, onnx.NodeProto):
             domain = node.domain or "ai.onnx"
             known = [version for version in _history()[domain, node.op_type] if version <= opsets.get(domain, 0)]
@@ -110,7 +115,7 @@ def _weights(model):
             if form == "value":
                 yield node.output[0], numpy_helper.to_array(content)
             else:
-                yield node.output[0], np.array(content, _LISTED[form.removeprefix("value_").removesuffix("s")])
+                yield node.output[0], np.array(content, _CONSTANT_DTYPES[form.removeprefix("value_").removesuffix("s")])
 
 
 def _dtype(code):

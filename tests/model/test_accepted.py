@@ -6,7 +6,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from registry.records.limits import INDEXED_METADATA, INDEXED_TEXT_CHARS
-from tests.model.building import NUMERIC, any_bits, facts_of, holding, sized, sparse, typed, with_initializer, write
+from tests.model.building import NUMERIC, any_bits, holding, metadata_of, sized, sparse, typed, with_initializer, write
 from tests.model.oracle import assert_agrees, assert_tensor_agrees
 from tests.support.models import make_model, mlp, save, value, weight
 
@@ -29,7 +29,7 @@ def ops(graph):
 def importing(*imports, nodes=(), ir=8):
     model = holding(nodes=nodes, ir=ir)
     del model.opset_import[:]
-    model.opset_import.extend(helper.make_opsetid(*one) for one in imports)
+    model.opset_import.extend(helper.make_opsetid(*entry) for entry in imports)
     return model
 
 
@@ -70,11 +70,13 @@ def test_sparse_weights_count_their_stored_values(graph_of):
     model.graph.sparse_initializer.append(sparse("s", [1, 3], [5, 70], [10, 10]))
     model.graph.input.append(value("s", [10, 10]))
     graph = graph_of(model)
-    assert [(one.name, one.kind, one.shape, one.elements, one.bytes, one.mean) for one in graph.tensors] == [
+    assert [
+        (tensor.name, tensor.kind, tensor.shape, tensor.elements, tensor.bytes, tensor.mean) for tensor in graph.tensors
+    ] == [
         ("s", "sparse", [10, 10], 2, 24, 2),
         ("c", "sparse", [3], 1, 12, 4),
     ]
-    assert (graph.weights.parameters, [one.name for one in graph.inputs]) == (3, ["x"])
+    assert (graph.weights.parameters, [fed.name for fed in graph.inputs]) == (3, ["x"])
 
 
 @pytest.mark.parametrize(
@@ -98,7 +100,7 @@ def test_a_typed_field_written_an_entry_at_a_time(graph_of):
 def test_an_unknown_data_type_has_a_size_and_no_statistics(graph_of):
     tensors = [TensorProto(name=f"t{size}", data_type=99, dims=[size], raw_data=bytes(size)) for size in (5, 70_000)]
     graph = graph_of(holding(*tensors))
-    assert [(one.dtype, one.bytes, one.mean, one.zeros) for one in graph.tensors] == [
+    assert [(tensor.dtype, tensor.bytes, tensor.mean, tensor.zeros) for tensor in graph.tensors] == [
         ("unknown(99)", 5, None, None),
         ("unknown(99)", 70_000, None, None),
     ]
@@ -107,10 +109,10 @@ def test_an_unknown_data_type_has_a_size_and_no_statistics(graph_of):
 
 def test_inf_masks_empty_tensors_and_scalars_are_ordinary(graph_of):
     arrays = {"mask": [0, -np.inf, 2], "all-inf": [np.inf, -np.inf], "empty": np.zeros((0, 3)), "scalar": 2.5}
-    model = holding(*(numpy_helper.from_array(np.array(one, np.float32), name) for name, one in arrays.items()))
+    model = holding(*(numpy_helper.from_array(np.array(values, np.float32), name) for name, values in arrays.items()))
     graph = graph_of(model)
     assert_agrees(graph, model)
-    assert [(one.mean, one.infs) for one in graph.tensors] == [(1, 1), (None, 2), (None, 0), (2.5, 0)]
+    assert [(tensor.mean, tensor.infs) for tensor in graph.tensors] == [(1, 1), (None, 2), (None, 0), (2.5, 0)]
     assert graph.warnings == []
 
 
@@ -123,7 +125,7 @@ def test_nan_is_counted_apart_and_warned_of(graph_of):
 def test_an_initializer_listed_as_an_input_need_not_be_fed(graph_of):
     model = holding(weight("w", 3), ir=3)
     model.graph.input.append(value("w", [3]))
-    assert [one.name for one in graph_of(model).inputs] == ["x"]
+    assert [fed.name for fed in graph_of(model).inputs] == ["x"]
 
 
 def test_signatures_of_every_type(graph_of):
@@ -142,9 +144,9 @@ def test_signatures_of_every_type(graph_of):
     }
     values = [helper.make_value_info(f"v{index}", proto) for index, proto in enumerate(types.values())]
     graph = graph_of(make_model([], values, values))
-    assert [one.type for one in graph.inputs] == [one.type for one in graph.outputs] == list(types)
-    assert [one.shape for one in graph.inputs[:3]] == [["batch", None, None, 0, 3], None, []]
-    dynamic = ["dynamic-shapes" in facts_of(make_model([], [one], [])).traits for one in values]
+    assert [declared.type for declared in graph.inputs] == [declared.type for declared in graph.outputs] == list(types)
+    assert [declared.shape for declared in graph.inputs[:3]] == [["batch", None, None, 0, 3], None, []]
+    dynamic = ["dynamic-shapes" in metadata_of(make_model([], [declared], [])).traits for declared in values]
     assert dynamic == [True, True, False, False, True, False, False]
 
 
@@ -180,7 +182,7 @@ def test_of_a_domain_imported_twice_the_last_counts(graph_of):
 
 @pytest.mark.parametrize("used", [False, True])
 def test_a_domain_counts_only_if_it_is_used(used, accept, registry, tmp_path):
-    nodes = [helper.make_node("Gelu", ["x"], ["z"], domain="com.microsoft")] * used
+    nodes = [helper.make_node("Gelu", ["x"], ["z"], domain="com.microsoft")] if used else []
     version = accept(save(holding(nodes=nodes, domains={"com.microsoft": 1}), tmp_path / "net.onnx"))
     assert version.graphs[0].opsets == {"ai.onnx": 17, "com.microsoft": 1}
     for term in ("domain:com.microsoft", "has:custom-ops"):
@@ -199,11 +201,11 @@ def test_an_op_of_onnxruntime_in_the_default_domain_is_counted_and_noted(graph_o
     assert codes(graph) == ["unknown-op"] and "SimplifiedLayerNormalization" in graph.warnings[0].message
 
 
-def test_the_order_and_names_of_nodes_change_no_fact(graph_of):
+def test_the_order_and_names_of_nodes_do_not_change_the_metadata(graph_of):
     model = mlp(width=4)
     model.graph.node.reverse()
     for index, node in enumerate(model.graph.node):
-        node.name = "same" * (index % 2)
+        node.name = "same" if index % 2 else ""
     assert graph_of(model) == graph_of(mlp(width=4))
 
 
@@ -217,11 +219,11 @@ def test_names_that_are_not_utf8_are_escaped(accept, cli, tmp_path):
     version = accept(write(tmp_path / "net.onnx", model.SerializeToString().replace(b"@@", b"\xff\xfe")))
     graph, bad = version.graphs[0], r"\xff\xfe"
     assert (graph.header.producer_name, graph.header.doc_string) == (f"by{bad}", r"nul\x00")
-    assert [(one.key, one.value) for one in graph.header.metadata] == [
+    assert [(entry.key, entry.value) for entry in graph.header.metadata] == [
         (f"key{bad}", "first"),
         (f"key{bad}", f"second{bad}"),
     ]
-    assert [(one.name, one.type) for one in graph.inputs] == [(f"in{bad}", f"float32[n{bad}]")]
+    assert [(fed.name, fed.type) for fed in graph.inputs] == [(f"in{bad}", f"float32[n{bad}]")]
     assert [tensor.name for tensor in graph.tensors] == [f"w{bad}", f"c{bad}"]
     assert ops(graph)[f"dom{bad}", f"Op{bad}", None] == 1
     assert f"w{bad}" in cli("show", version.name, "--tensors").stdout
@@ -244,7 +246,7 @@ def test_a_tree_ensemble_is_read_without_a_python_loop_over_its_entries(graph_of
     before = sys.gettrace()
     sys.settrace(trace)
     try:
-        facts_of(content)
+        metadata_of(content)
     finally:
         sys.settrace(before)
     assert 0 < len(events) < 10_000
@@ -284,6 +286,9 @@ def test_tensor_left_in_a_list_attribute_means_nothing(stray, graph_of):
     clean = graph_of(model.SerializeToString()).fingerprint
     holder = getattr(model.graph.node[0].attribute[0], stray)
     holder = holder.add() if stray.endswith("s") else holder
-    holder = holder.initializer.add() if stray[0] == "g" else holder.values if stray[0] == "s" else holder
+    if stray.startswith("g"):
+        holder = holder.initializer.add()
+    elif stray.startswith("sparse"):
+        holder = holder.values
     holder.CopyFrom(weight("stray", 20_000))
     assert graph_of(model.SerializeToString()).fingerprint == clean

@@ -16,13 +16,15 @@ def roles(version):
     return {file.path: file.role for file in version.files}
 
 
-@pytest.mark.parametrize("one_file", [True, False])
-def test_data_as_onnx_saves_it(one_file, accept, tmp_path):
+@pytest.mark.parametrize("single_file", [True, False])
+def test_data_as_onnx_saves_it(single_file, accept, tmp_path):
     path = tmp_path / "net.onnx"
-    onnx.save(mlp(), path, save_as_external_data=True, all_tensors_to_one_file=one_file, location="net.data")
+    onnx.save(mlp(), path, save_as_external_data=True, all_tensors_to_one_file=single_file, location="net.data")
     write(tmp_path / "net.onnx.data", b"named like its data, and not in any location")
     version = accept(path)
-    assert roles(version) == {"net.onnx": "graph"} | dict.fromkeys(["net.data"] if one_file else ["w0", "w1"], "data")
+    assert roles(version) == {"net.onnx": "graph"} | dict.fromkeys(
+        ["net.data"] if single_file else ["w0", "w1"], "data"
+    )
     assert "external-data" in version.graphs[0].traits
     assert_agrees(version.graphs[0], onnx.load(path))
 
@@ -32,7 +34,9 @@ def test_shards_in_subfolders_under_any_name_keep_their_paths(accept, tmp_path):
     shards = np.split(VALUES, 4)
     for path, shard in zip(paths.values(), shards, strict=True):
         write(tmp_path / path, shard.tobytes())
-    version = accept(write(tmp_path / "net.onnx", holding(*(external(one, [15_000], one) for one in paths))))
+    version = accept(
+        write(tmp_path / "net.onnx", holding(*(external(location, [15_000], location) for location in paths)))
+    )
     assert [tensor.file for tensor in version.graphs[0].tensors] == list(paths.values())
     for tensor, shard in zip(version.graphs[0].tensors, shards, strict=True):
         assert_tensor_agrees(tensor, shard)
@@ -94,8 +98,8 @@ def test_padding_unaligned_overlapping_and_unreferenced_ranges(accept, tmp_path)
         for name, (dtype, count, offset) in ranges.items()
     ]
     (graph,) = accept(write(tmp_path / "net.onnx", holding(*tensors))).graphs
-    for tensor, place in zip(graph.tensors, ranges.values(), strict=True):
-        assert_tensor_agrees(tensor, np.frombuffer(content, *place))
+    for tensor, layout in zip(graph.tensors, ranges.values(), strict=True):
+        assert_tensor_agrees(tensor, np.frombuffer(content, *layout))
 
 
 @pytest.mark.parametrize("entries", [{}, {"length": 0}], ids=["absent", "zero"])

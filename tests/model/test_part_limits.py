@@ -152,12 +152,12 @@ def test_refusal_does_not_wait_for_the_rest_of_a_huge_file_to_be_hashed(tmp_path
         file.truncate(1 << 39)
     read, offsets = DiskFile.read, []
 
-    def noted(self, offset, length):
+    def recording_read(self, offset, length):
         offsets.append(offset)
         assert offset < 1 << 33
         return read(self, offset, length)
 
-    monkeypatch.setattr(DiskFile, "read", noted)
+    monkeypatch.setattr(DiskFile, "read", recording_read)
     with pytest.raises(BadModel, match="truncated"):
         Registry.inspect(path)
     assert max(offsets) < 1 << 33

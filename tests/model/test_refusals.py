@@ -29,7 +29,7 @@ def safetensors():
     return struct.pack("<Q", len(header)) + header + bytes(8)
 
 
-STRANGERS = {
+NOT_ONNX = {
     "lfs": (POINTER, "lfs-pointer", "Git LFS pointer", "90,387,606 bytes", "git lfs pull"),
     "lfs-crlf": (POINTER.replace(b"\n", b"\r\n"), "lfs-pointer", "90,387,606 bytes"),
     "empty": (b"", "empty", "is empty"),
@@ -60,9 +60,9 @@ STRANGERS = {
 }
 
 
-@pytest.mark.parametrize("kind", STRANGERS)
-def test_a_file_that_is_no_model_is_told_what_it_is(kind, refuse, tmp_path):
-    content, code, *phrases = STRANGERS[kind]
+@pytest.mark.parametrize("kind", NOT_ONNX)
+def test_a_file_that_is_not_a_model_is_identified(kind, refuse, tmp_path):
+    content, code, *phrases = NOT_ONNX[kind]
     message = refuse(write(tmp_path / "net.onnx", content), code)
     assert [phrase for phrase in phrases if phrase not in message] == [], message
 

@@ -12,7 +12,7 @@ from registry import Registry
 from registry.model import statistics, tensors, wire
 from registry.model.dtypes import dtype_of
 from registry.records.limits import CHUNK_MAX
-from tests.model.building import NUMERIC, any_bits, external, facts_of, holding, sparse, typed, write
+from tests.model.building import NUMERIC, any_bits, external, holding, metadata_of, sparse, typed, write
 from tests.model.oracle import assert_tensor_agrees
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -20,11 +20,11 @@ LARGEST = float(np.finfo(np.float64).max)
 
 
 def measured(array):
-    return facts_of(holding(numpy_helper.from_array(array, "w"))).tensors[0]
+    return metadata_of(holding(numpy_helper.from_array(array, "w"))).tensors[0]
 
 
 def in_every_place(array):
-    """A model that holds the array as raw_data, typed, in a Constant and in w.bin, and the bytes of w.bin."""
+    """Returns a model with the array as raw_data, typed, in a Constant and in w.bin, and the bytes of w.bin."""
     raw = numpy_helper.from_array(array, "raw")
     outside = external("outside", array.shape, "w.bin", raw.data_type, offset=1)
     constant = helper.make_node("Constant", [], ["constant"], value=raw)
@@ -43,10 +43,10 @@ def test_any_values_give_numpys_statistics_and_one_digest_wherever_they_lie(code
         patch.object(statistics, "_STEP", 64),
         patch.object(tensors, "_VARINT_STEP", 37),
     ):
-        found = Registry.inspect(write(tmp_path / "net.onnx", model), tensors=True).graphs[0].tensors
-    for tensor in found:
+        described = Registry.inspect(write(tmp_path / "net.onnx", model), tensors=True).graphs[0].tensors
+    for tensor in described:
         assert_tensor_agrees(tensor, array)
-    assert len(found) == 4 and len({tensor.digest for tensor in found}) == 1
+    assert len(described) == 4 and len({tensor.digest for tensor in described}) == 1
 
 
 @pytest.mark.parametrize(
@@ -57,16 +57,16 @@ def test_a_tensor_of_several_chunks(code, bits, accept, tmp_path):
     array = any_bits(code, CHUNK_MAX * 8 // bits + 1001)
     model, data = in_every_place(array) if bits > 8 else (holding(numpy_helper.from_array(array, "raw")), b"")
     write(tmp_path / "w.bin", data)
-    found = accept(write(tmp_path / "net.onnx", model)).graphs[0].tensors
-    assert_tensor_agrees(found[0], array)
-    assert len({(tensor.digest, tensor.mean, tensor.std, tensor.zeros) for tensor in found}) == 1
+    described = accept(write(tmp_path / "net.onnx", model)).graphs[0].tensors
+    assert_tensor_agrees(described[0], array)
+    assert len({(tensor.digest, tensor.mean, tensor.std, tensor.zeros) for tensor in described}) == 1
 
 
 def test_one_changed_value_or_sparse_index_changes_the_digest():
     assert measured(np.array([1.0, 2.0])).digest != measured(np.array([1.0, 3.0])).digest
     model = holding()
     model.graph.sparse_initializer.extend(sparse(f"s{index}", [1], [index], [5]) for index in (0, 1))
-    assert len({tensor.digest for tensor in facts_of(model).tensors}) == 2
+    assert len({tensor.digest for tensor in metadata_of(model).tensors}) == 2
 
 
 @given(st.lists(st.floats(), min_size=1, max_size=40), st.sampled_from([4, 1024]))
@@ -77,7 +77,7 @@ def test_one_changed_value_or_sparse_index_changes_the_digest():
 def test_float64_of_any_magnitude_matches_exact_arithmetic(values, step):
     with patch.object(statistics, "_STEP", step):
         tensor = measured(np.array(values))
-    finite = [one for one in values if math.isfinite(one)]
+    finite = [number for number in values if math.isfinite(number)]
     assert tensor.nans + tensor.infs == len(values) - len(finite)
     if finite:
         slack = 1e-14 * max(map(abs, finite)) + 1e-322
@@ -118,5 +118,5 @@ def test_signalling_nans_are_counted_quietly():
 @pytest.mark.parametrize("code", [code for code in NUMERIC if dtype_of(code).bits <= 8])
 def test_a_large_tensor_of_a_narrow_type_has_the_statistics_of_its_values(code):
     values = any_bits(code, (1 << 19) + 3)
-    (tensor,) = facts_of(holding(numpy_helper.from_array(values, "w"))).tensors
+    (tensor,) = metadata_of(holding(numpy_helper.from_array(values, "w"))).tensors
     assert_tensor_agrees(tensor, values)

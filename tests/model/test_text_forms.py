@@ -8,7 +8,7 @@ from google.protobuf import json_format, text_format
 from onnx import TensorProto, helper, numpy_helper
 
 from registry.model import formats
-from tests.model.building import facts_of, holding, sparse, typed, write
+from tests.model.building import holding, metadata_of, sparse, typed, write
 from tests.model.oracle import assert_agrees
 from tests.support.models import mlp, save, weight
 
@@ -26,7 +26,7 @@ ENCODINGS = {
 }
 
 
-def placeless(graph):
+def without_locations(graph):
     graph.path = ""
     for tensor in graph.tensors:
         tensor.file = tensor.offset = None
@@ -35,10 +35,10 @@ def placeless(graph):
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
 @pytest.mark.parametrize("file", WRITERS)
-def test_a_text_form_has_the_facts_of_the_binary(file, encoding, accept, tmp_path):
+def test_a_text_form_has_the_metadata_of_the_binary(file, encoding, accept, tmp_path):
     model = mlp(width=4, producer_name="é")
     (graph,) = accept(write(tmp_path / file, ENCODINGS[encoding](WRITERS[file](model)))).graphs
-    assert placeless(graph) == placeless(facts_of(model))
+    assert without_locations(graph) == without_locations(metadata_of(model))
 
 
 @pytest.mark.parametrize(
@@ -59,20 +59,20 @@ def test_a_text_form_has_the_facts_of_the_binary(file, encoding, accept, tmp_pat
         ("huge.onnxtxt", b"<ir_version: 99999999999999999999999> g () => () {}", "bad-text", "in onnxtxt form"),
         ("page.onnxtxt", b"<!DOCTYPE html><html></html>", "web-page", "a web page"),
     ],
-    ids=lambda given: given if isinstance(given, str) and "." in given else "",
+    ids=lambda argument: argument if isinstance(argument, str) and "." in argument else "",
 )
 def test_text_that_is_no_model(file, content, code, phrase, refuse, tmp_path):
     assert phrase in refuse(write(tmp_path / file, content), code)
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_a_model_pulled_as_text_and_pushed_again_has_the_same_facts(form, registry, name, cli, accept, tmp_path):
+def test_a_model_pulled_as_text_and_pushed_again_has_the_same_metadata(form, registry, name, cli, accept, tmp_path):
     model = mlp(width=130, layers=1)
     registry.push(model, name=name)
     path = Path(cli("pull", name, "--format", form, "-o", tmp_path).stdout.strip())
     assert path == tmp_path / f"model.{form}"
-    assert_agrees(facts_of(model), onnx.load(path))
-    assert placeless(accept(path).graphs[0]) == placeless(facts_of(model))
+    assert_agrees(metadata_of(model), onnx.load(path))
+    assert without_locations(accept(path).graphs[0]) == without_locations(metadata_of(model))
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -80,7 +80,7 @@ def test_external_data_stays_external_beside_the_text(form, registry, name, acce
     registry.push(save(mlp(), tmp_path / "net.onnx", external="w.bin"), name=name)
     version = accept(Path(registry.pull(name, tmp_path / "out", format=form).path))
     assert [file.path for file in version.files] == [f"net.{form}", "w.bin"]
-    assert placeless(version.graphs[0]).tensors == placeless(facts_of(mlp())).tensors
+    assert without_locations(version.graphs[0]).tensors == without_locations(metadata_of(mlp())).tensors
 
 
 def test_pull_as_json_edit_push_and_pull_as_binary(registry, name, cli, tmp_path):
@@ -144,7 +144,7 @@ def test_a_form_holds_the_whole_model_or_is_refused(kind, form, registry, name, 
         assert not (tmp_path / "out").exists()
     else:
         (graph,) = registry.inspect(cli.json(*command)["path"], tensors=True).graphs
-        assert placeless(graph) == placeless(facts_of(AWKWARD[kind]))
+        assert without_locations(graph) == without_locations(metadata_of(AWKWARD[kind]))
 
 
 def test_text_over_the_limit_is_not_pushed(refuse, accept, tmp_path, monkeypatch):

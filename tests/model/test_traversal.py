@@ -7,7 +7,7 @@ ATTRIBUTE_TYPES = {"t": "TENSOR", "g": "GRAPH"}
 
 
 def routes(message=ModelProto.DESCRIPTOR, taken=()):
-    """Every chain of fields from a model to a tensor, with graphs nested up to three deep."""
+    """Yields every chain of fields from a model to a tensor, with graphs nested up to three deep."""
     if message is TensorProto.DESCRIPTOR:
         yield taken
     elif sum(field.containing_type is message for field in taken) < 3:
@@ -18,19 +18,19 @@ def routes(message=ModelProto.DESCRIPTOR, taken=()):
 
 
 def planted(route, size, op_type, with_types):
-    model = place = holding()
+    model = message = holding()
     for field in route:
-        if isinstance(place, NodeProto):
-            place.op_type = op_type
-            place.output.append("out")
-        if isinstance(place, AttributeProto) and with_types:
-            place.type = AttributeProto.AttributeType.Value(ATTRIBUTE_TYPES.get(field.name, field.name.upper()))
-        child = getattr(place, field.name)
+        if isinstance(message, NodeProto):
+            message.op_type = op_type
+            message.output.append("out")
+        if isinstance(message, AttributeProto) and with_types:
+            message.type = AttributeProto.AttributeType.Value(ATTRIBUTE_TYPES.get(field.name, field.name.upper()))
+        child = getattr(message, field.name)
         if field.message_type is TensorProto.DESCRIPTOR and field.name in ("values", "indices"):
-            for part in (place.values, place.indices):
+            for part in (message.values, message.indices):
                 part.CopyFrom(TensorProto(data_type=TensorProto.UINT8, dims=[0]))
-        place = child.add() if hasattr(child, "add") else child
-    place.CopyFrom(TensorProto(data_type=TensorProto.UINT8, dims=[size], raw_data=b"\7" * size))
+        message = child.add() if hasattr(child, "add") else child
+    message.CopyFrom(TensorProto(data_type=TensorProto.UINT8, dims=[size], raw_data=b"\7" * size))
     return model
 
 
@@ -42,8 +42,8 @@ def test_a_tensor_is_found_in_every_place_that_the_descriptors_allow(size, op_ty
     assert len(every) > 200
     for route in every:
         (model,) = gather_bytes(planted(route, size, op_type, with_types).SerializeToString()).models
-        found = [(b"".join(tensor.blocks()), bool(tensor.location)) for tensor in model.stored() if tensor.elements]
-        if found != [(b"\7" * size, size > 3)]:
+        tensors = [(b"".join(tensor.blocks()), bool(tensor.location)) for tensor in model.stored() if tensor.elements]
+        if tensors != [(b"\7" * size, size > 3)]:
             missed.append(".".join(field.name for field in route))
     assert missed == []
 

@@ -13,7 +13,7 @@ from registry.model.open_model import whole_proto
 from registry.model.part_limits import Budget
 from registry.reader.disk import MemoryFile
 from registry.records.errors import BadModel
-from tests.model.building import NUMERIC, any_bits, facts_of, gather_bytes, holding, sized, typed, varint
+from tests.model.building import NUMERIC, any_bits, gather_bytes, holding, metadata_of, sized, typed, varint
 from tests.model.oracle import assert_agrees
 from tests.support.models import mlp, weight
 
@@ -50,7 +50,7 @@ def models(draw):
 
 
 def scalar(field, entry):
-    """(wire type, bytes)"""
+    """Returns the entry's wire type and bytes."""
     if field.type in (field.TYPE_FLOAT, field.TYPE_DOUBLE):
         return (5, np.float32(entry).tobytes()) if field.type == field.TYPE_FLOAT else (1, np.float64(entry).tobytes())
     return 0, varint(entry)
@@ -62,19 +62,19 @@ def records(field, content, random):
         if repeated:
             return [sized(number, b"".join(scrambled(child, random))) for child in content]
         parts = scrambled(content, random)
-        cut = random.randint(0, len(parts))
-        return [sized(number, b"".join(half)) for half in random.choice([[parts], [parts[:cut], parts[cut:]]])]
+        split = random.randint(0, len(parts))
+        return [sized(number, b"".join(half)) for half in random.choice([[parts], [parts[:split], parts[split:]]])]
     if field.type in (field.TYPE_STRING, field.TYPE_BYTES):
         texts = content if repeated else [b"stale" * random.choice([1, 9]), content][random.randint(0, 1) :]
         return [sized(number, text.encode() if isinstance(text, str) else text) for text in texts]
     entries = [scalar(field, entry) for entry in (content if repeated else [content])]
-    cut, found = random.choice([0, random.randint(0, len(entries))]), []
-    for run in filter(None, (entries[:cut], entries[cut:])):
+    split, encoded = random.choice([0, random.randint(0, len(entries))]), []
+    for run in filter(None, (entries[:split], entries[split:])):
         if repeated and random.random() < 0.7:
-            found.append(sized(number, b"".join(data for _, data in run)))
+            encoded.append(sized(number, b"".join(data for _, data in run)))
         else:
-            found += [varint(number << 3 | kind) + data for kind, data in run]
-    return found
+            encoded += [varint(number << 3 | kind) + data for kind, data in run]
+    return encoded
 
 
 def scrambled(message, random):
@@ -86,7 +86,7 @@ def scrambled(message, random):
     return [queue.pop(0) for queue in turns]
 
 
-def without_places(graph):
+def without_offsets(graph):
     for tensor in graph.tensors:
         tensor.offset = None
     return graph
@@ -94,11 +94,11 @@ def without_places(graph):
 
 @pytest.mark.usefixtures("small_payloads")
 @given(models(), st.randoms(use_true_random=True))
-def test_any_encoding_of_a_model_gives_the_same_facts(model, random):
+def test_any_encoding_of_a_model_gives_the_same_metadata(model, random):
     content = b"".join(scrambled(model, random))
-    graph = facts_of(content)
+    graph = metadata_of(content)
     assert_agrees(graph, onnx.load_from_string(content))
-    assert without_places(graph) == without_places(facts_of(model))
+    assert without_offsets(graph) == without_offsets(metadata_of(model))
 
 
 @pytest.mark.usefixtures("small_payloads")
@@ -121,11 +121,11 @@ def test_a_file_cut_at_any_byte_is_refused_unless_protobuf_sees_a_whole_model(mo
         except DecodeError:
             loaded = None
         if loaded and loaded.HasField("graph"):
-            warned = "no-opset" in [notice.code for notice in facts_of(content[:size]).warnings]
+            warned = "no-opset" in [notice.code for notice in metadata_of(content[:size]).warnings]
             assert warned == (not loaded.opset_import)
         else:
             with pytest.raises(BadModel, match="truncated") as refusal:
-                facts_of(content[:size])
+                metadata_of(content[:size])
             assert refusal.value.code == ("no-graph" if loaded else "truncated")
 
 
@@ -137,7 +137,7 @@ def test_a_damaged_byte_gives_a_refusal_or_a_model_that_protobuf_reads_too(model
         content = bytearray(model.SerializeToString())
         content[random.randrange(len(content))] = random.randrange(256)
         try:
-            graph = facts_of(bytes(content))
+            graph = metadata_of(bytes(content))
         except BadModel as refusal:
             assert "model.onnx" in refusal.message
         else:
@@ -160,10 +160,10 @@ def test_graphs_nested_deeper_than_protobuf_allows_are_refused():
     for _ in range(400):
         graph = sized(1, sized(5, sized(6, graph)))
     with pytest.raises(BadModel, match="damaged"):
-        facts_of(mlp().SerializeToString() + sized(7, graph))
+        metadata_of(mlp().SerializeToString() + sized(7, graph))
 
 
 def test_raw_data_wins_over_a_large_typed_field():
     tensor = TensorProto(name="w", data_type=TensorProto.FLOAT, dims=[20_000], float_data=[1] * 20_000)
     tensor.raw_data = weight("w", 20_000).raw_data
-    assert_agrees(facts_of(holding(tensor)), holding(tensor))
+    assert_agrees(metadata_of(holding(tensor)), holding(tensor))
