@@ -1,1 +1,1 @@
-"""A model and a target in, whether it will load out. None of it needs a runtime installed."""
+"""Predicts whether a model will load on a target, without needing a runtime installed."""

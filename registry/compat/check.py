@@ -1,4 +1,4 @@
-"""The verdict on a whole model."""
+"""Checks a whole model against targets, and gives a verdict for each."""
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -14,63 +14,68 @@ from registry.records.targets import RUNTIME, Check, Checked, Problem, Target, V
 
 
 class GraphRequirements(NamedTuple):
-    """All of a graph that a check looks at."""
+    """The part of a graph's metadata that a check uses."""
 
     path: str
     needs: list[RequirementUse]
 
 
-def _needs(graphs: Iterable[Graph | GraphRequirements]) -> list[Requirement]:
-    return [needed.need for graph in graphs for needed in graph.needs or ()]
+def _requirements(graphs: Iterable[Graph | GraphRequirements]) -> list[Requirement]:
+    return [use.need for graph in graphs for use in graph.needs or ()]
 
 
 def loads_on(graphs: Sequence[Graph | GraphRequirements]) -> list[str]:
-    """The shipped releases, oldest first."""
-    needs = _needs(graphs)
-    return [name for name in builtin.names() if needs and all(_has(name, need) for need in needs)]
+    """Returns the built-in releases that load all the graphs, oldest first."""
+    requirements = _requirements(graphs)
+    return [
+        name
+        for name in builtin.names()
+        if requirements and all(_meets(name, requirement) for requirement in requirements)
+    ]
 
 
 @lru_cache(16_384)
-def _has(release: str, need: Requirement) -> bool:
-    return not obstacle(need, builtin.target(release))
+def _meets(release: str, requirement: Requirement) -> bool:
+    return not obstacle(requirement, builtin.target(release))
 
 
 def for_display(graph: Graph, *, tensors: bool, needs: bool = False) -> Graph:
-    """With the runtimes that load it in words, and without the long lists that were not asked for."""
+    """Returns the graph with `runtimes` filled in as text, and without the long lists that were not asked for."""
     if names := loads_on([graph]):
         runtimes = releases_text(names, builtin.names())
     else:
-        newest = _judge([graph], builtin.target(builtin.names()[-1]))
-        runtimes = (
-            f"{'no' if newest.verdict == 'fails' else 'perhaps no'} {RUNTIME} release: {newest.problems[0].message}"
-        )
+        newest = _check_target([graph], builtin.target(builtin.names()[-1]))
+        prefix = "no" if newest.verdict == "fails" else "perhaps no"
+        runtimes = f"{prefix} {RUNTIME} release: {newest.problems[0].message}"
     return replace(
         graph, runtimes=runtimes, tensors=graph.tensors if tensors else UNSET, needs=graph.needs if needs else UNSET
     )
 
 
 def check(subject: str, graphs: Sequence[Graph | GraphRequirements], targets: Sequence[Target]) -> Check:
-    """With no target: on the oldest release that loads it, or if there is none, on the newest."""
+    """Checks each target. The default is the oldest release that loads the model or, if none does, the newest."""
     loading = loads_on(graphs)
     targets = targets or [builtin.target(loading[0] if loading else builtin.names()[-1])]
-    return Check(subject, [_judge(graphs, target) for target in targets], loading)
+    return Check(subject, [_check_target(graphs, target) for target in targets], loading)
 
 
-def _judge(graphs: Sequence[Graph | GraphRequirements], target: Target) -> Checked:
-    alike: dict[tuple[str, str], Problem] = {}
-    upgrades = _upgrades(_needs(graphs), target)
-    for problem in (
-        problem
-        for graph in graphs
-        for needed in graph.needs or ()
-        if (problem := _problem(needed, graph, target, upgrades))
-    ):
-        if (first := alike.setdefault((problem.graph, problem.message), problem)) is not problem:
-            first.count += problem.count
-    problems = list(alike.values())
-    if not _needs(graphs):
-        problems.append(Problem("not-indexed", "it has not been read by this release", "run `registry reindex`", False))
-    verdict: Verdict = "fails" if any(problem.certain for problem in problems) else "unknown" if problems else "loads"
+def _check_target(graphs: Sequence[Graph | GraphRequirements], target: Target) -> Checked:
+    by_message: dict[tuple[str, str], Problem] = {}
+    upgrades = _upgrades(_requirements(graphs), target)
+    for graph in graphs:
+        for use in graph.needs or ():
+            if problem := _problem(use, graph, target, upgrades):
+                first = by_message.setdefault((problem.graph, problem.message), problem)
+                if first is not problem:
+                    first.count += problem.count
+    problems = list(by_message.values())
+    if not _requirements(graphs):
+        problems.append(
+            Problem("not-indexed", "it has not been indexed by this release", "run `registry reindex`", False)
+        )
+    verdict: Verdict = "loads"
+    if problems:
+        verdict = "fails" if any(problem.certain for problem in problems) else "unknown"
     return Checked(
         target.name,
         verdict,
@@ -79,30 +84,30 @@ def _judge(graphs: Sequence[Graph | GraphRequirements], target: Target) -> Check
     )
 
 
-def _upgrades(needs: Sequence[Requirement], target: Target) -> list[str]:
-    """What to advise: the first later release that cures all that can be cured or, if none does, any later one."""
+def _upgrades(requirements: Sequence[Requirement], target: Target) -> list[str]:
+    """Returns the releases to advise: the first later one that fixes all that is fixable, or else all later ones."""
     later = builtin.names()[builtin.names().index(target.name) + 1 :] if target.name in builtin.names() else []
-    if not later or all(_has(target.name, need) for need in needs):
+    if not later or all(_meets(target.name, requirement) for requirement in requirements):
         return []
-    curable = [need for need in needs if any(_has(name, need) for name in reversed(later))]
-    best = next((name for name in later if all(_has(name, need) for need in curable)), None)
+    fixable = [
+        requirement for requirement in requirements if any(_meets(name, requirement) for name in reversed(later))
+    ]
+    best = next((name for name in later if all(_meets(name, requirement) for requirement in fixable)), None)
     return [best] if best else list(later)
 
 
 def _problem(
-    needed: RequirementUse, graph: Graph | GraphRequirements, target: Target, upgrades: Sequence[str]
+    use: RequirementUse, graph: Graph | GraphRequirements, target: Target, upgrades: Sequence[str]
 ) -> Problem | None:
-    need = needed.need
-    if not (found := obstacle(need, target)):
+    requirement = use.need
+    if not (blocker := obstacle(requirement, target)):
         return None
-    upgrade = next((name for name in upgrades if _has(name, need)), None)
-    advice = f"use {upgrade.replace('@', ' ')}, or {found.way_out}" if upgrade else found.way_out
-    problem = Problem(found.code, found.message, advice, found.certain, node=needed.example or None, graph=graph.path)
-    if need.kind == "op":
-        problem.op, problem.opset, problem.types, problem.count = (
-            need.name,
-            need.version,
-            type_names(need.inputs),
-            needed.count,
-        )
+    upgrade = next((name for name in upgrades if _meets(name, requirement)), None)
+    advice = f"use {upgrade.replace('@', ' ')}, or {blocker.advice}" if upgrade else blocker.advice
+    problem = Problem(
+        blocker.code, blocker.message, advice, blocker.certain, node=use.example or None, graph=graph.path
+    )
+    if requirement.kind == "op":
+        problem.op, problem.opset = requirement.name, requirement.version
+        problem.types, problem.count = type_names(requirement.inputs), use.count
     return problem

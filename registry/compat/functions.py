@@ -1,4 +1,4 @@
-"""The bodies that stand in for an op: the standard's own, and a model's functions."""
+"""Function bodies that can replace an op: those of the ONNX standard, and a model's own functions."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -21,47 +21,52 @@ def has_body(schema: Any) -> bool:
 
 
 def standard_body(schema: defs.OpSchema, node: NodeProto, inputs: Sequence[str], opset: int) -> FunctionProto | None:
-    """The newest body that the opset allows."""
+    """Returns the newest function body that the standard defines for the op at this opset, or None."""
     native: Any = schema
 
-    def chosen(versions: list[int]) -> int:
-        return max((one for one in versions if one <= opset), default=min(versions))
+    def newest_allowed(versions: list[int]) -> int:
+        return max((version for version in versions if version <= opset), default=min(versions))
 
-    with suppress(Exception):  # as in `by_inference`
+    with suppress(Exception):  # onnx's errors have no common class
         if versions := native.context_dependent_function_opset_versions:
             build = partial(
-                native.get_context_dependent_function_with_opset_version, chosen(versions), node.SerializeToString()
+                native.get_context_dependent_function_with_opset_version,
+                newest_allowed(versions),
+                node.SerializeToString(),
             )
             # Some bodies are built only for known shapes, though their ops are the same for all.
-            trials = ([type_inference.as_proto(one, shape).SerializeToString() for one in inputs] for shape in _SHAPES)
+            trials = (
+                [type_inference.as_proto(text, shape).SerializeToString() for text in inputs] for shape in _SHAPES
+            )
             function = FunctionProto.FromString(next(filter(None, map(build, trials))))
         else:
-            written_for = chosen(native.function_opset_versions)
+            written_for = newest_allowed(native.function_opset_versions)
             function = FunctionProto.FromString(native.get_function_with_opset_version(written_for))
             # A fixed body is not used once one of its ops has been redefined.
             used = {
-                (domain_name(one.domain), one.op_type)
-                for one in function.node
-                if domain_name(one.domain) == domain_name(node.domain)
+                (domain_name(body_node.domain), body_node.op_type)
+                for body_node in function.node
+                if domain_name(body_node.domain) == domain_name(node.domain)
             }
             if any(since_version(*op, written_for) != since_version(*op, opset) for op in used):
                 return None
         function.attribute_proto.extend(
-            one.default_value for one in schema.attributes.values() if one.default_value.name
+            attribute.default_value for attribute in schema.attributes.values() if attribute.default_value.name
         )
         return function if function.node else None
     return None
 
 
-def with_arguments(node: NodeProto, given: Mapping[str, AttributeProto]) -> NodeProto:
-    """With the attributes that refer to those of its function's call filled in."""
+def with_arguments(node: NodeProto, arguments: Mapping[str, AttributeProto]) -> NodeProto:
+    """Returns the node with its attribute references replaced by the arguments of the function call."""
     if not any(attribute.ref_attr_name for attribute in node.attribute):
         return node
     bound = NodeProto()
     bound.CopyFrom(node)  # a name that is not UTF-8 can be copied, but not assigned
     del bound.attribute[:]
     for attribute in node.attribute:
-        if source := given.get(attribute.ref_attr_name) if attribute.ref_attr_name else attribute:
+        source = arguments.get(attribute.ref_attr_name) if attribute.ref_attr_name else attribute
+        if source:
             bound.attribute.append(source)
             bound.attribute[-1].name = storable(attribute.name)
     return bound

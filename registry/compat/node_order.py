@@ -1,4 +1,4 @@
-"""A body's nodes in the order of their running, and which of them the optimiser may take out."""
+"""Sorts a body's nodes into execution order, and says which of them the optimiser may remove."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -10,57 +10,60 @@ from onnx import NodeProto
 from registry.compat import type_inference
 from registry.model.traversal import subgraphs
 
-OF_SHAPE = ("Shape", "Size")
+SHAPE_OPS = ("Shape", "Size")
 
 
 class Step(Struct):
-    """A node with its fields read once, since protobuf makes them anew at each access."""
+    """A node with its fields read once, since protobuf rebuilds them at each access."""
 
     node: NodeProto
     op_type: str
     inputs: list[str]
     outputs: list[str]
     reads: list[str]
-    """With what its subgraphs read."""
+    """The node's inputs, and the values that its subgraphs read."""
 
 
 def steps_of(nodes: Sequence[NodeProto]) -> list[Step]:
     steps = []
     for node in nodes:
         inputs = node.input[:]
-        reads = [*inputs, *_read_within(node)] if node.attribute else inputs
+        reads = [*inputs, *_subgraph_reads(node)] if node.attribute else inputs
         steps.append(Step(node, node.op_type, inputs, node.output[:], reads))
-    maker = {name: index for index, step in enumerate(steps) for name in step.outputs if name}
-    if any(maker.get(name, -1) >= index for index, step in enumerate(steps) for name in step.reads):
-        feeding = {index: [maker[name] for name in step.reads if name in maker] for index, step in enumerate(steps)}
+    producer = {name: index for index, step in enumerate(steps) for name in step.outputs if name}
+    if any(producer.get(name, -1) >= index for index, step in enumerate(steps) for name in step.reads):
+        predecessors = {
+            index: [producer[name] for name in step.reads if name in producer] for index, step in enumerate(steps)
+        }
         with suppress(CycleError):
-            return [steps[index] for index in TopologicalSorter(feeding).static_order()]
+            return [steps[index] for index in TopologicalSorter(predecessors).static_order()]
     return steps
 
 
 def used_values(steps: Sequence[Step], results: Sequence[str]) -> set[str]:
-    """The values on which the results depend for more than their shapes."""
+    """Returns the values on which `results` depend for more than their shapes."""
     used = {*results}
     for step in reversed(steps):
-        if not used.isdisjoint(step.outputs) and step.op_type not in OF_SHAPE:
+        if not used.isdisjoint(step.outputs) and step.op_type not in SHAPE_OPS:
             used.update(filter(None, step.reads))
     return used
 
 
-def may_go(step: Step, stays: bool, fixed: set[str], types: Mapping[str, str]) -> bool:
-    """Whether it may do nothing, or is an If that may give way to one of its branches."""
+def may_be_removed(step: Step, must_stay: bool, foldable: set[str], types: Mapping[str, str]) -> bool:
+    """True if the node may be a no-op, or is an If that may be replaced by one of its branches."""
     match step.op_type:
         case "If":
-            return fixed.issuperset(step.inputs)
+            return foldable.issuperset(step.inputs)
         case "Identity" | "Dropout" | "Expand" | "Slice":
-            return not stays and fixed.issuperset(filter(None, step.inputs[1:]))
-        case "Cast" if step.inputs and not stays:
-            return any(type_inference.tensor_type(one.i) == types.get(step.inputs[0]) for one in step.node.attribute)
+            return not must_stay and foldable.issuperset(filter(None, step.inputs[1:]))
+        case "Cast" if step.inputs and not must_stay:
+            input_type = types.get(step.inputs[0])
+            return any(type_inference.tensor_type(attribute.i) == input_type for attribute in step.node.attribute)
     return False
 
 
-def _read_within(node: NodeProto) -> Iterator[str]:
+def _subgraph_reads(node: NodeProto) -> Iterator[str]:
     for attribute in node.attribute[:]:
         for graph in subgraphs(attribute):
             yield from (value.name for value in graph.output)
-            yield from (name for inner in graph.node for name in (*inner.input, *_read_within(inner)))
+            yield from (name for inner in graph.node for name in (*inner.input, *_subgraph_reads(inner)))

@@ -6,16 +6,16 @@ from onnx import NodeProto
 
 from registry.records.text import storable
 
-_MOST_ATTRIBUTES = 64  # more than any op has, so those that are kept include one that is refused
+_MAX_ATTRIBUTES = 64  # more than any op has, so a truncated list still includes an unsupported attribute
 
 
 class Setting(NamedTuple):
     op: str
     values: dict[str, Any]
     shapes: tuple[tuple[int, ...], ...]
-    """Of the float inputs of a trial."""
+    """The shapes of the trial model's float inputs."""
     others: dict[str, Any]
-    """The trial's other attributes."""
+    """The trial node's other attributes."""
 
     @property
     def label(self) -> str:
@@ -32,7 +32,7 @@ SETTINGS = [
 
 
 def settings_of(op: str, node: NodeProto) -> tuple[str, ...]:
-    """The names of its attributes, and the labels of those settings that it has."""
+    """Returns the names of the node's attributes, followed by the labels of the `SETTINGS` that it matches."""
     numbers = {storable(attribute.name, 100): attribute.i for attribute in node.attribute}
-    labels = (one.label for one in SETTINGS if one.op == op and one.values.items() <= numbers.items())
-    return *sorted(numbers)[:_MOST_ATTRIBUTES], *labels
+    labels = (setting.label for setting in SETTINGS if setting.op == op and setting.values.items() <= numbers.items())
+    return *sorted(numbers)[:_MAX_ATTRIBUTES], *labels

@@ -1,6 +1,6 @@
-"""Works out the types of a node's outputs from those of its inputs. Shapes play no part in choosing a kernel.
+"""Infers the types of a node's outputs from those of its inputs. Shapes play no part in choosing a kernel.
 
-Types are written as in ONNX's schemas, `tensor(float)`. An empty one is an absent value, and `?` is not known.
+Types are written as in ONNX's schemas, `tensor(float)`. An empty string is an absent value, and `?` is unknown.
 """
 
 import re
@@ -21,18 +21,18 @@ def tensor_type(code: int) -> str:
     return f"tensor({_NAMES.get(code, code)})" if code else UNKNOWN_TYPE
 
 
-def written(proto: TypeProto) -> str:
+def type_string(proto: TypeProto) -> str:
     match proto.WhichOneof("value"):
         case "tensor_type":
             return tensor_type(proto.tensor_type.elem_type)
         case "sparse_tensor_type":
             return f"sparse_{tensor_type(proto.sparse_tensor_type.elem_type)}"
         case "sequence_type":
-            text = f"seq({written(proto.sequence_type.elem_type)})"
+            text = f"seq({type_string(proto.sequence_type.elem_type)})"
         case "optional_type":
-            text = f"optional({written(proto.optional_type.elem_type)})"
+            text = f"optional({type_string(proto.optional_type.elem_type)})"
         case "map_type":
-            text = f"map({_NAMES.get(proto.map_type.key_type)},{written(proto.map_type.value_type)})"
+            text = f"map({_NAMES.get(proto.map_type.key_type)},{type_string(proto.map_type.value_type)})"
         case _:
             return UNKNOWN_TYPE
     return UNKNOWN_TYPE if UNKNOWN_TYPE in text else text
@@ -52,44 +52,47 @@ def as_proto(text: str, shape: tuple[int, ...] | None = None) -> TypeProto:
 
 
 def formals(schema: Any, type_of: str = "type_str") -> tuple[list[str], list[str]]:
-    """Each parameter's constraint, or its type if it can have only one. onnxruntime's schemas say `typeStr`."""
-    only = {
-        one.type_param_str: one.allowed_type_strs[0]
-        for one in schema.type_constraints
-        if len(one.allowed_type_strs) == 1
+    """Returns the type constraint of each input and each output, or its type if the constraint allows only one.
+
+    `type_of` names the field to read: onnxruntime's schemas call it `typeStr`.
+    """
+    sole_types = {
+        constraint.type_param_str: constraint.allowed_type_strs[0]
+        for constraint in schema.type_constraints
+        if len(constraint.allowed_type_strs) == 1
     }
-    names = ([getattr(one, type_of) for one in side] for side in (schema.inputs, schema.outputs))
-    inputs, outputs = ([only.get(name, name) for name in side] for side in names)
-    return inputs, outputs
+    inputs = [getattr(parameter, type_of) for parameter in schema.inputs]
+    outputs = [getattr(parameter, type_of) for parameter in schema.outputs]
+    return [sole_types.get(name, name) for name in inputs], [sole_types.get(name, name) for name in outputs]
 
 
-_formals = lru_cache(4096)(formals)
+_cached_formals = lru_cache(4096)(formals)
 
 
 def by_constraints(schema: defs.OpSchema | None, op: str, inputs: Sequence[str], count: int) -> list[str]:
-    """What the signature alone says: an output has the type of an input that shares its constraint."""
+    """Infers output types from the op's signature: an output has the type of an input that shares its constraint."""
     if op == "com.microsoft.QGemm":  # its signature does not tie the output to the output's zero point
         return ["".join(inputs[8:9]) or "tensor(float)"] * count
-    takes, gives = _formals(schema) if schema else contrib_signatures().get(op, ([], []))
+    formal_inputs, formal_outputs = _cached_formals(schema) if schema else contrib_signatures().get(op, ([], []))
     bound = {
-        takes[min(index, len(takes) - 1)]: one
-        for index, one in enumerate(inputs)
-        if takes and one not in ("", UNKNOWN_TYPE)
+        formal_inputs[min(index, len(formal_inputs) - 1)]: input_type
+        for index, input_type in enumerate(inputs)
+        if formal_inputs and input_type not in ("", UNKNOWN_TYPE)
     }
-    names = [gives[min(index, len(gives) - 1)] if gives else "" for index in range(count)]
+    names = [formal_outputs[min(index, len(formal_outputs) - 1)] if formal_outputs else "" for index in range(count)]
     return [normalised(name) if "(" in name else bound.get(name, UNKNOWN_TYPE) for name in names]
 
 
 def by_inference(schema: defs.OpSchema, node: NodeProto, inputs: Sequence[str]) -> list[str]:
-    """For outputs whose type an attribute sets, as Cast's does."""
+    """Infers output types with onnx's own inference, for types that an attribute sets, as in Cast."""
     try:
-        given = {name: as_proto(one) for name, one in zip(node.input, inputs, strict=True) if name}
-        found = shape_inference.infer_node_outputs(schema, node, given)
-    except Exception:  # its errors have no common class, and a node that it dislikes is simply not understood
-        found = {}
-    return [written(found[name]) if name in found else UNKNOWN_TYPE for name in node.output]
+        input_types = {name: as_proto(text) for name, text in zip(node.input, inputs, strict=True) if name}
+        inferred = shape_inference.infer_node_outputs(schema, node, input_types)
+    except Exception:  # its errors have no common class, and a node that it rejects just has unknown types
+        inferred = {}
+    return [type_string(inferred[name]) if name in inferred else UNKNOWN_TYPE for name in node.output]
 
 
 def normalised(text: str) -> str:
-    """Schemas write a map's values with or without `tensor()`."""
+    """Returns a type with a map's value type in `tensor()`, which schemas sometimes leave out."""
     return re.sub(r",(\w+)\)", r",tensor(\1))", text.replace(" ", ""))

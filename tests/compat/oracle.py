@@ -26,28 +26,30 @@ for path in json.load(sys.stdin):
 
 
 def load(paths, folder=None):
-    """The release, and each file's error or None. `folder` holds another release than the installed one."""
+    """Returns the release, and each file's load error or None. `folder` selects a release other than the installed."""
     errors = []
     while len(errors) < len(paths):
-        done = subprocess.run(
+        process = subprocess.run(
             [sys.executable, "-c", _LOAD],
             input=json.dumps([str(path) for path in paths.values()][len(errors) :]),
             env=os.environ | ({"PYTHONPATH": str(folder)} if folder else {}),
             capture_output=True,
             text=True,
         )
-        assert done.stdout, done.stderr
-        release, *told = map(json.loads, done.stdout.splitlines())
-        errors += told + ["it crashed"] * bool(done.returncode)  # some models abort the process
+        assert process.stdout, process.stderr
+        release, *batch_errors = map(json.loads, process.stdout.splitlines())
+        errors += batch_errors
+        if process.returncode:  # some models abort the process
+            errors.append("it crashed")
     assert not folder or release == folder.name
     return release, dict(zip(paths, errors, strict=True))
 
 
 def target_of(release):
-    """A release that is newer than the shipped data is asked what it has."""
+    """Returns the built-in target, or captures the installed release if it is newer than the built-in data."""
     name = builtin.full_name(f"onnxruntime@{release}")
     return builtin.target(name) if name else installed.capture("installed")
 
 
-def judged(needs, target):
-    return check("", [GraphRequirements("", needs)], [target]).targets[0]
+def check_on(requirements, target):
+    return check("", [GraphRequirements("", requirements)], [target]).targets[0]

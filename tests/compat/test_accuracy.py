@@ -6,7 +6,7 @@ import pytest
 from onnx.backend.test.case.node import collect_testcases
 
 from registry.compat.requirements import requirements_of
-from tests.compat.oracle import judged, load, target_of
+from tests.compat.oracle import check_on, load, target_of
 
 
 @pytest.fixture(scope="module")
@@ -26,29 +26,29 @@ def exports(real_export):
     return {name: (path, requirements_of(onnx.load(path))) for name, path in paths.items()}
 
 
-def outcomes(models, runtime):
-    """By name: whether it loads, and the verdict."""
+def load_and_check(models, runtime):
+    """Returns, for each model name, whether it really loads and the predicted verdict."""
     release, errors = load({name: path for name, (path, _) in models.items()}, runtime)
     target = target_of(release)
-    found = {
-        name: (error is None, judged(models[name][1], target).verdict)
+    results = {
+        name: (error is None, check_on(models[name][1], target).verdict)
         for name, error in errors.items()
         if "locale" not in (error or "")
     }
-    print(release, dict(Counter(found.values())))
-    return found
+    print(release, dict(Counter(results.values())))
+    return results
 
 
 def test_verdicts_on_the_conformance_models_match_real_loads(conformance, runtime):
-    found = outcomes(conformance, runtime)
-    assert [name for name, outcome in found.items() if outcome == (True, "fails")] == []
-    refused = [verdict for loads, verdict in found.values() if not loads]
-    assert 0 < len(refused) < len(found) - 200
+    results = load_and_check(conformance, runtime)
+    assert [name for name, result in results.items() if result == (True, "fails")] == []
+    refused = [verdict for loads, verdict in results.values() if not loads]
+    assert 0 < len(refused) < len(results) - 200
     assert refused.count("fails") >= 0.95 * len(refused)
-    assert sum(verdict == "unknown" for _, verdict in found.values()) <= 0.02 * len(found)
+    assert sum(verdict == "unknown" for _, verdict in results.values()) <= 0.02 * len(results)
 
 
 def test_verdicts_on_real_exports_match_real_loads(exports, runtime):
-    found = outcomes(exports, runtime)
-    assert found["model"] == (True, "loads")
-    assert {*found.values()} <= {(True, "loads"), (False, "fails")}, found
+    results = load_and_check(exports, runtime)
+    assert results["model"] == (True, "loads")
+    assert {*results.values()} <= {(True, "loads"), (False, "fails")}, results

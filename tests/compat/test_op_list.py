@@ -11,7 +11,10 @@ def read(tmp_path):
     def read(text):
         (tmp_path / "ops.txt").write_bytes(text if isinstance(text, bytes) else text.encode())
         target = read_listing("npu", tmp_path / "ops.txt")
-        ops = {op: [(one.since, one.until) for one in listed] for op, listed in target.ops.items()}
+        ops = {
+            op: [(definition.since, definition.until) for definition in definitions]
+            for op, definitions in target.ops.items()
+        }
         return target.ir, target.opsets, ops
 
     return read

@@ -1,4 +1,4 @@
-"""What converters, quantisers and optimisers leave behind, against real loads."""
+"""Compares verdicts with real loads, for the kinds of graph that converters, quantisers and optimisers produce."""
 
 import numpy as np
 import onnx
@@ -8,7 +8,7 @@ from onnxruntime import quantization
 
 from registry.compat.requirements import requirements_of
 from tests.compat.cases import FLOATS, function, parsed
-from tests.compat.oracle import judged, load, target_of
+from tests.compat.oracle import check_on, load, target_of
 from tests.support.models import make_model, save, value, weight
 
 
@@ -91,28 +91,28 @@ WITHOUT_A_KERNEL = {
 }
 
 
-def outcomes(models, folder, runtime):
-    """By name: whether it loads, and the verdict."""
+def load_and_check(models, folder, runtime):
+    """Returns, for each model name, whether it really loads and the predicted verdict."""
     paths = {name: save(model, folder / f"{index}.onnx") for index, (name, model) in enumerate(models.items())}
     release, errors = load(paths, runtime)
     target = target_of(release)
     return {
-        name: (errors[name] is None, judged(requirements_of(model), target).verdict) for name, model in models.items()
+        name: (errors[name] is None, check_on(requirements_of(model), target).verdict) for name, model in models.items()
     }
 
 
-def test_unusual_models_that_load_are_said_to(tmp_path, runtime):
-    assert outcomes(LOADING, tmp_path, runtime) == dict.fromkeys(LOADING, (True, "loads"))
+def test_unusual_models_that_load_are_predicted_to_load(tmp_path, runtime):
+    assert load_and_check(LOADING, tmp_path, runtime) == dict.fromkeys(LOADING, (True, "loads"))
 
 
 def test_models_that_are_refused_are_said_to_fail(tmp_path, runtime):
-    assert outcomes(FAILING, tmp_path, runtime) == dict.fromkeys(FAILING, (False, "fails"))
+    assert load_and_check(FAILING, tmp_path, runtime) == dict.fromkeys(FAILING, (False, "fails"))
 
 
 def test_node_that_is_gone_before_it_needs_a_kernel_is_not_called_failing(tmp_path, runtime):
-    found = outcomes(WITHOUT_A_KERNEL, tmp_path, runtime)
-    assert [name for name, outcome in found.items() if outcome in ((True, "fails"), (False, "loads"))] == []
-    assert found["dropout"] == (True, "unknown")
+    results = load_and_check(WITHOUT_A_KERNEL, tmp_path, runtime)
+    assert [name for name, result in results.items() if result in ((True, "fails"), (False, "loads"))] == []
+    assert results["dropout"] == (True, "unknown")
 
 
 class OneImage(quantization.CalibrationDataReader):
@@ -142,7 +142,7 @@ def test_quantised_and_optimised_graphs_get_a_certain_and_right_verdict(tmp_path
         models[name] = onnx.load(source.with_stem(name))
         models |= {f"{name}, {how}": onnx.load(tmp_path / "optimised.onnx") for how in ("optimised", "bare")}
         del models[f"{name}, bare"].graph.value_info[:]
-    found = outcomes(models, tmp_path, runtime)
+    results = load_and_check(models, tmp_path, runtime)
     assert "QGemm" in {node.op_type for node in models["QOperator"].graph.node}
-    assert found["QOperator"] == (True, "loads")
-    assert {*found.values()} <= {(True, "loads"), (False, "fails")}, found
+    assert results["QOperator"] == (True, "loads")
+    assert {*results.values()} <= {(True, "loads"), (False, "fails")}, results

@@ -1,4 +1,4 @@
-"""Every push works out the needs, so no model that can be stored may stop it."""
+"""Every push computes the model's requirements, so that must not fail for any model that can be stored."""
 
 import msgspec
 import onnx
@@ -8,27 +8,27 @@ from onnx import AttributeProto, helper
 from registry.compat.requirements import requirements_of
 from registry.compat.targets import builtin
 from tests.compat.cases import FLOATS, function, parsed
-from tests.compat.oracle import judged
+from tests.compat.oracle import check_on
 from tests.support.models import make_model, mlp, value
 
 NEWEST = builtin.target(builtin.names()[-1])
 
 
 def causes(model):
-    checked = judged(requirements_of(model), NEWEST)
+    checked = check_on(requirements_of(model), NEWEST)
     return checked.verdict, {problem.code for problem in checked.problems}
 
 
 def test_nodes_that_need_the_same_are_counted_together():
     ops = {
-        one.need.name: (one.count, one.example)
-        for one in requirements_of(mlp(width=2, layers=3))
-        if one.need.kind == "op"
+        use.need.name: (use.count, use.example)
+        for use in requirements_of(mlp(width=2, layers=3))
+        if use.need.kind == "op"
     }
     assert ops == {"MatMul": (3, "layer0/matmul"), "Add": (3, "layer0/add"), "Relu": (3, "layer0/activation")}
 
 
-def test_like_custom_nodes_each_take_the_type_that_is_declared_for_them():
+def test_identical_custom_nodes_each_take_the_type_that_is_declared_for_them():
     model = parsed(FLOATS + "<float[2] a, bfloat16[2] b> { a = my.Op(x) b = my.Op(x) c = Erf(b) y = Cast<to=1>(c) }")
     assert causes(model) == ("fails", {"unknown-op", "no-kernel"})
 
@@ -36,7 +36,7 @@ def test_like_custom_nodes_each_take_the_type_that_is_declared_for_them():
 def test_sequence_of_values_of_no_known_type_is_not_said_to_lack_a_kernel():
     model = parsed("""(seq(float[2]) x) => (int64 y) {
         s = SequenceMap(x) <body = b (p) => (r) { r = my.Op(p) }> y = SequenceLength(s) }""")
-    problems = judged(requirements_of(model), NEWEST).problems
+    problems = check_on(requirements_of(model), NEWEST).problems
     assert [problem.code for problem in problems if problem.op == "SequenceLength"] == ["unknown-types"]
 
 
@@ -50,7 +50,7 @@ def test_name_that_is_not_utf8_can_be_stored(registry, tmp_path, name):
     (tmp_path / "odd.onnx").write_bytes(data)
     registry.push(tmp_path / "odd.onnx")
     assert registry.check("odd").targets == registry.check(tmp_path / "odd.onnx").targets
-    assert "Softmax" in {one.need.name for one in requirements_of(onnx.ModelProto.FromString(data))}
+    assert "Softmax" in {use.need.name for use in requirements_of(onnx.ModelProto.FromString(data))}
 
 
 @pytest.mark.parametrize("code", [99, -1])
@@ -60,8 +60,8 @@ def test_unknown_element_type_fails(code):
 
 
 def test_each_node_of_a_cycle_is_counted_once():
-    needs = requirements_of(parsed(FLOATS + "{ y = Relu(a) a = Sqrt(y) }"))
-    assert [(one.need.name, one.count) for one in needs if one.need.kind == "op"] == [("Relu", 1), ("Sqrt", 1)]
+    uses = requirements_of(parsed(FLOATS + "{ y = Relu(a) a = Sqrt(y) }"))
+    assert [(use.need.name, use.count) for use in uses if use.need.kind == "op"] == [("Relu", 1), ("Sqrt", 1)]
 
 
 def test_function_that_calls_itself_is_unknown():
@@ -83,7 +83,7 @@ def test_graph_attribute_that_refers_to_itself_is_unknown():
     assert causes(parsed(call + function(f"F <g> (a) => (b) {{ {branch} }}"))) == ("unknown", {"too-deep"})
 
 
-def test_node_with_thousands_of_inputs_and_attributes_has_a_small_need():
+def test_node_with_thousands_of_inputs_and_attributes_has_a_small_requirement():
     node = helper.make_node("Concat", ["x"] * 5000, ["y"], axis=0, sizes=list(range(100_000)))
     node.attribute.extend(AttributeProto(name=f"extra{index}", type=AttributeProto.INT) for index in range(5000))
     model = make_model([node], [value("x", [1])], [value("y", [5000])])
@@ -95,5 +95,5 @@ def test_every_standard_op_without_inputs_or_attributes_is_still_named():
     for schema in onnx.defs.get_all_schemas():
         if schema.name != "Constant":
             node = helper.make_node(schema.name, [], ["y"], domain=schema.domain)
-            needs = requirements_of(make_model([node], [], [], domains={schema.domain: schema.since_version}))
-            assert [one.need.name.rpartition(".")[2] for one in needs if one.need.kind == "op"] == [schema.name]
+            uses = requirements_of(make_model([node], [], [], domains={schema.domain: schema.since_version}))
+            assert [use.need.name.rpartition(".")[2] for use in uses if use.need.kind == "op"] == [schema.name]

@@ -17,7 +17,7 @@ class Release(msgspec.Struct):
 
 
 class Row(msgspec.Struct, array_like=True, frozen=True):
-    """A definition that is the same in a run of releases. Its constraints' types are indexes into `type_sets`."""
+    """An op definition shared by consecutive releases. Its constraints' types are indexes into `type_sets`."""
 
     first: int
     last: int
@@ -50,20 +50,20 @@ def known_ops() -> list[str]:
 
 
 def names() -> list[str]:
-    """Oldest first."""
+    """Returns the names of the built-in targets, oldest first."""
     return [f"{RUNTIME}@{release}" for release in _data().releases]
 
 
 def full_name(name: str) -> str | None:
-    """`onnxruntime` is the newest, and a patch release is its minor's."""
+    """Resolves a built-in target's name: `onnxruntime` is the newest, and a patch release maps to its minor."""
     if name == RUNTIME:
         return names()[-1]
-    found = re.fullmatch(rf"({RUNTIME}@\d+\.\d+)(\.\d+)?", name)
-    return found[1] if found and found[1] in names() else None
+    match = re.fullmatch(rf"({RUNTIME}@\d+\.\d+)(\.\d+)?", name)
+    return match[1] if match and match[1] in names() else None
 
 
-class _Ops(dict[str, list[Definition]]):
-    """Unpacks an op when it is asked for: a check looks at a few dozen, in every release."""
+class _LazyOps(dict[str, list[Definition]]):
+    """Unpacks each op on first use, since a check looks at only a few dozen ops, but in every release."""
 
     def __init__(self, position: int) -> None:
         self._position = position
@@ -90,14 +90,14 @@ class _Ops(dict[str, list[Definition]]):
 def target(name: str) -> Target:
     position = names().index(name)
     release = list(_data().releases.values())[position]
-    return Target(name, "kernels", release.about, release.ir, release.opsets, _Ops(position), release.types)
+    return Target(name, "kernels", release.about, release.ir, release.opsets, _LazyOps(position), release.types)
 
 
-def unpacked(found: Target) -> Target:
-    """With all its ops, to be sent elsewhere."""
-    if not isinstance(found.ops, _Ops):
-        return found
-    return msgspec.structs.replace(found, ops={op: found.ops[op] for op in known_ops() if found.ops[op]})
+def unpacked(packed: Target) -> Target:
+    """Returns the target with all its ops unpacked, so that it can be serialised."""
+    if not isinstance(packed.ops, _LazyOps):
+        return packed
+    return msgspec.structs.replace(packed, ops={op: packed.ops[op] for op in known_ops() if packed.ops[op]})
 
 
 @cache

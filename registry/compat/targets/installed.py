@@ -1,10 +1,11 @@
-"""Asks the installed onnxruntime what it has.
+"""Builds a target from the installed onnxruntime.
 
-Its published table of IR and opset limits does not always hold, so those are found by trial loads.
+Its published table of IR and opset limits is not always right, so the limits are measured by loading trial models.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any
 
 from onnx import NodeProto, TensorProto, ValueInfoProto, defs, helper
@@ -16,8 +17,8 @@ from registry.records.errors import BadInput
 from registry.records.graph import DEFAULT_DOMAIN, op_label
 from registry.records.targets import Definition, Kernel, Target
 
-_FOR_EVER = 2**31 - 1
-_HIGHEST = 64
+_UNBOUNDED = 2**31 - 1
+_VERSION_SEARCH_LIMIT = 64
 _INTERNAL = ("com.ms.internal.nhwc",)
 _NOT_FOR_MODELS = ("AzureExecutionProvider",)
 
@@ -33,81 +34,89 @@ def _runtime() -> Any:
 
 def capture(name: str) -> Target:
     runtime = _runtime()
-    state, providers = (
-        runtime.capi._pybind_state,
-        [one for one in runtime.get_available_providers() if one not in _NOT_FOR_MODELS],
-    )
+    state = runtime.capi._pybind_state
+    providers = [provider for provider in runtime.get_available_providers() if provider not in _NOT_FOR_MODELS]
     kernels = defaultdict(list)
     for kernel in state.get_all_opkernel_def():
         if kernel.provider in providers:
             kernels[kernel.domain, kernel.op_name].append(kernel)
-    ir = max(version for version in range(3, _HIGHEST) if not _refusal(ir=version))
+    ir = max(version for version in range(3, _VERSION_SEARCH_LIMIT) if not _load_error(ir=version))
     opsets = {
-        domain: (1, max(version for version in range(1, _HIGHEST) if not _refusal({domain: version})))
+        domain: (1, max(version for version in range(1, _VERSION_SEARCH_LIMIT) if not _load_error({domain: version})))
         for domain in (DEFAULT_DOMAIN, "ai.onnx.ml", "com.microsoft")
     }
     ops = defaultdict(list)
-    for schema in sorted(state.get_all_operator_schema(), key=lambda one: (one.domain, one.name, one.since_version)):
+    for schema in sorted(state.get_all_operator_schema(), key=attrgetter("domain", "name", "since_version")):
         op, since = op_label(domain_name(schema.domain), schema.name), schema.since_version
         if schema.domain not in _INTERNAL:
-            own = [_kernel(schema, kernel) for kernel in kernels[schema.domain, schema.name] if _serves(kernel, since)]
+            op_kernels = [
+                _kernel(schema, kernel) for kernel in kernels[schema.domain, schema.name] if _implements(kernel, since)
+            ]
             refuses = tuple(setting.label for setting in SETTINGS if setting.op == op and _refuses(schema, setting))
             attributes = tuple(sorted(schema.attributes)) if _checks_attributes(schema) else None
-            most_inputs = schema.max_input if schema.max_input < _FOR_EVER else None
-            ops[op].append(Definition(since, None, _merged(own), schema.deprecated, refuses, attributes, most_inputs))
+            most_inputs = schema.max_input if schema.max_input < _UNBOUNDED else None
+            ops[op].append(
+                Definition(since, None, _merged(op_kernels), schema.deprecated, refuses, attributes, most_inputs)
+            )
     opset = {DEFAULT_DOMAIN: opsets[DEFAULT_DOMAIN][1]}
     types = [
-        name.lower() for name, code in TensorProto.DataType.items() if code and not _refusal(opset, ir=ir, element=code)
+        name.lower()
+        for name, code in TensorProto.DataType.items()
+        if code and not _load_error(opset, ir=ir, element=code)
     ]
-    compiles = bool({*providers} - {kernel.provider for listed in kernels.values() for kernel in listed})
-    about = (
-        f"onnxruntime {runtime.__version__}, {', '.join(one.removesuffix('ExecutionProvider') for one in providers)}"
-    )
+    compiles = bool({*providers} - {kernel.provider for group in kernels.values() for kernel in group})
+    provider_names = ", ".join(provider.removesuffix("ExecutionProvider") for provider in providers)
+    about = f"onnxruntime {runtime.__version__}, {provider_names}"
     return Target(name, "kernels", about, ir, opsets, dict(ops), types, compiles)
 
 
 def contrib_signatures() -> dict[str, tuple[list[str], list[str]]]:
-    """Of the ops that onnx has no schema for, so that types can be followed through them."""
-    found = {}
-    for schema in sorted(_runtime().capi._pybind_state.get_all_operator_schema(), key=lambda one: -one.since_version):
+    """Returns the signatures of the ops that onnx has no schema for, so that types can be inferred through them."""
+    signatures = {}
+    schemas = _runtime().capi._pybind_state.get_all_operator_schema()
+    for schema in sorted(schemas, key=lambda schema: -schema.since_version):
         if schema.domain not in _INTERNAL and not defs.has(schema.name, schema.since_version, schema.domain):
-            found[op_label(domain_name(schema.domain), schema.name)] = formals(schema, "typeStr")
-    return dict(sorted(found.items()))
+            signatures[op_label(domain_name(schema.domain), schema.name)] = formals(schema, "typeStr")
+    return dict(sorted(signatures.items()))
 
 
-def _serves(kernel: Any, since: int) -> bool:
-    """A kernel with no last version serves only the definition that it was written for."""
+def _implements(kernel: Any, since: int) -> bool:
+    """True if the kernel implements the op version `since`. An open-ended kernel implements only its first."""
     first, last = kernel.version_range
-    return bool(first == since or first < since <= last < _FOR_EVER)
+    return bool(first == since or first < since <= last < _UNBOUNDED)
 
 
 def _kernel(schema: Any, kernel: Any) -> Kernel:
-    parameters = [
-        (f"{side}{index}{'+' * (str(one.option).endswith('Variadic'))}", {one.typeStr, one.name})
-        for side, listed in (("i", schema.inputs), ("o", schema.outputs))
-        for index, one in enumerate(listed)
-    ]
+    parameters = []
+    for prefix, declared in (("i", schema.inputs), ("o", schema.outputs)):
+        for index, parameter in enumerate(declared):
+            suffix = "+" if str(parameter.option).endswith("Variadic") else ""
+            parameters.append((f"{prefix}{index}{suffix}", {parameter.typeStr, parameter.name}))
     constraints = (
-        (" ".join(place for place, names in parameters if name in names), " ".join(sorted(map(normalised, types))))
+        (
+            " ".join(position for position, names in parameters if name in names),
+            " ".join(sorted(map(normalised, types))),
+        )
         for name, types in kernel.type_constraints.items()
     )
     return Kernel(tuple(sorted(constraint for constraint in constraints if constraint[0])))
 
 
 def _merged(kernels: Iterable[Kernel]) -> tuple[Kernel, ...]:
-    """Kernels that differ in their first constraint alone become one."""
-    alike: dict[object, tuple[Kernel, set[str]]] = {}
+    """Merges kernels that differ only in the types of their first constraint."""
+    groups: dict[object, tuple[Kernel, set[str]]] = {}
     for kernel in kernels:
-        first = kernel.constraints[0] if kernel.constraints else ("", "")
-        alike.setdefault((first[0], kernel.constraints[1:]), (kernel, set()))[1].update(first[1].split())
+        positions, allowed = kernel.constraints[0] if kernel.constraints else ("", "")
+        _, group_types = groups.setdefault((positions, kernel.constraints[1:]), (kernel, set()))
+        group_types.update(allowed.split())
     merged = (
         Kernel(((kernel.constraints[0][0], " ".join(sorted(types))), *kernel.constraints[1:])) if types else kernel
-        for kernel, types in alike.values()
+        for kernel, types in groups.values()
     )
     return tuple(sorted(merged, key=lambda kernel: kernel.constraints))
 
 
-def _refusal(
+def _load_error(
     opsets: dict[str, int] | None = None,
     *,
     ir: int = 7,
@@ -115,15 +124,17 @@ def _refusal(
     node: NodeProto | None = None,
     shapes: Iterable[tuple[int, ...]] = ((1,),),
 ) -> str | None:
-    """Why a trial does not load. Without a node, it is a graph that hands its input back."""
+    """Loads a trial model, and returns the error or None. Without a node, the graph just returns its input."""
     inputs = [helper.make_tensor_value_info(f"x{index}", element, shape) for index, shape in enumerate(shapes)]
     graph = helper.make_graph([node] if node else [], "trial", inputs, [ValueInfoProto(name="y0")] if node else inputs)
     versions = {DEFAULT_DOMAIN: 13} | (opsets or {})
-    imports = [helper.make_opsetid("" if domain == DEFAULT_DOMAIN else domain, one) for domain, one in versions.items()]
+    imports = [
+        helper.make_opsetid("" if domain == DEFAULT_DOMAIN else domain, version) for domain, version in versions.items()
+    ]
     try:
         model = helper.make_model(graph, opset_imports=imports, ir_version=ir).SerializeToString()
         _runtime().InferenceSession(model, providers=["CPUExecutionProvider"])
-    except Exception as error:  # they have no common class
+    except Exception as error:  # onnxruntime's errors have no common class
         return str(error)
     return None
 
@@ -134,17 +145,16 @@ def _try_node(schema: Any, shapes: Sequence[tuple[int, ...]], attributes: dict[s
         [f"y{index}" for index in range(max(1, schema.min_output))],
     )
     node = helper.make_node(schema.name, inputs, outputs, domain=schema.domain, **attributes)
-    return _refusal({domain_name(schema.domain): schema.since_version}, node=node, shapes=shapes)
+    return _load_error({domain_name(schema.domain): schema.since_version}, node=node, shapes=shapes)
 
 
 def _refuses(schema: Any, setting: Setting) -> bool:
-    """Only if the trial loads without the setting."""
-    plain, with_it = (
-        _try_node(schema, setting.shapes, one) for one in (setting.others, setting.others | setting.values)
-    )
-    return not plain and bool(with_it)
+    """True if a trial model loads without the setting and fails with it."""
+    error_without = _try_node(schema, setting.shapes, setting.others)
+    error_with = _try_node(schema, setting.shapes, setting.others | setting.values)
+    return not error_without and bool(error_with)
 
 
 def _checks_attributes(schema: Any) -> bool:
-    """A few ops take attributes that they do not know, and their schemas do not tell Python so."""
+    """True if the op rejects unknown attributes. A few accept them, and their schemas do not expose that."""
     return "Unrecognized attribute" in (_try_node(schema, [(1,)] * schema.min_input, {"no_such_attribute": 1}) or "")

@@ -15,22 +15,25 @@ from registry.records.text import plural, storable, suggestion
 _RANGE = re.compile(r"(\d{1,4})?(?:(\.\.|-|–|\+)(\d{1,4})?)?")  # noqa: RUF001
 _DOTTED = re.compile(r"([\w-]+\.)+[^\W\d]\w*")
 _DOMAINS = (DEFAULT_DOMAIN, "ai.onnx.ml", "com.microsoft")
-_LARGEST = 1 << 20
+_MAX_CHARS = 1 << 20
 
 
 def read_listing(name: str, path: Path) -> Target:
     try:
         with open(path, encoding="utf-8-sig") as file:
-            text = file.read(_LARGEST + 1)
+            text = file.read(_MAX_CHARS + 1)
     except UnicodeDecodeError:
         raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.", "bad-target") from None
-    if len(text) > _LARGEST:
+    if len(text) > _MAX_CHARS:
         raise BadInput(f"{path} is too long to be a list of ops.", "bad-target")
-    known = [*builtin.known_ops(), *(op_label(domain_name(one.domain), one.name) for one in defs.get_all_schemas())]
-    target, spelt = Target(name, "ops listed", "", None, {}, {}), {op.casefold(): op for op in known}
+    known = [
+        *builtin.known_ops(),
+        *(op_label(domain_name(schema.domain), schema.name) for schema in defs.get_all_schemas()),
+    ]
+    target, spellings = Target(name, "ops listed", "", None, {}, {}), {op.casefold(): op for op in known}
     for number, line in enumerate(text.splitlines(), 1):
         try:
-            _read_line(target, spelt, re.findall(r'[^\s,;"]+', line.partition("#")[0]))
+            _read_line(target, spellings, re.findall(r'[^\s,;"]+', line.partition("#")[0]))
         except ValueError as error:
             raise BadInput(f"{path}, line {number}: {storable(str(error))}", "bad-target") from None
     if not target.ops:
@@ -39,7 +42,7 @@ def read_listing(name: str, path: Path) -> Target:
     return target
 
 
-def _read_line(target: Target, spelt: dict[str, str], words: list[str]) -> None:
+def _read_line(target: Target, spellings: dict[str, str], words: list[str]) -> None:
     match [word.casefold() for word in words[:1]] + words[1:]:
         case []:
             pass
@@ -58,20 +61,22 @@ def _read_line(target: Target, spelt: dict[str, str], words: list[str]) -> None:
             target.opsets[name] = first, last or 9999
         case [op, *ranges]:
             op = re.sub(r"^(ai\.)?onnx\.(?=\w+$)", "", op)
-            if op not in spelt and not _DOTTED.fullmatch(op):
+            if op not in spellings and not _DOTTED.fullmatch(op):
                 raise ValueError(
-                    f"'{words[0]}' is not an ONNX op.{suggestion(op, spelt.values())} A custom op needs its domain."
+                    f"'{words[0]}' is not an ONNX op.{suggestion(op, spellings.values())} A custom op needs its domain."
                 )
-            listed = [Definition(*_range(versions, alone_is_last=False), ()) for versions in ranges or ["1.."]]
-            if any(one.until is None for one in listed[:-1]):  # two columns of a table, or two versions of the op
+            definitions = [Definition(*_range(versions, alone_is_last=False), ()) for versions in ranges or ["1.."]]
+            if any(
+                definition.until is None for definition in definitions[:-1]
+            ):  # two columns of a table, or two versions of the op
                 raise ValueError(f"'{' '.join(ranges)}' is ambiguous. Write a range, such as 11..17 or 11+.")
-            target.ops.setdefault(spelt.get(op, storable(words[0])), []).extend(listed)
+            target.ops.setdefault(spellings.get(op, storable(words[0])), []).extend(definitions)
 
 
 def _range(text: str, *, alone_is_last: bool) -> tuple[int, int | None]:
-    found = _RANGE.fullmatch(text)
-    if not found or not (found[1] or found[3]) or (found[1] and found[3] and int(found[1]) > int(found[3])):
+    match = _RANGE.fullmatch(text)
+    if not match or not (match[1] or match[3]) or (match[1] and match[3] and int(match[1]) > int(match[3])):
         raise ValueError(f"'{text}' is not a range such as 11..17 or 13+. Write one op on each line.")
-    if not found[2]:
-        return (1, int(found[1])) if alone_is_last else (int(found[1]), None)
-    return int(found[1] or 1), int(found[3]) if found[3] else None
+    if not match[2]:
+        return (1, int(match[1])) if alone_is_last else (int(match[1]), None)
+    return int(match[1] or 1), int(match[3]) if match[3] else None
