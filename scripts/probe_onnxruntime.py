@@ -23,47 +23,59 @@ OUTPUT = Path(__file__).parent.parent / "registry" / "compat" / "targets" / "onn
 OLDEST = (1, 16)
 _PIP = (sys.executable, "-m", "pip")
 _PROBE = (
-    "import sys, msgspec; from registry.compat import probing;"
-    "sys.stdout.buffer.write(msgspec.json.encode([probing.capture(''), probing.contrib_signatures()]))"
+    "import sys, msgspec; from registry.compat.targets import installed;"
+    "sys.stdout.buffer.write(msgspec.json.encode([installed.capture(''), installed.contrib_signatures()]))"
 )
 Signatures = dict[str, tuple[list[str], list[str]]]
 
 
 def releases() -> list[tuple[int, ...]]:
-    """The last patch of each minor release."""
-    listed = subprocess.run([*_PIP, "index", "versions", "onnxruntime"], capture_output=True, text=True, check=True)
-    found = sorted(tuple(map(int, parts)) for parts in re.findall(r"(\d+)\.(\d+)\.(\d+)", listed.stdout))
-    return list({version[:2]: version for version in found if version >= OLDEST}.values())
+    """Returns the last patch of each minor release."""
+    pip = subprocess.run([*_PIP, "index", "versions", "onnxruntime"], capture_output=True, text=True, check=True)
+    versions = sorted(tuple(map(int, parts)) for parts in re.findall(r"(\d+)\.(\d+)\.(\d+)", pip.stdout))
+    return list({version[:2]: version for version in versions if version >= OLDEST}.values())
 
 
 def install(version: tuple[int, ...], folder: Path) -> dict[str, str]:
-    """The environment in which Python finds that release."""
+    """Installs a release if it is missing, and returns the environment in which Python imports it."""
     text = ".".join(map(str, version))
     if not (folder / text).exists():
-        packages = [f"onnxruntime=={text}", *["numpy<2"] * (version < (1, 19))]
+        packages = [f"onnxruntime=={text}"]
+        if version < (1, 19):
+            packages.append("numpy<2")
         subprocess.run([*_PIP, "install", "--quiet", "--no-deps", "--target", folder / text, *packages], check=True)
     return os.environ | {"PYTHONPATH": str(folder / text)}
 
 
 def main(folder: Path) -> None:
-    described, sets, signatures, ops = {}, dict[str, int](), Signatures(), dict[str, list[Row]]()
+    described, type_sets, signatures, ops = {}, dict[str, int](), Signatures(), dict[str, list[Row]]()
     for position, version in enumerate(releases()):
         probed = subprocess.run(
             [sys.executable, "-c", _PROBE], env=install(version, folder), stdout=subprocess.PIPE, check=True
         )
-        target, own = msgspec.json.decode(probed.stdout, type=tuple[Target, Signatures])
+        target, release_signatures = msgspec.json.decode(probed.stdout, type=tuple[Target, Signatures])
         print(target.about, target.ir, target.opsets)
         described[f"{version[0]}.{version[1]}"] = Release(target.about, target.ir or 0, target.opsets, target.types)
-        signatures |= own
+        signatures |= release_signatures
         for op, definitions in target.ops.items():
             rows = ops.setdefault(op, [])
-            for one in definitions:
+            for definition in definitions:
                 kernels = tuple(
-                    tuple((places, sets.setdefault(types, len(sets))) for places, types in kernel.constraints)
-                    for kernel in one.kernels
+                    tuple(
+                        (positions, type_sets.setdefault(types, len(type_sets)))
+                        for positions, types in kernel.constraints
+                    )
+                    for kernel in definition.kernels
                 )
                 row = Row(
-                    position, position, one.since, kernels, one.deprecated, one.refuses, one.attributes, one.most_inputs
+                    position,
+                    position,
+                    definition.since,
+                    kernels,
+                    definition.deprecated,
+                    definition.refuses,
+                    definition.attributes,
+                    definition.most_inputs,
                 )
                 earlier = [
                     old for old in rows if msgspec.structs.replace(old, first=position, last=old.last + 1) == row
@@ -74,7 +86,7 @@ def main(folder: Path) -> None:
                     rows.append(row)
 
     def block(name: str, entries: dict[str, object] | list[str]) -> str:
-        """An entry a line, so that a new release is a readable change."""
+        """Formats an entry on each line, so that a new release gives a readable diff."""
         lines = [
             msgspec.json.encode({key: entries[key]} if isinstance(entries, dict) else [key]).decode() for key in entries
         ]
@@ -82,7 +94,7 @@ def main(folder: Path) -> None:
 
     parts = {
         "releases": described,
-        "type_sets": list(sets),
+        "type_sets": list(type_sets),
         "signatures": dict(sorted(signatures.items())),
         "ops": dict(sorted(ops.items())),
     }
@@ -94,7 +106,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--install", nargs="+", default=[], metavar="VERSION")
     arguments = parser.parse_args()
-    for wanted in arguments.install:
-        install(tuple(map(int, wanted.split("."))), arguments.folder.absolute())
+    for release in arguments.install:
+        install(tuple(map(int, release.split("."))), arguments.folder.absolute())
     if not arguments.install:
         main(arguments.folder.absolute())
