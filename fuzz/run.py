@@ -38,7 +38,7 @@ with atheris.instrument_imports(include=["registry"]):
     from registry.transfer.triton.config_edits import carried_over
 
 Target = tuple[Callable[[bytes], None], list[bytes]]
-"""What is done with an input, and the inputs to start from."""
+"""The function that runs an input, and the seed inputs."""
 
 CAPS = ["-max_total_time=40", "-timeout=10", "-rss_limit_mb=2048", "-max_len=4096"]
 TEXT_PATHS = ["model.json", "model.textproto", "model.onnxtxt"]
@@ -73,25 +73,27 @@ def small_models() -> list[ModelProto]:
     return models
 
 
-def examined(path: str, data: bytes) -> tuple[FileSet, Contents]:
-    found = gather_alone(path, MemoryFile(data))
+def analyse_bytes(path: str, data: bytes) -> tuple[FileSet, Contents]:
+    fileset = gather_alone(path, MemoryFile(data))
     file = File(path, "graph", len(data), hashlib.sha256(data).hexdigest())
-    return found, Contents(file.sha256, [file], [analyse_graph(found.models[0], TensorStats())])
+    return fileset, Contents(file.sha256, [file], [analyse_graph(fileset.models[0], TensorStats())])
 
 
 def check_model(path: str, data: bytes) -> None:
     with patch.object(wire, "PAYLOAD_MIN", 16):  # so that the walk goes deep into a small file
-        found, walked = examined(path, data)
+        fileset, walked = analyse_bytes(path, data)
     if formats.format_of(path) == formats.BINARY:
         ModelProto.FromString(data)
         try:
-            _, plain = examined(path, data)  # nothing is large enough to be lifted, so protobuf parses it all
+            _, parsed = analyse_bytes(path, data)  # nothing is large enough to be lifted, so protobuf parses it all
         except RegistryError as error:
             raise AssertionError("only the walk accepts it") from error
-        for tensor in (*(walked.graphs[0].tensors or ()), *(plain.graphs[0].tensors or ())):
+        for tensor in (*(walked.graphs[0].tensors or ()), *(parsed.graphs[0].tensors or ())):
             tensor.offset = None
-        assert msgspec.json.encode(walked) == msgspec.json.encode(plain)
-    assert not compare(version_on_disk("old", found, walked), version_on_disk("new", *examined(path, data))).changes
+        assert msgspec.json.encode(walked) == msgspec.json.encode(parsed)
+    assert not compare(
+        version_on_disk("old", fileset, walked), version_on_disk("new", *analyse_bytes(path, data))
+    ).changes
 
 
 def model_target(_: Path) -> Target:
@@ -111,16 +113,16 @@ def text_target(_: Path) -> Target:
 def chunk_target(_: Path) -> Target:
     older = np.random.default_rng(0).integers(0, 1 << 62, 64)
     plain, base = (older + 1).tobytes(), (codec.chunk_hash(older.tobytes()), older.tobytes())
-    difference = b"".join(codec.encode(plain, 8, base))
+    delta = b"".join(codec.encode(plain, 8, base))
 
     def run(data: bytes) -> None:
         codec.size_of(data)
-        for stored, under in ((data, base[1] if codec.base_of(data) else None), (difference, data)):
+        for stored, base_bytes in ((data, base[1] if codec.base_of(data) else None), (delta, data)):
             with suppress(RegistryError):
-                assert codec.decode(stored, codec.chunk_hash(plain), under) == plain
+                assert codec.decode(stored, codec.chunk_hash(plain), base_bytes) == plain
 
-    alone = [b"".join(codec.encode(data, width)) for data in (plain, bytes(512)) for width in (0, *codec.WIDTHS)]
-    return run, [difference, *alone]
+    standalone = [b"".join(codec.encode(data, width)) for data in (plain, bytes(512)) for width in (0, *codec.WIDTHS)]
+    return run, [delta, *standalone]
 
 
 def recipe_target(_: Path) -> Target:
@@ -137,13 +139,13 @@ def recipe_target(_: Path) -> Target:
             return
         check_recipes(recipes)
         for recipe in recipes:
-            whole = b""
+            content = b""
             for span, part in stream.stream(list(recipe.spans()), fetch):
-                assert (span.offset, span.length) == (len(whole), len(part))
-                whole += part
+                assert (span.offset, span.length) == (len(content), len(part))
+                content += part
             assert (
                 random_access.stored_files(recipes, random_access.Chunks(fetch))[recipe.path].read(0, recipe.size)
-                == whole
+                == content
             )
 
     a, b, c = chunks
@@ -166,7 +168,7 @@ def query_target(folder: Path) -> Target:
     def run(data: bytes) -> None:
         registry.search(data.decode(errors="surrogateescape"))
 
-    seeds = [one.example.replace("bert", "nlp/bert") for one in FILTERS.values()]
+    seeds = [search_filter.example.replace("bert", "nlp/bert") for search_filter in FILTERS.values()]
     seeds += ['-(op:Add@14>=1 OR "a b") AND NOT input:float[?, 3]', "size:1.5e3KiB..*", "pushed:2026-01-01T10:00+02:00"]
     return run, [seed.encode() for seed in seeds]
 
@@ -185,15 +187,18 @@ def reference_target(folder: Path) -> Target:
 
 def triton_target(folder: Path) -> Target:
     """An edited config.pbtxt, carried over to version 2."""
-    (graph,), path = examined("model.onnx", small_models()[0].SerializeToString())[1].graphs, folder / "config.pbtxt"
+    (graph,), path = (
+        analyse_bytes("model.onnx", small_models()[0].SerializeToString())[1].graphs,
+        folder / "config.pbtxt",
+    )
 
     def run(data: bytes) -> None:
         pinned = carried_over(path, data, 2, graph)
         assert carried_over(path, pinned, 2, graph) == pinned
 
-    written = generated("net", b"", 1, graph)
+    config = generated("net", b"", 1, graph)
     edits = {b"size: 0": b"size: 8 instance_group < count: 2 >", b"[1]": b"1 versions: 0x3", b'"x"': b"'\\170' ''"}
-    return run, [written, *(written.replace(*edit) for edit in edits.items())]
+    return run, [config, *(config.replace(*edit) for edit in edits.items())]
 
 
 TARGETS = {
@@ -217,13 +222,13 @@ def main() -> None:
     for index, seed in enumerate(seeds):
         (corpus / f"seed-{index}").write_bytes(seed)
 
-    def one_input(data: bytes) -> None:
+    def run_input(data: bytes) -> None:
         with suppress(RegistryError):
             run(data)
 
     if all(option.startswith("-") for option in options):
         options.append(str(corpus))
-    atheris.Setup([sys.argv[0], *CAPS, f"-artifact_prefix={folder}/", *options], one_input)
+    atheris.Setup([sys.argv[0], *CAPS, f"-artifact_prefix={folder}/", *options], run_input)
     atheris.Fuzz()
 
 
