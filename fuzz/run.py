@@ -36,6 +36,7 @@ with atheris.instrument_imports(include=["registry"]):
     from registry.store import codec, random_access, stream
     from registry.transfer.triton.config import generated
     from registry.transfer.triton.config_edits import carried_over
+    from registry.transfer.triton.signature import Signature
 
 Target = tuple[Callable[[bytes], None], list[bytes]]
 """The function that runs an input, and the seed inputs."""
@@ -187,16 +188,16 @@ def reference_target(folder: Path) -> Target:
 
 def triton_target(folder: Path) -> Target:
     """An edited config.pbtxt, carried over to version 2."""
-    (graph,), path = (
-        analyse_bytes("model.onnx", small_models()[0].SerializeToString())[1].graphs,
-        folder / "config.pbtxt",
-    )
+    _, contents = analyse_bytes("model.onnx", small_models()[0].SerializeToString())
+    (graph,) = contents.graphs
+    signature = Signature(graph.inputs, graph.outputs, initializers={"w", "s", "sparse"}, from_session=True)
+    path = folder / "config.pbtxt"
 
     def run(data: bytes) -> None:
-        pinned = carried_over(path, data, 2, graph)
-        assert carried_over(path, pinned, 2, graph) == pinned
+        pinned = carried_over(path, data, 2, signature)
+        assert carried_over(path, pinned, 2, signature) == pinned
 
-    config = generated("net", b"", 1, graph)
+    config = generated("net", b"", 1, signature)
     edits = {b"size: 0": b"size: 8 instance_group < count: 2 >", b"[1]": b"1 versions: 0x3", b'"x"': b"'\\170' ''"}
     return run, [config, *(config.replace(*edit) for edit in edits.items())]
 
