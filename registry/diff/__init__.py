@@ -1,1 +1,1 @@
-"""Two models in, what changed out."""
+"""Compares two models: their files, interfaces, graphs and weights."""

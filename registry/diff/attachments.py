@@ -1,4 +1,4 @@
-"""Compares attachments, and JSON ones by key: one flipped tokenizer setting ruins a model."""
+"""Compares attachments. JSON files are compared by key, since one flipped tokenizer setting ruins a model."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -10,8 +10,8 @@ from registry.records.limits import COMPARED_JSON_BYTES
 from registry.records.sources import Opener
 from registry.records.text import storable
 
-_LISTED_KEYS = 200
-_SHOWN_CHARS = 200
+_MAX_KEYS = 200
+_MAX_CHARS = 200
 _ABSENT = object()
 
 
@@ -28,9 +28,9 @@ def compare_files(
             changes.append(change := FileChange(path, "changed", before.size, after.size))
             if path.lower().endswith(".json") and max(before.size, after.size) <= COMPARED_JSON_BYTES:
                 keys = _changed_keys(path, open_old, open_new)
-                # Settings lie near the top, and a vocabulary's thousands of entries must not bury them.
+                # Keys of small collections come first, so that a large vocabulary does not bury the settings.
                 keys.sort(key=lambda key: key[0])
-                change.keys, change.changed_keys = [key for _, key in keys[:_LISTED_KEYS]], len(keys)
+                change.keys, change.changed_keys = [key for _, key in keys[:_MAX_KEYS]], len(keys)
     return changes
 
 
@@ -43,35 +43,36 @@ def _changed_keys(path: str, *openers: Opener) -> list[tuple[int, FieldChange]]:
         return []
 
 
-def _walk(path: str, crowd: int, old: Any, new: Any) -> Iterator[tuple[int, FieldChange]]:
-    """`crowd` is the size of the largest collection on the way to a key."""
+def _walk(path: str, largest: int, old: Any, new: Any) -> Iterator[tuple[int, FieldChange]]:
+    """Yields each changed key with its sort rank. `largest` is the size of the largest collection around the key."""
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old | new:
             yield from _walk(
-                f"{path}.{key}" if path else key, max(crowd, len(new)), old.get(key, _ABSENT), new.get(key, _ABSENT)
+                f"{path}.{key}" if path else key, max(largest, len(new)), old.get(key, _ABSENT), new.get(key, _ABSENT)
             )
     elif isinstance(old, list) and isinstance(new, list) and (len(old) == len(new) or max(len(old), len(new)) > 8):
         for index in range(max(len(old), len(new))):
-            one, other = (items[index] if index < len(items) else _ABSENT for items in (old, new))
-            yield from _walk(f"{path}[{index}]", max(crowd, len(new)), one, other)
-    elif old != new or isinstance(old, bool) != isinstance(new, bool):  # True == 1 in Python alone
+            before, after = (items[index] if index < len(items) else _ABSENT for items in (old, new))
+            yield from _walk(f"{path}[{index}]", max(largest, len(new)), before, after)
+    elif old != new or isinstance(old, bool) != isinstance(new, bool):  # True == 1 in Python, but not in JSON
         if isinstance(old, str) and isinstance(new, str):
-            old, new = where_they_differ(old, new, _SHOWN_CHARS)
-        yield crowd if crowd > 100 else 0, FieldChange(storable(path), _shown(old), _shown(new))
+            old, new = trim_common_prefix(old, new, _MAX_CHARS)
+        rank = largest if largest > 100 else 0
+        yield rank, FieldChange(storable(path), _display_value(old), _display_value(new))
 
 
-def where_they_differ(old: str, new: str, room: int) -> tuple[str, str]:
-    """Drops a common start that would push the difference out of `room` characters."""
-    differing = (at for at, (one, other) in enumerate(zip(old, new, strict=False)) if one != other)
-    start = next(differing, min(len(old), len(new))) - room // 4
-    if start > room // 4 and max(len(old), len(new)) > room:
+def trim_common_prefix(old: str, new: str, width: int) -> tuple[str, str]:
+    """Returns both strings, without a common prefix that would push their first difference past `width` characters."""
+    differing = (at for at, (old_char, new_char) in enumerate(zip(old, new, strict=False)) if old_char != new_char)
+    start = next(differing, min(len(old), len(new))) - width // 4
+    if start > width // 4 and max(len(old), len(new)) > width:
         return "…" + old[start:], "…" + new[start:]
     return old, new
 
 
-def _shown(value: Any) -> Any:
+def _display_value(value: Any) -> Any:
     if value is _ABSENT:
         return None
     if isinstance(value, bool) or (isinstance(value, int | float) and abs(value) < 1e18):
         return value
-    return storable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), _SHOWN_CHARS)
+    return storable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), _MAX_CHARS)

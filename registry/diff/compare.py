@@ -1,4 +1,4 @@
-"""The whole diff of two sets of files."""
+"""The full diff of two versions, which reads their graphs and the tensors that differ."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
@@ -13,8 +13,8 @@ from registry.diff.graph.node_pairs import Pairing
 from registry.diff.graph.regions import changed_regions
 from registry.diff.header import compare_headers, compare_ops, compare_opsets
 from registry.diff.interface import compare_interface, compare_paths
-from registry.diff.summary import are_bundles, lone_graph_kinds, other_files, pair_graphs
-from registry.diff.weights.match import Weighed, compare_tensors
+from registry.diff.summary import are_bundles, other_files, pair_graphs, unpaired_graph_kinds
+from registry.diff.weights.match import LoadedGraph, compare_tensors
 from registry.diff.weights.quantisation import View
 from registry.model.dataflow import Flow
 from registry.model.describe import tensor_facts
@@ -28,34 +28,38 @@ from registry.records.text import storable
 class OpenVersion(NamedTuple):
     label: str
     contents: Contents
-    """With its tensors."""
+    """Includes the tensors of each graph."""
     opener: Opener
     model: Callable[[str], OpenModel]
-    whole: bool = True
-    """False if one graph was picked out of it."""
+    all_files: bool = True
+    """False if only one graph of the version was selected, as in `model:1#encoder.onnx`."""
 
 
 def compare(old: OpenVersion, new: OpenVersion) -> Diff:
     graphs = [
-        _graphs(old, one, new, other) if one and other else _lone(one, other)
-        for one, other in pair_graphs(old.contents.graphs, new.contents.graphs)
+        _compare_graphs(old, old_graph, new, new_graph)
+        if old_graph and new_graph
+        else _added_or_removed_graph(old_graph, new_graph)
+        for old_graph, new_graph in pair_graphs(old.contents.graphs, new.contents.graphs)
     ]
     files = []
-    if old.whole and new.whole:
+    if old.all_files and new.all_files:
         files = compare_files(other_files(old.contents), other_files(new.contents), old.opener, new.opener)
-    kinds = in_order([kind for graph in graphs for kind in graph.changes] + ["files"] * bool(files))
+    kinds = [kind for graph in graphs for kind in graph.changes]
+    if files:
+        kinds.append("files")
     before, after = (
-        Compared(side.label, side.contents.digest, sum(file.size for file in side.contents.files))
-        for side in (old, new)
+        Compared(version.label, version.contents.digest, sum(file.size for file in version.contents.files))
+        for version in (old, new)
     )
-    return Diff(before, after, kinds, files, graphs)
+    return Diff(before, after, in_order(kinds), files, graphs)
 
 
 def _totals(graph: Graph | None) -> Totals:
     return Totals(graph.weights.tensors, graph.weights.parameters, graph.weights.bytes) if graph else Totals()
 
 
-def _lone(old: Graph | None, new: Graph | None) -> GraphDiff:
+def _added_or_removed_graph(old: Graph | None, new: Graph | None) -> GraphDiff:
     graph = old or new
     assert graph
     reason = "callers that load it fail" if old else "callers can ignore it"
@@ -63,41 +67,43 @@ def _lone(old: Graph | None, new: Graph | None) -> GraphDiff:
     return GraphDiff(
         old.path if old else None,
         new.path if new else None,
-        lone_graph_kinds(old),
+        unpaired_graph_kinds(old),
         _totals(old),
         _totals(new),
         interface=[change],
     )
 
 
-def _weighed(side: OpenVersion, graph: Graph) -> Weighed:
-    model = side.model(graph.path)
-    facts = tensor_facts(model, graph.tensors or ())
-    return Weighed(Flow(model, lambda tensor: facts[id(tensor)].digest), facts)
+def _load_graph(version: OpenVersion, graph: Graph) -> LoadedGraph:
+    model = version.model(graph.path)
+    metadata = tensor_facts(model, graph.tensors or ())
+    return LoadedGraph(Flow(model, lambda tensor: metadata[id(tensor)].digest), metadata)
 
 
-def _graphs(old_side: OpenVersion, old: Graph, new_side: OpenVersion, new: Graph) -> GraphDiff:
-    before, after = _weighed(old_side, old), _weighed(new_side, new)
+def _compare_graphs(old_version: OpenVersion, old: Graph, new_version: OpenVersion, new: Graph) -> GraphDiff:
+    before, after = _load_graph(old_version, old), _load_graph(new_version, new)
     pairs = match(before.flow, after.flow)
     tensors, matched = compare_tensors(before, after, pairs)
-    succeeded = {
-        (one.user, other.user) for one, other in matched if one.user and other.user and one.tensor.elements > 64
+    same_role = {
+        (old_view.user, new_view.user)
+        for old_view, new_view in matched
+        if old_view.user and new_view.user and old_view.tensor.elements > 64
     }
-    nodes = compare_nodes(before.flow, after.flow, pairs, succeeded)
+    nodes = compare_nodes(before.flow, after.flow, pairs, same_role)
     interface, labels = compare_interface(old, new)
-    interface = compare_paths(old, new, are_bundles(old_side.contents, new_side.contents)) + interface
+    interface = compare_paths(old, new, are_bundles(old_version.contents, new_version.contents)) + interface
     header, opsets = compare_headers(old, new) + labels, compare_opsets(old, new)
     if not nodes:
-        header += _cosmetic(before.flow, after.flow, pairs, matched)
+        header += _cosmetic_changes(before.flow, after.flow, pairs, matched)
     used = before.flow.opsets.keys() & after.flow.opsets.keys()
-    found = {
+    evidence = {
         "metadata": header or any(change.domain not in before.flow.opsets | after.flow.opsets for change in opsets),
         "weights": tensors,
         "graph": nodes or any(change.domain in used for change in opsets),
         "interface": interface,
         "breaking": any(change.breaking for change in interface),
     }
-    kinds = in_order(kind for kind, present in found.items() if present)
+    kinds = in_order(kind for kind, present in evidence.items() if present)
     return GraphDiff(
         old.path,
         new.path,
@@ -114,48 +120,52 @@ def _graphs(old_side: OpenVersion, old: Graph, new_side: OpenVersion, new: Graph
     )
 
 
-def _cosmetic(old: Flow, new: Flow, pairs: Pairing, tensors: list[tuple[View, View]]) -> Iterator[FieldChange]:
-    """What differs between two writings of one graph, each with an example."""
+def _cosmetic_changes(old: Flow, new: Flow, pairs: Pairing, tensors: list[tuple[View, View]]) -> Iterator[FieldChange]:
+    """Yields the differences that do not affect the computation, such as names, each with an example."""
     protos = [
-        (one.proto, other.proto)
-        for one, other in pairs.new_of.items()
-        if one.proto is not None and other.proto is not None
+        (before.proto, after.proto)
+        for before, after in pairs.new_of.items()
+        if before.proto is not None and after.proto is not None
     ]
     compared = {
-        "node names": ((one.name, other.name) for one, other in protos),
-        "value names": (names for one, other in protos for names in zip(one.output, other.output, strict=False)),
-        "tensor names": ((one.tensor.name, other.tensor.name) for one, other in tensors),
-        "node doc strings": ((one.doc_string, other.doc_string) for one, other in protos),
+        "node names": ((before.name, after.name) for before, after in protos),
+        "value names": (names for before, after in protos for names in zip(before.output, after.output, strict=False)),
+        "tensor names": ((before.tensor.name, after.tensor.name) for before, after in tensors),
+        "node doc strings": ((before.doc_string, after.doc_string) for before, after in protos),
         "node metadata": (
-            (_notes(one.metadata_props), _notes(other.metadata_props))
-            for one, other in protos
-            if one.metadata_props or other.metadata_props
+            (_metadata_text(before.metadata_props), _metadata_text(after.metadata_props))
+            for before, after in protos
+            if before.metadata_props or after.metadata_props
         ),
         "graph doc string": [(old.model.proto.graph.doc_string, new.model.proto.graph.doc_string)],
-        "initializers that are inputs": [(_defaults(old), _defaults(new))],
+        "initializers that are inputs": [(_overridable_initializers(old), _overridable_initializers(new))],
         "declared value types": [
             (str(len(old.model.proto.graph.value_info)), str(len(new.model.proto.graph.value_info)))
         ],
     }
     for what, values in compared.items():
-        if differing := [(one, other) for one, other in values if one != other]:
+        if differing := [(before, after) for before, after in values if before != after]:
             count = f" ({len(differing):,})" if len(differing) > 1 else ""
             yield FieldChange(what + count, *(storable(text, 200) for text in differing[0]))
-    place = {node: position for position, node in enumerate(new.written)}
+    new_positions = {node: position for position, node in enumerate(new.written)}
     written = [node for node in old.written if node.proto is not None]
-    for one, other in pairwise(written):
-        if one.scope == other.scope == "" and place[pairs.new_of[one]] > place[pairs.new_of[other]]:
-            yield FieldChange("order of nodes", f"{one.name} before {other.name}", "after it")
+    for first, second in pairwise(written):
+        if (
+            first.scope == second.scope == ""
+            and new_positions[pairs.new_of[first]] > new_positions[pairs.new_of[second]]
+        ):
+            yield FieldChange("order of nodes", f"{first.name} before {second.name}", "after it")
             return
 
 
-def _defaults(flow: Flow) -> str:
+def _overridable_initializers(flow: Flow) -> str:
+    """Returns the names of the initializers that are also inputs, which a caller may override."""
     graph = flow.model.proto.graph
-    if flow.model.proto.ir_version < 4:  # where every initializer has to be listed
+    if flow.model.proto.ir_version < 4:  # before IR 4, every initializer has to be listed as an input
         return ""
     names = {value.name for value in graph.input} & {tensor.name for tensor in graph.initializer}
     return ", ".join(sorted(map(storable, names)))
 
 
-def _notes(entries: Iterable[StringStringEntryProto]) -> str:
+def _metadata_text(entries: Iterable[StringStringEntryProto]) -> str:
     return ", ".join(f"{entry.key}={entry.value}" for entry in entries)

@@ -1,4 +1,4 @@
-"""Compares what the index knows without the graph: header, opsets and the op histogram."""
+"""Compares the header, opsets and operator counts of two graphs. The index has these, so no file is read."""
 
 from collections import Counter
 
@@ -8,15 +8,15 @@ from registry.records.diff import FieldChange, OpChange, OpsetChange
 from registry.records.graph import Graph, op_label
 
 
-def differences(old: dict[str, object], new: dict[str, object]) -> list[FieldChange]:
+def _field_changes(old: dict[str, object], new: dict[str, object]) -> list[FieldChange]:
     return [FieldChange(name, old.get(name), new.get(name)) for name in old | new if old.get(name) != new.get(name)]
 
 
 def compare_headers(old: Graph, new: Graph) -> list[FieldChange]:
-    return differences(_fields(old), _fields(new))
+    return _field_changes(_header_fields(old), _header_fields(new))
 
 
-def _fields(graph: Graph) -> dict[str, object]:
+def _header_fields(graph: Graph) -> dict[str, object]:
     fields, seen = asdict(graph.header), Counter[str]()
     for entry in fields.pop("metadata"):
         seen[entry.key] += 1

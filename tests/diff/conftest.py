@@ -5,7 +5,7 @@ from tests.support.models import save
 
 @pytest.fixture
 def diff(registry, tmp_path):
-    """Of two ModelProtos, as files."""
+    """Compares two ModelProtos, saved as files."""
     return lambda old, new: registry.diff(save(old, tmp_path / "old.onnx"), save(new, tmp_path / "new.onnx"))
 
 

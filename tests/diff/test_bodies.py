@@ -61,9 +61,9 @@ def edited(graph_diff):
     ],
 )
 def test_one_edit_inside_a_body_is_one_changed_node(edited, old, new, op_type, scope):
-    found = edited(old, new)
-    assert found.changes == ["graph"] and not found.nodes.added and not found.nodes.removed
-    assert [(node.op_type, node.scope) for node in found.nodes.changed] == [(op_type, scope)]
+    graph = edited(old, new)
+    assert graph.changes == ["graph"] and not graph.nodes.added and not graph.nodes.removed
+    assert [(node.op_type, node.scope) for node in graph.nodes.changed] == [(op_type, scope)]
 
 
 def test_node_added_inside_a_loop_leaves_the_loop_unchanged(edited):
@@ -76,8 +76,8 @@ def test_function_that_takes_one_more_input_is_a_graph_change(edited):
 
 
 def test_weight_of_a_subgraph_is_compared(edited):
-    found = edited("{1, 2}", "{1, 5}")
-    assert found.changes == ["weights"] and found.tensors.changed[0].max_abs == 3
+    graph = edited("{1, 2}", "{1, 5}")
+    assert graph.changes == ["weights"] and graph.tensors.changed[0].max_abs == 3
 
 
 def test_names_inside_a_body_are_only_metadata(edited):
@@ -99,7 +99,7 @@ def conformance():
 def as_function(model):
     model = copy(model)
     graph = model.graph
-    inputs, outputs = [one.name for one in graph.input], [one.name for one in graph.output]
+    inputs, outputs = [value.name for value in graph.input], [value.name for value in graph.output]
     model.functions.append(helper.make_function("local", "whole", inputs, outputs, graph.node, model.opset_import))
     model.opset_import.append(helper.make_opsetid("local", 1))
     del graph.node[:]
@@ -125,14 +125,14 @@ def test_exchanging_two_inputs_of_any_conformance_node_is_never_no_change(confor
     random, tried = Random(0), 0
     for model in conformance:
         new = copy(model)
-        made = {
+        constants = {
             name
             for body in bodies(new)
             for node in body.proto.node
             if node.op_type == "Constant"
             for name in node.output
         }
-        nodes = [node for node in bodies(new)[-1].proto.node if len({*node.input[:2]} - made) == 2]
+        nodes = [node for node in bodies(new)[-1].proto.node if len({*node.input[:2]} - constants) == 2]
         if nodes:
             node, tried = random.choice(nodes), tried + 1
             node.input[0], node.input[1] = node.input[1], node.input[0]

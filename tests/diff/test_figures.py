@@ -11,7 +11,7 @@ OLD = RANDOM.standard_normal((300, 260)).astype(np.float32)
 NEW = OLD + 0.02 * RANDOM.standard_normal(OLD.shape).astype(np.float32)
 
 
-def using(array, op_type="MatMul", **attributes):
+def model_using(array, op_type="MatMul", **attributes):
     node = helper.make_node(op_type, ["x", "w"], ["y"], **attributes)
     return make_model([node], [value("x", None)], [value("y", None)], [numpy_helper.from_array(array, "w")])
 
@@ -26,10 +26,9 @@ def assert_figures(change, old, new):
 @pytest.fixture
 def change(graph_diff):
     def change(old, new):
-        (found,) = graph_diff(
-            *(using(one) if isinstance(one, np.ndarray) else one for one in (old, new))
-        ).tensors.changed
-        return found
+        models = [model_using(source) if isinstance(source, np.ndarray) else source for source in (old, new)]
+        (tensor,) = graph_diff(*models).tensors.changed
+        return tensor
 
     return change
 
@@ -53,15 +52,15 @@ def test_change_in_the_last_value_of_a_tensor_of_several_chunks_is_found(change)
 def test_figures_leave_out_nan_and_infinity_and_count_them(change):
     old, new = OLD.copy(), NEW.copy()
     old[0, :2], new[0, 1:5], new[-1, -1] = np.nan, np.nan, np.inf
-    found, finite = change(old, new), np.isfinite(old) & np.isfinite(new)
-    assert_figures(found, old[finite], new[finite])
-    assert (found.new_nans, found.new_infs, found.gone_nans, found.gone_infs) == (3, 1, 1, 0)
-    assert found.note == "1 became infinite, 1 ceased to be NaN"
+    tensor, finite = change(old, new), np.isfinite(old) & np.isfinite(new)
+    assert_figures(tensor, old[finite], new[finite])
+    assert (tensor.new_nans, tensor.new_infs, tensor.gone_nans, tensor.gone_infs) == (3, 1, 1, 0)
+    assert tensor.note == "1 became infinite, 1 ceased to be NaN"
 
 
 def test_tensor_with_no_finite_value_left_has_no_figures(change):
-    found = change(OLD, np.full_like(OLD, np.nan))
-    assert (found.max_abs, found.relative_l2, found.cosine, found.new_nans) == (None, None, None, OLD.size)
+    tensor = change(OLD, np.full_like(OLD, np.nan))
+    assert (tensor.max_abs, tensor.relative_l2, tensor.cosine, tensor.new_nans) == (None, None, None, OLD.size)
 
 
 def test_zeros_have_no_direction_and_nothing_is_relative_to_them(change):
@@ -73,9 +72,9 @@ def test_zeros_have_no_direction_and_nothing_is_relative_to_them(change):
 @pytest.mark.parametrize("rows", [300, 260])
 def test_transposed_weight_is_compared_as_the_graph_reads_it(change, monkeypatch, rows):
     monkeypatch.setattr(distance, "_STRIP", 30_000)
-    found = change(using(OLD[:rows]), using(NEW[:rows].T.copy(), "Gemm", transB=1))
-    assert_figures(found, OLD[:rows], NEW[:rows])
-    assert found.note == "transposed"
+    tensor = change(model_using(OLD[:rows]), model_using(NEW[:rows].T.copy(), "Gemm", transB=1))
+    assert_figures(tensor, OLD[:rows], NEW[:rows])
+    assert tensor.note == "transposed"
 
 
 @pytest.mark.parametrize(
@@ -89,11 +88,11 @@ def test_transposed_weight_is_compared_as_the_graph_reads_it(change, monkeypatch
         ((OLD * 20).astype(np.int8), (OLD * 20 + 128).astype(np.uint8), "quantised, and its scale was not found"),
         (np.array(["a"], object), np.array(["b"], object), "not numbers"),
     ],
-    ids=["cut", "reshaped", "int8", "int16", "int32", "int8 to uint8", "strings"],
+    ids=["truncated", "reshaped", "int8", "int16", "int32", "int8 to uint8", "strings"],
 )
 def test_what_cannot_be_compared_gets_a_reason_and_no_figure(change, old, new, reason):
-    found = change(old, new)
-    assert (found.max_abs, found.relative_l2, found.cosine, found.note) == (
+    tensor = change(old, new)
+    assert (tensor.max_abs, tensor.relative_l2, tensor.cosine, tensor.note) == (
         None,
         None,
         None,
@@ -102,7 +101,7 @@ def test_what_cannot_be_compared_gets_a_reason_and_no_figure(change, old, new, r
 
 
 def test_numbered_tensor_is_labelled_by_the_scope_of_its_node(change):
-    old, new = using(OLD), using(NEW)
+    old, new = model_using(OLD), model_using(NEW)
     node = new.graph.node[0]
     node.name, node.input[1], new.graph.initializer[0].name = "/encoder/layer.3/query/MatMul", "val_100", "val_100"
     assert change(old, new).label == "encoder.layer.3.query (MatMul)"

@@ -8,15 +8,17 @@ MAYBE = helper.make_value_info("maybe", helper.make_optional_type_proto(Z.type))
 
 
 def model(inputs=(X, Z), outputs=(Y, W)):
-    return make_model([helper.make_node("Relu", [inputs[0].name], [one.name]) for one in outputs], inputs, outputs)
+    return make_model(
+        [helper.make_node("Relu", [inputs[0].name], [output.name]) for output in outputs], inputs, outputs
+    )
 
 
-def taking(*given, **options):
-    return model(inputs=[value("x", *given, **options), Z])
+def with_input(*arguments, **options):
+    return model(inputs=[value("x", *arguments, **options), Z])
 
 
-def giving(*given, **options):
-    return model(outputs=[value("y", *given, **options), W])
+def with_output(*arguments, **options):
+    return model(outputs=[value("y", *arguments, **options), W])
 
 
 @pytest.mark.parametrize(
@@ -36,48 +38,60 @@ def giving(*given, **options):
             "it shifts the outputs after it, which callers may take by position",
         ),
         (model(outputs=[Y, W, value("more", [1])]), "output-added", False, "it comes last, so callers can ignore it"),
-        (taking(["batch", 3], TensorProto.FLOAT16), "input-dtype", True, "callers feed float32, and it is now float16"),
-        (giving(["batch", 3], TensorProto.INT64), "output-dtype", True, "callers expect float32, and it is now int64"),
-        (taking(["batch", 3, 1]), "input-rank", True, "its rank was 2 and is now 3"),
-        (giving(["batch"]), "output-rank", True, "its rank was 2 and is now 1"),
-        (taking(None), "input-rank", False, "it now takes any rank"),
-        (giving(None), "output-rank", True, "its rank is no longer promised"),
-        (taking([1, 3]), "input-fixed", True, "axis 0 (batch) was dynamic and is now fixed at 1"),
-        (taking(["batch", 4]), "input-dimension", True, "axis 1 was 3 and is now 4"),
-        (taking(["batch", "n"]), "input-widened", False, "axis 1 was fixed at 3 and now takes any size"),
-        (giving(["batch", 4]), "output-dimension", True, "axis 1 was 3 and is now 4"),
-        (giving(["batch", None]), "output-dimension", True, "axis 1 is no longer promised to be 3"),
-        (giving([1, 3]), "output-fixed", True, "axis 0 (batch) was dynamic and is now fixed at 1"),
+        (
+            with_input(["batch", 3], TensorProto.FLOAT16),
+            "input-dtype",
+            True,
+            "callers feed float32, and it is now float16",
+        ),
+        (
+            with_output(["batch", 3], TensorProto.INT64),
+            "output-dtype",
+            True,
+            "callers expect float32, and it is now int64",
+        ),
+        (with_input(["batch", 3, 1]), "input-rank", True, "its rank was 2 and is now 3"),
+        (with_output(["batch"]), "output-rank", True, "its rank was 2 and is now 1"),
+        (with_input(None), "input-rank", False, "it now takes any rank"),
+        (with_output(None), "output-rank", True, "its rank is no longer promised"),
+        (with_input([1, 3]), "input-fixed", True, "axis 0 (batch) was dynamic and is now fixed at 1"),
+        (with_input(["batch", 4]), "input-dimension", True, "axis 1 was 3 and is now 4"),
+        (with_input(["batch", "n"]), "input-widened", False, "axis 1 was fixed at 3 and now takes any size"),
+        (with_output(["batch", 4]), "output-dimension", True, "axis 1 was 3 and is now 4"),
+        (with_output(["batch", None]), "output-dimension", True, "axis 1 is no longer promised to be 3"),
+        (with_output([1, 3]), "output-fixed", True, "axis 0 (batch) was dynamic and is now fixed at 1"),
     ],
-    ids=lambda given: given if isinstance(given, str) else "",
+    ids=lambda argument: argument if isinstance(argument, str) else "",
 )
 def test_each_change_of_the_interface_has_its_verdict_and_reason(diff, new, kind, breaking, reason):
-    found = diff(model(), new)
-    assert [(one.kind, one.breaking, one.reason) for one in found.graphs[0].interface] == [(kind, breaking, reason)]
-    assert "interface" in found.changes and ("breaking" in found.changes) == breaking
+    result = diff(model(), new)
+    assert [(change.kind, change.breaking, change.reason) for change in result.graphs[0].interface] == [
+        (kind, breaking, reason)
+    ]
+    assert "interface" in result.changes and ("breaking" in result.changes) == breaking
 
 
 @pytest.mark.parametrize(
     ("old", "new", "breaking", "reason"),
     [
-        (giving(None), model(), False, "its shape is now declared"),
-        (giving(["batch", None]), model(), False, "axis 1 is now declared to be 3"),
-        (taking(None), model(), True, "it took any rank, and now takes one"),
+        (with_output(None), model(), False, "its shape is now declared"),
+        (with_output(["batch", None]), model(), False, "axis 1 is now declared to be 3"),
+        (with_input(None), model(), True, "it took any rank, and now takes one"),
     ],
     ids=["output shape", "output axis", "input shape"],
 )
 def test_declaring_more_breaks_only_on_an_input(graph_diff, old, new, breaking, reason):
-    assert [(one.breaking, one.reason) for one in graph_diff(old, new).interface] == [(breaking, reason)]
+    assert [(change.breaking, change.reason) for change in graph_diff(old, new).interface] == [(breaking, reason)]
 
 
 def test_output_that_follows_a_widened_input_breaks_nobody(graph_diff):
-    found = graph_diff(model([value("x", [1, 3]), Z], [value("y", [1, 3]), W]), model())
-    assert found.changes == ["interface"]
-    assert found.interface[1].reason == "axis 0 follows an input that now takes any size"
+    graph = graph_diff(model([value("x", [1, 3]), Z], [value("y", [1, 3]), W]), model())
+    assert graph.changes == ["interface"]
+    assert graph.interface[1].reason == "axis 0 follows an input that now takes any size"
 
 
 def test_renamed_dimension_is_only_metadata(diff):
-    assert diff(model(), taking(["n", 3])).changes == ["metadata"]
+    assert diff(model(), with_input(["n", 3])).changes == ["metadata"]
 
 
 def test_inputs_in_another_order_are_only_metadata(diff):
@@ -86,17 +100,17 @@ def test_inputs_in_another_order_are_only_metadata(diff):
     assert diff(model(), new).changes == ["metadata"]
 
 
-def test_default_that_can_no_longer_be_overridden_is_told(graph_diff):
+def test_default_that_can_no_longer_be_overridden_is_reported(graph_diff):
     old, new = model(), model([X])
-    for one in (old, new):
-        one.graph.initializer.append(helper.make_tensor("z", TensorProto.FLOAT, [1], [1]))
-    assert [(one.name, one.old, one.new) for one in graph_diff(old, new).header] == [
+    for proto in (old, new):
+        proto.graph.initializer.append(helper.make_tensor("z", TensorProto.FLOAT, [1], [1]))
+    assert [(change.name, change.old, change.new) for change in graph_diff(old, new).header] == [
         ("initializers that are inputs", "z", "")
     ]
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "told"),
+    ("old", "new", "expected"),
     [
         ([Y, Y, W], [Y, Y, W], []),
         ([Y, W], [Y, W, Y], [("output-added", False)]),
@@ -106,13 +120,13 @@ def test_default_that_can_no_longer_be_overridden_is_told(graph_diff):
         ([Y, Y, W], [Y, W, Y], [("output-order", True)]),
     ],
 )
-def test_value_given_as_two_outputs_is_two_outputs(registry, tmp_path, old, new, told):
+def test_value_given_as_two_outputs_is_two_outputs(registry, tmp_path, old, new, expected):
     for outputs in (old, new):
-        one = model()
-        del one.graph.output[:]
-        one.graph.output.extend(outputs)
-        one.doc_string = "old" if outputs is old else "new"
-        pushed = registry.push(save(one, tmp_path / "net.onnx"))
-    found = registry.diff("net:1", "net:2").graphs[0]
-    assert [(change.kind, change.breaking) for change in found.interface] == told
-    assert ("breaking" in pushed.changes) == any(breaking for _, breaking in told)
+        proto = model()
+        del proto.graph.output[:]
+        proto.graph.output.extend(outputs)
+        proto.doc_string = "old" if outputs is old else "new"
+        pushed = registry.push(save(proto, tmp_path / "net.onnx"))
+    graph = registry.diff("net:1", "net:2").graphs[0]
+    assert [(change.kind, change.breaking) for change in graph.interface] == expected
+    assert ("breaking" in pushed.changes) == any(breaking for _, breaking in expected)

@@ -81,15 +81,18 @@ def test_one_changed_weight_is_found_in_its_own_layer(graph_diff):
     name = old.graph.initializer[100].name
     new.graph.initializer[100].CopyFrom(weight(name, old.graph.initializer[100].dims, 5))
     disguise(new, Random(0))
-    found = graph_diff(old, new)
-    assert found.changes == ["metadata", "weights"]
-    assert [change.old for change in found.tensors.changed] == [name]
+    graph = graph_diff(old, new)
+    assert graph.changes == ["metadata", "weights"]
+    assert [change.old for change in graph.tensors.changed] == [name]
 
 
 def test_weights_exchanged_between_layers_are_a_change(graph_diff):
     new = mlp(width=8)
     new.graph.node[0].input[1], new.graph.node[3].input[1] = "w1", "w0"
-    assert {(one.old, one.new) for one in graph_diff(mlp(width=8), new).tensors.changed} == {("w0", "w1"), ("w1", "w0")}
+    assert {(change.old, change.new) for change in graph_diff(mlp(width=8), new).tensors.changed} == {
+        ("w0", "w1"),
+        ("w1", "w0"),
+    }
 
 
 def test_edits_far_apart_in_a_long_chain_do_not_spread(graph_diff):
@@ -116,7 +119,7 @@ def test_one_edit_among_identical_branches_is_one_change(graph_diff, joined):
     disguise(new, Random(0))
     nodes = graph_diff(branches(300, joined), new).nodes
     assert (nodes.added, nodes.removed, nodes.unchanged) == ([], [], 600)
-    assert [(one.name, one.old, one.new) for one in nodes.changed[0].attributes] == [("alpha", None, 0.1)]
+    assert [(change.name, change.old, change.new) for change in nodes.changed[0].attributes] == [("alpha", None, 0.1)]
 
 
 @pytest.mark.parametrize("count", [3, 50])
@@ -124,11 +127,11 @@ def test_identical_branches_against_themselves_are_no_change(diff, count):
     assert diff(branches(count, False), branches(count, False)).changes == []
 
 
-def test_operands_that_changed_places_are_told_as_their_order(graph_diff):
+def test_operands_that_changed_places_are_reported_as_their_order(graph_diff):
     new = mlp(width=8)
     new.graph.node[1].input.reverse()
-    found = graph_diff(mlp(width=8), new)
-    assert found.changes == ["graph"]
-    assert [(one.name, one.old, one.new) for change in found.nodes.changed for one in change.inputs] == [
+    graph = graph_diff(mlp(width=8), new)
+    assert graph.changes == ["graph"]
+    assert [(change.name, change.old, change.new) for node in graph.nodes.changed for change in node.inputs] == [
         ("order", "layer0/matmul, b0", "b0, layer0/matmul")
     ]

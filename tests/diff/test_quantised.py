@@ -1,4 +1,4 @@
-"""Against what onnxruntime's own quantisers write."""
+"""Diffs of quantised models, tested against what onnxruntime's own quantisers write."""
 
 import statistics
 
@@ -50,20 +50,22 @@ def test_every_quantised_weight_is_within_half_a_step_of_the_old(registry, tmp_p
     old = save(network(), tmp_path / "old.onnx")
     options = {} if how == "dynamic" else {"activation_type": ort.QuantType.QUInt8}
     new = quantise(how, old, tmp_path / "new.onnx", per_channel=per_channel, weight_type=weight_type, **options)
-    largest = {one.name: abs(numpy_helper.to_array(one)).max() for one in network().graph.initializer}
-    forward, backward = (registry.diff(*sides).graphs[0].tensors for sides in ((old, new), (new, old)))
-    changed = {one.old: one for one in forward.changed}
+    largest = {tensor.name: abs(numpy_helper.to_array(tensor)).max() for tensor in network().graph.initializer}
+    forward, backward = (registry.diff(*paths).graphs[0].tensors for paths in ((old, new), (new, old)))
+    changed = {change.old: change for change in forward.changed}
     assert changed.keys() == SHAPES.keys() - ({"shift", "bias"} if how == "dynamic" else set())
-    assert not forward.removed and not any(one.parameter for one in forward.added)
+    assert not forward.removed and not any(ref.parameter for ref in forward.added)
     for name, change in changed.items():
         assert 0 < change.max_abs <= largest[name] / 254 * 1.001 and change.cosine > 0.9999, name
-    assert {one.new: one.max_abs for one in backward.changed} == {name: one.max_abs for name, one in changed.items()}
+    assert {change.new: change.max_abs for change in backward.changed} == {
+        name: change.max_abs for name, change in changed.items()
+    }
 
 
 def test_same_integers_under_another_scale_are_a_changed_weight(graph_diff, tmp_path):
     path = quantise("dynamic", save(network(), tmp_path / "float.onnx"), tmp_path / "int.onnx")
     old, new = onnx.load(path), onnx.load(path)
-    scale = next(one for one in new.graph.initializer if one.name == "last_scale")
+    scale = next(tensor for tensor in new.graph.initializer if tensor.name == "last_scale")
     scale.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(scale) * np.float32(2), scale.name))
     first = graph_diff(old, new).tensors.changed[0]
     assert (first.new, first.relative_l2) == ("last_quantized", pytest.approx(1))
@@ -111,11 +113,13 @@ def test_blocked_scales_are_applied_as_the_runtime_does(graph_diff):
 
 
 def test_minilm_against_its_quantised_export(registry, real_export):
-    found = registry.diff(real_export(), real_export("onnx/model_quantized.onnx"))
-    (graph,) = found.graphs
-    assert found.changes == ["metadata", "weights", "graph"]
-    assert (round(found.old.size / 1e6), round(found.new.size / 1e6)) == (90, 23)
-    assert [(one.old, one.new, one.count) for one in graph.nodes.replaced] == [("MatMul", "MatMulInteger", 36)]
+    result = registry.diff(real_export(), real_export("onnx/model_quantized.onnx"))
+    (graph,) = result.graphs
+    assert result.changes == ["metadata", "weights", "graph"]
+    assert (round(result.old.size / 1e6), round(result.new.size / 1e6)) == (90, 23)
+    assert [(change.old, change.new, change.count) for change in graph.nodes.replaced] == [
+        ("MatMul", "MatMulInteger", 36)
+    ]
     assert (len(graph.nodes.removed), graph.nodes.changed, len(graph.tensors.changed)) == (36, [], 39)
     assert graph.tensors.changed[0].label == "embeddings.position_embeddings.weight"
-    assert statistics.median(one.relative_l2 for one in graph.tensors.changed) == pytest.approx(0.016, abs=0.001)
+    assert statistics.median(change.relative_l2 for change in graph.tensors.changed) == pytest.approx(0.016, abs=0.001)

@@ -20,7 +20,9 @@ def mixed():
 
 
 def with_constant_nodes(model):
-    constants = [helper.make_node("Constant", [], [one.name], value=one) for one in model.graph.initializer[:-1]]
+    constants = [
+        helper.make_node("Constant", [], [tensor.name], value=tensor) for tensor in model.graph.initializer[:-1]
+    ]
     constants.append(helper.make_node("Constant", [], ["steps"], value_ints=range(-9, 9)))
     nodes = [*constants, *copy(model).graph.node]
     del model.graph.initializer[:], model.graph.node[:]
@@ -49,10 +51,10 @@ def test_model_against_itself_in_another_serialisation_is_no_change(registry, tm
     old, new = save(mixed(), tmp_path / "old.onnx"), WRITERS[form](tmp_path)
     registry.push(old, name="net")
     assert registry.push(new, name="net").changes == []
-    for sides in ((old, new), ("net:2", "net:1")):
-        found = registry.diff(*sides)
-        assert found.old.digest != found.new.digest and found.changes == []
-        assert (found.graphs[0].nodes.unchanged, found.graphs[0].tensors.unchanged) == (7, 6)
+    for operands in ((old, new), ("net:2", "net:1")):
+        result = registry.diff(*operands)
+        assert result.old.digest != result.new.digest and result.changes == []
+        assert (result.graphs[0].nodes.unchanged, result.graphs[0].tensors.unchanged) == (7, 6)
 
 
 def decoded_sizes(monkeypatch):
@@ -86,7 +88,7 @@ def test_fine_tune_is_compared_without_reading_its_base_twice(registry, monkeypa
     registry.push(mlp(layers=4), name="net")
     before = registry.usage().stored_bytes
     registry.push(tuned, name="net")
-    assert registry.usage().stored_bytes < 1.6 * before  # so it is stored as differences
+    assert registry.usage().stored_bytes < 1.6 * before  # so it is stored as deltas
     sizes = decoded_sizes(monkeypatch)
     assert registry.diff("net:1", "net:2").changes == ["weights"]
     assert [size for size in sizes if size > 20_000] == [160 * 160 * 4] * 8

@@ -1,8 +1,8 @@
-"""Finds which node of one graph is which of another, by structure, since exporters renumber every name.
+"""Pairs the nodes of two graphs by structure, since exporters renumber every name.
 
-Nodes that are unmistakable are paired first. Pairs then spread to their neighbours, the best supported first, and
-step over nodes that were added or removed. So twelve look-alike layers are told apart by the way to them. Each pair
-does a bounded amount of work for each of its edges, which keeps the whole linear but for the queue.
+Nodes with a unique hash are paired first. Pairs then spread to their neighbours, highest score first, and skip nodes
+that were added or removed. So twelve identical layers are distinguished by the path that leads to them. Each pair
+does a bounded amount of work for each of its edges, so the time is linear apart from the priority queue.
 """
 
 import heapq
@@ -21,23 +21,23 @@ from registry.model.dataflow import Flow, Node, Use
 _Key = Callable[[NodeHashes, Node], Hashable]
 _Group = tuple[list[Node], list[Node]]
 
-_FEW = 6  # look-alikes that are all tried against each other
-_EDGES = 16  # of a node, that count towards a score
-_REACH = 3  # nodes that can be stepped over
+_MAX_CANDIDATES = 6  # up to this many similar nodes are all tried against each other
+_MAX_EDGES = 16  # edges of a node that count towards a score
+_MAX_SKIPPED = 3  # nodes in a row that can be skipped
 _DISTINCTIVE = 16  # elements; smaller constants repeat all over a graph
-_AMBIGUOUS = 100  # a penalty that puts a guess behind every pair that has a reason
-_REASONED = -50
-_DETOUR = 20
-_ANY = -1000
+_AMBIGUOUS = 100  # a penalty that ranks a guess behind every pair that has evidence
+_EVIDENCE_SCORE = -50  # a minimum score that excludes guesses
+_DETOUR = 20  # a penalty that discourages spreading in one direction, or skipping
+_ANY_SCORE = -1000  # a minimum score that includes guesses
 
-# From the most telling to the least.
+# From the most specific to the least.
 _KEYS: list[_Key] = [
-    lambda traits, node: (traits.below[node.index], traits.weights[node.index]),
-    lambda traits, node: traits.below[node.index],
-    lambda traits, node: (traits.near[node.index], traits.weights[node.index]),
-    lambda traits, node: traits.weights[node.index] or None,
-    lambda traits, node: traits.near[node.index],
-    lambda traits, node: traits.own[node.index],
+    lambda hashes, node: (hashes.below[node.index], hashes.weights[node.index]),
+    lambda hashes, node: hashes.below[node.index],
+    lambda hashes, node: (hashes.near[node.index], hashes.weights[node.index]),
+    lambda hashes, node: hashes.weights[node.index] or None,
+    lambda hashes, node: hashes.near[node.index],
+    lambda hashes, node: hashes.own[node.index],
 ]
 
 
@@ -51,51 +51,51 @@ class _Matcher:
         for olds, news in ((old.inputs, new.inputs), (old.outputs, new.outputs)):
             for key in (attrgetter("name"), attrgetter("port")):
                 for before, after in groups(self._free(olds), self._free(news), key):
-                    self.pairs.join(before[0], after[0])
+                    self.pairs.pair(before[0], after[0])
         self.ports = {node: number for number, pair in enumerate(self.pairs.new_of.items()) for node in pair}
         self.before, self.after = NodeHashes(old, self.ports), NodeHashes(new, self.ports)
         self.queue: list[tuple[float, int, int, Node, Node]] = []
-        self.crowds: list[_Group] = []
-        self.ticket = count()
-        self.upward = self.downward = self.stepping = 0
-        """Penalties for spreading in each direction, and for stepping over a node."""
+        self.ambiguous_groups: list[_Group] = []
+        self.tie_breaker = count()
+        self.upward = self.downward = self.skipping = 0
+        """Penalties for spreading in each direction, and for skipping a node."""
 
     def run(self) -> Pairing:
-        for old, new in self._unique(_place):
-            self.pairs.join(old, new)
+        for old, new in self._unique_pairs(_position_key):
+            self.pairs.pair(old, new)
         if len(self.pairs.new_of) == len(self.old.nodes) == len(self.new.nodes):
             return self.pairs
-        for old, new in self._unique(_distinctive_weights):
-            self.pairs.join(old, new)
-        anchors, best, least = self.pairs, None, self._least_cost()
-        # One wrong step can slip a whole layer. So where the result looks costly, come at it from one end as well.
-        # In a uniform chain a changed node is easily stepped over, so last of all go straight wherever that fits.
+        for old, new in self._unique_pairs(_distinctive_weights):
+            self.pairs.pair(old, new)
+        anchors, best, min_cost = self.pairs, None, self._min_cost()
+        # One wrong pair can shift the match by a whole layer, so if the cost is high, retry favouring each direction.
+        # In a uniform chain a changed node is easily skipped by mistake, so the last attempt penalises skipping.
         attempts = (0, 0, 0), (_DETOUR, 0, 0), (0, _DETOUR, 0), (0, 0, _DETOUR)
-        for self.upward, self.downward, self.stepping in attempts:
+        for self.upward, self.downward, self.skipping in attempts:
             self.pairs = anchors.copy()
-            self._settle()
+            self._spread_and_refine()
             best = min(best or self.pairs, self.pairs, key=self._cost)
-            if self._cost(best) <= least:
+            if self._cost(best) <= min_cost:
                 break
         assert best
         return best
 
-    def _settle(self) -> None:
+    def _spread_and_refine(self) -> None:
         self._spread()
-        # An early choice was made with half its neighbours unknown. Ask again about those that look like changes.
+        # Early pairs were chosen while half their neighbours were unpaired. Redo those that look like changes.
         for _ in range(2):
             if not self.pairs.changed():
                 break
             kept = self.pairs.copy()
-            for old in self._doubtful():
-                self.pairs.part(old)
+            for old in self._doubtful_nodes():
+                self.pairs.unpair(old)
             self._spread()
             if self._cost(self.pairs) >= self._cost(kept):
                 self.pairs = kept
                 break
-        for old in self._doubtful():
+        for old in self._doubtful_nodes():
             if old.proto is not None and self._is_stray(old, self.pairs.new_of[old]):
-                self.pairs.part(old)
+                self.pairs.unpair(old)
 
     def _spread(self) -> None:
         free = self._free(self.old.nodes)
@@ -104,53 +104,63 @@ class _Matcher:
         for old, new in self.pairs.new_of.items():
             if old in border:
                 self._offer_neighbours(old, new)
-        self._drain(_REASONED)
-        seeds: list[_Key] = [lambda traits, node: traits.above[node.index], *_KEYS[1:5]]
+        self._drain(_EVIDENCE_SCORE)
+        seeds: list[_Key] = [lambda hashes, node: hashes.above[node.index], *_KEYS[1:5]]
         for keys in (seeds, [lambda _, node: (kind_of(node), node.name)]):
             olds, news = self._free(free), self._free(self.new.nodes)
-            for old, new in [pair for key in keys for pair in self._unique(key, olds, news)]:
+            for old, new in [pair for key in keys for pair in self._unique_pairs(key, olds, news)]:
                 self._offer(old, new, _AMBIGUOUS - 5)
-            self._drain(_ANY)
-            while self.crowds:
-                self._pair_off(*self.crowds.pop())
-                self._drain(_ANY)
-        # Look-alikes that no edge leads to, such as unused nodes.
-        for group in self._grouped(_place, self._free(olds), self._free(news)):
-            self._pair_off(*group)
+            self._drain(_ANY_SCORE)
+            while self.ambiguous_groups:
+                self._pair_in_order(*self.ambiguous_groups.pop())
+                self._drain(_ANY_SCORE)
+        # Pair the identical nodes that no edge leads to, such as unused ones.
+        for group in self._grouped(_position_key, self._free(olds), self._free(news)):
+            self._pair_in_order(*group)
 
-    def _drain(self, least: int) -> None:
-        while self.queue and -self.queue[0][0] >= least:
-            promised, _, penalty, old, new = heapq.heappop(self.queue)
+    def _drain(self, min_score: int) -> None:
+        """Pairs the queued candidates, best first, until none scores at least `min_score`."""
+        while self.queue and -self.queue[0][0] >= min_score:
+            priority, _, penalty, old, new = heapq.heappop(self.queue)
             if not (self.pairs.is_free(old) and self.pairs.is_free(new)):
                 continue
-            if self._score(old, new) - penalty < -promised:  # a neighbour has been paired elsewhere since
+            if self._score(old, new) - penalty < -priority:  # a neighbour has been paired elsewhere since
                 self._offer(old, new, penalty)
             else:
-                self.pairs.join(old, new)
+                self.pairs.pair(old, new)
                 self._offer_neighbours(old, new)
 
     def _offer(self, old: Node, new: Node, penalty: int) -> None:
+        """Queues a candidate pair, if the two nodes are of the same kind."""
         if kind_of(old) == kind_of(new):
-            heapq.heappush(self.queue, (penalty - self._score(old, new), next(self.ticket), penalty, old, new))
+            heapq.heappush(self.queue, (penalty - self._score(old, new), next(self.tie_breaker), penalty, old, new))
 
     def _score(self, old: Node, new: Node) -> float:
         before, after, i, j = self.before, self.after, old.index, new.index
-        score: float = 4 * (before.own[i] == after.own[j]) + 0.5 * (old.name == new.name)
-        score += (before.above[i] == after.above[j]) + (before.below[i] == after.below[j])
+        score: float = 4 if before.own[i] == after.own[j] else 0
+        if old.name == new.name:
+            score += 0.5
+        if before.above[i] == after.above[j]:
+            score += 1
+        if before.below[i] == after.below[j]:
+            score += 1
         alike = before.near[i] == after.near[j]
         score += before.rings.shape[1] if alike else int(np.count_nonzero(before.rings[i] == after.rings[j]))
         if before.weights[i] or after.weights[j]:
-            score += 4 * (before.weights[i] == after.weights[j]) - 2 * (before.shapes[i] != after.shapes[j])
-        agreeing, crossing = self._edges(old, new)
+            if before.weights[i] == after.weights[j]:
+                score += 4
+            if before.shapes[i] != after.shapes[j]:
+                score -= 2
+        agreeing, crossing = self._count_edges(old, new)
         return score + 3 * (min(agreeing, 3) - crossing)
 
-    def _edges(self, old: Node, new: Node) -> tuple[int, int]:
-        """How many edges to paired neighbours the two have alike, and how many lead to different places."""
+    def _count_edges(self, old: Node, new: Node) -> tuple[int, int]:
+        """Counts the edges to paired neighbours that the two nodes share, and those that lead to different nodes."""
         new_of, old_of, agreeing, crossing = self.pairs.new_of, self.pairs.old_of, 0, 0
-        ends = [(link, new.links.get(slot)) for slot, link in islice(old.links.items(), _EDGES)]
+        ends = [(link, new.links.get(slot)) for slot, link in islice(old.links.items(), _MAX_EDGES)]
         ends += [
             (use.node.links[use.slot], new_of[use.node].links.get(use.slot))
-            for use in old.users[:_EDGES]
+            for use in old.users[:_MAX_EDGES]
             if use.node in new_of
         ]
         for link, other in ends:
@@ -168,35 +178,39 @@ class _Matcher:
                 self._offer(link.node, other.node, self.upward)
                 if not self._alike(link.node, other.node):
                     self._offer_beyond(
-                        [link.node], [other.node], lambda node: (one.node for one in node.links.values()), self.upward
+                        [link.node], [other.node], lambda node: (edge.node for edge in node.links.values()), self.upward
                     )
         if len(old.links) != len(new.links):  # its inputs have shifted
             self._offer_among(*(self._free(link.node for link in node.links.values()) for node in (old, new)))
         users = [[use for use in node.users if free(use.node)] for node in (old, new)]
         if not all(users):
             return
-        one, two = users[0][0], users[1][0]
-        if len(users[0]) == len(users[1]) == 1 and _way(one) == _way(two) and self._alike(one.node, two.node):
-            self._offer(one.node, two.node, self.downward)  # what the rest comes to, in by far the commonest case
+        old_use, new_use = users[0][0], users[1][0]
+        if (
+            len(users[0]) == len(users[1]) == 1
+            and _edge_key(old_use) == _edge_key(new_use)
+            and self._alike(old_use.node, new_use.node)
+        ):
+            self._offer(old_use.node, new_use.node, self.downward)  # a shortcut for by far the commonest case
             return
         settled = set()
-        for before, after in groups(users[0], users[1], _way):
+        for before, after in groups(users[0], users[1], _edge_key):
             settled |= self._offer_among([use.node for use in before], [use.node for use in after])
         olds, news = ([use.node for use in uses if use.node not in settled] for uses in users)
         self._offer_beyond(olds, news, lambda node: (use.node for use in node.users), self.downward)
 
     def _offer_among(self, olds: list[Node], news: list[Node]) -> set[Node]:
-        """Of nodes that are equally well placed. Gives those that need no look further afield."""
+        """Offers pairs among nodes in equivalent positions. Returns the nodes that need no wider search."""
         if len(olds) == len(news) == 1:
             pairs = {(olds[0], news[0]): None}
         else:
-            pairs = dict.fromkeys(pair for key in _KEYS for pair in self._unique(key, olds, news))
+            pairs = dict.fromkeys(pair for key in _KEYS for pair in self._unique_pairs(key, olds, news))
         for old, new in pairs:
             self._offer(old, new, self.downward)
         settled = {node for pair in pairs if self._alike(*pair) for node in pair}
         olds, news = ([node for node in nodes if node not in settled] for nodes in (olds, news))
-        if len(olds) * len(news) > _FEW**2:
-            self.crowds.append((olds, news))
+        if len(olds) * len(news) > _MAX_CANDIDATES**2:
+            self.ambiguous_groups.append((olds, news))
             return settled | {*olds, *news}
         for old, new in product(olds, news):
             self._offer(old, new, _AMBIGUOUS)
@@ -205,50 +219,53 @@ class _Matcher:
     def _offer_beyond(
         self, olds: list[Node], news: list[Node], step: Callable[[Node], Iterable[Node]], penalty: int
     ) -> None:
+        """Offers pairs up to `_MAX_SKIPPED` steps away, in case the nodes between were added or removed."""
         if not (olds and news):
             return
-        reached, penalty = [], penalty + self.stepping
+        reached, penalty = [], penalty + self.skipping
         for nodes in (olds, news):
-            distance = dict.fromkeys(nodes[: 2 * _FEW], 0)
-            for far in range(1, _REACH + 1):
-                edge = [node for node, steps in distance.items() if steps == far - 1]
-                beyond = self._free(other for node in edge for other in islice(step(node), _FEW))
-                distance = dict.fromkeys(beyond[:_FEW], far) | distance
+            distance = dict.fromkeys(nodes[: 2 * _MAX_CANDIDATES], 0)
+            for depth in range(1, _MAX_SKIPPED + 1):
+                frontier = [node for node, steps in distance.items() if steps == depth - 1]
+                beyond = self._free(new_steps for node in frontier for new_steps in islice(step(node), _MAX_CANDIDATES))
+                distance = dict.fromkeys(beyond[:_MAX_CANDIDATES], depth) | distance
             reached.append(distance)
         for before, after in groups(list(reached[0]), list(reached[1]), kind_of):
-            # Of look-alikes at one distance, the way here does not say which is which.
+            # If several nodes of one kind are at the same distance, any pair of them is a guess.
             steps = [Counter(reached[0][node] for node in before), Counter(reached[1][node] for node in after)]
             for old, new in product(before, after):
-                one, other = reached[0][old], reached[1][new]
-                self._offer(old, new, penalty + 2 + one + other + _AMBIGUOUS * (steps[0][one] + steps[1][other] > 2))
+                old_steps, new_steps = reached[0][old], reached[1][new]
+                ambiguity = _AMBIGUOUS if steps[0][old_steps] + steps[1][new_steps] > 2 else 0
+                self._offer(old, new, penalty + 2 + old_steps + new_steps + ambiguity)
 
-    def _pair_off(self, olds: list[Node], news: list[Node]) -> None:
-        """Many that nothing tells apart, such as identical branches: one way to pair them is as good as another."""
+    def _pair_in_order(self, olds: list[Node], news: list[Node]) -> None:
+        """Pairs indistinguishable nodes, such as identical branches, in order: any pairing is as good as another."""
         for key in _KEYS:
             for before, after in self._grouped(key, self._free(olds), self._free(news)):
                 for old, new in zip(before, after, strict=False):
                     if self.pairs.is_free(old) and self.pairs.is_free(new):
-                        self.pairs.join(old, new)
+                        self.pairs.pair(old, new)
                         self._offer_neighbours(old, new)
-                        self._drain(_REASONED)
+                        self._drain(_EVIDENCE_SCORE)
 
     def _alike(self, old: Node, new: Node) -> bool:
         return self.before.near[old.index] == self.after.near[new.index]
 
-    def _doubtful(self) -> list[Node]:
-        """The paired nodes that look changed, and those that feed them in another way than before."""
+    def _doubtful_nodes(self) -> list[Node]:
+        """Returns the paired old nodes that look changed, and the sources of their rewired inputs."""
         changed = self.pairs.changed()
         doubtful = list(changed)
         for old, new in changed.items():
             for slot in self.pairs.rewired(old, new):
-                doubtful += [old.links[slot].node] if slot in old.links else []
+                if slot in old.links:
+                    doubtful.append(old.links[slot].node)
                 if (link := new.links.get(slot)) and link.node in self.pairs.old_of:
                     doubtful.append(self.pairs.old_of[link.node])
         return [old for old in dict.fromkeys(doubtful) if old in self.pairs.new_of and old not in self.ports]
 
     def _is_stray(self, old: Node, new: Node) -> bool:
-        """Better told as one node removed and another added than as one that moved away from all its neighbours."""
-        agreeing, crossing = self._edges(old, new)
+        """True if the pair shares no neighbour or distinctive weight, and is better reported as removed and added."""
+        agreeing, crossing = self._count_edges(old, new)
         weights = _distinctive_weights(self.before, old)
         return not agreeing and crossing > 0 and not (weights and weights == _distinctive_weights(self.after, new))
 
@@ -256,8 +273,8 @@ class _Matcher:
         unpaired = len(self.old.nodes) + len(self.new.nodes) - 2 * len(pairs.new_of)
         return unpaired + len(pairs.changed())
 
-    def _least_cost(self) -> int:
-        """Each node that has no equal in the other graph, wherever it is, is an edit in any pairing."""
+    def _min_cost(self) -> int:
+        """Returns a lower bound of the cost: a node with no equal in the other graph is an edit in any pairing."""
         before, after = Counter(self.before.own), Counter(self.after.own)
         return max((before - after).total(), (after - before).total())
 
@@ -268,21 +285,22 @@ class _Matcher:
     def _grouped(self, key: _Key, olds: list[Node], news: list[Node]) -> Iterator[_Group]:
         return groups(olds, news, lambda node: key(self.before, node), lambda node: key(self.after, node))
 
-    def _unique(self, key: _Key, *among: list[Node]) -> list[tuple[Node, Node]]:
-        """The pairs that alone have their key, among the given nodes or all that are free."""
+    def _unique_pairs(self, key: _Key, *among: list[Node]) -> list[tuple[Node, Node]]:
+        """Returns the pairs whose key is unique in both graphs, among the given nodes or else all unpaired ones."""
         olds, news = among or (self._free(self.old.nodes), self._free(self.new.nodes))
         return [
             (before[0], after[0]) for before, after in self._grouped(key, olds, news) if len(before) == len(after) == 1
         ]
 
 
-def _distinctive_weights(traits: NodeHashes, node: Node) -> int | None:
-    return traits.weights[node.index] if any(one.elements >= _DISTINCTIVE for one in node.constants.values()) else None
+def _distinctive_weights(hashes: NodeHashes, node: Node) -> int | None:
+    distinctive = any(tensor.elements >= _DISTINCTIVE for tensor in node.constants.values())
+    return hashes.weights[node.index] if distinctive else None
 
 
-def _place(traits: NodeHashes, node: Node) -> Hashable:
-    return traits.above[node.index], traits.below[node.index]
+def _position_key(hashes: NodeHashes, node: Node) -> Hashable:
+    return hashes.above[node.index], hashes.below[node.index]
 
 
-def _way(use: Use) -> Hashable:
+def _edge_key(use: Use) -> Hashable:
     return use.output, use.slot, kind_of(use.node)

@@ -1,4 +1,4 @@
-"""A correspondence between the nodes of two graphs, and what it implies has changed."""
+"""A pairing of the nodes of two graphs, and the changes that it implies."""
 
 from registry.model.dataflow import Link, Node, Slot
 
@@ -9,11 +9,11 @@ class Pairing:
         self.old_of: dict[Node, Node] = {}
         self._changed: dict[Node, Node] | None = None
 
-    def join(self, old: Node, new: Node) -> None:
+    def pair(self, old: Node, new: Node) -> None:
         self.new_of[old], self.old_of[new] = new, old
         self._changed = None
 
-    def part(self, old: Node) -> None:
+    def unpair(self, old: Node) -> None:
         del self.old_of[self.new_of.pop(old)]
         self._changed = None
 
@@ -26,7 +26,7 @@ class Pairing:
         return node not in self.new_of and node not in self.old_of
 
     def rewired(self, old: Node, new: Node) -> list[Slot]:
-        """The inputs that differ, unless a node added or removed there explains it: an edit must not spread."""
+        """Returns the inputs that differ, except where an added or removed node explains it: an edit counts once."""
         slots = []
         for slot in {**old.links, **old.constants, **new.links, **new.constants}:
             before, after = old.links.get(slot), new.links.get(slot)
@@ -34,12 +34,12 @@ class Pairing:
                 same = self.new_of.get(before.node) is after.node and before.output == after.output
             else:
                 same = not (before or after) and (slot in old.constants) == (slot in new.constants)
-            if not (same or self._explains(before) or self._explains(after)):
+            if not (same or self._from_unpaired_node(before) or self._from_unpaired_node(after)):
                 slots.append(slot)
         return slots
 
     def changed(self) -> dict[Node, Node]:
-        """The new node of each old one whose attributes or inputs differ from it."""
+        """Returns the pairs, old node to new, whose attributes or inputs differ."""
         if self._changed is None:
             self._changed = {
                 old: new
@@ -48,6 +48,6 @@ class Pairing:
             }
         return self._changed
 
-    def _explains(self, link: Link | None) -> bool:
-        """A port is not told as added or removed, so it explains nothing."""
+    def _from_unpaired_node(self, link: Link | None) -> bool:
+        """True if the link comes from an added or removed node. A port is not reported as one, so it never counts."""
         return link is not None and link.node.proto is not None and self.is_free(link.node)

@@ -7,12 +7,12 @@ from registry.diff.graph.node_pairs import Pairing
 from registry.model.dataflow import Flow, Node
 from registry.records.diff import NodeState, Region, RegionNode
 
-_MOST_REGIONS, _MOST_CHANGED, _MOST_NEIGHBOURS = 24, 16, 8
+_MAX_REGIONS, _MAX_CHANGED, _MAX_NEIGHBOURS = 24, 16, 8
 
 
 def changed_regions(old: Flow, new: Flow, pairs: Pairing) -> list[Region]:
-    """Alike ones are folded. Shape arithmetic is left out, unless nothing else changed."""
-    # The two graphs laid over each other: a paired node is known by its new self.
+    """Returns each distinct region once, with a count. Shape arithmetic is left out, unless nothing else changed."""
+    # Overlay the two graphs: a pair is represented by its new node.
     states: dict[Node, NodeState] = {node: "removed" for node in old.nodes if pairs.is_free(node) and node.proto}
     for node in new.nodes:
         if (before := pairs.old_of.get(node)) and before in pairs.changed():
@@ -30,21 +30,21 @@ def changed_regions(old: Flow, new: Flow, pairs: Pairing) -> list[Region]:
         olds = [pairs.new_of.get(link.node, link.node) for link in before.links.values()] if before else []
         news = [] if before is node else [link.node for link in node.links.values()]
         return {
-            one: "same" if one in olds and one in news else "added" if one in news else "removed"
-            for one in (olds + news)[:64]
+            source: "same" if source in olds and source in news else "added" if source in news else "removed"
+            for source in (olds + news)[:64]
         }
 
-    def around(node: Node) -> Iterator[Node]:
-        yield from (one for one in sources(node) if one not in shapes)
+    def neighbours(node: Node) -> Iterator[Node]:
+        yield from (source for source in sources(node) if source not in shapes)
         for own in filter(None, (node, pairs.old_of.get(node))):
             yield from (pairs.new_of.get(use.node, use.node) for use in own.users[:64] if use.node not in shapes)
 
     regions: dict[object, Region] = {}
     seen: set[Node] = set()
     for start in (node for node in states if node not in seen):
-        members = _grown(start, seen, states, around)
-        context = [one for node in members for one in around(node) if one not in members]
-        drawn = members + list(dict.fromkeys(context))[:_MOST_NEIGHBOURS]
+        members = _grow_region(start, seen, states, neighbours)
+        context = [neighbour for node in members for neighbour in neighbours(node) if neighbour not in members]
+        drawn = members + list(dict.fromkeys(context))[:_MAX_NEIGHBOURS]
         edges = [
             (drawn.index(source), target, state)
             for target, node in enumerate(drawn)
@@ -52,28 +52,29 @@ def changed_regions(old: Flow, new: Flow, pairs: Pairing) -> list[Region]:
             if source in drawn and (source in members or node in members)
         ]
         nodes = [RegionNode(node.op, node.name, states.get(node, "same")) for node in drawn]
-        alike = tuple(sorted((node.op, states[node]) for node in members))
-        regions.setdefault(alike, Region(nodes, edges, 0)).count += 1
-    return sorted(regions.values(), key=lambda region: -region.count)[:_MOST_REGIONS]
+        signature = tuple(sorted((node.op, states[node]) for node in members))
+        regions.setdefault(signature, Region(nodes, edges, 0)).count += 1
+    return sorted(regions.values(), key=lambda region: -region.count)[:_MAX_REGIONS]
 
 
-def _grown(
-    start: Node, seen: set[Node], states: Mapping[Node, NodeState], around: Callable[[Node], Iterator[Node]]
+def _grow_region(
+    start: Node, seen: set[Node], states: Mapping[Node, NodeState], neighbours: Callable[[Node], Iterator[Node]]
 ) -> list[Node]:
-    """The changed nodes that touch it, and those that took its place between the same neighbours."""
+    """Returns `start`, the changed nodes connected to it, and those that replaced them between the same neighbours."""
     members = [start]
     seen.add(start)
-    for node in members:  # grows
-        near = list(around(node))
-        beside = [
-            two
-            for one in near[:4]
-            if one not in states and len(one.users) < 3
-            for two in around(one)
-            if states.get(two) not in (states[node], "changed")
-        ]
-        for one in near + beside * (states[node] != "changed"):
-            if one in states and one not in seen and len(members) < _MOST_CHANGED:
-                seen.add(one)
-                members.append(one)
+    for node in members:  # the loop appends to it
+        candidates = list(neighbours(node))
+        if states[node] != "changed":
+            candidates += [
+                sibling
+                for neighbour in candidates[:4]
+                if neighbour not in states and len(neighbour.users) < 3
+                for sibling in neighbours(neighbour)
+                if states.get(sibling) not in (states[node], "changed")
+            ]
+        for candidate in candidates:
+            if candidate in states and candidate not in seen and len(members) < _MAX_CHANGED:
+                seen.add(candidate)
+                members.append(candidate)
     return members

@@ -1,4 +1,4 @@
-"""How far one tensor's values are from another's. Both are streamed."""
+"""Measures how far one tensor's values are from another's. Both are streamed."""
 
 import math
 from collections import Counter
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from registry.diff.weights.masks import meant
+from registry.diff.weights.masks import fills_to_infinity
 from registry.diff.weights.quantisation import View
 from registry.model.dtypes import Array
 from registry.model.statistics import dot
@@ -31,7 +31,7 @@ class Distance(NamedTuple):
     relative_l2: float | None
     cosine: float | None
     non_finite: Counter[str]
-    """By the names of TensorChange's counts."""
+    """Keyed by TensorChange's field names, such as `new_nans`."""
     note: str
 
 
@@ -40,20 +40,24 @@ class NotComparable(Exception):
 
 
 def distance(old: View, new: View, *, mask: bool = False) -> Distance:
-    """`mask` says that the new one is one. Raises NotComparable, with the reason."""
-    turned = _is_turned(old, new)
-    notes = ["dequantised"] * bool(old.scale or new.scale) + ["transposed"] * turned
+    """`mask` is True if the new tensor is a mask. Raises NotComparable, with the reason."""
+    transposed = _needs_transpose(old, new)
+    notes = []
+    if old.scale or new.scale:
+        notes.append("dequantised")
+    if transposed:
+        notes.append("transposed")
     with np.errstate(all="ignore"):
-        return _measure(_values(old), _transposed(new, *_dims(new)) if turned else _values(new), notes, mask)
+        return _measure(_values(old), _transposed(new, *_dims(new)) if transposed else _values(new), notes, mask)
 
 
 def reads(old: View, new: View) -> list[list[Range]]:
-    """What `distance` will read, for `fetching_ahead`."""
+    """Returns the byte ranges that `distance` will read, for `fetching_ahead`."""
     try:
-        _is_turned(old, new)
+        _needs_transpose(old, new)
     except NotComparable:
         return []
-    factors = (one for view in (old, new) for one in (view.scale, view.zero_point, view.input_scale) if one)
+    factors = (tensor for view in (old, new) for tensor in (view.scale, view.zero_point, view.input_scale) if tensor)
     return [*(tensor.ranges for tensor in factors), old.tensor.ranges + new.tensor.ranges]
 
 
@@ -61,8 +65,8 @@ def _dims(view: View) -> list[int]:
     return [dim for dim in view.shape if dim != 1]
 
 
-def _is_turned(old: View, new: View) -> bool:
-    """Raises NotComparable for all that shows without reading them."""
+def _needs_transpose(old: View, new: View) -> bool:
+    """True if the new tensor must be transposed. Raises NotComparable if types or shapes rule out a comparison."""
     tensors = old.tensor, new.tensor
     if not all(tensor.dtype.bits for tensor in tensors):
         raise NotComparable("not numbers")
@@ -73,44 +77,52 @@ def _is_turned(old: View, new: View) -> bool:
         if not indices and any(not view.scale and view.tensor.dtype.name in _QUANTISED_TYPES for view in (old, new)):
             raise NotComparable("quantised, and its scale was not found")
     before, after = _dims(old), _dims(new)
-    turned = old.transposed != new.transposed and len(before) == 2 and before == after[::-1]
-    if before != after and not turned:
+    transposed = old.transposed != new.transposed and len(before) == 2 and before == after[::-1]
+    if before != after and not transposed:
         raise NotComparable("another shape")
-    return turned
+    return transposed
 
 
 def _measure(olds: Iterable[Array], news: Iterable[Array], notes: list[str], mask: bool) -> Distance:
-    largest = moved = old_norm = new_norm = product = 0.0
+    largest = delta_squares = old_squares = new_squares = product = 0.0
     compared, counts = 0, Counter[str]()
-    for before, after in _in_step(iter(olds), iter(news)):
+    for before, after in _aligned_blocks(iter(olds), iter(news)):
         old, new = before.astype(np.float64), after.astype(np.float64)
         squares = dot(old, old), dot(new, new)
         compared += len(old)
         if not math.isfinite(sum(squares)):
             finite = np.isfinite(old) & np.isfinite(new)
             compared -= int((~finite).sum())
-            counts.update(_non_finite(old, new, mask))
+            counts.update(_count_non_finite(old, new, mask))
             old, new = np.where(finite, old, 0), np.where(finite, new, 0)
             squares = dot(old, old), dot(new, new)
         product += dot(old, new)
         new -= old
         largest = max(largest, float(new.max()), -float(new.min()))
-        moved, old_norm, new_norm = moved + dot(new, new), old_norm + squares[0], new_norm + squares[1]
-    notes += [f"{counts[key]:,} {told}" for key, told in _NOTES.items() if counts[key]]
+        delta_squares, old_squares, new_squares = (
+            delta_squares + dot(new, new),
+            old_squares + squares[0],
+            new_squares + squares[1],
+        )
+    notes += [f"{counts[key]:,} {text}" for key, text in _NOTES.items() if counts[key]]
     if not compared:
         return Distance(None, None, None, counts, ", ".join(["not comparable: no finite values", *notes]))
-    relative = math.sqrt(moved / old_norm) if old_norm else None if moved else 0.0
-    lengths = math.sqrt(old_norm) * math.sqrt(new_norm)
+    relative: float | None = None  # a change from all zeros has no relative size
+    if old_squares:
+        relative = math.sqrt(delta_squares / old_squares)
+    elif not delta_squares:
+        relative = 0.0
+    lengths = math.sqrt(old_squares) * math.sqrt(new_squares)
     cosine = float(np.clip(product / lengths, -1, 1)) if lengths else None
-    largest_, relative, cosine = (
-        one if one is None or math.isfinite(one) else None for one in (largest, relative, cosine)
+    max_abs, relative, cosine = (
+        figure if figure is None or math.isfinite(figure) else None for figure in (largest, relative, cosine)
     )
-    return Distance(largest_, relative, cosine, counts, ", ".join(notes))
+    return Distance(max_abs, relative, cosine, counts, ", ".join(notes))
 
 
-def _non_finite(old: Array, new: Array, mask: bool) -> dict[str, int]:
+def _count_non_finite(old: Array, new: Array, mask: bool) -> dict[str, int]:
     became = np.isinf(new) & (old != new)
-    filled = became & (meant(old) == new) & mask
+    filled = became & (fills_to_infinity(old) == new) & mask
     places = {
         "new_nans": np.isnan(new) & ~np.isnan(old),
         "new_infs": became & ~filled,
@@ -121,7 +133,8 @@ def _non_finite(old: Array, new: Array, mask: bool) -> dict[str, int]:
     return {key: int(where.sum()) for key, where in places.items()}
 
 
-def _in_step(olds: Iterator[Array], news: Iterator[Array]) -> Iterator[tuple[Array, Array]]:
+def _aligned_blocks(olds: Iterator[Array], news: Iterator[Array]) -> Iterator[tuple[Array, Array]]:
+    """Yields blocks of equal length from the two streams."""
     new = np.empty(0)
     for old in olds:
         while len(old):
@@ -131,19 +144,19 @@ def _in_step(olds: Iterator[Array], news: Iterator[Array]) -> Iterator[tuple[Arr
             old, new = old[count:], new[count:]
 
 
-def _whole(tensor: StoredTensor) -> Array:
+def _read_all(tensor: StoredTensor) -> Array:
     if not tensor.dtype.bits or not tensor.elements:
         raise NotComparable("its scale cannot be read")
     return np.concatenate(list(tensor.values(_READ)))
 
 
 def _values(view: View) -> Iterator[Array]:
-    """In the order in which they are stored."""
+    """Yields the values, dequantised if they have a scale, in the order in which they are stored."""
     if not view.scale:
         return view.tensor.values(_READ)
-    scale, zero = _whole(view.scale), _whole(view.zero_point) if view.zero_point else None
+    scale, zero = _read_all(view.scale), _read_all(view.zero_point) if view.zero_point else None
     if view.input_scale:
-        scale = scale * _whole(view.input_scale)[0]
+        scale = scale * _read_all(view.input_scale)[0]
     return _from_packed_rows(view, scale, zero) if view.bits else _dequantised(view, scale, zero)
 
 
@@ -167,7 +180,7 @@ def _dequantised(view: View, scale: Array, zero: Array | None) -> Iterator[Array
 
 
 def _from_packed_rows(view: View, scale: Array, zero: Array | None) -> Iterator[Array]:
-    """MatMulNBits: a row for each output, in blocks with a scale each."""
+    """Dequantises a MatMulNBits weight, which has a row for each output, in blocks with a scale each."""
     rows, blocks = view.shape[0], -(-view.columns // max(view.block, 1))
     fits = view.bits in (2, 4, 8) and view.tensor.elements * 8 == rows * blocks * view.block * view.bits > 0
     if (
@@ -196,13 +209,13 @@ def _from_packed_rows(view: View, scale: Array, zero: Array | None) -> Iterator[
 
 
 def _transposed(view: View, rows: int, columns: int) -> Iterator[Array]:
-    """A strip of columns at a time, each a pass over the tensor, so that memory stays bounded."""
+    """Yields the transposed values, a strip of columns for each pass over the tensor, so that memory stays bounded."""
     width = max(1, _STRIP // rows)
     for first in range(0, columns, width):
-        strips, held = [], np.empty(0, np.float32)
+        strips, pending = [], np.empty(0, np.float32)
         for values in _values(view):
-            held = np.concatenate([held, values])
-            whole = len(held) - len(held) % columns
-            strips.append(held[:whole].reshape(-1, columns)[:, first : first + width].T.copy())
-            held = held[whole:]
+            pending = np.concatenate([pending, values])
+            complete = len(pending) - len(pending) % columns
+            strips.append(pending[:complete].reshape(-1, columns)[:, first : first + width].T.copy())
+            pending = pending[complete:]
         yield np.concatenate(strips, axis=1).ravel()

@@ -1,11 +1,11 @@
-"""Finds in the graph what a stored tensor stands for: its scale, its zero point, and whether it is transposed."""
+"""Finds how the graph reads a stored tensor: its scale, its zero point, and whether it is transposed."""
 
 from typing import NamedTuple
 
 from registry.model.dataflow import Node, Slot
 from registry.model.tensors import StoredTensor
 
-# op -> {the weight's input: (its scale's, its zero point's, the axis of a scale for each channel)}
+# op -> {weight input: (scale input, zero point input, axis of a per-channel scale)}
 _QUANTISED_INPUTS: dict[str, dict[Slot, tuple[int | None, int, int]]] = {
     "MatMulInteger": {1: (None, 3, -1)},
     "ConvInteger": {1: (None, 3, 0)},
@@ -18,11 +18,11 @@ _QUANTISED_INPUTS: dict[str, dict[Slot, tuple[int | None, int, int]]] = {
     "com.microsoft.MatMulIntegerToFloat": {1: (3, 5, -1)},
     "com.microsoft.QAttention": {1: (4, 7, -1)},
 }
-# op -> its bias's input. A bias has no scale of its own, but the product of the input's and the weight's.
+# op -> bias input. A bias has no scale of its own: it uses the input's scale times the weight's.
 _BIASES = {"QLinearConv": 8, "com.microsoft.QGemm": 6}
 _DEQUANTISE = ("DequantizeLinear", "com.microsoft.DequantizeLinear")
-_PASS_ON = ("Identity", "Cast", "Transpose", "QuantizeLinear", *_DEQUANTISE)
-_STEPS = 6
+_PASS_THROUGH = ("Identity", "Cast", "Transpose", "QuantizeLinear", *_DEQUANTISE)
+_MAX_STEPS = 6
 
 
 class View(NamedTuple):
@@ -40,7 +40,7 @@ class View(NamedTuple):
     """Set for MatMulNBits, whose bytes hold values of this many bits, in rows of `columns` padded to whole blocks."""
     columns: int = 0
     input_scale: StoredTensor | None = None
-    """A second factor, for a bias."""
+    """For a bias, the scale of the node's input, which multiplies `scale`."""
 
     @property
     def shape(self) -> list[int]:
@@ -49,50 +49,50 @@ class View(NamedTuple):
 
 def view_of(tensor: StoredTensor, node: Node, slot: Slot) -> View:
     view = View(tensor, node)
-    for _ in range(_STEPS):
+    for _ in range(_MAX_STEPS):
         if node.op in _DEQUANTISE and slot == 0 and tensor.dtype.name not in ("float32", "float16", "bfloat16"):
-            axis = _number(node, "axis", 1)
-            view = _scaled(view, node, 1, 2, 1 - axis % 2 if view.transposed else axis)
-            view = view._replace(block=_number(node, "block_size", 0))
+            axis = _int_attribute(node, "axis", 1)
+            view = _with_scale(view, node, 1, 2, 1 - axis % 2 if view.transposed else axis)
+            view = view._replace(block=_int_attribute(node, "block_size", 0))
         elif node.op == "Transpose" and len(tensor.shape) == 2 and _permutation(node) != [0, 1]:
             view = view._replace(transposed=not view.transposed)
-        if node.op not in _PASS_ON or slot != 0 or not node.users:
+        if node.op not in _PASS_THROUGH or slot != 0 or not node.users:
             break
         node, slot = node.users[0].node, node.users[0].slot
     view = view._replace(user=node)
     if (
         node.op in ("Gemm", "com.microsoft.QGemm")
         and slot == (1 if node.op == "Gemm" else 3)
-        and _number(node, "transB", 0)
+        and _int_attribute(node, "transB", 0)
     ):
         view = view._replace(transposed=not view.transposed)
-    if place := _QUANTISED_INPUTS.get(node.op, {}).get(slot):
-        return _scaled(view, node, place[0], place[1], 0 if view.transposed else place[2])
+    if inputs := _QUANTISED_INPUTS.get(node.op, {}).get(slot):
+        scale_slot, zero_point_slot, axis = inputs
+        return _with_scale(view, node, scale_slot, zero_point_slot, 0 if view.transposed else axis)
     if _BIASES.get(node.op) == slot and {1, 4} <= node.constants.keys():
         return view._replace(scale=node.constants[4], input_scale=node.constants[1], axis=-1)
     if node.op == "com.microsoft.MatMulNBits" and slot == 1 and tensor.shape and 4 not in node.constants:
         packing = {
-            "block": _number(node, "block_size", 0),
-            "bits": _number(node, "bits", 4),
-            "columns": _number(node, "K", 0),
+            "block": _int_attribute(node, "block_size", 0),
+            "bits": _int_attribute(node, "bits", 4),
+            "columns": _int_attribute(node, "K", 0),
         }
-        return _scaled(view, node, 2, 3, 1)._replace(transposed=True, **packing)  # type: ignore[arg-type]
+        return _with_scale(view, node, 2, 3, 1)._replace(transposed=True, **packing)  # type: ignore[arg-type]
     if node.op == "Gather" and slot == 0 and node.users and (after := node.users[0]).node.op in _DEQUANTISE:
-        return (
-            _scaled(view, after.node, 1, 2, -1) if after.slot == 0 else view
-        )  # an embedding, looked up and then scaled
+        # An embedding, which is looked up and then scaled.
+        return _with_scale(view, after.node, 1, 2, -1) if after.slot == 0 else view
     return view
 
 
-def _scaled(view: View, node: Node, scale: int | None, zero_point: int, axis: int) -> View:
-    if zero_point in node.links:  # computed at run time
+def _with_scale(view: View, node: Node, scale_slot: int | None, zero_point_slot: int, axis: int) -> View:
+    if zero_point_slot in node.links:  # computed at run time
         return view
-    found = _later_scale(node) if scale is None else node.constants.get(scale)
-    return view._replace(scale=found, zero_point=node.constants.get(zero_point), axis=axis)
+    scale = _downstream_scale(node) if scale_slot is None else node.constants.get(scale_slot)
+    return view._replace(scale=scale, zero_point=node.constants.get(zero_point_slot), axis=axis)
 
 
-def _later_scale(node: Node) -> StoredTensor | None:
-    """An integer product is cast, then multiplied by the product of its input's scale and its weight's."""
+def _downstream_scale(node: Node) -> StoredTensor | None:
+    """Finds the weight's scale downstream: an integer product is cast, then multiplied by input times weight scale."""
     for _ in range(3):
         if not node.users:
             return None
@@ -104,14 +104,12 @@ def _later_scale(node: Node) -> StoredTensor | None:
     return None
 
 
-def _number(node: Node, name: str, default: int) -> int:
+def _int_attribute(node: Node, name: str, default: int) -> int:
     value = node.attributes.get(name, default)
     return value if isinstance(value, int) else default
 
 
 def _permutation(node: Node) -> list[int]:
-    return (
-        [axis for one in node.proto.attribute if one.name == "perm" for axis in one.ints]
-        if node.proto is not None
-        else []
-    )
+    if node.proto is None:
+        return []
+    return [axis for attribute in node.proto.attribute if attribute.name == "perm" for axis in attribute.ints]
