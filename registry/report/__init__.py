@@ -1,1 +1,1 @@
-"""A diff or a check, told for people: one story, which the terminal, Markdown and HTML all print."""
+"""Builds readable reports of diffs, checks and CI runs. The terminal, Markdown and HTML all render the same Report."""

@@ -12,7 +12,7 @@ from registry.report.weights import is_replaced
 
 BOX_WIDTH, BOX_HEIGHT = 156, 40
 _COLUMN, _ROW, _MARGIN = 176, 70, 28
-_MOST_LAYERS = 60
+_MAX_LAYERS = 60
 
 
 class Box(NamedTuple):
@@ -30,7 +30,7 @@ class Drawing(NamedTuple):
 
 
 def draw_region(region: Region) -> Drawing:
-    """In rows, each node below those that feed it."""
+    """Lays the nodes out in rows, each below the nodes that feed it."""
     feeding = {
         index: [source for source, target, _ in region.edges if target == index] for index in range(len(region.nodes))
     }
@@ -49,58 +49,63 @@ def draw_region(region: Region) -> Drawing:
     width, places = max(map(len, rows)) * _COLUMN + 2 * _MARGIN, dict[int, tuple[int, int]]()
     for level, row in enumerate(rows):
         row.sort(
-            key=lambda index: sum(places.get(one, (0, 0))[0] for one in feeding[index]) / max(1, len(feeding[index]))
+            key=lambda index: (
+                sum(places.get(source, (0, 0))[0] for source in feeding[index]) / max(1, len(feeding[index]))
+            )
         )
         left = (width - len(row) * _COLUMN + _COLUMN - BOX_WIDTH) // 2
         places |= {index: (left + column * _COLUMN, 4 + level * _ROW) for column, index in enumerate(row)}
-    edges = [(_path(places[source], places[target]), str(state)) for source, target, state in region.edges]
+    edges = [(_edge_path(places[source], places[target]), str(state)) for source, target, state in region.edges]
     boxes = [Box(node, *places[index]) for index, node in enumerate(region.nodes)]
     return Drawing(width, (len(rows) - 1) * _ROW + BOX_HEIGHT + 8, boxes, edges)
 
 
-def _path(source: tuple[int, int], target: tuple[int, int]) -> str:
+def _edge_path(source: tuple[int, int], target: tuple[int, int]) -> str:
     (x1, y1), (x2, y2) = source, target
     if y2 - y1 == _ROW:
         x1, x2, y1 = x1 + BOX_WIDTH // 2, x2 + BOX_WIDTH // 2, y1 + BOX_HEIGHT
         return f"M{x1} {y1}C{x1} {y1 + 16} {x2} {y2 - 16} {x2} {y2}"
-    side = -1 if x1 <= x2 else 1  # round the rows between, by the side
-    x1, x2, y1, y2 = (
-        x1 + BOX_WIDTH * (side > 0),
-        x2 + BOX_WIDTH * (side > 0),
-        y1 + BOX_HEIGHT // 2,
-        y2 + BOX_HEIGHT // 2,
-    )
-    bend = (max if side > 0 else min)(x1, x2) + side * 44
+    # Curve around the rows in between, on the left or on the right.
+    y1, y2 = y1 + BOX_HEIGHT // 2, y2 + BOX_HEIGHT // 2
+    if x1 <= x2:
+        bend = x1 - 44
+    else:
+        x1, x2 = x1 + BOX_WIDTH, x2 + BOX_WIDTH
+        bend = x1 + 44
     return f"M{x1} {y1}C{bend} {y1} {bend} {y2} {x2} {y2}"
 
 
 class Layer(NamedTuple):
     name: str
     relative_l2: float | None
-    """None where its values are new, and not the old ones moved."""
+    """None if the layer's values are unrelated to the old ones."""
     share: float
-    """Of the longest bar."""
+    """The length of its bar, as a fraction of the longest."""
 
 
 def change_by_layer(graph: GraphDiff) -> list[Layer]:
-    """In the order of the graph. A layer is the tensors whose labels agree up to the first number."""
+    """Returns the changed layers in graph order. A layer is the tensors whose labels agree up to the first number."""
     changes = sorted(
-        (one for one in graph.tensors.changed if one.parameter and one.max_abs), key=lambda one: one.position
+        (change for change in graph.tensors.changed if change.parameter and change.max_abs),
+        key=lambda change: change.position,
     )
     layers: dict[str, list[TensorChange]] = {}
     for change in changes:
-        found = re.match(r".*?\.\d+\b", change.label) if len(changes) > 16 else None
-        layers.setdefault(found[0] if found else re.sub(r"\.(weight|bias)$", "", change.label), []).append(change)
-    moved = {name: _pooled([one for one in listed if not is_replaced(one)]) for name, listed in layers.items()}
+        prefix = re.match(r".*?\.\d+\b", change.label) if len(changes) > 16 else None
+        layers.setdefault(prefix[0] if prefix else re.sub(r"\.(weight|bias)$", "", change.label), []).append(change)
+    moved = {
+        name: _mean_relative_l2([change for change in members if not is_replaced(change)])
+        for name, members in layers.items()
+    }
     longest = max(filter(None, moved.values()), default=1)
-    shown = sorted(moved, key=lambda name: -(moved[name] or math.inf))[:_MOST_LAYERS]
+    shown = sorted(moved, key=lambda name: -(moved[name] or math.inf))[:_MAX_LAYERS]
     return [
         Layer(name, value, 1 if value is None else value / longest) for name, value in moved.items() if name in shown
     ]
 
 
-def _pooled(changes: Sequence[TensorChange]) -> float | None:
-    """The mean relative L2, weighted by size."""
+def _mean_relative_l2(changes: Sequence[TensorChange]) -> float | None:
+    """Returns the mean relative L2, weighted by size."""
     total = sum(change.elements for change in changes)
     return sum((change.relative_l2 or 0) * change.elements for change in changes) / total if total else None
 
@@ -108,24 +113,24 @@ def _pooled(changes: Sequence[TensorChange]) -> float | None:
 def trend(
     points: Sequence[tuple[int, float]], width: int, height: int, *, from_zero: bool = False
 ) -> list[tuple[float, float]]:
-    """Where values by version lie in a box."""
+    """Scales (version, value) points to coordinates in a box of `width` by `height`."""
 
-    def spread(values: list[float], length: int, *also: float) -> list[float]:
+    def spread(values: Sequence[float], length: int, *also: float) -> list[float]:
         low, high = min([*values, *also]) / 2, max(values) / 2  # halved, so that their distance cannot overflow
         return [length * ((value / 2 - low) / (high - low) if high > low else 0.5) for value in values]
 
-    across, up = (
-        spread([point[0] for point in points], width),
-        spread([point[1] for point in points], height, *[0] * from_zero),
-    )
+    versions, values = [point[0] for point in points], [point[1] for point in points]
+    across = spread(versions, width)
+    up = spread(values, height, 0) if from_zero else spread(values, height)
     return [(round(x, 1), round(height - y, 1)) for x, y in zip(across, up, strict=True)]
 
 
 def value_range(tensor: Tensor) -> list[float]:
-    """Start and length, out of 100 with zero at 50: of min to max, then of one deviation about the mean."""
+    """Returns the start and length of two bars, min to max and mean ± std, on a scale of 100 with zero at 50."""
     low, high, mean, std = (value or 0 for value in (tensor.min, tensor.max, tensor.mean, tensor.std))
-    reach = max(abs(low), abs(high)) or 1
-    places = [50 + 49 * (value / reach) for value in (low, high, max(low, mean - std), min(high, mean + std))]
+    limit = max(abs(low), abs(high)) or 1
+    places = [50 + 49 * (value / limit) for value in (low, high, max(low, mean - std), min(high, mean + std))]
     return [
-        round(one, 1) for one in (places[0], max(1, places[1] - places[0]), places[2], max(1, places[3] - places[2]))
+        round(number, 1)
+        for number in (places[0], max(1, places[1] - places[0]), places[2], max(1, places[3] - places[2]))
     ]

@@ -1,4 +1,4 @@
-"""Tells whether a model loads on each target, and if not, why and what to do."""
+"""The report of a check: whether a model loads on each target, and if not, why and what to do."""
 
 from registry.compat.targets import builtin
 from registry.records.targets import Check, Checked, Problem, releases_text
@@ -17,23 +17,22 @@ def check_report(check: Check, *, detail: bool = False) -> Report:
 
 def verdict_section(checked: Checked, detail: bool) -> Section:
     if checked.verdict == "loads":
-        told = "ops listed, which says nothing of types or attributes" if checked.basis == "ops listed" else "loads"
-        return Section("Runtime", f"{checked.target}: {told}.", "good")
+        text = "ops listed, which says nothing of types or attributes" if checked.basis == "ops listed" else "loads"
+        return Section("Runtime", f"{checked.target}: {text}.", "good")
     section = Section(
         "Runtime", f"{checked.target}: {checked.verdict}.", "bad" if checked.verdict == "fails" else "warn"
     )
-    several = len({problem.graph for problem in checked.problems}) > 1
-    for problem in section.first(checked.problems, None if detail else 8):
-        section.items.append(
-            Item("!" if problem.certain else "~", f"{problem.graph}: " * several + problem.message + _where(problem))
-        )
+    several_graphs = len({problem.graph for problem in checked.problems}) > 1
+    for problem in section.truncate(checked.problems, None if detail else 8):
+        prefix = f"{problem.graph}: " if several_graphs else ""
+        section.items.append(Item("!" if problem.certain else "~", prefix + problem.message + _location_text(problem)))
         section.items.append(Item("", f"  {problem.advice}"))
     return section
 
 
-def _where(problem: Problem) -> str:
+def _location_text(problem: Problem) -> str:
     if not problem.node:
         return ""
-    return (
-        f" ({plural(problem.count, 'node')}, such as {problem.node})" if problem.count > 1 else f" (at {problem.node})"
-    )
+    if problem.count > 1:
+        return f" ({plural(problem.count, 'node')}, such as {problem.node})"
+    return f" (at {problem.node})"

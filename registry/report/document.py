@@ -1,4 +1,4 @@
-"""What a report is made of. All its text is plain, and each renderer escapes it."""
+"""The parts of a report. All text is unescaped, and each renderer escapes it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -22,22 +22,22 @@ class Section:
     tone: Tone = "plain"
     items: list[Item] = field(default_factory=list)
     columns: list[str] = field(default_factory=list)
-    """A heading that starts with `>` is of a column of numbers."""
+    """A heading that starts with `>` marks a column of numbers, which is aligned right."""
     rows: list[list[str]] = field(default_factory=list)
     hidden: int = 0
 
-    def first(self, items: Sequence[_Item], most: int | None) -> Sequence[_Item]:
-        """As many as there is room for. The rest are counted."""
-        if most is None or len(items) <= most + 1:
+    def truncate(self, items: Sequence[_Item], limit: int | None) -> Sequence[_Item]:
+        """Returns the items that there is room for, and adds the number of the rest to `hidden`."""
+        if limit is None or len(items) <= limit + 1:
             return items
-        self.hidden += len(items) - most
-        return items[:most]
+        self.hidden += len(items) - limit
+        return items[:limit]
 
 
 @dataclass
 class Part:
     title: str
-    """Empty when the story has only one."""
+    """Empty if the part needs no heading."""
     sections: list[Section]
 
 

@@ -1,4 +1,4 @@
-"""A diff as one HTML file, and what the server's pages share with it."""
+"""Renders a diff as one HTML file, and sets up the templates that the server's pages share with it."""
 
 import base64
 import hashlib
@@ -14,7 +14,7 @@ from registry.report.diff import diff_report
 
 
 def equip(environment: Environment) -> None:
-    """With what the shared templates use."""
+    """Adds the filters and globals that the shared templates use."""
     environment.trim_blocks = environment.lstrip_blocks = True
     environment.filters.update(
         size=text.size_text,
@@ -28,10 +28,10 @@ def equip(environment: Environment) -> None:
 
 
 def to_html(diff: Diff) -> str:
-    """It loads nothing and runs nothing."""
+    """Returns a self-contained page, with no external resources and no scripts."""
     environment = Environment(loader=PackageLoader(__package__), autoescape=True)
     equip(environment)
     style = files(__package__).joinpath("static/base.css").read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     page = environment.get_template("standalone.html").render(diff=diff, style=style, style_digest=digest)
-    return page.encode("ascii", "xmlcharrefreplace").decode()  # right in whatever encoding it is redirected
+    return page.encode("ascii", "xmlcharrefreplace").decode()  # ASCII survives a redirect in any encoding

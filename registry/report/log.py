@@ -1,4 +1,4 @@
-"""A log entry in words."""
+"""Formats log entries and provenance as text."""
 
 from registry.records.log import Entry
 from registry.records.text import size_text
@@ -8,15 +8,15 @@ def entry_text(entry: Entry) -> str:
     version, token = f"version {entry.version}", entry.token
     match entry.action:
         case "push":
-            told = f"pushed {version}" + ("" if entry.created else " again")
+            headline = f"pushed {version}" + ("" if entry.created else " again")
             commit = str(entry.provenance.get("commit", ""))[:8]
             notes = [
                 f"commit {commit}" if commit else "",
                 *(f"accepted {gate}" for gate in entry.accepted),
-                *_labels(entry),
+                *_tags_and_metrics(entry),
                 entry.message.strip().split("\n")[0][:80],
             ]
-            return "; ".join([told, *filter(None, notes)])
+            return "; ".join([headline, *filter(None, notes)])
         case "alias" if entry.version is None:
             return f"removed {entry.alias}, which was {entry.previous}"
         case "alias" | "rollback":
@@ -25,7 +25,7 @@ def entry_text(entry: Entry) -> str:
         case "protect" | "unprotect":
             return f"{entry.action}ed {entry.alias}"
         case "tag":
-            return f"labelled {version}: {', '.join(_labels(entry))}"
+            return f"labelled {version}: {', '.join(_tags_and_metrics(entry))}"
         case "delete":
             return f"moved {version} to the trash"
         case "restore":
@@ -47,7 +47,7 @@ def entry_text(entry: Entry) -> str:
             return f"{'made' if entry.action == 'token-create' else 'revoked'} the {token.role} token {token.name}"
 
 
-def _labels(entry: Entry) -> list[str]:
+def _tags_and_metrics(entry: Entry) -> list[str]:
     return [
         (f"{key} removed" if value is None else f"{key}={value}")
         + (f" (was {entry.replaced[key]})" if key in entry.replaced else "")
@@ -56,7 +56,7 @@ def _labels(entry: Entry) -> list[str]:
 
 
 def provenance_text(provenance: dict[str, str | bool]) -> str:
-    """`1f3a9c04 (dirty) on main of https://...`."""
+    """Returns text such as `1f3a9c04 (with uncommitted changes) on main of https://...`."""
     words = {
         "commit": "{:.12}",
         "dirty": "(with uncommitted changes)",

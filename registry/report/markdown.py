@@ -1,4 +1,4 @@
-"""A story as GitHub-flavoured Markdown, fit for a pull request."""
+"""Renders a report as GitHub-flavoured Markdown, for a pull request."""
 
 import re
 from collections.abc import Iterator
@@ -10,24 +10,25 @@ _MARKS = {"plain": "", "good": "✅ ", "warn": "🔸 ", "bad": "❌ "}
 
 
 def escaped(text: str) -> str:
-    """No markup, no HTML, no link and no @mention, whatever a model calls its tensors."""
+    """Escapes text, so that a name from a model cannot become markup, HTML, a link or an @mention."""
     text = re.sub(r"([\\`*_\[\]|~$#!])", r"\\\1", printable(text)).replace("&", "&amp;").replace("<", "&lt;")
-    text = re.sub(r"^\s*(\d*)([-+>=.)])", r"\1\\\2", text.lstrip())  # nor a list or a quote, at the start of a line
+    text = re.sub(r"^\s*(\d*)([-+>=.)])", r"\1\\\2", text.lstrip())  # these would start a list or a quote
     return re.sub(r"(@|:(?=//)|(?<=www)\.)", "\\1\u200b", text)  # GitHub links these even when they are escaped
 
 
-def to_markdown(story: Report, level: int = 2) -> str:
-    blocks = [f"{'#' * level} {escaped(story.title)}", escaped(story.summary)]
-    for part in story.parts:
-        blocks += [f"{'#' * (level + 1)} {escaped(part.title)}"] if part.title else []
-        blocks += [block for section in part.sections for block in _section(section)]
+def to_markdown(report: Report, level: int = 2) -> str:
+    blocks = [f"{'#' * level} {escaped(report.title)}", escaped(report.summary)]
+    for part in report.parts:
+        if part.title:
+            blocks.append(f"{'#' * (level + 1)} {escaped(part.title)}")
+        blocks += [block for section in part.sections for block in _section_blocks(section)]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _section(section: Section) -> Iterator[str]:
+def _section_blocks(section: Section) -> Iterator[str]:
     yield f"{_MARKS[section.tone]}**{escaped(section.title)}.** {escaped(section.headline)}"
     if section.items:
-        # In a fence nothing is markup.
+        # Text in a code fence needs no escaping.
         lines = [f"{item.sign or ' '} {printable(item.text)}" for item in section.items]
         fence = "`" * max([3, *(len(run) + 1 for line in lines for run in re.findall("`+", line))])
         yield "\n".join((f"{fence}diff", *lines, fence))
