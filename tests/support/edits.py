@@ -24,7 +24,7 @@ def shrunk(model, seed=0):
 
 
 def disguise(model, random):
-    """Renames all but the model's inputs and outputs, and shuffles. Gives each node's old name by its new."""
+    """Renames all but the model's inputs and outputs, and shuffles. Returns new node name -> old."""
     graph, names = model.graph, {}
     public = {value.name for value in (*graph.input, *graph.output)} | {""}
     numbers = iter(random.sample(range(10**6), 4 * len(graph.node) + len(graph.initializer) + 100))
@@ -37,16 +37,16 @@ def disguise(model, random):
     for tensor in graph.initializer:
         tensor.name = tensor.name if tensor.name in public else renamed[tensor.name]
     del graph.value_info[:]
-    for listed in (graph.node, graph.initializer):
-        listed.sort(key=lambda _: random.random())
+    for entries in (graph.node, graph.initializer):
+        entries.sort(key=lambda _: random.random())
     return names
 
 
 def edit(model, count, random):
-    """Makes up to `count` edits, no two on neighbouring nodes. Gives (kind, op type, node name) of each."""
+    """Makes up to `count` edits, no two on neighbouring nodes. Returns (kind, op type, node name) of each."""
     graph = model.graph
     nodes = [node for node in graph.node if node.op_type != "Constant"]
-    maker = {name: node for node in nodes for name in node.output}
+    producers = {name: node for node in nodes for name in node.output}
     users = defaultdict(list)
     for node in nodes:
         for name in node.input:
@@ -54,13 +54,13 @@ def edit(model, count, random):
     outputs = {value.name for value in graph.output}
     taken, edits, removed = set(), [], set()
     for node in random.sample(nodes, len(nodes)):
-        linked = [slot for slot, name in enumerate(node.input) if name in maker]
+        linked = [slot for slot, name in enumerate(node.input) if name in producers]
         around = [
             node,
-            *(maker[node.input[slot]] for slot in linked),
-            *(one for name in node.output for one in users[name]),
+            *(producers[node.input[slot]] for slot in linked),
+            *(user for name in node.output for user in users[name]),
         ]
-        if len(edits) == count or not linked or taken & {one.name for one in around}:
+        if len(edits) == count or not linked or taken & {neighbour.name for neighbour in around}:
             continue
         kind, slot = random.choice(["attribute", "insert", "remove", "replace", "rewire"]), random.choice(linked)
         if kind == "attribute":
@@ -81,9 +81,9 @@ def edit(model, count, random):
             node.op_type, count = "Replaced", count + 1
         elif kind == "rewire":
             earlier = [
-                one
-                for one in nodes[: nodes.index(node)]
-                if one.name not in taken and node.input[slot] not in one.output
+                candidate
+                for candidate in nodes[: nodes.index(node)]
+                if candidate.name not in taken and node.input[slot] not in candidate.output
             ]
             if not earlier:
                 continue
@@ -92,7 +92,7 @@ def edit(model, count, random):
             edits.append(("changed", node.op_type, node.name))
         else:
             continue
-        taken |= {one.name for one in around}
+        taken |= {neighbour.name for neighbour in around}
     for index in reversed(range(len(graph.node))):
         if graph.node[index].name in removed:
             del graph.node[index]
@@ -100,7 +100,7 @@ def edit(model, count, random):
 
 
 def reported(nodes, old_names):
-    """A diff's node changes, in the form that `edit` gives them."""
+    """Returns a diff's node changes, in the form that `edit` returns."""
     return sorted(
         [("added", node.op_type, old_names[node.name]) for node in nodes.added]
         + [("removed", node.op_type, node.name) for node in nodes.removed]

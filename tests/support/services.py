@@ -14,9 +14,8 @@ from dataclasses import asdict, dataclass
 
 from filelock import FileLock
 
-_AS_POSTGRES = (
-    ["runuser", "-u", "postgres", "--"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
-)  # it refuses root
+# PostgreSQL refuses to run as root.
+_AS_POSTGRES = ["runuser", "-u", "postgres", "--"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
 
 
 def postgres_program(name):
@@ -24,6 +23,7 @@ def postgres_program(name):
 
 
 def lacking():
+    """Returns the name of a service that is not installed, or None."""
     return "PostgreSQL" if not postgres_program("initdb") else "SeaweedFS (weed)" if not shutil.which("weed") else None
 
 
@@ -55,7 +55,7 @@ class Services:
 
     @contextmanager
     def registry(self):
-        """The variables that name an empty registry."""
+        """Creates an empty registry, and yields the environment variables that point to it."""
         name = f"r{secrets.token_hex(6)}"
         self.sql(f"CREATE DATABASE {name}")
         try:
@@ -118,7 +118,7 @@ def _start(folder):
 
 
 def _wait_for_s3(services):
-    """It answers well before it can store anything."""
+    """Waits until a write succeeds, since SeaweedFS answers well before it can store anything."""
     from botocore.exceptions import BotoCoreError, ClientError
 
     client, deadline = services.s3(), time.monotonic() + 120
@@ -136,9 +136,8 @@ def _wait_for_s3(services):
 
 def stop(folder):
     if (folder / "services.json").exists():
+        weed_pid = json.loads((folder / "services.json").read_text())["weed_pid"]
         with suppress(ProcessLookupError):
-            os.kill(
-                json.loads((folder / "services.json").read_text())["weed_pid"], signal.SIGKILL
-            )  # it is slow to stop
+            os.kill(weed_pid, signal.SIGKILL)  # SeaweedFS is slow to stop gracefully
         postgres(folder, "pg_ctl", "stop", "--mode=immediate")
     shutil.rmtree(folder, ignore_errors=True)

@@ -27,9 +27,9 @@ class Server:
     app: Flask
     url: str
     local: Registry
-    """The same registry, not through the server."""
+    """The same registry, opened directly."""
     token: str
-    """An admin's."""
+    """An admin token."""
 
     def open(self, token=None):
         return Registry.open(self.url, token=token or self.token)
@@ -37,7 +37,7 @@ class Server:
 
 @contextmanager
 def listening(app):
-    """Any WSGI app. Gives its address."""
+    """Serves any WSGI app on a loopback port, and yields its URL."""
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
 
     def with_bytes(environ, start):  # our bridge takes memoryviews, and werkzeug does not
@@ -89,7 +89,7 @@ class Served:
         pytest.fail(printed + self.log.read_text())
 
     def ended(self):
-        """Its children share its stdout, which therefore closes only when none is left."""
+        """Waits for a clean exit and returns the log. Children share stdout, so it closes only when all have exited."""
         assert self.process.communicate(timeout=25)[0] == ""
         log = self.log.read_text()
         assert (self.process.returncode, list(self.temporary.iterdir())) == (0, []), log
