@@ -1,1 +1,1 @@
-"""A pull starts in pull.py. download.py writes the files, into cache.py's folder or output_dir.py's."""
+"""A pull starts in pull.py. download.py fetches the files, for the cache (cache.py) or a folder (output_dir.py)."""

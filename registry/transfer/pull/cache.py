@@ -7,10 +7,11 @@ answers/, manifests/        see answers.py
 
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -18,8 +19,12 @@ from registry.records import config
 from registry.records.recipes import Recipe
 from registry.records.text import fold
 from registry.records.versions import Cached, Manifest
-from registry.transfer.pull.download import holds, local_path
+from registry.transfer.pull.local_files import holds, local_path
+from registry.transfer.pull.location_folders import make_location_folders
 from registry.transfer.pull.staging_dir import is_abandoned, staged
+
+if TYPE_CHECKING:
+    from registry.transfer.pull.download import Downloader
 
 _STAMP = ".stamp"
 
@@ -93,12 +98,13 @@ class Cache:
         with suppress(OSError):  # a cache that is baked into an image may be read-only
             os.utime(self.folder(digest) / _STAMP)
 
-    def fill(self, manifest: Manifest, write: Callable[[Path], None]) -> None:
+    def fill(self, manifest: Manifest, downloader: "Downloader") -> None:
         folder = self.folder(manifest.digest)
         folder.parent.mkdir(parents=True, exist_ok=True)
         try:
             with staged(self.root / "partial", manifest.digest) as staging:
-                write(staging)
+                downloader.write_files(manifest.files, staging)
+                make_location_folders(staging, manifest.files)
                 (staging / _STAMP).write_bytes(msgspec.json.encode(_stamp_now(staging, manifest)))
                 if folder.exists() and not self.get(manifest.digest):
                     self.remove(manifest.digest)
@@ -108,7 +114,7 @@ class Cache:
                 raise
         self._trim()
 
-    def relatives(self, name: str) -> Iterator[tuple[Path, list[Recipe]]]:
+    def recent_versions(self, name: str) -> Iterator[tuple[Path, list[Recipe]]]:
         """The model's most recently used versions, which are likely to share chunks with its next."""
         for entry in [entry for entry in self.entries() if fold(entry.name) == fold(name)][:3]:
             if stamp := self._stamp(Path(entry.path)):

@@ -1,49 +1,63 @@
-"""Writes a version's files into a folder, checked."""
+"""The Downloader, through which a pull fetches every chunk and writes every stored file."""
 
 import hashlib
-import os
-import re
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from registry.records.errors import BadInput, Damaged
-from registry.records.graph import File
+from registry.protocol.requests import Backend, FetchChunks
+from registry.records.errors import Damaged, RegistryError
 from registry.records.push import Progress
 from registry.records.recipes import Recipe
-from registry.store.stream import Fetch, stream
+from registry.store.stream import stream
+from registry.transfer.pull.local_chunks import LocalChunks
+from registry.transfer.pull.local_files import local_path
+from registry.transfer.pull.staging_dir import interrupted
 
 
-def local_path(folder: Path, path: str) -> Path:
-    if os.name == "nt" and re.search(r'[<>:"|?*]|[. ](/|$)', path):
-        raise BadInput(f"Windows cannot have a file named {path}. Pull this version on another system.", "unsafe-path")
-    return folder.joinpath(*path.split("/"))
+@dataclass
+class Downloader:
+    backend: Backend
+    progress: Progress | None
+    local_chunks: LocalChunks = field(default_factory=LocalChunks)
+    offline_error: RegistryError | None = None
+    """If set, the registry is not asked, and this is raised for a chunk that is not on this machine."""
 
+    @property
+    def offline(self) -> bool:
+        return self.offline_error is not None
 
-def holds(path: Path, file: File) -> bool:
-    if path.is_symlink() or not path.is_file() or path.stat().st_size != file.size:
-        return False
-    with open(path, "rb") as opened:
-        return hashlib.file_digest(opened, "sha256").hexdigest() == file.sha256
+    def fetch(self, hashes: list[str]) -> list[memoryview]:
+        """Returns the checked chunks: from local files where possible, and otherwise from the registry."""
+        chunks = {chunk_hash: data for chunk_hash in hashes if (data := self.local_chunks.read(chunk_hash))}
+        if missing := [chunk_hash for chunk_hash in dict.fromkeys(hashes) if chunk_hash not in chunks]:
+            if self.offline_error:
+                raise self.offline_error
+            chunks |= zip(missing, self.backend.call(FetchChunks(missing)), strict=True)
+        return [chunks[chunk_hash] for chunk_hash in hashes]
 
-
-def receive(recipes: Sequence[Recipe], fetch: Fetch, folder: Path, *, trusted: bool, progress: Progress | None) -> None:
-    """Chunks arrive checked. Unless the recipes are `trusted`, each file is checked against its SHA-256 as well."""
-    spans = [list(recipe.spans()) for recipe in recipes]
-    total, done = sum(recipe.size for recipe in recipes), 0
-    with closing(stream([span for of_file in spans for span in of_file], fetch)) as parts:
-        for recipe, of_file in zip(recipes, spans, strict=True):
-            target, digest = local_path(folder, recipe.path), hashlib.sha256()
-            target.parent.mkdir(parents=True, exist_ok=True)
-            # "x": where case does not matter to the file system, two paths of a version may be one file.
-            with open(target, "xb") as file:
-                for _, data in islice(parts, len(of_file)):
-                    file.write(data)
-                    if not trusted:
-                        digest.update(data)
-                    done += len(data)
-                    if progress:
-                        progress(done, total)
-            if not trusted and digest.hexdigest() != recipe.sha256:
-                raise Damaged(f"{recipe.path} arrived with the wrong SHA-256. Nothing was written.", "wrong-digest")
+    def write_files(self, recipes: Sequence[Recipe], staging: Path) -> None:
+        """Writes the files into a staging folder, reusing what interrupted pulls left beside it."""
+        for earlier in interrupted(staging):
+            self.local_chunks.add(earlier, recipes)
+        # Chunks are always checked. Whole files are too, unless their recipes came straight from a local registry.
+        check_sha256 = self.offline or not self.backend.in_process
+        spans = [list(recipe.spans()) for recipe in recipes]
+        total, done = sum(recipe.size for recipe in recipes), 0
+        with closing(stream([span for file_spans in spans for span in file_spans], self.fetch)) as parts:
+            for recipe, file_spans in zip(recipes, spans, strict=True):
+                path, digest = local_path(staging, recipe.path), hashlib.sha256()
+                path.parent.mkdir(parents=True, exist_ok=True)
+                # "x": on a case-insensitive file system, two paths of a version may be the same file.
+                with open(path, "xb") as file:
+                    for _, data in islice(parts, len(file_spans)):
+                        file.write(data)
+                        if check_sha256:
+                            digest.update(data)
+                        done += len(data)
+                        if self.progress:
+                            self.progress(done, total)
+                if check_sha256 and digest.hexdigest() != recipe.sha256:
+                    raise Damaged(f"{recipe.path} arrived with the wrong SHA-256. Nothing was written.", "wrong-digest")

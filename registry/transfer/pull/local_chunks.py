@@ -6,8 +6,7 @@ from pathlib import Path
 from blake3 import blake3
 
 from registry.records.recipes import Recipe
-from registry.store.stream import Fetch
-from registry.transfer.pull.download import local_path
+from registry.transfer.pull.local_files import local_path
 
 
 class LocalChunks:
@@ -23,12 +22,6 @@ class LocalChunks:
     def add_file(self, path: Path, recipe: Recipe) -> None:
         for piece, ranges in recipe.ranges().items():
             self._places.setdefault(piece.hash, []).append((path, ranges))
-
-    def fetch(self, hashes: list[str], otherwise: Fetch) -> list[memoryview]:
-        found = {one: data for one in hashes if (data := self.read(one))}
-        if rest := [one for one in dict.fromkeys(hashes) if one not in found]:
-            found |= zip(rest, otherwise(rest), strict=True)
-        return [found[one] for one in hashes]
 
     def read(self, chunk_hash: str) -> memoryview | None:
         for path, ranges in self._places.get(chunk_hash, ()):

@@ -14,7 +14,7 @@ from registry.records.errors import Conflict
 from registry.records.graph import File
 from registry.records.paths import path_fault
 from registry.records.recipes import Recipe
-from registry.transfer.pull.download import local_path
+from registry.transfer.pull.local_files import local_path
 
 # The key of a tensor's external data, or the attribute of an EPContext node; then the length of its value.
 _LOCATION = re.compile(rb"\n(?:\x08location\x12|\x10ep_cache_context\x22)([\x80-\xff]?[\x00-\x7f])")

@@ -1,8 +1,9 @@
 """Puts pulled files into a folder of the user's."""
 
 import os
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -10,39 +11,73 @@ from registry.reader.data_files import data_named_by
 from registry.reader.discover import is_model_file
 from registry.records.errors import Conflict
 from registry.records.graph import File
-from registry.records.recipes import version_digest
+from registry.records.recipes import Recipe, version_digest
+from registry.records.refs import Ref
 from registry.records.text import some
-from registry.transfer.pull.download import holds, local_path
+from registry.records.versions import Manifest
+from registry.transfer.pull.download import Downloader
+from registry.transfer.pull.folder_lock import folder_lock
+from registry.transfer.pull.last_answer import Answers
+from registry.transfer.pull.local_files import holds, local_path
 from registry.transfer.pull.location_folders import make_location_folders
 from registry.transfer.pull.staging_dir import staged
 
 _File = TypeVar("_File", bound=File)
 
-Turn = Callable[[], AbstractContextManager[None]]
-"""Keeps other pulls out of the folder. It is not held during the download, so a stalled pull delays nobody."""
+
+class Superseded(Exception):
+    """Another pull resolved the same reference to a different version while this one was downloading."""
 
 
-def place(
-    folder: Path, files: Sequence[_File], write: Callable[[list[_File], Path], None], turn: Turn, *, force: bool
-) -> None:
-    """`write` makes the files that are not there yet, in a folder of its own. Then they are moved in."""
-    with turn():
-        plan = Plan(folder, files, force=force)
-        if not plan.needed:
-            make_location_folders(folder, files)
-            return
-    with staged(folder, version_digest(files)) as staging:
-        write(plan.needed, staging)
-        written = {file.path for file in plan.needed}
-        with turn():
-            plan.refresh()
-            if replaced_meanwhile := [file for file in plan.needed if file.path not in written]:
-                write(replaced_meanwhile, staging)
-            plan.move_in(staging)
+@dataclass
+class OutputDir:
+    """The user's folder, for a pull that has resolved `ref` to `manifest`."""
+
+    path: Path
+    answers: Answers
+    ref: Ref
+    manifest: Manifest
+    force: bool
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Keeps other pulls out, or raises Superseded. Not held for the download, so a stalled pull blocks nobody."""
+        with folder_lock(self.path):
+            if self.answers.has_moved(self.ref, self.manifest):
+                raise Superseded
+            yield
+
+    def place(self, files: Sequence[File], downloader: Downloader, converted: Mapping[str, bytes] = {}) -> None:
+        """Writes the files that the folder lacks into a staging folder, and then moves them in.
+
+        Each file is either a recipe, which is downloaded, or has its bytes in `converted`.
+        """
+        with self.lock():
+            plan = Plan(self.path, files, force=self.force)
+            if not plan.needed:
+                make_location_folders(self.path, files)
+                return
+        with staged(self.path, version_digest(files)) as staging:
+            _write(plan.needed, staging, downloader, converted)
+            written = {file.path for file in plan.needed}
+            with self.lock():
+                plan.refresh()
+                if replaced_meanwhile := [file for file in plan.needed if file.path not in written]:
+                    _write(replaced_meanwhile, staging, downloader, converted)
+                plan.move_in(staging)
+
+
+def _write(files: list[File], staging: Path, downloader: Downloader, converted: Mapping[str, bytes]) -> None:
+    downloader.write_files([file for file in files if isinstance(file, Recipe)], staging)
+    for file in files:
+        if file.path in converted:
+            path = local_path(staging, file.path)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(converted[file.path])
 
 
 class Plan(Generic[_File]):
-    """The files that a folder lacks. It is true only during the turn in which it was made or refreshed."""
+    """The files that a folder lacks. Make or refresh it under the lock: it is valid until that is released."""
 
     def __init__(self, folder: Path, files: Sequence[_File], *, force: bool) -> None:
         self.folder = folder

@@ -1,173 +1,143 @@
-"""A pull: resolve the reference once, then fill the cache or a folder of the user's."""
+"""A pull, from top to bottom.
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import partial
+1. Resolve the reference to a manifest. Offline, use the registry's last answer.
+2. Tell the downloader which local files may already have some of the chunks.
+3. Pass the downloader to the destination: the cache, an output folder, or a Triton model repository.
+
+A pull into a folder starts again if another pull has meanwhile resolved the reference to a different version.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from registry.protocol.requests import Backend, FetchChunks
+from registry.protocol.requests import Backend
 from registry.reader.manifest import resolve
 from registry.records.errors import NotFound, RegistryError, Unavailable
 from registry.records.push import Progress
-from registry.records.recipes import Recipe
 from registry.records.refs import Ref, pick_graph
 from registry.records.versions import Manifest, Pulled
 from registry.transfer.pull.cache import Cache
-from registry.transfer.pull.download import local_path, receive
-from registry.transfer.pull.folder_lock import folder_lock
+from registry.transfer.pull.download import Downloader
 from registry.transfer.pull.last_answer import Answers
-from registry.transfer.pull.local_chunks import LocalChunks
+from registry.transfer.pull.local_files import local_path
 from registry.transfer.pull.location_folders import make_location_folders
-from registry.transfer.pull.output_dir import other_models, place
-from registry.transfer.pull.staging_dir import interrupted
+from registry.transfer.pull.output_dir import OutputDir, Superseded, other_models
 
 
-class _Superseded(Exception):
-    """Another pull got a newer answer for the same reference while this one was downloading."""
-
-
-@dataclass
 class Pull:
-    backend: Backend
-    cache: Cache
-    ref: Ref
-    progress: Progress | None = None
-    _local_chunks: LocalChunks = field(default_factory=LocalChunks)
-    _if_missing: RegistryError | None = None
-    """Set while the last answer is used: the error for bytes that are not on this machine."""
+    def __init__(self, backend: Backend, cache: Cache, ref: Ref, progress: Progress | None = None) -> None:
+        self._backend = backend
+        self._cache = cache
+        self._ref = ref
+        self._answers = Answers(cache, backend.address)
+        self._downloader = Downloader(backend, progress)
 
     def run(self, output: Path | None, form: str | None, *, force: bool, offline: bool, allow_stale: bool) -> Pulled:
         folder = (output or Path()).absolute()
-        write: Callable[[Manifest], Pulled] = self._into_cache
-        if form or output:
-            write = partial(self._into_folder, folder, form, force)
-        return self._resolve_and(write, offline=offline, allow_stale=allow_stale)
+        while True:
+            manifest = self._resolve(offline=offline, allow_stale=allow_stale)
+            with suppress(Superseded), self._discard_if_invalid(manifest):
+                if output or form:
+                    return self._into_folder(manifest, folder, form, force=force)
+                return self._into_cache(manifest)
 
     def for_triton(self, output: Path | None, *, force: bool, offline: bool, allow_stale: bool) -> Pulled:
-        write = partial(self._into_repository, (output or Path("model_repository")).absolute(), force)
-        return self._resolve_and(write, offline=offline, allow_stale=allow_stale)
-
-    def _resolve_and(self, write: Callable[[Manifest], Pulled], *, offline: bool, allow_stale: bool) -> Pulled:
+        folder = (output or Path("model_repository")).absolute()
         while True:
-            manifest = self._manifest(offline=offline, allow_stale=allow_stale)
-            try:
-                return write(manifest)
-            except _Superseded:
-                continue
-            except RegistryError as error:
-                if error.code in ("wrong-digest", "bad-recipe", "bad-answer"):
-                    self._answers.discard(self.ref, manifest)
-                raise
+            manifest = self._resolve(offline=offline, allow_stale=allow_stale)
+            with suppress(Superseded), self._discard_if_invalid(manifest):
+                return self._into_triton_repository(manifest, folder, force=force)
 
-    def _into_folder(self, folder: Path, form: str | None, force: bool, manifest: Manifest) -> Pulled:
-        graphs, turn = self._graphs(manifest), partial(self._turn, folder, manifest)
-        self._reuse(manifest)
-        if self._stale:
-            self._local_chunks.add(folder, manifest.files)
+    def _resolve(self, *, offline: bool, allow_stale: bool) -> Manifest:
+        """Returns the manifest. If that is the registry's last answer, the downloader is set offline."""
+        self._downloader.offline_error = None
+        if offline:
+            if not (last := self._answers.recall(self._ref)):
+                raise NotFound(f"{self._ref} is not in the cache. Pull it once without --offline.", "not-cached")
+            message = f"{self._missing_files_message(last)} Pull it while the registry can be asked."
+            self._downloader.offline_error = NotFound(message, "not-cached")
+            return last
+        try:
+            manifest = resolve(self._backend, self._ref)
+        except NotFound as refusal:
+            self._answers.forget(self._ref, refusal)
+            raise
+        except Unavailable as outage:
+            if not (allow_stale and (last := self._answers.recall(self._ref))):
+                raise
+            message = f"{self._missing_files_message(last)} {outage.message}"
+            self._downloader.offline_error = Unavailable(message, outage.code)
+            return last
+        # Saved before the download: even if this pull fails, the earlier answer is out of date.
+        self._answers.remember(self._ref, manifest)
+        return manifest
+
+    def _into_cache(self, manifest: Manifest) -> Pulled:
+        graphs, folder = self._graph_paths(manifest), self._cache.folder(manifest.digest)
+        if self._cache.get(manifest.digest):
+            make_location_folders(folder, manifest.files)
+        else:
+            self._reuse_cached_chunks(manifest)
+            self._cache.fill(manifest, self._downloader)
+        return self._result(manifest, folder, graphs)
+
+    def _into_folder(self, manifest: Manifest, folder: Path, form: str | None, *, force: bool) -> Pulled:
+        graphs = self._graph_paths(manifest)
+        self._reuse_cached_chunks(manifest)
+        if self._downloader.offline:
+            self._downloader.local_chunks.add(folder, manifest.files)
+        output = OutputDir(folder, self._answers, self._ref, manifest, force)
         if form:
             from registry.transfer.pull.convert import convert
 
-            only = graphs[0] if self.ref.graph else None
-            converted = convert(manifest, only, form, self._fetch, folder, self._receive, turn, force=force)
-            return self._pulled(manifest, folder, converted)
-        place(folder, manifest.files, self._receive, turn, force=force)
-        return self._pulled(manifest, folder, graphs, other_models(folder, manifest.files))
+            only = graphs[0] if self._ref.graph else None
+            return self._result(manifest, folder, convert(manifest, only, form, output, self._downloader))
+        output.place(manifest.files, self._downloader)
+        return self._result(manifest, folder, graphs, other_models(folder, manifest.files))
 
-    def _into_repository(self, folder: Path, force: bool, manifest: Manifest) -> Pulled:
-        from registry.reader.analyse import open_stored
+    def _into_triton_repository(self, manifest: Manifest, folder: Path, *, force: bool) -> Pulled:
         from registry.transfer.triton.repository import earlier_copies, write_repository
 
-        only = pick_graph(self.ref, manifest.files) if self.ref.graph else None
-        self._reuse(manifest)
+        only = pick_graph(self._ref, manifest.files) if self._ref.graph else None
+        self._reuse_cached_chunks(manifest)
         for path, recipe in earlier_copies(manifest, folder):
-            self._local_chunks.add_file(path, recipe)
-        graphs = open_stored(manifest.files, self._fetch, only)
-        write_repository(manifest, graphs, folder, self._receive, partial(self._turn, folder, manifest), force=force)
-        return self._pulled(manifest, folder, [])
+            self._downloader.local_chunks.add_file(path, recipe)
+        output = OutputDir(folder, self._answers, self._ref, manifest, force)
+        write_repository(manifest, only, output, self._downloader)
+        return self._result(manifest, folder, [])
 
-    def _into_cache(self, manifest: Manifest) -> Pulled:
-        def write(staging: Path) -> None:
-            self._receive(manifest.files, staging)
-            make_location_folders(staging, manifest.files)
-
-        graphs, folder = self._graphs(manifest), self.cache.folder(manifest.digest)
-        if self.cache.get(manifest.digest):
-            make_location_folders(folder, manifest.files)
-        else:
-            self._reuse(manifest)
-            self.cache.fill(manifest, write)
-        return self._pulled(manifest, folder, graphs)
+    def _reuse_cached_chunks(self, manifest: Manifest) -> None:
+        """Offers the downloader this version's cached files, or else, to save network traffic, its model's."""
+        if self._cache.recipes(manifest.digest):
+            self._downloader.local_chunks.add(self._cache.folder(manifest.digest), manifest.files)
+            self._cache.mark_used(manifest.digest)
+        elif not self._backend.in_process:
+            for folder, recipes in self._cache.recent_versions(manifest.name):
+                self._downloader.local_chunks.add(folder, recipes)
 
     @contextmanager
-    def _turn(self, folder: Path, manifest: Manifest) -> Iterator[None]:
-        with folder_lock(folder):
-            if self._answers.has_moved(self.ref, manifest):
-                raise _Superseded
+    def _discard_if_invalid(self, manifest: Manifest) -> Iterator[None]:
+        """Drops the saved answer if the download shows that the manifest is wrong."""
+        try:
             yield
+        except RegistryError as error:
+            if error.code in ("wrong-digest", "bad-recipe", "bad-answer"):
+                self._answers.discard(self._ref, manifest)
+            raise
 
-    @property
-    def _answers(self) -> Answers:
-        return Answers(self.cache, self.backend.address)
-
-    @property
-    def _stale(self) -> bool:
-        return self._if_missing is not None
-
-    def _graphs(self, manifest: Manifest) -> list[str]:
-        if self.ref.graph:
-            return [pick_graph(self.ref, manifest.files)]
+    def _graph_paths(self, manifest: Manifest) -> list[str]:
+        if self._ref.graph:
+            return [pick_graph(self._ref, manifest.files)]
         return [file.path for file in manifest.files if file.role == "graph"]
 
-    def _pulled(self, manifest: Manifest, folder: Path, graphs: list[str], others: Sequence[str] = ()) -> Pulled:
+    def _result(self, manifest: Manifest, folder: Path, graphs: list[str], others: Sequence[str] = ()) -> Pulled:
         path = local_path(folder, graphs[0]) if len(graphs) == 1 else folder
-        return Pulled(manifest.name, manifest.version, manifest.digest, str(path), self._stale, list(others))
+        stale = self._downloader.offline
+        return Pulled(manifest.name, manifest.version, manifest.digest, str(path), stale, list(others))
 
-    def _manifest(self, *, offline: bool, allow_stale: bool) -> Manifest:
-        answers, self._if_missing = self._answers, None
-        if offline:
-            if not (last := answers.recall(self.ref)):
-                raise NotFound(f"{self.ref} is not in the cache. Pull it once without --offline.", "not-cached")
-            self._if_missing = NotFound(f"{self._lacking(last)} Pull it while the registry can be asked.", "not-cached")
-            return last
-        try:
-            manifest = resolve(self.backend, self.ref)
-        except NotFound as refusal:
-            answers.forget(self.ref, refusal)
-            raise
-        except Unavailable as outage:
-            if not (allow_stale and (last := answers.recall(self.ref))):
-                raise
-            self._if_missing = Unavailable(f"{self._lacking(last)} {outage.message}", outage.code)
-            return last
-        # Before any byte moves: even if this pull fails, the earlier answer is no longer the last.
-        answers.remember(self.ref, manifest)
-        return manifest
-
-    def _lacking(self, last: Manifest) -> str:
+    def _missing_files_message(self, last: Manifest) -> str:
         return (
-            f"{self.ref} last named {last.name}:{last.version}, "
+            f"{self._ref} last named {last.name}:{last.version}, "
             "whose files are not in the cache or the output folder, or have changed."
         )
-
-    def _reuse(self, manifest: Manifest) -> None:
-        if self.cache.recipes(manifest.digest):
-            self._local_chunks.add(self.cache.folder(manifest.digest), manifest.files)
-            self.cache.mark_used(manifest.digest)
-        elif not self.backend.in_process:
-            for folder, recipes in self.cache.relatives(manifest.name):
-                self._local_chunks.add(folder, recipes)
-
-    def _fetch(self, hashes: list[str]) -> list[memoryview]:
-        return self._local_chunks.fetch(hashes, self._download)
-
-    def _download(self, hashes: list[str]) -> Sequence[memoryview]:
-        if self._if_missing:
-            raise self._if_missing
-        return self.backend.call(FetchChunks(hashes))
-
-    def _receive(self, recipes: Sequence[Recipe], folder: Path) -> None:
-        for earlier in interrupted(folder):
-            self._local_chunks.add(earlier, recipes)
-        trusted = self.backend.in_process and not self._stale
-        receive(recipes, self._fetch, folder, trusted=trusted, progress=self.progress)

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -12,14 +12,16 @@ from msgspec.structs import replace
 
 from registry.model import signature
 from registry.model.open_model import OpenModel
+from registry.reader.analyse import open_stored
 from registry.records.errors import BadInput, Conflict
 from registry.records.paths import BINARY, format_of
 from registry.records.recipes import Recipe, check_paths, version_digest
 from registry.records.refs import slug
 from registry.records.versions import Manifest
-from registry.transfer.pull.download import local_path
+from registry.transfer.pull.download import Downloader
+from registry.transfer.pull.local_files import local_path
 from registry.transfer.pull.location_folders import make_location_folders
-from registry.transfer.pull.output_dir import Plan, Turn
+from registry.transfer.pull.output_dir import OutputDir, Plan
 from registry.transfer.pull.staging_dir import staged
 from registry.transfer.triton.config import check_describable, generated, is_as_written
 from registry.transfer.triton.config_edits import carried_over
@@ -40,38 +42,22 @@ class _Model:
     staging: Path | None = None
 
 
-def write_repository(
-    manifest: Manifest,
-    graphs: list[OpenModel],
-    folder: Path,
-    receive: Callable[[list[Recipe], Path], None],
-    turn: Turn,
-    *,
-    force: bool,
-) -> None:
-    """Each graph of a bundle becomes a model of its own."""
-
-    def download(model: _Model) -> None:
-        if model.plan.needed and not model.staging:
-            stack.callback(_remove_if_empty, model.folder)
-            # Beside the version's folder, since Triton takes any folder with a number for a version.
-            model.staging = stack.enter_context(staged(model.folder, version_digest(model.plan.files)))
-            receive(list(model.plan.files), model.staging)
-        make_location_folders(model.staging or model.plan.folder, model.plan.files)
-
-    with turn():
-        models = _planned(manifest, graphs, folder, force)
+def write_repository(manifest: Manifest, only: str | None, output: OutputDir, downloader: Downloader) -> None:
+    """Each graph of a bundle becomes a Triton model of its own. `only` picks a single graph."""
+    graphs = open_stored(manifest.files, downloader.fetch, only)
+    with output.lock():
+        models = _planned(manifest, graphs, output.path, output.force)
     with ExitStack() as stack:
         for model in models:
-            download(model)
+            _stage(model, downloader, stack)
         signatures = [_signature(model) for model in models]
-        with turn():
+        with output.lock():
             # Every configuration is made before anything moves, so that a refusal changes nothing.
             configs = []
             for model, values in zip(models, signatures, strict=True):
                 model.plan.refresh()
-                download(model)
-                configs.append(_config(model, manifest, values, force))
+                _stage(model, downloader, stack)
+                configs.append(_config(model, manifest, values, output.force))
             for model, config in zip(models, configs, strict=True):
                 if model.staging and model.plan.folder.exists():
                     model.plan.move_in(model.staging)
@@ -79,6 +65,16 @@ def write_repository(
                     model.staging.rename(model.plan.folder)
                 # Last, so that a Triton that is watching never looks for a version that is not there yet.
                 _write_config(model.folder / _CONFIG, config)
+
+
+def _stage(model: _Model, downloader: Downloader, cleanup: ExitStack) -> None:
+    """Downloads the whole model into a staging folder, once, if any of its files is needed."""
+    if model.plan.needed and not model.staging:
+        cleanup.callback(_remove_if_empty, model.folder)
+        # Staged beside the version's folder, since Triton treats any numbered folder as a version.
+        model.staging = cleanup.enter_context(staged(model.folder, version_digest(model.plan.files)))
+        downloader.write_files(model.plan.files, model.staging)
+    make_location_folders(model.staging or model.plan.folder, model.plan.files)
 
 
 def _remove_if_empty(folder: Path) -> None:
