@@ -1,4 +1,4 @@
-"""Copies models between registries by replaying their history, so that it can be repeated as a backup."""
+"""Copies models between registries by replaying their history, so that a copy can be repeated as a backup."""
 
 import math
 from collections import defaultdict
@@ -51,8 +51,8 @@ from registry.transfer.push.chunk_uploader import ChunkUploader
 from registry.transfer.push.delta_bases import guess_bases
 
 _GROUP_BYTES = 64 * MIB
-_MOVES = ("alias", "rollback")
-_GONE = ("no-such-model", "no-such-version")
+_ALIAS_ACTIONS = ("alias", "rollback")
+_GONE_CODES = ("no-such-model", "no-such-version")
 
 
 def copy(
@@ -66,22 +66,25 @@ def copy(
 ) -> Copied:
     destination.call(WhoAmI()).require("admin")
     source_log = all_entries(source)[::-1]
-    theirs, ours = _by_model(source_log), _by_model(all_entries(destination)[::-1])
+    source_histories = _by_model(source_log)
+    destination_histories = _by_model(all_entries(destination)[::-1])
     losses = [entry for entry in source_log if entry.lost]
     for pattern in patterns:
-        if not any(fnmatchcase(name, fold(pattern)) for name in theirs):
+        if not any(fnmatchcase(name, fold(pattern)) for name in source_histories):
             raise NotFound(f"{source.address} has no model named {pattern}.", "no-such-model")
-    names = [name for name in theirs if any(fnmatchcase(name, fold(pattern)) for pattern in patterns or ["*"])]
+    names = [
+        name for name in source_histories if any(fnmatchcase(name, fold(pattern)) for pattern in patterns or ["*"])
+    ]
     live = {(fold(hit.name), hit.version) for hit in all_hits(destination, Search(all_versions=True))}
     copier = _Copier(source, destination, live, restore, dry_run)
     for done, name in enumerate(names, 1):
         try:
-            copier.copy_model(theirs[name], ours[name])
-            copier.skip_numbers(theirs[name], losses)
+            copier.copy_model(source_histories[name], destination_histories[name])
+            copier.skip_numbers(source_histories[name], losses)
         except (Unavailable, Unauthorized, Forbidden):
             raise
         except RegistryError as error:
-            copier.report.failed.append(Notice(error.code, f"{theirs[name][0].model}: {error}"))
+            copier.report.failed.append(Notice(error.code, f"{source_histories[name][0].model}: {error}"))
         if progress:
             progress(done, len(names))
     if restore:
@@ -95,7 +98,7 @@ def copy(
 
 
 def _copy_targets(source: Backend, destination: Backend) -> None:
-    """One that the destination has already is its own, and stays."""
+    """Copies the custom targets. A target that the destination already has is not overwritten."""
     known = {target.name for target in destination.call(ListTargets()).targets}
     for target in source.call(ListTargets()).targets:
         if not target.shipped and target.name not in known:
@@ -103,12 +106,12 @@ def _copy_targets(source: Backend, destination: Backend) -> None:
 
 
 def _by_model(log: list[Entry]) -> dict[str, list[Entry]]:
-    """Each model's, oldest first; models in the order of their first push, so that parents come before children."""
-    found = defaultdict(list)
+    """Groups the log by model, oldest first. Models are in order of first push, so parents come before children."""
+    histories = defaultdict(list)
     for entry in log:
         if entry.model:
-            found[fold(entry.model)].append(entry)
-    return found
+            histories[fold(entry.model)].append(entry)
+    return histories
 
 
 def _live_numbers(history: Iterable[Entry]) -> set[int | None]:
@@ -121,17 +124,21 @@ def _live_numbers(history: Iterable[Entry]) -> set[int | None]:
     return live
 
 
-def _new_entries(theirs: list[Entry], ours: list[Entry]) -> list[Entry]:
-    """A purge is not copied, since each registry's own gc empties its trash."""
-    known = {entry.identity() for entry in ours}
+def _new_entries(source_history: list[Entry], destination_history: list[Entry]) -> list[Entry]:
+    """Returns the entries to replay. A purge is not copied, since each registry's own gc empties its trash."""
+    known = {entry.identity() for entry in destination_history}
     # After a salvage, a lost move of an alias must not be replayed over a later one.
-    last_known = {entry.alias: entry.seq for entry in theirs if entry.action in _MOVES and entry.identity() in known}
+    last_known = {
+        entry.alias: entry.seq
+        for entry in source_history
+        if entry.action in _ALIAS_ACTIONS and entry.identity() in known
+    }
     return [
         entry
-        for entry in theirs
+        for entry in source_history
         if entry.action in COPIED_ACTIONS
         and entry.identity() not in known
-        and not (entry.action in _MOVES and entry.seq < last_known.get(entry.alias, 0))
+        and not (entry.action in _ALIAS_ACTIONS and entry.seq < last_known.get(entry.alias, 0))
     ]
 
 
@@ -145,37 +152,41 @@ class _Copier:
     dry_run: bool
     report: Copied = field(default_factory=Copied)
     _counted: set[str] = field(default_factory=set)
-    """In a dry run, the chunks that the destination would have got by now."""
+    """In a dry run, the hashes of the chunks that would have been sent so far."""
     _previous: int | None = None
     """The version of the current model that the next one is most likely a fine-tune of."""
 
-    def copy_model(self, theirs: list[Entry], ours: list[Entry]) -> None:
-        name = theirs[0].model or ""
-        refuse_renumbering(name, theirs, ours)
-        new, pushes = _new_entries(theirs, ours), {entry.version: entry for entry in ours if entry.created}
+    def copy_model(self, source_history: list[Entry], destination_history: list[Entry]) -> None:
+        name = source_history[0].model or ""
+        refuse_renumbering(name, source_history, destination_history)
+        new = _new_entries(source_history, destination_history)
+        pushes = {entry.version: entry for entry in destination_history if entry.created}
         self._previous = max(filter(None, pushes), default=None)
-        shared = sorted(filter(None, _live_numbers(theirs) & pushes.keys()))
+        shared = sorted(filter(None, _live_numbers(source_history) & pushes.keys()))
         absent = {number for number in shared if (fold(name), number) not in self.live}
-        deleted = sorted(absent - _live_numbers([*ours, *new]))
+        deleted = sorted(absent - _live_numbers([*destination_history, *new]))
         if deleted and not self.restore:
             self._report_deleted(name, deleted, new)
             absent, deleted = absent.difference(deleted), []
-        lacking = [number for number in shared if (number in absent or self.restore) and self._lacks(name, number)]
+        to_repair = [
+            number for number in shared if (number in absent or self.restore) and self._needs_files(name, number)
+        ]
         repairs = [
             Entry(seq=0, at=now(), actor="", action="repair", model=name, version=number, digest=pushes[number].digest)
-            for number in lacking
+            for number in to_repair
         ]
-        purged = {entry.version for entry in theirs if entry.action == "purge"} - _live_numbers(theirs)
-        failed = set(lacking) - self._import(name, repairs, set(lacking), purged)
-        for number in sorted({*deleted, *lacking} - failed):
+        purged = {entry.version for entry in source_history if entry.action == "purge"} - _live_numbers(source_history)
+        failed = set(to_repair) - self._import(name, repairs, set(to_repair), purged)
+        for number in sorted({*deleted, *to_repair} - failed):
             if number in deleted and not self.dry_run:
                 self.destination.call(Restore(f"{name}:{number}"))
             self.report.restored.append(f"{name}:{number}")
         self._import(name, new, {entry.version for entry in new if entry.created} - pushes.keys(), purged)
-        self.report.models += bool(new or deleted or lacking)
+        if new or deleted or to_repair:
+            self.report.models += 1
 
     def skip_numbers(self, history: list[Entry], losses: list[Entry]) -> None:
-        """Have the destination skip the numbers that the source skips, since a lost push may have had them."""
+        """Makes the destination skip the version numbers that the source skips: a lost push may have used them."""
         last = 0
         for entry in sorted([*history, *losses], key=lambda entry: entry.seq):
             last = max(last + entry.lost, entry.version or 0)
@@ -193,24 +204,26 @@ class _Copier:
                 raise Conflict(f"nothing was copied, as {entry.alias} names version {entry.version}. {message}", code)
         self.report.failed.append(Notice("deleted", message))
 
-    def _lacks(self, name: str, number: int) -> bool:
+    def _needs_files(self, name: str, number: int) -> bool:
         """True if the destination does not have the version's files, or knows some of their chunks to be damaged."""
         files = _files(self.destination, f"{name}:{number}")
-        groups = batches((piece.hash for file in files for piece in file.chunk_refs()), lambda _: 1, BATCH_CHUNKS)
+        groups = batches(
+            (chunk_ref.hash for file in files for chunk_ref in file.chunk_refs()), lambda _: 1, BATCH_CHUNKS
+        )
         return not files or any(self.destination.call(FindMissing(group)) for group in groups)
 
-    def _import(self, name: str, entries: list[Entry], wanted: Set[int | None], purged: Set[int | None]) -> set[int]:
-        """Replay entries, with the files of the `wanted` versions. Gives the versions whose files were copied."""
+    def _import(self, name: str, entries: list[Entry], to_copy: Set[int | None], purged: Set[int | None]) -> set[int]:
+        """Replays entries, with the files of the versions in `to_copy`. Returns those whose files were copied."""
 
         def with_files() -> Iterator[Entry]:
             for entry in entries:
-                if entry.version in wanted and (entry.created or entry.action == "repair"):
-                    with self._sparing_others(entry, purged):
+                if entry.version in to_copy and (entry.created or entry.action == "repair"):
+                    with self._report_if_unreadable(entry, purged):
                         entry = replace(entry, files=self.source.call(Resolve(_ref(entry), trash=True)).files)
                 yield entry
 
         copied = set()
-        for group in batches(with_files(), _weight, _GROUP_BYTES):
+        for group in batches(with_files(), _batch_cost, _GROUP_BYTES):
             for last_try in (False, True):
                 upload, group = self._send(group, purged)
                 try:
@@ -226,12 +239,13 @@ class _Copier:
         return copied
 
     def _send(self, group: list[Entry], purged: Set[int | None]) -> tuple[str | None, list[Entry]]:
-        """Gives the upload, and the entries without the files that could not be read."""
-        upload, sent = None if self.dry_run else self.destination.call(Lease([])).id, []
+        """Sends the group's chunks. Returns the upload's id, and the entries without any unreadable files."""
+        upload = None if self.dry_run else self.destination.call(Lease([])).id
+        sent = []
         for entry in group:
             ready = replace(entry, files=[])
             if entry.files:
-                with self._sparing_others(entry, purged):
+                with self._report_if_unreadable(entry, purged):
                     self._send_version(entry, upload)
                     ready = entry
             if ready.files or ready.action != "repair":
@@ -240,26 +254,30 @@ class _Copier:
 
     def _send_version(self, entry: Entry, upload: str | None) -> None:
         check_recipes(entry.files)
-        like = entry.parent or (f"{entry.model}:{self._previous}" if self._previous else None)
-        cuts = _cuts(self.source, entry, like)
-        with closing(ChunkUploader(self.destination, lambda _: None, dry_run=self.dry_run)) as sender:
-            sender.upload = upload
-            for start in range(0, len(cuts), BATCH_CHUNKS):
-                sender.offer(cuts[start : start + BATCH_CHUNKS])
-            sender.wait()  # they may be the next version's bases
-        sizes = {cut.chunk_ref.hash: cut.chunk_ref.size for cut in cuts if cut.chunk_ref.hash in sender.sent}
+        base_ref = entry.parent or (f"{entry.model}:{self._previous}" if self._previous else None)
+        chunks = _pending_chunks(self.source, entry, base_ref)
+        with closing(ChunkUploader(self.destination, lambda _: None, dry_run=self.dry_run)) as uploader:
+            uploader.upload = upload
+            for start in range(0, len(chunks), BATCH_CHUNKS):
+                uploader.offer(chunks[start : start + BATCH_CHUNKS])
+            uploader.wait()  # these chunks may be the next version's bases
+        sizes = {
+            pending.chunk_ref.hash: pending.chunk_ref.size
+            for pending in chunks
+            if pending.chunk_ref.hash in uploader.sent
+        }
         self.report.sent_bytes += sum(size for chunk, size in sizes.items() if chunk not in self._counted)
         if self.dry_run:
             self._counted.update(sizes)
         self._previous = entry.version
 
     @contextmanager
-    def _sparing_others(self, entry: Entry, purged: Set[int | None]) -> Iterator[None]:
+    def _report_if_unreadable(self, entry: Entry, purged: Set[int | None]) -> Iterator[None]:
         """A version that cannot be read keeps its number at the destination, and gets its files from a later copy."""
         try:
             yield
         except NotFound as error:
-            if error.code not in (*_GONE, "no-such-chunk"):
+            if error.code not in (*_GONE_CODES, "no-such-chunk"):
                 raise
             if entry.version in purged:
                 return
@@ -277,17 +295,17 @@ def _ref(entry: Entry) -> str:
     return f"{entry.model}:{entry.version}"
 
 
-def _weight(entry: Entry) -> int:
-    """Its listing counts threefold, so that a group's entries fit one request however small their files are."""
+def _batch_cost(entry: Entry) -> int:
+    """The entry's JSON counts three times, so that a group fits in a request however small its files are."""
     return sum(file.size for file in entry.files) + 3 * len(msgspec.json.encode(entry))
 
 
 def _files(backend: Backend, ref: str) -> list[Recipe]:
-    """Empty if it was freed. The log cannot tell: a history that was copied afterwards has no purge in it."""
+    """Returns no files if the version was purged. The log may not show that, since purges are not copied."""
     try:
         return backend.call(Resolve(ref, trash=True)).files
     except NotFound as error:
-        if error.code not in _GONE:
+        if error.code not in _GONE_CODES:
             raise
         return []
 
@@ -302,26 +320,29 @@ def _large_tensors(source: Backend, ref: str) -> list[LargeTensor]:
 
 
 def _base_candidates(source: Backend, ref: str) -> list[BaseCandidate]:
-    """From the source, since the destination may not have recorded that version yet."""
+    """Asks the source, since the destination may not have recorded that version yet."""
     try:
         return base_candidates(_large_tensors(source, ref), source.call(Resolve(ref)).files)
     except (NotFound, Damaged):
         return []
 
 
-def _cuts(source: Backend, entry: Entry, like: str | None) -> list[PendingChunk]:
+def _pending_chunks(source: Backend, entry: Entry, base_ref: str | None) -> list[PendingChunk]:
     tensors = _large_tensors(source, _ref(entry))
-    guesses = guess_bases(_base_candidates(source, like), tensors) if like and tensors else {}
-    widths = {(one.path, one.offset): one.size // max(1, math.prod(one.kind[1])) or 1 for one in tensors}
-    files, cuts = stored_files(entry.files, Chunks(lambda hashes: source.call(FetchChunks(hashes)))), []
+    guesses = guess_bases(_base_candidates(source, base_ref), tensors) if base_ref and tensors else {}
+    widths = {(tensor.path, tensor.offset): tensor.size // max(1, math.prod(tensor.kind[1])) or 1 for tensor in tensors}
+    files = stored_files(entry.files, Chunks(lambda hashes: source.call(FetchChunks(hashes))))
+    chunks = []
     for recipe in entry.files:
         width, filler = 1, set(recipe.filler)
-        for piece, ranges in recipe.ranges().items():
-            width = min(8, widths.get((recipe.path, piece.offset), width))
-            if piece in filler:
-                cuts.append(PendingChunk(piece, 0, files[recipe.path], ranges))
+        for chunk_ref, ranges in recipe.ranges().items():
+            width = min(8, widths.get((recipe.path, chunk_ref.offset), width))
+            if chunk_ref in filler:
+                chunks.append(PendingChunk(chunk_ref, 0, files[recipe.path], ranges))
             else:
-                cuts.append(
-                    PendingChunk(piece, width, files[recipe.path], ranges, guesses.get((recipe.path, piece.offset)))
+                chunks.append(
+                    PendingChunk(
+                        chunk_ref, width, files[recipe.path], ranges, guesses.get((recipe.path, chunk_ref.offset))
+                    )
                 )
-    return cuts
+    return chunks

@@ -1,4 +1,4 @@
-"""Copies between registries that have each gone their own way."""
+"""Copies between registries whose histories have diverged."""
 
 import pytest
 
@@ -70,7 +70,7 @@ def test_copy_needs_another_registry_a_model_that_exists_and_an_admin(registry, 
 
 
 @pytest.mark.parametrize("in_trash", [False, True])
-def test_damaged_version_does_not_stop_the_others_and_is_copied_once_it_is_healed(registry, root, tmp_path, in_trash):
+def test_damaged_version_does_not_stop_the_others_and_is_copied_once_it_is_repaired(registry, root, tmp_path, in_trash):
     models = [mlp(seed) for seed in range(3)]
     for model, alias in zip(models, ((), "staging", "production"), strict=True):
         registry.push(model, name="net", alias=alias, tags={"team": "a"})

@@ -1,8 +1,8 @@
-"""Versions that have been pulled, each in a folder named by its digest.
+"""The cache of pulled versions, each in a folder named by its digest.
 
-models/<digest>/            the files, and .stamp, which says what they were like when they were last checked
+models/<digest>/            the files, and .stamp, which has the manifest and their times when they were last checked
 partial/                    folders that are being filled or removed, or whose pull was interrupted
-answers/, manifests/        see answers.py
+answers/, manifests/        see last_answer.py
 """
 
 import os
@@ -19,7 +19,7 @@ from registry.records import config
 from registry.records.recipes import Recipe
 from registry.records.text import fold
 from registry.records.versions import Cached, Manifest
-from registry.transfer.pull.local_files import holds, local_path
+from registry.transfer.pull.local_files import file_matches, local_path
 from registry.transfer.pull.location_folders import make_location_folders
 from registry.transfer.pull.staging_dir import is_abandoned, staged
 
@@ -36,18 +36,18 @@ class _Stamp(msgspec.Struct):
     """Each file's ctime, which moves even when a tool such as `cp -p` sets the modification time back."""
 
 
-def write_whole(path: Path, data: bytes) -> None:
-    """A reader sees the old file or the new one."""
+def write_atomically(path: Path, data: bytes) -> None:
+    """A reader sees either the old file or the new file, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".draft-{os.urandom(6).hex()}")
+    temporary = path.with_name(f".draft-{os.urandom(6).hex()}")
     try:
-        draft.write_bytes(data)
-        os.replace(draft, path)
+        temporary.write_bytes(data)
+        os.replace(temporary, path)
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
-def _stamp_now(folder: Path, manifest: Manifest) -> _Stamp:
+def _current_stamp(folder: Path, manifest: Manifest) -> _Stamp:
     statuses = {file.path: local_path(folder, file.path).stat() for file in manifest.files}
     return _Stamp(
         manifest,
@@ -69,29 +69,29 @@ class Cache:
         return self.root / "models" / digest
 
     def get(self, digest: str) -> Manifest | None:
-        """The version's manifest, if its files are here. Only a file whose size or times have changed is read."""
+        """Returns the manifest if the version is cached intact. Hashes only files whose size or times have changed."""
         folder = self.folder(digest)
-        if not (stamp := self._stamp(folder)):
+        if not (stamp := self._read_stamp(folder)):
             return None
         try:
-            now = _stamp_now(folder, stamp.manifest)
+            now = _current_stamp(folder, stamp.manifest)
             for file in stamp.manifest.files:
                 path = local_path(folder, file.path)
                 recorded = file.size, stamp.modified[file.path], stamp.changed.get(file.path)
                 current = path.stat().st_size, now.modified[file.path], now.changed[file.path]
-                if current != recorded and not holds(path.resolve(), file):
+                if current != recorded and not file_matches(path.resolve(), file):
                     return None
         except FileNotFoundError:
             return None
         if now != stamp:
             with suppress(OSError):
-                write_whole(folder / _STAMP, msgspec.json.encode(now))
+                write_atomically(folder / _STAMP, msgspec.json.encode(now))
         self.mark_used(digest)
         return stamp.manifest
 
     def recipes(self, digest: str) -> list[Recipe] | None:
-        """What the version's folder should hold. Its files are not checked."""
-        stamp = self._stamp(self.folder(digest))
+        """Returns the recipes of a cached version, without checking its files."""
+        stamp = self._read_stamp(self.folder(digest))
         return stamp.manifest.files if stamp else None
 
     def mark_used(self, digest: str) -> None:
@@ -105,25 +105,25 @@ class Cache:
             with staged(self.root / "partial", manifest.digest) as staging:
                 downloader.write_files(manifest.files, staging)
                 make_location_folders(staging, manifest.files)
-                (staging / _STAMP).write_bytes(msgspec.json.encode(_stamp_now(staging, manifest)))
+                (staging / _STAMP).write_bytes(msgspec.json.encode(_current_stamp(staging, manifest)))
                 if folder.exists() and not self.get(manifest.digest):
                     self.remove(manifest.digest)
                 staging.rename(folder)
         except OSError:
-            if not self.get(manifest.digest):  # or else another pull was quicker
+            if not self.get(manifest.digest):  # no error if another pull cached the version first
                 raise
         self._trim()
 
     def recent_versions(self, name: str) -> Iterator[tuple[Path, list[Recipe]]]:
-        """The model's most recently used versions, which are likely to share chunks with its next."""
+        """Yields the model's most recently used versions, which are likely to share chunks with a new version."""
         for entry in [entry for entry in self.entries() if fold(entry.name) == fold(name)][:3]:
-            if stamp := self._stamp(Path(entry.path)):
+            if stamp := self._read_stamp(Path(entry.path)):
                 yield Path(entry.path), stamp.manifest.files
 
     def remove(self, digest: str) -> None:
-        """Moved away first, so that nobody finds it half gone."""
+        """Renames the folder first, so that no reader sees it half deleted."""
         with suppress(FileNotFoundError):
-            shutil.rmtree(self.folder(digest).rename(self._partial(digest)), ignore_errors=True)
+            shutil.rmtree(self.folder(digest).rename(self._new_partial_path(digest)), ignore_errors=True)
 
     def clear(self) -> None:
         for entry in self.entries():
@@ -131,14 +131,14 @@ class Cache:
         shutil.rmtree(self.root / "partial", ignore_errors=True)
 
     def entries(self) -> list[Cached]:
-        """Most recently used first."""
+        """Returns the cached versions, most recently used first."""
         return sorted(self._entries(), key=lambda entry: entry.used_at, reverse=True)
 
-    def _partial(self, label: str) -> Path:
+    def _new_partial_path(self, label: str) -> Path:
         (self.root / "partial").mkdir(parents=True, exist_ok=True)
         return self.root / "partial" / f"{label}-{os.urandom(6).hex()}"
 
-    def _stamp(self, folder: Path) -> _Stamp | None:
+    def _read_stamp(self, folder: Path) -> _Stamp | None:
         try:
             return msgspec.json.decode((folder / _STAMP).read_bytes(), type=_Stamp)
         except (OSError, msgspec.DecodeError):
@@ -147,13 +147,13 @@ class Cache:
     def _entries(self) -> Iterator[Cached]:
         for folder in self.root.glob("models/*"):
             with suppress(FileNotFoundError):
-                if stamp := self._stamp(folder):
+                if stamp := self._read_stamp(folder):
                     version, used = stamp.manifest, datetime.fromtimestamp((folder / _STAMP).stat().st_mtime, UTC)
                     size = sum(file.size for file in version.files)
                     yield Cached(version.name, version.version, version.digest, size, used, str(folder))
 
     def _trim(self) -> None:
-        """The newest stays, however large."""
+        """Evicts the least recently used versions past the size limit. The most recent stays, however large."""
         total = 0
         for index, entry in enumerate(self.entries()):
             total += entry.size

@@ -1,4 +1,4 @@
-"""Writes a stored model in another form, for reading and editing."""
+"""`pull --format`: writes a stored model in another format, for reading and editing."""
 
 import hashlib
 import posixpath
@@ -14,23 +14,23 @@ from registry.transfer.pull.output_dir import OutputDir
 
 
 def convert(manifest: Manifest, only: str | None, form: str, output: OutputDir, downloader: Downloader) -> list[str]:
-    """Writes the graphs in `form`, with the other files as they are. Gives the graphs' new paths."""
+    """Writes the graphs in the format `form`, and the other files unchanged. Returns the graphs' new paths."""
     if form not in FORMATS:
         raise BadInput(f"'{form}' is not a form of ONNX. Use {', '.join(FORMATS)}.")
-    texts = {}
+    converted = {}
     for model in open_stored(manifest.files, downloader.fetch, only):
         path = f"{posixpath.splitext(model.path)[0]}.{form}"
         if formats.format_of(path) == formats.format_of(model.path):
-            texts[path] = bytes(model.source.read(0, model.source.size))
+            converted[path] = bytes(model.source.read(0, model.source.size))
         elif form == "onnx":
-            texts[path] = formats.serialise(whole_proto(model), form)
+            converted[path] = formats.serialise(whole_proto(model), form)
         else:
             formats.check_text_size(path, model.source.size)  # before the slow part: text is never smaller
-            texts[path] = formats.as_text(path, whole_proto(model))
+            converted[path] = formats.as_text(path, whole_proto(model))
 
-    graphs = [File(path, "graph", len(text), hashlib.sha256(text).hexdigest()) for path, text in texts.items()]
+    graphs = [File(path, "graph", len(data), hashlib.sha256(data).hexdigest()) for path, data in converted.items()]
     others = [file for file in manifest.files if file.role != "graph"]
-    if clash := {*texts} & {file.path for file in others}:
+    if clash := {*converted} & {file.path for file in others}:
         raise BadInput(f"The version already has a file named {min(clash)}. Choose another --format.")
-    output.place([*graphs, *others], downloader, texts)
-    return list(texts)
+    output.place([*graphs, *others], downloader, converted)
+    return list(converted)

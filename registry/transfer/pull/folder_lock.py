@@ -1,4 +1,4 @@
-"""Makes the pulls into one folder take turns, across processes and, where the file system allows, across machines."""
+"""A lock on an output folder, across processes and, where the file system allows, across machines."""
 
 import errno
 import os
@@ -10,19 +10,19 @@ from pathlib import Path
 
 _NAME = ".pull.lock"
 _RETRY_SECONDS = 0.05
-_HELD = (errno.EAGAIN, errno.EACCES)
+_ALREADY_LOCKED = (errno.EAGAIN, errno.EACCES)
 _UNSUPPORTED = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
 
 
 @contextmanager
 def folder_lock(folder: Path) -> Iterator[None]:
-    """Waits for its turn. The system releases the lock of a process that is killed.
+    """Blocks until it has the lock. The operating system releases the lock of a process that is killed.
 
     The lock is on a file, since NFS does not share a lock on a folder between machines.
     """
     folder.mkdir(parents=True, exist_ok=True)
     if not os.access(folder, os.W_OK):
-        yield  # this pull can only read
+        yield  # a pull that cannot write needs no lock
         return
     while (descriptor := _try_lock(folder / _NAME)) is None:
         time.sleep(_RETRY_SECONDS)
@@ -59,7 +59,7 @@ def _lock(descriptor: int) -> bool:
 
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:
-        if error.errno in _HELD:
+        if error.errno in _ALREADY_LOCKED:
             return False
         if error.errno not in _UNSUPPORTED:
             raise
@@ -67,7 +67,7 @@ def _lock(descriptor: int) -> bool:
 
 
 def _release(path: Path, descriptor: int) -> None:
-    if sys.platform == "win32":  # it removes only a file that nobody has open
+    if sys.platform == "win32":  # Windows cannot remove an open file
         os.close(descriptor)
     with suppress(OSError):
         path.unlink()

@@ -1,4 +1,4 @@
-"""Chunks that files on this machine already hold, and so need not travel."""
+"""Reads chunks from files that are already on this machine, to avoid downloading them."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,21 +10,21 @@ from registry.transfer.pull.local_files import local_path
 
 
 class LocalChunks:
-    """Nothing is taken on trust: a file may be unfinished, edited or gone."""
+    """Every chunk is checked against its hash, since a file may be unfinished, edited or gone."""
 
     def __init__(self) -> None:
-        self._places: dict[str, list[tuple[Path, list[tuple[int, int]]]]] = {}
+        self._locations: dict[str, list[tuple[Path, list[tuple[int, int]]]]] = {}
 
     def add(self, folder: Path, recipes: Iterable[Recipe]) -> None:
         for recipe in recipes:
             self.add_file(local_path(folder, recipe.path), recipe)
 
     def add_file(self, path: Path, recipe: Recipe) -> None:
-        for piece, ranges in recipe.ranges().items():
-            self._places.setdefault(piece.hash, []).append((path, ranges))
+        for chunk_ref, ranges in recipe.ranges().items():
+            self._locations.setdefault(chunk_ref.hash, []).append((path, ranges))
 
     def read(self, chunk_hash: str) -> memoryview | None:
-        for path, ranges in self._places.get(chunk_hash, ()):
+        for path, ranges in self._locations.get(chunk_hash, ()):
             try:
                 with open(path, "rb") as file:
                     data = b"".join(file.read(length) for offset, length in ranges if file.seek(offset) >= 0)

@@ -15,8 +15,9 @@ def local_path(folder: Path, path: str) -> Path:
     return folder.joinpath(*path.split("/"))
 
 
-def holds(path: Path, file: File) -> bool:
+def file_matches(path: Path, file: File) -> bool:
+    """True if `path` is a regular file, not a link, with the size and SHA-256 of `file`."""
     if path.is_symlink() or not path.is_file() or path.stat().st_size != file.size:
         return False
-    with open(path, "rb") as opened:
-        return hashlib.file_digest(opened, "sha256").hexdigest() == file.sha256
+    with open(path, "rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest() == file.sha256

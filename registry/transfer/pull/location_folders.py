@@ -1,4 +1,4 @@
-"""The folders that a graph's data locations pass through.
+"""Creates the folders that a graph's external data locations pass through.
 
 A version stores the data of `a/../w.bin` as `w.bin`, but a runtime can open it only if the folder `a` exists.
 The graph is searched and not parsed, so that a pull does not have to import onnx.
@@ -22,8 +22,8 @@ _LOCATION = re.compile(rb"\n(?:\x08location\x12|\x10ep_cache_context\x22)([\x80-
 
 def make_location_folders(folder: Path, files: Sequence[File], graphs_in: Path | None = None) -> None:
     """A graph is read from `graphs_in` if it is there, and otherwise from `folder`."""
-    data = {file.path for file in files if file.role == "data"}
-    if not data:
+    data_paths = {file.path for file in files if file.role == "data"}
+    if not data_paths:
         return
     for graph in (file for file in files if file.role == "graph"):
         source = local_path(graphs_in or folder, graph.path)
@@ -31,9 +31,9 @@ def make_location_folders(folder: Path, files: Sequence[File], graphs_in: Path |
             source = local_path(folder, graph.path)
         base = posixpath.dirname(graph.path)
         for location in set(_locations_with_parent_steps(source, graph)):
-            plain = posixpath.normpath(location)
-            # Bytes that only look like a location name no data file. A safe plain form has no step outside `base`.
-            if "\0" not in location and not path_fault(plain) and posixpath.join(base, plain) in data:
+            normalised = posixpath.normpath(location)
+            # Bytes that only look like a location name no data file. A safe location never leaves `base`.
+            if "\0" not in location and not path_fault(normalised) and posixpath.join(base, normalised) in data_paths:
                 _make_folders(local_path(folder, base), location, graph)
 
 
@@ -55,8 +55,8 @@ def _make_folders(base: Path, location: str, graph: File) -> None:
 
 def _locations_with_parent_steps(path: Path, graph: File) -> Iterator[str]:
     payloads = graph.payloads if isinstance(graph, Recipe) else []
-    starts = [0, *(piece.offset + piece.size for piece in payloads)]
-    ends = [*(piece.offset for piece in payloads), graph.size]
+    starts = [0, *(chunk.offset + chunk.size for chunk in payloads)]
+    ends = [*(chunk.offset for chunk in payloads), graph.size]
     with open(path, "rb") as file:
         for start, end in zip(starts, ends, strict=True):
             file.seek(start)

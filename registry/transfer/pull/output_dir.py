@@ -1,4 +1,4 @@
-"""Puts pulled files into a folder of the user's."""
+"""Moves pulled files into the user's output folder, so that a graph is never beside another version's data."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,7 +18,7 @@ from registry.records.versions import Manifest
 from registry.transfer.pull.download import Downloader
 from registry.transfer.pull.folder_lock import folder_lock
 from registry.transfer.pull.last_answer import Answers
-from registry.transfer.pull.local_files import holds, local_path
+from registry.transfer.pull.local_files import file_matches, local_path
 from registry.transfer.pull.location_folders import make_location_folders
 from registry.transfer.pull.staging_dir import staged
 
@@ -83,22 +83,22 @@ class Plan(Generic[_File]):
         self.folder = folder
         self.files = files
         self._force = force
-        self._states = self._states_now()
+        self._states = self._current_states()
         self.needed = _files_to_write(folder, files, force=force)
 
     def refresh(self) -> None:
-        """The files are read again only if another pull has touched one."""
-        if (states := self._states_now()) != self._states:
+        """Updates `needed`. The files are hashed again only if any of them has changed."""
+        if (states := self._current_states()) != self._states:
             self._states, self.needed = states, _files_to_write(self.folder, self.files, force=self._force)
         else:
-            _spare_other_graphs(self.folder, self.files, self.needed)
+            _check_no_other_graph_uses_data(self.folder, self.files, self.needed)
 
     def move_in(self, staging: Path) -> None:
         make_location_folders(self.folder, self.files, graphs_in=staging)
         if not self.needed:
             return
-        # A runtime loads a graph beside another version's data without complaint. So the graphs go out first and
-        # come in last, also those that stay the same.
+        # A runtime loads a graph beside another version's data without complaint. So the graphs are moved out first
+        # and moved in last, even those that do not change.
         graphs = [file for file in self.files if file.role == "graph"]
         for graph in graphs:
             if graph in self.needed:
@@ -108,7 +108,7 @@ class Plan(Generic[_File]):
         for file in (*(file for file in self.needed if file.role != "graph"), *graphs):
             _move(file, staging, self.folder)
 
-    def _states_now(self) -> list[tuple[int, ...]]:
+    def _current_states(self) -> list[tuple[int, ...]]:
         return [_state(local_path(self.folder, file.path)) for file in self.files]
 
 
@@ -121,36 +121,36 @@ def _state(path: Path) -> tuple[int, ...]:
 
 
 def _files_to_write(folder: Path, files: Sequence[_File], *, force: bool) -> list[_File]:
-    """Raises Conflict if something is in their way."""
-    needed = [file for file in files if not holds(local_path(folder, file.path), file)]
+    """Returns the files that are missing or different. Raises Conflict if something is in their way."""
+    needed = [file for file in files if not file_matches(local_path(folder, file.path), file)]
     if blocked := [file.path for file in needed if local_path(folder, file.path).is_dir()]:
         raise Conflict(
             f"{folder} has a folder where {some(blocked)} should go. Pull into another folder.", "file-exists"
         )
-    above = {folder / parent for file in needed for parent in Path(file.path).parents}
-    if blocked := sorted(str(path) for path in above if os.path.lexists(path) and not path.is_dir()):
+    parents = {folder / parent for file in needed for parent in Path(file.path).parents}
+    if blocked := sorted(str(path) for path in parents if os.path.lexists(path) and not path.is_dir()):
         raise Conflict(f"There is a file where the folder {some(blocked)} should go. Pull elsewhere.", "file-exists")
     if not force and (others := [file.path for file in needed if os.path.lexists(local_path(folder, file.path))]):
         raise Conflict(f"{folder} already has a different {some(others)}. Add --force to overwrite.", "file-exists")
-    _spare_other_graphs(folder, files, needed)
+    _check_no_other_graph_uses_data(folder, files, needed)
     return needed
 
 
 def other_models(folder: Path, files: Sequence[File]) -> list[str]:
-    """In the folder, and beside the version's graphs. No deeper, since the folder may be a whole home."""
-    own = {local_path(folder, file.path) for file in files}
+    """Lists other models in the folder and beside the version's graphs. Not recursive: it may be a home folder."""
+    version_paths = {local_path(folder, file.path) for file in files}
     nearby = {folder, *(local_path(folder, file.path).parent for file in files if file.role == "graph")}
-    return [str(path) for path in sorted(_models_in(nearby) - own)]
+    return [str(path) for path in sorted(_models_in(nearby) - version_paths)]
 
 
 def _models_in(folders: set[Path]) -> set[Path]:
     return {path for folder in folders for path in folder.iterdir() if is_model_file(path) and path.is_file()}
 
 
-def _spare_other_graphs(folder: Path, files: Sequence[File], needed: Sequence[File]) -> None:
-    """Refuse to put data under a graph that is not this version's: it would run, and give wrong numbers."""
+def _check_no_other_graph_uses_data(folder: Path, files: Sequence[File], needed: Sequence[File]) -> None:
+    """Refuses to write data that another graph reads: that graph would run, and give wrong numbers."""
     data = {local_path(folder, file.path) for file in needed if file.role == "data"}
-    nearby = {above for path in data for above in path.parents if above.is_relative_to(folder) and above.is_dir()}
+    nearby = {parent for path in data for parent in path.parents if parent.is_relative_to(folder) and parent.is_dir()}
     for graph in sorted(_models_in(nearby) - {local_path(folder, file.path) for file in files}):
         if shared := data & data_named_by(graph):
             raise Conflict(

@@ -1,4 +1,4 @@
-"""The folder in which a pull writes. One that was interrupted stays, so that the next pull resumes from it."""
+"""The temporary folder that a pull downloads into. It outlasts an interruption, so that the next pull can resume."""
 
 import os
 import shutil
@@ -34,12 +34,12 @@ def staged(parent: Path, digest: str) -> Iterator[Path]:
 
 
 def interrupted(staging: Path) -> list[Path]:
-    """The folders of other pulls of the same version to the same place."""
+    """Returns the staging folders of other pulls of the same version to the same place."""
     return [folder for folder in staging.parent.glob(f"{staging.name.rpartition('-')[0]}-*") if folder != staging]
 
 
 def _remove(folders: list[Path], own: Path) -> None:
-    """Spares those of pulls that are still running."""
+    """Removes the folders, except those that other running pulls have locked."""
     for folder in folders:
         with suppress(OSError), ExitStack() as stack:
             if folder != own:
@@ -49,7 +49,7 @@ def _remove(folders: list[Path], own: Path) -> None:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    """Raises OSError if a running pull has it."""
+    """Raises OSError if a running pull has locked the folder."""
     if sys.platform == "win32":
         folder.rename(folder)  # refused while a file in it is open
         yield

@@ -1,4 +1,4 @@
-"""Sends the chunks that a registry lacks, while later ones are still being cut."""
+"""Sends the chunks that a registry lacks, while the rest of the files are still being chunked."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -13,19 +13,20 @@ from registry.records.recipes import Chunk
 from registry.records.text import some
 from registry.store.chunker import PendingChunk
 
-_LEAST_COST = 384 * KIB  # a small chunk still waits for a sync or a round trip, so many are shared among the threads
+# A small chunk still costs a sync or a round trip. Counting it as this size spreads small chunks over the threads.
+_MIN_CHUNK_COST = 384 * KIB
 
 
-class _Chunks:
-    def __init__(self, cuts: list[PendingChunk]) -> None:
-        self._cuts = cuts
+class _LazyChunks:
+    def __init__(self, chunks: list[PendingChunk]) -> None:
+        self._chunks = chunks
 
     def __iter__(self) -> Iterator[Chunk]:
-        return (Chunk(cut.chunk_ref.hash, cut.width, cut.read(), cut.base) for cut in self._cuts)
+        return (Chunk(chunk.chunk_ref.hash, chunk.width, chunk.read(), chunk.base) for chunk in self._chunks)
 
 
 class ChunkUploader:
-    """One upload. In a dry run it only finds out what is missing."""
+    """Sends the chunks of one upload. In a dry run it only finds out which are missing."""
 
     def __init__(self, backend: Backend, advance: Callable[[int], None], *, dry_run: bool) -> None:
         self.upload: str | None = None
@@ -37,25 +38,26 @@ class ChunkUploader:
         self._pool = ThreadPoolExecutor(min(WORKERS, 4))
         self._running: deque[Future[None]] = deque()
 
-    def offer(self, cuts: list[PendingChunk]) -> None:
-        """Any number of chunks. Offering none starts the upload."""
-        step = REQUEST_HASHES // 2  # each may bring the hash of its base
-        for start in range(0, max(1, len(cuts)), step):
-            self._offer(cuts[start : start + step])
+    def offer(self, chunks: list[PendingChunk]) -> None:
+        """Leases any number of chunks, and starts to send those that are missing. An empty list starts the upload."""
+        step = REQUEST_HASHES // 2  # each chunk may add the hash of its base
+        for start in range(0, max(1, len(chunks)), step):
+            self._offer(chunks[start : start + step])
 
-    def _offer(self, cuts: list[PendingChunk]) -> None:
-        fresh = {cut.chunk_ref.hash: cut for cut in cuts if cut.chunk_ref.hash not in self._offered}
-        self._offered.update(fresh)
+    def _offer(self, chunks: list[PendingChunk]) -> None:
+        new = {chunk.chunk_ref.hash: chunk for chunk in chunks if chunk.chunk_ref.hash not in self._offered}
+        self._offered.update(new)
         if self._dry_run:
-            missing = self._backend.call(FindMissing(list(fresh)))
+            missing = self._backend.call(FindMissing(list(new)))
         else:
-            bases = [cut.base for cut in fresh.values() if cut.base]  # or gc could free one while it is being used
-            upload = self._backend.call(Lease([*fresh, *bases], self.upload))
-            self.upload, missing = upload.id, [one for one in upload.missing if one in fresh]
+            # Bases are leased too, or gc could free a base while it is being used.
+            bases = [chunk.base for chunk in new.values() if chunk.base]
+            upload = self._backend.call(Lease([*new, *bases], self.upload))
+            self.upload, missing = upload.id, [chunk_hash for chunk_hash in upload.missing if chunk_hash in new]
         self.sent.update(missing)
-        to_send = [] if self._dry_run else [fresh[one] for one in missing]
-        self._advance(sum(cut.chunk_ref.size for cut in cuts) - sum(cut.chunk_ref.size for cut in to_send))
-        for batch in batches(to_send, lambda cut: max(cut.chunk_ref.size, _LEAST_COST), BATCH_BYTES):
+        to_send = [] if self._dry_run else [new[chunk_hash] for chunk_hash in missing]
+        self._advance(sum(chunk.chunk_ref.size for chunk in chunks) - sum(chunk.chunk_ref.size for chunk in to_send))
+        for batch in batches(to_send, lambda chunk: max(chunk.chunk_ref.size, _MIN_CHUNK_COST), BATCH_BYTES):
             self._running.append(self._pool.submit(self._send, batch))
         while self._running and self._running[0].done():
             self._running.popleft().result()
@@ -67,14 +69,14 @@ class ChunkUploader:
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
 
-    def _send(self, cuts: list[PendingChunk]) -> None:
+    def _send(self, chunks: list[PendingChunk]) -> None:
         assert self.upload
         try:
-            self._backend.call(SendChunks(self.upload, _Chunks(cuts)))
+            self._backend.call(SendChunks(self.upload, _LazyChunks(chunks)))
         except BadInput as error:
-            if error.code == "wrong-digest":  # they had that hash when they were first read
+            if error.code == "wrong-digest":  # the chunks had the right hashes when they were first read
                 raise changed(
-                    some(dict.fromkeys(str(getattr(cut.source, "path", "A file")) for cut in cuts))
+                    some(dict.fromkeys(str(getattr(chunk.source, "path", "A file")) for chunk in chunks))
                 ) from error
             raise
-        self._advance(sum(cut.chunk_ref.size for cut in cuts))
+        self._advance(sum(chunk.chunk_ref.size for chunk in chunks))

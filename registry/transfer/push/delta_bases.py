@@ -9,14 +9,14 @@ from registry.records.push import BaseCandidate
 
 
 def guess_bases(candidates: Sequence[BaseCandidate], tensors: Sequence[LargeTensor]) -> dict[tuple[str, int], str]:
-    """Returns the hash of a likely base by a new chunk's file and offset.
+    """Maps a new chunk's file and offset to the hash of its likely base.
 
     A tensor is matched by its name and type, or else by its type and its order among the others of that type.
     """
     by_name = {(candidate.name, candidate.kind): candidate for candidate in candidates}
-    taken, by_type = {(tensor.name, tensor.kind) for tensor in tensors}, defaultdict(list)
+    new_names, by_type = {(tensor.name, tensor.kind) for tensor in tensors}, defaultdict(list)
     for candidate in reversed(candidates):
-        if (candidate.name, candidate.kind) not in taken:
+        if (candidate.name, candidate.kind) not in new_names:
             by_type[candidate.kind].append(candidate)
     guesses: dict[tuple[str, int], str] = {}
     for tensor in tensors:

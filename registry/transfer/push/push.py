@@ -33,7 +33,7 @@ _GROUP_BYTES = 32 * MIB
 class Push:
     backend: Backend
     options: PushOptions
-    """If it has no name, each model gets one from its path."""
+    """If `options.name` is empty, each model is named after its path."""
     attachments: Sequence[Path]
     source_of: Callable[[Path | None], Provenance]
     bundle: bool
@@ -45,7 +45,7 @@ class Push:
             if model.is_dir() and not self.bundle:
                 raise BadInput(f"{model} is a folder. Pass bundle=True for one version of it, or use push_all.")
             (candidate,), _ = discover.candidates(model, bundle=self.bundle)
-            version = self._version_at(candidate)
+            version = self._open_candidate(candidate)
         else:
             files = gather_alone("model.onnx", MemoryFile(_serialised(model, self.options)), self.attachments)
             version = pending_version("", files, replace(self.options, provenance=self.source_of(None)))
@@ -54,15 +54,15 @@ class Push:
     def push_all(self, paths: Iterable[Path]) -> PushReport:
         """A model that fails is reported, and the others are still pushed."""
         report, used = PushReport(), set[str]()
-        wanted = self._candidates(paths, report)
-        clashes = discover.name_clashes(wanted)
+        candidates = self._find_candidates(paths, report)
+        clashes = discover.name_clashes(candidates)
 
         def versions() -> Iterator[PendingVersion]:
-            for candidate in wanted:
+            for candidate in candidates:
                 try:
                     if candidate in clashes:
                         raise clashes[candidate]
-                    version = self._version_at(candidate)
+                    version = self._open_candidate(candidate)
                 except (RegistryError, OSError) as error:
                     report.failed.append(_failure(candidate.path, error))
                     continue
@@ -70,7 +70,9 @@ class Push:
                 yield version
 
         for group in batches(versions(), lambda version: version.files.size, _GROUP_BYTES):
-            progress = _part_of(self.progress, len(report.pushed) + len(report.failed), len(group), len(wanted))
+            progress = _group_progress(
+                self.progress, len(report.pushed) + len(report.failed), len(group), len(candidates)
+            )
             results = upload_versions(self.backend, group, dry_run=self.dry_run, progress=progress)
             for version, result in zip(group, results, strict=True):
                 if isinstance(result, RegistryError):
@@ -81,7 +83,7 @@ class Push:
         return report
 
     def _with_duplicate(self, pushed: Pushed) -> Pushed:
-        """Set `same_as` if these files were pushed before under the name that a push of their folder gives."""
+        """Sets `same_as` if these files were pushed before under the name that a push of their folder gives."""
         path = Path(pushed.path)
         if self.options.name or pushed.new_bytes or not pushed.created or pushed.name != path.stem.lower():
             return pushed
@@ -91,22 +93,24 @@ class Push:
                 pushed.same_as = f"{duplicate.name}:{duplicate.version}"
         return pushed
 
-    def _candidates(self, paths: Iterable[Path], report: PushReport) -> list[discover.Candidate]:
-        wanted: dict[str, discover.Candidate] = {}
+    def _find_candidates(self, paths: Iterable[Path], report: PushReport) -> list[discover.Candidate]:
+        """A file that is named twice is returned once."""
+        candidates: dict[str, discover.Candidate] = {}
         for path in dict.fromkeys(paths):
             try:
-                found, left_out = discover.candidates(path, bundle=self.bundle)
-                wanted |= {os.path.abspath(one.path): one for one in found}  # a file named twice is pushed once
+                at_path, left_out = discover.candidates(path, bundle=self.bundle)
+                candidates |= {os.path.abspath(candidate.path): candidate for candidate in at_path}
                 report.left_out += left_out
             except (RegistryError, OSError) as error:
                 report.failed.append(_failure(path, error))
-        if self.options.name and len(wanted) > 1:
+        if self.options.name and len(candidates) > 1:
             raise BadInput(
-                f"--name names one model, and there are {len(wanted):,}. Use --bundle to make one version of a folder."
+                f"--name names one model, and there are {len(candidates):,}. "
+                "Use --bundle to make one version of a folder."
             )
-        return list(wanted.values())
+        return list(candidates.values())
 
-    def _version_at(self, candidate: discover.Candidate) -> PendingVersion:
+    def _open_candidate(self, candidate: discover.Candidate) -> PendingVersion:
         files, name = gather(candidate.path, self.attachments), self.options.name or candidate.name
         if not name:
             raise BadInput(f"No model name can be made from {candidate.path.name}. Give one with --name.", "bad-name")
@@ -147,6 +151,7 @@ def _failure(path: object, raised: RegistryError | OSError) -> Failed:
     return Failed(str(path), error.code, error.message)
 
 
-def _part_of(progress: Progress | None, before: int, count: int, total: int) -> Progress | None:
+def _group_progress(progress: Progress | None, before: int, count: int, total: int) -> Progress | None:
+    """Reports the bytes of a group of `count` versions as its share of all `total`, with `before` already done."""
     scale = 1000
     return progress and (lambda done, size: progress(before * scale + count * scale * done // size, total * scale))

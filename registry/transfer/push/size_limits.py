@@ -14,15 +14,15 @@ from registry.store.chunker import PayloadRange, split_into_ranges
 _ANY_DIGEST = "0" * 64
 
 
-def check_version_size(files: FileSet, intent: PushOptions) -> None:
-    """A folder is held to a server's limits too, so that all that it takes can be copied to a server."""
-    regions, chunks, listing = files.payload_ranges(), 0, len(msgspec.json.encode(intent))
+def check_version_size(files: FileSet, options: PushOptions) -> None:
+    """A local registry has a server's limits too, so that all its versions can be copied to a server."""
+    ranges, chunks, listing = files.payload_ranges(), 0, len(msgspec.json.encode(options))
     for path, (role, source) in files.files.items():
-        count = chunk_count(regions[path], source.size)
+        count = chunk_count(ranges[path], source.size)
         empty_recipe = Recipe(path, role, source.size, _ANY_DIGEST, [], [])
-        longest_piece = ChunkRef(_ANY_DIGEST, min(source.size, CHUNK_MAX), source.size)
+        longest_chunk_ref = ChunkRef(_ANY_DIGEST, min(source.size, CHUNK_MAX), source.size)
         chunks += count
-        listing += _listed_size(empty_recipe) + count * _listed_size(longest_piece)
+        listing += _json_size(empty_recipe) + count * _json_size(longest_chunk_ref)
     check_chunk_count(chunks)
     if listing > LISTING_BYTES:
         raise TooLarge(
@@ -31,11 +31,11 @@ def check_version_size(files: FileSet, intent: PushOptions) -> None:
         )
 
 
-def chunk_count(regions: Iterable[PayloadRange], size: int) -> int:
-    """How many chunks `cut_file` makes of a file."""
-    payloads = [stretch.length for stretch in split_into_ranges(regions, size) if stretch.width]
+def chunk_count(ranges: Iterable[PayloadRange], size: int) -> int:
+    """Returns the number of chunks that `chunk_file` makes of a file."""
+    payloads = [part.length for part in split_into_ranges(ranges, size) if part.width]
     return sum(map(chunks_in, payloads)) + chunks_in(size - sum(payloads))
 
 
-def _listed_size(item: Recipe | ChunkRef) -> int:
+def _json_size(item: Recipe | ChunkRef) -> int:
     return len(msgspec.json.encode(item)) + len(",")

@@ -146,16 +146,16 @@ class _Skipped(RegistryError):
 class _Chunker:
     """Reads each file once, on a thread of its own: for its SHA-256, its chunks and, if asked, its statistics."""
 
-    def __init__(self, versions: Sequence[PendingVersion], measure: bool) -> None:
+    def __init__(self, versions: Sequence[PendingVersion], with_stats: bool) -> None:
         self._versions = versions
-        self._measure = measure
+        self._with_stats = with_stats
         self._skipped: set[int] = set()
         self._queue: SimpleQueue[tuple[int, str, PendingChunk] | None] = SimpleQueue()
         self._thread = ThreadPoolExecutor(1)
         self._results = self._thread.submit(self._chunk_all)
 
     def chunks(self) -> Iterator[tuple[int, str, PendingChunk]]:
-        """Each chunk as soon as it is known, with its version's index and its file's path."""
+        """Yields each chunk as soon as it is hashed, with its version's index and its file's path."""
         return iter(self._queue.get, None)
 
     def has_more_ready(self) -> bool:
@@ -178,7 +178,7 @@ class _Chunker:
             self._queue.put(None)
 
     def _chunk(self, index: int, files: FileSet) -> _ChunkedVersion | RegistryError:
-        stats = TensorStats(tensor for model in files.models for tensor in model.tensors) if self._measure else None
+        stats = TensorStats(tensor for model in files.models for tensor in model.tensors) if self._with_stats else None
 
         def on_chunk(chunk: PendingChunk, data: Bytes | None) -> None:
             if index in self._skipped:
@@ -212,7 +212,7 @@ def _finish(
 
 
 def _predict(backend: Backend, version: _ReadyVersion) -> CommitResult:
-    """The result that a commit would have, for a dry run."""
+    """Returns the result that a commit would have, for a dry run."""
     new, precheck = contents_of(version.recipes, version.graphs), version.precheck
     pushed = Pushed.predicted(precheck, new.digest, new.files, new.graphs, version.options.aliases)
     if pushed.created and precheck.latest:

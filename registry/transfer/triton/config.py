@@ -18,20 +18,20 @@ def generated(name: str, source: bytes, version: int, graph: Signature) -> bytes
     lines.append(f"version_policy {{ specific {{ versions: [{version}] }} }}")
     if not graph.from_session:
         lines.append("# The output dims are an estimate: onnxruntime was not installed, or could not load the model.")
-    for side, values in (("input", graph.inputs), ("output", graph.outputs)):
-        lines += [f"{side} [", ",\n".join(_tensor(side, value) for value in values), "]"]
+    for direction, values in (("input", graph.inputs), ("output", graph.outputs)):
+        lines += [f"{direction} [", ",\n".join(_tensor(direction, value) for value in values), "]"]
     body = source + "".join(f"{line}\n" for line in lines).encode()
     return _heading(body) + body
 
 
-def check_describable(side: str, value: Value) -> None:
+def check_describable(direction: str, value: Value) -> None:
     if value.dtype not in _TYPES or value.shape is None or 0 in value.shape or value.type.startswith("sparse"):
-        raise BadInput(f"Triton cannot describe the {side} {value.name}, which is {value.type}.", "no-layout")
+        raise BadInput(f"Triton cannot describe the {direction} {value.name}, which is {value.type}.", "no-layout")
 
 
-def _tensor(side: str, value: Value) -> str:
-    check_describable(side, value)
-    dims = ", ".join(str(dim) if isinstance(dim, int) else "-1" for dim in value.shape or [1])  # it has no scalars
+def _tensor(direction: str, value: Value) -> str:
+    check_describable(direction, value)
+    dims = ", ".join(str(dim) if isinstance(dim, int) else "-1" for dim in value.shape or [1])  # Triton has no scalars
     return f"  {{ name: {_quoted(value.name)}, data_type: {data_type(value)}, dims: [{dims}] }}"
 
 
@@ -48,9 +48,9 @@ def _quoted(text: str) -> str:
 
 
 def _heading(body: bytes) -> bytes:
-    seal = hashlib.sha256(body).hexdigest()[:12]
-    return f"# Written by `registry pull`, which replaces it unless it is edited ({seal})\n".encode()
+    checksum = hashlib.sha256(body).hexdigest()[:12]
+    return f"# Written by `registry pull`, which replaces it unless it is edited ({checksum})\n".encode()
 
 
-def is_as_written(text: bytes) -> bool:
+def is_unedited(text: bytes) -> bool:
     return text.startswith(_heading(text.partition(b"\n")[2]))

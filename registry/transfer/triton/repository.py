@@ -23,7 +23,7 @@ from registry.transfer.pull.local_files import local_path
 from registry.transfer.pull.location_folders import make_location_folders
 from registry.transfer.pull.output_dir import OutputDir, Plan
 from registry.transfer.pull.staging_dir import staged
-from registry.transfer.triton.config import check_describable, generated, is_as_written
+from registry.transfer.triton.config import check_describable, generated, is_unedited
 from registry.transfer.triton.config_edits import carried_over
 from registry.transfer.triton.signature import Signature, signature_of
 
@@ -38,7 +38,7 @@ class _Model:
     folder: Path
     graph: OpenModel
     plan: Plan[Recipe]
-    """For the version's folder."""
+    """The files that the version's folder lacks."""
     staging: Path | None = None
 
 
@@ -46,7 +46,7 @@ def write_repository(manifest: Manifest, only: str | None, output: OutputDir, do
     """Each graph of a bundle becomes a Triton model of its own. `only` picks a single graph."""
     graphs = open_stored(manifest.files, downloader.fetch, only)
     with output.lock():
-        models = _planned(manifest, graphs, output.path, output.force)
+        models = _plan_models(manifest, graphs, output.path, output.force)
     with ExitStack() as stack:
         for model in models:
             _stage(model, downloader, stack)
@@ -54,10 +54,10 @@ def write_repository(manifest: Manifest, only: str | None, output: OutputDir, do
         with output.lock():
             # Every configuration is made before anything moves, so that a refusal changes nothing.
             configs = []
-            for model, values in zip(models, signatures, strict=True):
+            for model, graph_signature in zip(models, signatures, strict=True):
                 model.plan.refresh()
                 _stage(model, downloader, stack)
-                configs.append(_config(model, manifest, values, output.force))
+                configs.append(_config(model, manifest, graph_signature, output.force))
             for model, config in zip(models, configs, strict=True):
                 if model.staging and model.plan.folder.exists():
                     model.plan.move_in(model.staging)
@@ -83,36 +83,38 @@ def _remove_if_empty(folder: Path) -> None:
 
 
 def earlier_copies(manifest: Manifest, folder: Path) -> Iterator[tuple[Path, Recipe]]:
-    """Where an earlier pull of this version may have put each of its files."""
+    """Yields the paths at which an earlier pull of this version may have put its files."""
     for graph in (file for file in manifest.files if file.role == "graph"):
-        version_folder = folder / _name(manifest, graph.path) / str(manifest.version)
+        version_folder = folder / _model_name(manifest, graph.path) / str(manifest.version)
         if not version_folder.is_dir():
             continue
-        beside = PurePosixPath(graph.path).parent
+        graph_folder = PurePosixPath(graph.path).parent
         data = [file.path for file in manifest.files if file.role == "data"]
         if not (version_folder / _MODEL).is_dir():
             data = []
-        paths = _layout(manifest, graph.path, [path for path in data if PurePosixPath(path).is_relative_to(beside)])
+        paths = _layout(
+            manifest, graph.path, [path for path in data if PurePosixPath(path).is_relative_to(graph_folder)]
+        )
         yield from (
             (local_path(version_folder, paths[file.path]), file) for file in manifest.files if file.path in paths
         )
 
 
-def _planned(manifest: Manifest, graphs: list[OpenModel], folder: Path, force: bool) -> list[_Model]:
-    """Raises what can be known before the download."""
+def _plan_models(manifest: Manifest, graphs: list[OpenModel], folder: Path, force: bool) -> list[_Model]:
+    """Plans a Triton model for each graph, and raises every error that can be detected before the download."""
     models: dict[str, _Model] = {}
     for graph in graphs:
-        if (name := _name(manifest, graph.path)) in models:
+        if (name := _model_name(manifest, graph.path)) in models:
             raise BadInput(f"Two graphs would be named {name}. Pull one, as {manifest.name}#{graph.path}.", "no-layout")
         for value in signature.inputs(graph.proto.graph):
             check_describable("input", value)
         _edited_config(folder / name / _CONFIG, manifest, force)
-        plan = Plan(folder / name / str(manifest.version), _files(manifest, graph), force=force)
+        plan = Plan(folder / name / str(manifest.version), _triton_recipes(manifest, graph), force=force)
         models[name] = _Model(folder / name, graph, plan)
     return list(models.values())
 
 
-def _name(manifest: Manifest, graph_path: str) -> str:
+def _model_name(manifest: Manifest, graph_path: str) -> str:
     name = manifest.name.replace("/", "-")
     if sum(file.role == "graph" for file in manifest.files) == 1:
         return name
@@ -124,21 +126,21 @@ def _signature(model: _Model) -> Signature:
     return signature_of(model.graph.proto, local_path(model.staging or model.plan.folder, graph_file.path))
 
 
-def _config(model: _Model, manifest: Manifest, values: Signature, force: bool) -> bytes:
+def _config(model: _Model, manifest: Manifest, graph_signature: Signature, force: bool) -> bytes:
     path = model.folder / _CONFIG
-    fresh = generated(model.folder.name, _source_line(manifest) + b"\n", manifest.version, values)
+    fresh = generated(model.folder.name, _source_line(manifest) + b"\n", manifest.version, graph_signature)
     edited = _edited_config(path, manifest, force)  # read again, since it may have been edited during the download
-    return carried_over(path, edited, manifest.version, values) if edited else fresh
+    return carried_over(path, edited, manifest.version, graph_signature) if edited else fresh
 
 
 def _write_config(path: Path, text: bytes) -> None:
-    path = path.resolve()  # a link to the user's own copy stays one
+    path = path.resolve()  # if it is a symlink, write its target and keep the link
     if path.exists() and path.read_bytes() == text:
         return
-    (draft := path.with_name(f".{path.name}")).write_bytes(text)
+    (temporary := path.with_name(f".{path.name}")).write_bytes(text)
     if path.exists():
-        shutil.copymode(path, draft)
-    os.replace(draft, path)
+        shutil.copymode(path, temporary)
+    os.replace(temporary, path)
 
 
 def _source_line(manifest: Manifest) -> bytes:
@@ -146,7 +148,7 @@ def _source_line(manifest: Manifest) -> bytes:
 
 
 def _edited_config(path: Path, manifest: Manifest, force: bool) -> bytes | None:
-    """The configuration, if it has edits to keep. Raises Conflict if it is not this model's."""
+    """Returns the configuration if it has edits to keep. Raises Conflict if it is not this model's."""
     if force or not path.exists():
         return None
     text, source = path.read_bytes(), _source_line(manifest)
@@ -157,12 +159,12 @@ def _edited_config(path: Path, manifest: Manifest, force: bool) -> bytes | None:
             "Or add --force to overwrite.",
             "file-exists",
         )
-    if source not in sources:  # nlp/bert and nlp-bert have one folder
-        raise Conflict(f"{path} is of another model. Add --force to overwrite.", "file-exists")
-    return None if is_as_written(text) else text
+    if source not in sources:  # nlp/bert and nlp-bert map to the same folder
+        raise Conflict(f"{path} belongs to another model. Add --force to overwrite.", "file-exists")
+    return None if is_unedited(text) else text
 
 
-def _files(manifest: Manifest, graph: OpenModel) -> list[Recipe]:
+def _triton_recipes(manifest: Manifest, graph: OpenModel) -> list[Recipe]:
     if format_of(graph.path) != BINARY:
         raise BadInput(
             f"{graph.path} is a text form, which Triton cannot load. Push what `pull --format onnx` gives.", "no-layout"
@@ -173,8 +175,8 @@ def _files(manifest: Manifest, graph: OpenModel) -> list[Recipe]:
 
 
 def _layout(manifest: Manifest, graph_path: str, data: list[str]) -> dict[str, str]:
-    """Each file's path in the version's folder. With external data, `model.onnx` is a folder for it and the graph."""
-    beside = PurePosixPath(graph_path).parent
+    """Maps each file to its path in the version's folder. With external data, `model.onnx` is a folder."""
+    graph_folder = PurePosixPath(graph_path).parent
     paths = {file.path: file.path for file in manifest.files if file.role == "attachment"}
-    paths |= {path: f"{_MODEL}/{PurePosixPath(path).relative_to(beside)}" for path in data}
+    paths |= {path: f"{_MODEL}/{PurePosixPath(path).relative_to(graph_folder)}" for path in data}
     return paths | {graph_path: f"{_MODEL}/{_MODEL}" if data else _MODEL}

@@ -1,7 +1,7 @@
 """A graph's inputs and outputs as Triton sees them.
 
-Triton demands the output dims that its onnxruntime session reports. Those are often not the declared ones, and ONNX's
-shape inference finds sometimes fewer and sometimes more, so a session is asked where one can be had.
+Triton demands the output dims that its onnxruntime session reports. Those are often not the declared dims, and ONNX's
+shape inference may fix fewer or more of them, so they are read from a session whenever the model loads here.
 """
 
 import json
@@ -17,7 +17,7 @@ from registry.records.graph import Value
 from registry.records.text import storable
 
 # It runs in a child process, so that a model that crashes onnxruntime does not end the pull.
-_ASK_SESSION = """
+_PRINT_OUTPUT_SHAPES = """
 import json, sys, onnxruntime
 options = onnxruntime.SessionOptions()
 options.add_session_config_entry("session.disable_prepacking", "1")  # which would copy the weights
@@ -39,7 +39,7 @@ class Signature:
 
 
 def signature_of(model: ModelProto, path: Path) -> Signature:
-    """`model` may lack its large weights. `path` is the whole of it, with its data beside it."""
+    """`model` may lack its large weights. `path` is the complete model file, with its external data beside it."""
     shapes = _session_shapes(path)
     # A session gives [] both for a scalar and for an unknown rank, and inference tells them apart.
     outputs = signature.outputs(model.graph if shapes and all(shapes.values()) else _inferred(model).graph)
@@ -51,8 +51,8 @@ def signature_of(model: ModelProto, path: Path) -> Signature:
 
 
 def _session_shapes(path: Path) -> dict[str, Shape] | None:
-    """None if onnxruntime is not installed, or cannot load the model on this machine's processor."""
-    command = [sys.executable, "-P", "-c", _ASK_SESSION, str(path)]
+    """Returns the output shapes, or None if onnxruntime is not installed or cannot load the model on the CPU."""
+    command = [sys.executable, "-P", "-c", _PRINT_OUTPUT_SHAPES, str(path)]
     child = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     if child.returncode:
         return None

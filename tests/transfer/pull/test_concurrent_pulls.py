@@ -115,7 +115,7 @@ def test_pull_without_force_spares_what_arrived_during_its_download(registry, tm
     assert contents(tmp_path / "served") == contents(tmp_path / "3")
 
 
-def test_triton_never_sees_a_version_that_is_not_whole(registry, tmp_path, start):
+def test_triton_never_sees_an_incomplete_version(registry, tmp_path, start):
     output = tmp_path / "repository"
     slow = start("net:2", output, "downloading", layout="triton")
     registry.pull("net:3", output, layout="triton")

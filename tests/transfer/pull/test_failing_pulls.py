@@ -12,7 +12,7 @@ from tests.support.models import conv, mlp, save
 
 
 def contents(folder):
-    """Without the hidden folder in which a pull prepares its files."""
+    """Returns the folder's files, without a pull's hidden staging folder."""
     files = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
     return {name: path.read_bytes() for name, path in files.items() if not name.startswith(".")}
 
@@ -37,11 +37,11 @@ def test_pull_stopped_at_any_step_never_leaves_a_graph_beside_other_data(registr
         save(model, folder / "net.onnx", external="weights.bin")
         (folder / "vocab.txt").write_text(folder.name)
         registry.push(folder, name="net", bundle=True)
-    whole = [contents(old), contents(new)]
-    assert (whole[0]["net.onnx"] == whole[1]["net.onnx"]) == (activation == "Relu")
+    complete = [contents(old), contents(new)]
+    assert (complete[0]["net.onnx"] == complete[1]["net.onnx"]) == (activation == "Relu")
 
     def check():
-        assert "net.onnx" not in contents(output) or contents(output) in whole
+        assert "net.onnx" not in contents(output) or contents(output) in complete
 
     for failing in count():
         shutil.rmtree(output, ignore_errors=True)
@@ -61,7 +61,7 @@ def test_pull_stopped_at_any_step_never_leaves_a_graph_beside_other_data(registr
                 assert error.code == "file-error"
         check()
         registry.pull("net:2", output, force=True)
-        assert contents(output) == whole[1]
+        assert contents(output) == complete[1]
         if next(steps) <= failing:
             break
     assert failing > 4
@@ -69,13 +69,13 @@ def test_pull_stopped_at_any_step_never_leaves_a_graph_beside_other_data(registr
 
 def test_pull_into_the_cache_stopped_at_any_step_leaves_all_or_nothing(registry, tmp_path, monkeypatch):
     pushed = registry.push(save(mlp(), tmp_path / "export/net.onnx", external="weights.bin"))
-    whole = contents(tmp_path / "export")
+    complete = contents(tmp_path / "export")
     for failing in count():
         cache, steps = tmp_path / f"cache{failing}", count()
         monkeypatch.setenv("ONNX_REGISTRY_CACHE", str(cache))
 
         def step(steps=steps, failing=failing, folder=cache / "models" / pushed.digest):
-            assert not folder.exists() or contents(folder) == whole
+            assert not folder.exists() or contents(folder) == complete
             if next(steps) == failing:
                 raise OSError(errno.EIO, "Input/output error")
 
@@ -85,7 +85,7 @@ def test_pull_into_the_cache_stopped_at_any_step_leaves_all_or_nothing(registry,
                 registry.pull("net")
             except RegistryError as error:
                 assert error.code == "file-error"
-        assert contents(Path(registry.pull("net").path).parent) == whole
+        assert contents(Path(registry.pull("net").path).parent) == complete
         if next(steps) <= failing:
             break
     assert failing > 4

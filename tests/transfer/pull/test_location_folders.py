@@ -11,7 +11,7 @@ from registry import Conflict
 from tests.support.models import mlp, save
 
 
-def answer(path):
+def run_model(path):
     return onnxruntime.InferenceSession(str(path)).run(None, {"x": np.ones((1, 160), np.float32)})[0].tolist()
 
 
@@ -26,7 +26,7 @@ def push(registry, tmp_path):
         path.write_bytes(model.SerializeToString())
         (path.parent / folders).mkdir(parents=True)
         registry.push(tmp_path / "export", name="net", bundle=True)
-        return answer(path)
+        return run_model(path)
 
     return pushed
 
@@ -34,18 +34,18 @@ def push(registry, tmp_path):
 @pytest.mark.parametrize("steps", [("a/../w.bin", "a"), (f"./.b/{'c' * 150}//../../w.bin", f".b/{'c' * 150}")])
 def test_location_with_a_parent_step_loads_after_every_kind_of_pull(registry, tmp_path, push, steps):
     expected = push(*steps)
-    assert answer(registry.pull("net").path) == expected
-    assert answer(registry.pull("net", tmp_path / "plain").path) == expected
-    assert answer(registry.pull("net", tmp_path / "converted", format="onnx").path) == expected
+    assert run_model(registry.pull("net").path) == expected
+    assert run_model(registry.pull("net", tmp_path / "plain").path) == expected
+    assert run_model(registry.pull("net", tmp_path / "converted", format="onnx").path) == expected
     registry.pull("net", tmp_path / "triton", layout="triton")
-    assert answer(tmp_path / "triton/net/1/model.onnx/model.onnx") == expected
+    assert run_model(tmp_path / "triton/net/1/model.onnx/model.onnx") == expected
 
 
 @pytest.mark.parametrize("output", [None, "served"])
 def test_pull_restores_the_folder_where_the_files_already_are(registry, tmp_path, push, output):
     expected, output = push(), output and tmp_path / output
     Path(registry.pull("net", output).path).with_name("a").rmdir()
-    assert answer(registry.pull("net", output).path) == expected
+    assert run_model(registry.pull("net", output).path) == expected
 
 
 def test_link_that_would_lead_to_other_data_is_refused(registry, tmp_path, push):

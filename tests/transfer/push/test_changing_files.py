@@ -32,12 +32,12 @@ def swap(path):
 def test_file_that_changes_after_it_was_opened_is_refused(registry, tmp_path, monkeypatch, change, name):
     path, chunk_file = save(mlp(), tmp_path / "net.onnx", external="weights.bin"), upload.chunk_file
 
-    def cut_changed(file, *rest):
+    def change_then_chunk(file, *rest):
         if file == name:
             change(tmp_path / name)
         return chunk_file(file, *rest)
 
-    monkeypatch.setattr(upload, "chunk_file", cut_changed)
+    monkeypatch.setattr(upload, "chunk_file", change_then_chunk)
     with pytest.raises(Conflict, match=name) as caught:
         registry.push(path)
     assert caught.value.code == "file-changed"

@@ -20,14 +20,14 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def no_child_process(request, monkeypatch):
-    """Starting one for each pull would double the time of this file, so most tests take the estimate."""
+    """A child process for each pull would double the time of this file, so most tests use the estimated dims."""
     if "session" not in request.fixturenames:
         monkeypatch.setattr(signature, "_session_shapes", lambda _: None)
 
 
 @pytest.fixture
 def session():
-    """Lets the pull ask onnxruntime, and gives the output dims that a session reports."""
+    """Lets the pull ask onnxruntime, and returns a function that reads a session's output dims."""
 
     def dims(path):
         outputs = onnxruntime.InferenceSession(str(path)).get_outputs()
@@ -38,7 +38,7 @@ def session():
 
 @pytest.fixture(scope="module")
 def schema():
-    """Triton's own. It is loaded from its file, since its package would import gRPC."""
+    """Triton's config schema. It is loaded from its file, since its package would import gRPC."""
     package = importlib.util.find_spec("tritonclient") or unavailable("tritonclient is not installed")
     path = Path(*package.submodule_search_locations, "grpc/model_config_pb2.py")
     spec = importlib.util.spec_from_file_location("model_config_pb2", path)
@@ -65,20 +65,20 @@ def written():
     return {path.relative_to(top).as_posix() for path in top.rglob("*") if path.is_file()}
 
 
-def answer(model):
+def run_model(model):
     source = str(model) if isinstance(model, Path) else model.SerializeToString()
     return onnxruntime.InferenceSession(source).run(None, {"x": np.ones((1, 160), np.float32)})[0].tolist()
 
 
 def served(name, version=1):
     path = Path("model_repository", name, str(version), "model.onnx")
-    return answer(path / "model.onnx" if path.is_dir() else path)
+    return run_model(path / "model.onnx" if path.is_dir() else path)
 
 
 def identities(*inputs):
-    outputs = [helper.make_value_info(f"{one.name}_out", one.type) for one in inputs]
+    outputs = [helper.make_value_info(f"{tensor.name}_out", tensor.type) for tensor in inputs]
     return make_model(
-        [helper.make_node("Identity", [one.name], [f"{one.name}_out"]) for one in inputs], inputs, outputs
+        [helper.make_node("Identity", [tensor.name], [f"{tensor.name}_out"]) for tensor in inputs], inputs, outputs
     )
 
 
@@ -86,7 +86,7 @@ def test_a_single_file(registry, pull):
     registry.push(save(mlp(), Path("bert-base.onnx")), name="nlp/bert")
     assert pull("nlp/bert").stdout.strip() == str(Path("model_repository").absolute())
     assert written() == {"nlp-bert/config.pbtxt", "nlp-bert/1/model.onnx"}
-    assert served("nlp-bert") == answer(mlp())
+    assert served("nlp-bert") == run_model(mlp())
 
 
 @pytest.mark.parametrize("folder", ["export", "export/onnx/fp32"])
@@ -99,7 +99,7 @@ def test_external_data_lies_with_its_graph_in_a_folder(registry, pull, folder, d
     pull("bert")
     files = {"config.pbtxt", "1/vocab.txt", "1/model.onnx/model.onnx", f"1/model.onnx/{data}"}
     assert written() == {f"bert/{file}" for file in files}
-    assert served("bert") == answer(mlp())
+    assert served("bert") == run_model(mlp())
 
 
 def test_each_graph_of_a_bundle_is_a_model_and_one_may_be_picked(registry, pull):
@@ -109,7 +109,7 @@ def test_each_graph_of_a_bundle_is_a_model_and_one_may_be_picked(registry, pull)
     pull("asr#encoder.onnx")
     assert {file.split("/")[0] for file in written()} == {"asr-encoder"}
     pull("asr")
-    assert (served("asr-encoder"), served("asr-decoder-merged")) == (answer(mlp(0)), answer(mlp(1)))
+    assert (served("asr-encoder"), served("asr-decoder-merged")) == (run_model(mlp(0)), run_model(mlp(1)))
     assert sum(file.endswith("encoder.data") for file in written()) == 1
 
 
@@ -133,7 +133,7 @@ def test_a_model_does_not_take_over_the_folder_of_another(registry, pull):
     assert "another model" in pull("nlp-bert", status=1).stderr
     assert "nlp-bert/2/model.onnx" not in written()
     pull("nlp-bert", "--force")
-    assert served("nlp-bert", 2) == answer(mlp(2))
+    assert served("nlp-bert", 2) == run_model(mlp(2))
 
 
 def test_a_rollback_pins_the_older_version(registry, pull, config):
@@ -144,7 +144,7 @@ def test_a_rollback_pins_the_older_version(registry, pull, config):
     registry.rollback("bert", "production")
     pull("bert:production")
     assert config("bert").version_policy.specific.versions == [1]
-    assert (served("bert", 1), served("bert", 2)) == (answer(mlp(0)), answer(mlp(1)))
+    assert (served("bert", 1), served("bert", 2)) == (run_model(mlp(0)), run_model(mlp(1)))
 
 
 @pytest.mark.parametrize("edit", [lambda text: text.replace("size: 0", "size: 8"), lambda _: 'name: "bert"\n'])
@@ -165,11 +165,11 @@ def test_the_configuration_has_every_type_and_shape(registry, pull, config, sche
     inputs = [value(name, ["batch", None, 3], getattr(TensorProto, name)) for name in types]
     registry.push(identities(*inputs, value("scalar", [])), name="all")
     pull("all")
-    found = config("all")
-    assert (found.name, found.platform, found.max_batch_size) == ("all", "onnxruntime_onnx", 0)
+    parsed = config("all")
+    assert (parsed.name, parsed.platform, parsed.max_batch_size) == ("all", "onnxruntime_onnx", 0)
     expected = [(name, f"TYPE_{kind}", [-1, -1, 3]) for name, kind in types.items()] + [("scalar", "TYPE_FP32", [1])]
-    for side, suffix in ((found.input, ""), (found.output, "_out")):
-        described = [(one.name, schema.DataType.Name(one.data_type), list(one.dims)) for one in side]
+    for tensors, suffix in ((parsed.input, ""), (parsed.output, "_out")):
+        described = [(tensor.name, schema.DataType.Name(tensor.data_type), list(tensor.dims)) for tensor in tensors]
         assert described == [(name + suffix, *rest) for name, *rest in expected]
 
 
@@ -177,8 +177,8 @@ def test_odd_names_survive_the_configuration(registry, pull, config):
     names = ["input:0", 'a" } ] backend: "python', "back\\slash", "two\nlines", "größe7", "# note"]
     registry.push(identities(*(value(name, [1]) for name in names)), name="模型/v1.5")
     pull("模型/v1.5")
-    found = config("模型-v1.5")
-    assert (found.name, found.backend, [one.name for one in found.input]) == ("模型-v1.5", "", names)
+    parsed = config("模型-v1.5")
+    assert (parsed.name, parsed.backend, [tensor.name for tensor in parsed.input]) == ("模型-v1.5", "", names)
 
 
 def test_an_input_with_a_default_is_not_asked_for(registry, pull, config):
@@ -186,7 +186,7 @@ def test_an_input_with_a_default_is_not_asked_for(registry, pull, config):
     model.graph.input.append(value("b0", [160]))
     registry.push(model, name="bert")
     pull("bert")
-    assert [one.name for one in config("bert").input] == ["x"]
+    assert [tensor.name for tensor in config("bert").input] == ["x"]
 
 
 @pytest.mark.parametrize(
@@ -221,7 +221,7 @@ def test_from_a_server_and_then_offline(server, cli, pull, monkeypatch):
     cli("pull", "bert")
     monkeypatch.delenv("ONNX_REGISTRY_TOKEN")
     pull("bert", "--offline")
-    assert served("bert") == answer(Path("online/bert/1/model.onnx/model.onnx")) == answer(mlp())
+    assert served("bert") == run_model(Path("online/bert/1/model.onnx/model.onnx")) == run_model(mlp())
     assert config_path("bert").read_text() == Path("online/bert/config.pbtxt").read_text()
 
 
@@ -235,7 +235,7 @@ parameters { key: 'note' value: { string_value: "input { versions: [1] # " "\\""
 
 @pytest.fixture
 def edit(registry, pull):
-    """Pulls version 1, and gives what makes replacements in its configuration."""
+    """Pulls version 1, and returns a function that replaces text in its configuration."""
     registry.push(mlp(0), name="bert")
     pull("bert")
 
@@ -274,7 +274,7 @@ def test_edits_outlast_a_later_version_and_a_rollback(registry, pull, config, ed
         pull(f"bert:{version}")
         assert config_path("bert").read_bytes().decode() == edited.replace(PIN, PIN.replace("1", str(version)))
         assert config("bert").version_policy.specific.versions == [version]
-    assert (served("bert", 2), config_path("bert").stat().st_mode) == (answer(mlp(1)), mode)
+    assert (served("bert", 2), config_path("bert").stat().st_mode) == (run_model(mlp(1)), mode)
 
 
 @pytest.mark.parametrize(
@@ -305,7 +305,7 @@ def test_a_rollback_that_the_users_policy_would_not_serve_is_refused(registry, p
 
 
 @pytest.mark.parametrize(
-    ("model", "told"),
+    ("model", "message"),
     [
         (mlp(width=4), "the input x is float32[batch,4], and it has the shape [-1, 160]"),
         (mlp(batch=1), "the input x is float32[1,160]"),
@@ -314,10 +314,10 @@ def test_a_rollback_that_the_users_policy_would_not_serve_is_refused(registry, p
         (identities(value("x", ["batch", 160]), value("mask", [1])), "it lacks the input mask"),
     ],
 )
-def test_edited_configuration_that_no_longer_fits_says_why(registry, pull, edit, model, told):
+def test_edited_configuration_that_no_longer_fits_says_why(registry, pull, edit, model, message):
     edited = edit(*BATCHED)
     registry.push(model, name="bert")
-    assert told in pull("bert", status=1).stderr.replace("batch, ", "batch,").replace("[1, ", "[1,")
+    assert message in pull("bert", status=1).stderr.replace("batch, ", "batch,").replace("[1, ", "[1,")
     assert (config_path("bert").read_bytes().decode(), len(written())) == (edited, 2)
 
 
@@ -416,4 +416,4 @@ def test_interrupted_pull_leaves_no_version_folder_and_resumes(registry, pull):
         registry.pull("bert", layout="triton", progress=interrupt)
     assert not Path("model_repository/bert/1").exists()
     pull("bert")
-    assert (written(), served("bert")) == ({"bert/config.pbtxt", "bert/1/model.onnx"}, answer(mlp()))
+    assert (written(), served("bert")) == ({"bert/config.pbtxt", "bert/1/model.onnx"}, run_model(mlp()))
