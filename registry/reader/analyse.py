@@ -1,4 +1,4 @@
-"""The facts of files that are known only by their recipes, which are not taken on trust."""
+"""Opens stored files from their recipes, verifies them, and computes their graph metadata."""
 
 import hashlib
 from collections.abc import Sequence
@@ -18,9 +18,9 @@ from registry.store.stream import Fetch, stream
 def open_stored(
     recipes: Sequence[Recipe], fetch: Fetch, only: str | None = None, *, new: bool = False
 ) -> list[OpenModel]:
-    """Fetches the skeletons, and no payload.
+    """Opens the graphs without fetching their weights.
 
-    Only a `new` version is held to the limits on parts: one that an earlier release took must stay readable.
+    The limits on parts apply only to a `new` version: a version that an earlier release accepted must stay readable.
     """
     budget = Budget(enforced=new)
     files = stored_files(recipes, Chunks(fetch))
@@ -31,26 +31,26 @@ def open_stored(
 def analyse_stored(recipes: Sequence[Recipe], fetch: Fetch, *, new: bool = False) -> list[Graph]:
     """Reads every byte once, for both its file's SHA-256 and its tensor's statistics."""
     models = open_stored(recipes, fetch, new=new)
-    named = {path for model in models for path in model.data_files}
+    data_paths = {path for model in models for path in model.data_files}
     for recipe in recipes:
-        if recipe.role != "graph" and (recipe.role == "data") != (recipe.path in named):
+        if recipe.role != "graph" and (recipe.role == "data") != (recipe.path in data_paths):
             raise BadInput(
                 f"The recipe of {recipe.path} gives it the role {recipe.role}, which it does not have.", "bad-recipe"
             )
     tensor_stats = TensorStats(tensor for model in models for tensor in model.tensors)
-    owned = [(recipe.path, span) for recipe in recipes for span in recipe.spans()]
+    spans = [(recipe.path, span) for recipe in recipes for span in recipe.spans()]
     digests = {recipe.path: hashlib.sha256() for recipe in recipes}
-    places = {piece.hash: (recipe.path, piece.offset) for recipe in recipes for piece in recipe.payloads}
+    locations = {chunk.hash: (recipe.path, chunk.offset) for recipe in recipes for chunk in recipe.payloads}
 
-    def measuring(hashes: list[str]) -> Sequence[memoryview]:
-        """On the fetching threads, which leaves this one to the SHA-256 that cannot be shared out."""
+    def fetch_and_measure(hashes: list[str]) -> Sequence[memoryview]:
+        """Runs on the fetching threads, which leaves the calling thread free for the sequential SHA-256."""
         chunks = fetch(hashes)
-        for one, data in zip(hashes, chunks, strict=True):
-            if one in places:
-                tensor_stats.observe(*places[one], data, one)
+        for chunk_hash, data in zip(hashes, chunks, strict=True):
+            if chunk_hash in locations:
+                tensor_stats.observe(*locations[chunk_hash], data, chunk_hash)
         return chunks
 
-    for (path, _), (_, data) in zip(owned, stream([span for _, span in owned], measuring), strict=True):
+    for (path, _), (_, data) in zip(spans, stream([span for _, span in spans], fetch_and_measure), strict=True):
         digests[path].update(data)
     for recipe in recipes:
         if digests[recipe.path].hexdigest() != recipe.sha256:

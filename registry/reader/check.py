@@ -13,17 +13,17 @@ from registry.records.text import fold
 
 
 def check_file(backend: Backend, path: Path, targets: Iterable[str]) -> Check:
-    """Reads no weights."""
-    wanted = targets_named(backend, targets)
+    """Checks the file's graphs against the targets, without reading the weights."""
+    resolved_targets = targets_named(backend, targets)
     return check(
         str(path),
         [GraphRequirements(model.path, requirements_of(model.proto)) for model in gather(path).models],
-        wanted,
+        resolved_targets,
     )
 
 
 def targets_named(backend: Backend, names: Iterable[str]) -> list[Target]:
-    """A shipped target needs no registry."""
+    """Looks up targets by name. The registry is not asked for a built-in target."""
     return [
         builtin.target(full) if (full := builtin.full_name(fold(name))) else backend.call(GetTarget(name))
         for name in names

@@ -1,4 +1,4 @@
-"""Tells which files on disk are a graph's external data."""
+"""Finds out which files on disk are a graph's external data."""
 
 import re
 from collections.abc import Sequence
@@ -9,31 +9,34 @@ from registry.reader.disk import DiskFile
 from registry.records.errors import RegistryError
 
 # An IR version, and then the tag of another of a model's fields.
-_USUAL_START = re.compile(rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]")
+_MODEL_START = re.compile(rb"\x08[\x01-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]")
 
 
 def data_named_by(graph: Path) -> set[Path]:
     from registry.model.open_model import open_model
 
-    named: set[Path] = set()
-    with suppress(RegistryError):  # its data is noted and not opened, so it never reads as whole
-        open_model(graph.name, DiskFile(graph), lambda path: named.add(graph.parent / path))
-    return named
+    data_paths: set[Path] = set()
+    with suppress(RegistryError):  # the opener only collects paths, so open_model reports the data as missing
+        open_model(graph.name, DiskFile(graph), lambda path: data_paths.add(graph.parent / path))
+    return data_paths
 
 
 def data_among(files: Sequence[Path]) -> set[Path]:
-    """Those that another of them names. Graphs are read only beside or above a file that starts unlike a model."""
-    odd = {file for file in files if not _starts_as_usual(file)}
-    above = {folder for file in odd for folder in file.parents}
-    named: set[Path] = set()
-    for graph in (file for file in files if file.parent in above):
-        with suppress(OSError):  # pushing it will say so
-            named |= data_named_by(graph) - {graph}
-    return odd & named
+    """Returns the files that are the external data of another of `files`.
+
+    To save time, a graph is read only if it is beside or above a file that does not start like a model.
+    """
+    unlike_models = {file for file in files if not _starts_like_a_model(file)}
+    parents = {folder for file in unlike_models for folder in file.parents}
+    data_paths: set[Path] = set()
+    for graph in (file for file in files if file.parent in parents):
+        with suppress(OSError):  # the push of that file will report the error
+            data_paths |= data_named_by(graph) - {graph}
+    return unlike_models & data_paths
 
 
-def _starts_as_usual(file: Path) -> bool:
+def _starts_like_a_model(file: Path) -> bool:
     try:
-        return bool(_USUAL_START.match(DiskFile(file).peek(0)))
+        return bool(_MODEL_START.match(DiskFile(file).peek(0)))
     except (RegistryError, OSError):
         return False

@@ -1,4 +1,4 @@
-"""Finds the models in what the user names, and what to call them."""
+"""Finds the models under the paths that the user gives, and derives their names."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from registry.records.refs import slug
 from registry.records.text import fold
 
 # Folder and file names that every export has, and the Hugging Face cache's own folders.
-_SAYS_NOTHING = re.compile("onnx|models?|exports?|exported|outputs?|snapshots|[0-9a-f]{40}")
+_GENERIC_NAME = re.compile("onnx|models?|exports?|exported|outputs?|snapshots|[0-9a-f]{40}")
 
 
 class Walked(NamedTuple):
@@ -22,7 +22,7 @@ class Walked(NamedTuple):
 
 
 class Candidate(NamedTuple):
-    """What will be one version: a model file, or a whole folder."""
+    """A model file, or a whole folder, that will be pushed as one version."""
 
     path: Path
     name: str
@@ -34,36 +34,36 @@ def is_model_file(path: Path) -> bool:
 
 
 def walk(folder: Path) -> Walked:
-    """Every file, apart from what is hidden, is in a virtual environment or is behind a link to a folder."""
+    """Lists every file, leaving out hidden files, virtual environments and links to folders."""
 
     def fail(error: OSError) -> None:
         raise error
 
-    found = Walked([], [])
+    walked = Walked([], [])
     for current, folders, names in os.walk(folder, onerror=fail):
         here = Path(current)
         for name in sorted(folders):
-            below = here / name
-            if name.startswith(".") or below.is_symlink() or _is_environment(below):
+            subfolder = here / name
+            if name.startswith(".") or subfolder.is_symlink() or _is_environment(subfolder):
                 folders.remove(name)
-                found.left_out.append(f"{below}{os.sep}")
+                walked.left_out.append(f"{subfolder}{os.sep}")
         folders.sort()
         for name in sorted(names):
             if name.startswith("."):
-                found.left_out.append(str(here / name))
+                walked.left_out.append(str(here / name))
             else:
-                found.files.append(here / name)
-    return found
+                walked.files.append(here / name)
+    return walked
 
 
 def _is_environment(folder: Path) -> bool:
     return folder.name in ("site-packages", "node_modules") or any(
-        (folder / mark).exists() for mark in ("pyvenv.cfg", "conda-meta")
+        (folder / marker).exists() for marker in ("pyvenv.cfg", "conda-meta")
     )
 
 
 def candidates(path: Path, *, bundle: bool) -> tuple[list[Candidate], list[str]]:
-    """The versions that a path stands for, and what else was there."""
+    """Returns the candidates at a path, and the paths that were left out."""
     if not path.exists():
         raise NotFound(f"{path} does not exist.", "no-such-file")
     if not path.is_dir():
@@ -86,36 +86,36 @@ def candidates(path: Path, *, bundle: bool) -> tuple[list[Candidate], list[str]]
 
 
 def name_in(file: Path, folder: Path) -> str:
-    """From the parts of its path below the folder that say something."""
+    """Derives a model name from the file's path below the folder, skipping generic parts such as `onnx`."""
     parts = Path(os.path.abspath(file)).with_suffix("")
     folder = Path(os.path.abspath(folder))
     return (_name(parts.relative_to(folder).parts) if parts.is_relative_to(folder) else _folder_name(parts)) or "model"
 
 
 def likelier_name(file: Path) -> str | None:
-    """What a push of the folder above would call a file whose own name says nothing."""
-    return _folder_name(file.parent) if _SAYS_NOTHING.fullmatch(fold(file.stem)) else None
+    """For a file with a generic name such as model.onnx, returns the name that a push of its folder would give."""
+    return _folder_name(file.parent) if _GENERIC_NAME.fullmatch(fold(file.stem)) else None
 
 
 def _name(parts: Sequence[str]) -> str:
     return "-".join(
-        filter(None, (slug(part.removeprefix("models--")) for part in parts if not _SAYS_NOTHING.fullmatch(fold(part))))
+        filter(None, (slug(part.removeprefix("models--")) for part in parts if not _GENERIC_NAME.fullmatch(fold(part))))
     )
 
 
 def _folder_name(folder: Path) -> str:
-    """Its own, or that of the nearest folder above it that says something."""
+    """Returns the name of the folder, or of its nearest parent, that is not generic."""
     return next(filter(None, (_name([part]) for part in reversed(Path(os.path.abspath(folder)).parts[1:]))), "model")
 
 
-def name_clashes(found: Sequence[Candidate]) -> dict[Candidate, BadInput]:
-    counts = Counter(fold(candidate.name) for candidate in found)
+def name_clashes(models: Sequence[Candidate]) -> dict[Candidate, BadInput]:
+    counts = Counter(fold(candidate.name) for candidate in models)
     return {
         candidate: BadInput(
             f"{candidate.path} is one of {counts[fold(candidate.name)]} files that would be named {candidate.name}. "
             "Push each with its own --name, or their folder with --bundle.",
             "name-clash",
         )
-        for candidate in found
+        for candidate in models
         if counts[fold(candidate.name)] > 1
     }

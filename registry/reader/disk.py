@@ -1,4 +1,4 @@
-"""Files of the user's, as sources of bytes."""
+"""Byte sources for a file on disk and for a model in memory."""
 
 import os
 import stat
@@ -53,7 +53,7 @@ class MemoryFile:
         return self._data[offset:]
 
     def check_unchanged(self) -> None:
-        """Nobody else has these bytes."""
+        """Does nothing, since no other process can change these bytes."""
 
 
 def changed(path: Path | str) -> Conflict:

@@ -28,13 +28,13 @@ class FileSet:
         return sum(source.size for _, source in self.files.values())
 
     def payload_ranges(self) -> dict[str, list[PayloadRange]]:
-        found: dict[str, list[PayloadRange]] = {path: [] for path in self.files}
+        ranges: dict[str, list[PayloadRange]] = {path: [] for path in self.files}
         for tensor in (tensor for model in self.models for tensor in model.stored()):
             if location := tensor.location:
-                found[location.path].append(
+                ranges[location.path].append(
                     PayloadRange(location.offset, location.length, tensor.dtype.width if location.is_raw else 1)
                 )
-        return found
+        return ranges
 
     def large_tensors(self) -> list[LargeTensor]:
         return [
@@ -52,12 +52,12 @@ class FileSet:
 
 
 def gather(path: Path, attachments: Sequence[Path] = ()) -> FileSet:
-    """Of a model file, or of a whole folder."""
-    folder, found = (path, walk(path).files) if path.is_dir() else (path.parent, [path])
-    graphs = [file for file in found if is_model_file(file) or file == path]
+    """Gathers the files of a model file, or of a whole folder."""
+    folder, files = (path, walk(path).files) if path.is_dir() else (path.parent, [path])
+    graphs = [file for file in files if is_model_file(file) or file == path]
     if not graphs:
         raise NotFound(f"There is no .onnx file under {path}.", "no-models")
-    check_file_count(len(found))
+    check_file_count(len(files))
     gatherer, refused = _Gatherer(folder), {}
     for graph in graphs:
         name = graph.relative_to(folder).as_posix()
@@ -66,15 +66,15 @@ def gather(path: Path, attachments: Sequence[Path] = ()) -> FileSet:
         except BadModel as error:
             refused[name] = error
     for name, refusal in refused.items():  # a data file may have any name, `weights.onnx` too
-        if not any(name in model.data_files for model in gatherer.found.models):
+        if not any(name in model.data_files for model in gatherer.fileset.models):
             raise refusal
-    for file in found:
+    for file in files:
         gatherer.add_attachment(file.relative_to(folder).as_posix(), file)
     return gatherer.finish(attachments)
 
 
 def gather_alone(path: str, source: DiskFile | MemoryFile, attachments: Sequence[Path] = ()) -> FileSet:
-    """Of a model that has no folder in which to look for external data."""
+    """Gathers the files of a model that has no folder in which to look for external data."""
     gatherer = _Gatherer(None)
     gatherer.add_graph(path, source)
     return gatherer.finish(attachments)
@@ -82,10 +82,10 @@ def gather_alone(path: str, source: DiskFile | MemoryFile, attachments: Sequence
 
 class _Gatherer:
     def __init__(self, folder: Path | None) -> None:
-        self.found = FileSet()
+        self.fileset = FileSet()
         self.folder = folder
         self.budget = Budget()
-        # Links may lead to where the model really lies, as in the Hugging Face cache, and nowhere else.
+        # Links may lead only into the model's folder, or that of a graph's real file, as in the Hugging Face cache.
         self.roots = {folder.resolve()} if folder else set()
 
     def add_graph(self, path: str, source: DiskFile | MemoryFile, *real_folder: Path) -> None:
@@ -93,42 +93,46 @@ class _Gatherer:
         check_chunk_count(chunks_in(source.size))
         for tensor in model.stored():
             tensor.check_varints()  # now, before any chunk is stored
-        self.found.files[path] = "graph", source
-        self.found.models.append(model)
+        self.fileset.files[path] = "graph", source
+        self.fileset.models.append(model)
         self.roots.update(real_folder)
 
     def add_attachment(self, path: str, file: Path, *more_roots: Path) -> None:
-        if checked_path(path) in self.found.files:
-            known = self.found.files[path][1]
-            if isinstance(known, DiskFile) and known.path.samefile(file):
+        if checked_path(path) in self.fileset.files:
+            existing = self.fileset.files[path][1]
+            if isinstance(existing, DiskFile) and existing.path.samefile(file):
                 return
             check_paths([path, path])
-        self.found.files[path] = (
+        self.fileset.files[path] = (
             "attachment",
-            self._confined(file, "Copy the file in, in place of the link.", *more_roots),
+            self._open_within_roots(file, "Copy the file in, in place of the link.", *more_roots),
         )
 
     def finish(self, attachments: Sequence[Path]) -> FileSet:
-        for given in attachments:
-            given = Path(os.path.abspath(given))
-            inside = self.folder and given.is_relative_to(base := Path(os.path.abspath(self.folder)))
-            base = base if inside else given.parent
-            own_folder = given.resolve() if given.is_dir() and not given.is_symlink() else given.parent.resolve()
-            for file in walk(given).files if given.is_dir() else [given]:
+        for attachment in attachments:
+            attachment = Path(os.path.abspath(attachment))
+            inside = self.folder and attachment.is_relative_to(base := Path(os.path.abspath(self.folder)))
+            base = base if inside else attachment.parent
+            own_folder = (
+                attachment.resolve()
+                if attachment.is_dir() and not attachment.is_symlink()
+                else attachment.parent.resolve()
+            )
+            for file in walk(attachment).files if attachment.is_dir() else [attachment]:
                 self.add_attachment(file.relative_to(base).as_posix(), file, own_folder)
-        check_paths(list(self.found.files))
-        self.found.files = dict(sorted(self.found.files.items()))
-        self.found.models.sort(key=lambda model: model.path)
-        return self.found
+        check_paths(list(self.fileset.files))
+        self.fileset.files = dict(sorted(self.fileset.files.items()))
+        self.fileset.models.sort(key=lambda model: model.path)
+        return self.fileset
 
     def _data_file(self, path: str, *more_roots: Path) -> DiskFile | MemoryFile | None:
-        if path not in self.found.files:
+        if path not in self.fileset.files:
             if not self.folder or not (self.folder / path).exists():
                 return None
-            self.found.files[path] = "data", self._confined(self.folder / path, SAVE_AGAIN, *more_roots)
-        return self.found.files[path][1]
+            self.fileset.files[path] = "data", self._open_within_roots(self.folder / path, SAVE_AGAIN, *more_roots)
+        return self.fileset.files[path][1]
 
-    def _confined(self, file: Path, advice: str, *more_roots: Path) -> DiskFile:
+    def _open_within_roots(self, file: Path, advice: str, *more_roots: Path) -> DiskFile:
         real = Path(os.path.realpath(file))
         inside = [real.relative_to(root) for root in (*self.roots, *more_roots) if real.is_relative_to(root)]
         if not inside:

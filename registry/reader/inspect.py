@@ -1,4 +1,4 @@
-"""The facts of a file that is not in any registry."""
+"""Computes the graph metadata and checksums of a file that is not in any registry."""
 
 import hashlib
 import threading
@@ -36,10 +36,12 @@ def inspect(path: Path, *, tensors: bool) -> Contents:
     return contents
 
 
-def open_and_inspect(path: Path, attachments: Sequence[Path] = (), *, needs: bool = True) -> "tuple[FileSet, Contents]":
+def open_and_inspect(
+    path: Path, attachments: Sequence[Path] = (), *, requirements: bool = True
+) -> "tuple[FileSet, Contents]":
     abandoned = threading.Event()
     with ThreadPoolExecutor(1) as hasher, ExitStack() as on_exit:
-        on_exit.callback(abandoned.set)  # or a refusal would wait until the whole file is hashed
+        on_exit.callback(abandoned.set)  # or an error would wait until the whole file is hashed
         # SHA-256 is the longest step and cannot be split, so it starts before onnx is even loaded.
         digests = {} if path.is_dir() else {path.name: hasher.submit(_sha256, DiskFile(path), abandoned)}
         from registry.model.describe import describe
@@ -47,10 +49,13 @@ def open_and_inspect(path: Path, attachments: Sequence[Path] = (), *, needs: boo
         from registry.reader.analyse import analyse_graph
         from registry.reader.fileset import gather
 
-        found = gather(path, attachments)
-        for name, (_, source) in found.files.items():
+        fileset = gather(path, attachments)
+        for name, (_, source) in fileset.files.items():
             digests[name] = digests.get(name) or hasher.submit(_sha256, source, abandoned)
-        graphs = [(analyse_graph if needs else describe)(model, TensorStats()) for model in found.models]
-        files = [File(name, role, source.size, digests[name].result()) for name, (role, source) in found.files.items()]
-    found.check_unchanged()
-    return found, Contents(version_digest(files), files, graphs)
+        analyse = analyse_graph if requirements else describe
+        graphs = [analyse(model, TensorStats()) for model in fileset.models]
+        files = [
+            File(name, role, source.size, digests[name].result()) for name, (role, source) in fileset.files.items()
+        ]
+    fileset.check_unchanged()
+    return fileset, Contents(version_digest(files), files, graphs)

@@ -8,7 +8,7 @@ from registry.records.versions import Manifest
 
 
 def resolve(backend: Backend, ref: Ref) -> Manifest:
-    """Checked, since its paths and its digest will name files here."""
+    """The manifest is validated, since its paths and its digest become file names on this machine."""
     manifest = backend.call(Resolve(str(ref)))
     check_recipes(manifest.files)
     if version_digest(manifest.files) != manifest.digest or not manifest.digest.startswith(ref.digest or ""):

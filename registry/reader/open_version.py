@@ -15,17 +15,15 @@ from registry.records.versions import Manifest
 from registry.store.random_access import Chunks, stored_files
 
 
-def open_version(backend: Backend, target: str | os.PathLike[str]) -> OpenVersion:
-    if isinstance(target, str) and not is_path(target):
-        return stored_version(backend, target)
-    return version_on_disk(os.fspath(target), *open_and_inspect(Path(target), needs=False))
+def open_version(backend: Backend, ref_or_path: str | os.PathLike[str]) -> OpenVersion:
+    if isinstance(ref_or_path, str) and not is_path(ref_or_path):
+        return stored_version(backend, ref_or_path)
+    return version_on_disk(os.fspath(ref_or_path), *open_and_inspect(Path(ref_or_path), requirements=False))
 
 
-def version_on_disk(label: str, found: FileSet, contents: Contents) -> OpenVersion:
-    models, sources = (
-        {model.path: model for model in found.models},
-        {path: file[1] for path, file in found.files.items()},
-    )
+def version_on_disk(label: str, fileset: FileSet, contents: Contents) -> OpenVersion:
+    models = {model.path: model for model in fileset.models}
+    sources = {path: source for path, (_, source) in fileset.files.items()}
     return OpenVersion(label, contents, sources.get, models.__getitem__)
 
 
@@ -36,7 +34,7 @@ def stored_version(backend: Backend, reference: str) -> OpenVersion:
 
 
 def exact_ref(manifest: Manifest, ref: Ref) -> str:
-    """By number, since an alias may move between two requests."""
+    """Returns a reference by version number, since an alias may move between two requests."""
     return f"{manifest.name}:{manifest.version}" + (f"#{ref.graph}" if ref.graph else "")
 
 
