@@ -1,1 +1,1 @@
-"""Provenance, gates, and the `ci` command's work."""
+"""Provenance, gates, and the `ci` command, which starts in review.py."""

@@ -1,4 +1,4 @@
-"""What git says about a work tree."""
+"""Reads the commit, branch and remote of a git work tree."""
 
 import os
 import re
@@ -41,12 +41,12 @@ def read_checkout(root: Path) -> Checkout:
 
 
 def remote_tip(root: Path, branch: str) -> str:
-    """The commit of a branch on `origin`, as last fetched. Empty if there is none."""
+    """Returns the commit of a branch on `origin`, as last fetched, or "" if there is none."""
     return _git(root, "rev-parse", "--quiet", "--verify", f"refs/remotes/origin/{branch}").strip()
 
 
 def head_on_disk(root: Path) -> str:
-    """What HEAD holds in a fresh checkout, read without git. It is only fit for comparing with a known commit."""
+    """Reads HEAD of a fresh checkout without git. Use the result only to compare it with a known commit."""
     try:
         head = (root / ".git/HEAD").read_text("utf-8").strip()
         if head.startswith("ref: refs/heads/"):
@@ -60,19 +60,19 @@ def _git(root: Path, *arguments: str) -> str:
     import shlex
     import subprocess
 
-    # A checkout's own settings could name a program to run as its monitor.
+    # A checkout's own settings could name a program to run as its fsmonitor.
     command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", *arguments]
     try:
-        done = subprocess.run(command, cwd=root, capture_output=True, stdin=subprocess.DEVNULL, timeout=_GIT_SECONDS)
+        result = subprocess.run(command, cwd=root, capture_output=True, stdin=subprocess.DEVNULL, timeout=_GIT_SECONDS)
     except OSError as error:
         raise GitError(f"git cannot be run ({error.strerror}). Install git.") from None
     except subprocess.TimeoutExpired:
         raise GitError(f"git did not answer in {_GIT_SECONDS} seconds. Try `git status` there.") from None
-    if done.returncode in (0, 1):  # 1 is a look-up with no result
-        return done.stdout.decode(errors="replace")
-    complaint = done.stderr.decode(errors="replace").strip()
-    if "safe.directory" in complaint:
+    if result.returncode in (0, 1):  # 1 is a look-up with no result
+        return result.stdout.decode(errors="replace")
+    stderr = result.stderr.decode(errors="replace").strip()
+    if "safe.directory" in stderr:
         trust = f"git config --global --add safe.directory {shlex.quote(root.as_posix())}"
         raise GitError(printable(f"git refuses a checkout that another user owns. If you trust it, run `{trust}`."))
-    first_line = complaint.partition("\n")[0]
+    first_line = stderr.partition("\n")[0]
     raise GitError(printable(f"git failed ({first_line}). Make `git status` work there."))

@@ -11,19 +11,19 @@ from registry.records.text import percent_text, size_text, some
 
 
 def failing_gates(
-    wanted: Sequence[str], graphs: Sequence[Graph], diff: Diff | None, check: Check | None, max_growth: float
+    gates: Sequence[str], graphs: Sequence[Graph], diff: Diff | None, check: Check | None, max_growth: float
 ) -> list[Gate]:
-    """`graphs` are the new model's. With no `diff` it is the first of its name."""
-    found = {gate: message for gate, message in _findings(graphs, diff, check, max_growth) if message}
-    return [Gate(gate, found[gate]) for gate in wanted if gate in found]
+    """Returns those of `gates` that fail. `graphs` are the new version's. `diff` is None if it has no baseline."""
+    failures = {gate: message for gate, message in _gate_messages(graphs, diff, check, max_growth) if message}
+    return [Gate(gate, failures[gate]) for gate in gates if gate in failures]
 
 
-def _findings(
+def _gate_messages(
     graphs: Sequence[Graph], diff: Diff | None, check: Check | None, max_growth: float
 ) -> Iterator[tuple[str, str]]:
     if check:
-        failing = [one for one in check.targets if one.verdict == "fails"]
-        yield "target", "; ".join(f"{one.target}: {one.problems[0].message}" for one in failing)
+        failing = [result for result in check.targets if result.verdict == "fails"]
+        yield "target", "; ".join(f"{result.target}: {result.problems[0].message}" for result in failing)
     if not diff:
         yield "nan", "; ".join(notice.message for graph in graphs for notice in graph.warnings if notice.code == "nan")
         return
@@ -39,12 +39,14 @@ def _findings(
 
 
 def _non_finite(graphs: Sequence[Graph], diff: Diff) -> str:
-    places: dict[str, list[str]] = defaultdict(list)
+    labels_by_problem: dict[str, list[str]] = defaultdict(list)
     for graph in diff.graphs:
-        for what, tensors in graph.tensors.non_finite().items():
-            places[what] += [label for label, _ in tensors]
+        for problem, tensors in graph.tensors.non_finite().items():
+            labels_by_problem[problem] += [label for label, _ in tensors]
     added = {graph.new for graph in diff.graphs if not graph.old}
-    places["new NaNs in"] += [
-        graph.path for graph in graphs if graph.path in added and any(one.code == "nan" for one in graph.warnings)
+    labels_by_problem["new NaNs in"] += [
+        graph.path for graph in graphs if graph.path in added and any(notice.code == "nan" for notice in graph.warnings)
     ]
-    return "; ".join(f"{what} {some(dict.fromkeys(labels))}" for what, labels in places.items() if labels)
+    return "; ".join(
+        f"{problem} {some(dict.fromkeys(labels))}" for problem, labels in labels_by_problem.items() if labels
+    )

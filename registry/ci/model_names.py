@@ -20,10 +20,11 @@ def name_models(models: list[Candidate], settings: CiSettings, here: Source, job
             raise BadInput(f"--name names one model, and there are {len(models):,}.")
         return [model._replace(name=model_name(settings.name)) for model in models]
     prefix = _prefix(here, job) if settings.prefix is None else settings.prefix
-    tops = [work_tree(Path()) or Path.cwd(), *([Path(job.workspace)] if job and job.workspace else [])]
-    given = {*map(Path, settings.paths)}
+    roots = [work_tree(Path()) or Path.cwd(), *([Path(job.workspace)] if job and job.workspace else [])]
+    explicit_paths = {*map(Path, settings.paths)}
     named = [
-        model._replace(name=model_name(f"{prefix}/{_short_name(model, given, tops)}".lstrip("/"))) for model in models
+        model._replace(name=model_name(f"{prefix}/{_short_name(model, explicit_paths, roots)}".lstrip("/")))
+        for model in models
     ]
     for clash in name_clashes(named).values():
         raise clash
@@ -45,13 +46,13 @@ def _prefix(here: Source, job: Job | None) -> str:
     )
 
 
-def _short_name(model: Candidate, given: set[Path], tops: list[Path]) -> str:
-    is_given_file = model.path in given and not model.bundle
-    if is_given_file and model.name != "model":
+def _short_name(model: Candidate, explicit_paths: set[Path], roots: list[Path]) -> str:
+    is_explicit_file = model.path in explicit_paths and not model.bundle
+    if is_explicit_file and model.name != "model":
         return model.name
     # Never the checkout's own folder, which Jenkins names after the branch.
     file = model.path / "model.onnx" if model.bundle else model.path
-    if any(name_in(file, top) == "model" for top in tops):
+    if any(name_in(file, root) == "model" for root in roots):
         return "model"
     # Two files called model.onnx are told apart by their folders.
-    return name_in(model.path, Path()) if is_given_file else model.name
+    return name_in(model.path, Path()) if is_explicit_file else model.name

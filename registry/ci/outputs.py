@@ -1,4 +1,4 @@
-"""Hands a review to the CI system: the report, and outputs for later steps."""
+"""Writes a review's report, and outputs for later steps, to where the CI system reads them."""
 
 import os
 from pathlib import Path

@@ -42,16 +42,16 @@ def propose(ask: Ask, ref: str, alias: str) -> Promotion:
 
 
 def judge(ask: Ask, promotion: Promotion, fail_on: Sequence[str], targets: Sequence[str] = ()) -> list[Gate]:
-    """The gates that say no."""
-    wanted = parse_kinds([*fail_on, *["target"] * bool(targets)], GATES)
-    if "target" in wanted and not targets:
+    """Returns the gates that the promotion fails."""
+    gates = parse_kinds([*fail_on, "target"] if targets else list(fail_on), GATES)
+    if "target" in gates and not targets:
         raise BadInput(
             "The target gate has no runtime to check. Name one, as in --target onnxruntime@1.20.", "no-target"
         )
-    settings = project_settings(Path()) if "size" in wanted else CiSettings()
+    settings = project_settings(Path()) if "size" in gates else CiSettings()
     diff = ask(Compare(promotion.baseline, promotion.exact)) if promotion.current and fail_on else None
     check = ask(CheckVersion(promotion.exact, list(targets))) if targets else None
-    return failing_gates(wanted, promotion.version.graphs, diff, check, settings.max_growth)
+    return failing_gates(gates, promotion.version.graphs, diff, check, settings.max_growth)
 
 
 def promote(backend: Backend, request: SetAlias, fail_on: Sequence[str], targets: Sequence[str]) -> Alias:
@@ -61,5 +61,5 @@ def promote(backend: Backend, request: SetAlias, fail_on: Sequence[str], targets
         raise GateFailed(
             "\n".join([f"{exact} was not made {alias}:", *(f"  {gate.gate}: {gate.message}" for gate in gates)])
         )
-    # If someone moved it meanwhile, the comparison was with the wrong version.
+    # If someone moved the alias meanwhile, the comparison was with the wrong version.
     return backend.call(SetAlias(exact, alias, promotion.current if request.expect is None else request.expect))

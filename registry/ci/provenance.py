@@ -1,4 +1,4 @@
-"""Where a model came from: the git work tree that it lies in, and the CI job that is pushing it."""
+"""Where a model came from: the git work tree that it is in, and the CI job that is pushing it."""
 
 import re
 from pathlib import Path
@@ -11,7 +11,7 @@ from registry.records.refs import slug
 
 
 class Source(NamedTuple):
-    """Only what is known: a field that would be a guess is empty."""
+    """The commit that a model came from. A field that is not known for certain is empty."""
 
     commit: str = ""
     branch: str = ""
@@ -24,7 +24,7 @@ class Source(NamedTuple):
 
 
 class Origins:
-    """Asks git once for each work tree."""
+    """Looks up the provenance of models, and asks git only once for each work tree."""
 
     def __init__(self) -> None:
         self.job = current_job()
@@ -50,7 +50,7 @@ class Origins:
         return {key: value for key, value in fields.items() if value is not None and value != ""}
 
     def of(self, path: Path | None) -> Provenance:
-        """For a plain push, which does not fail for want of git."""
+        """Returns the provenance for a plain push. If git fails, it only logs a warning."""
         source = self.source(path)
         if source.git_error and source.git_error not in self._warned:
             import logging
@@ -61,7 +61,7 @@ class Origins:
 
 
 def without_credentials(address: str) -> str:
-    """The user part goes whole, since a token may be the user's name; and so does a query."""
+    """Removes a URL's query and its whole user part, since a token may be given as the user name."""
     if re.search("[?#].*@", address):  # a password or a query: either side of the @ could be the secret
         return ""
     return re.sub(r"^([\w+.-]+://)?(?:.*@)?([^?#]*).*", r"\1\2", address, flags=re.DOTALL)
@@ -78,16 +78,16 @@ def _source(root: Path | None, job: Job | None) -> Source:
         checkout = read_checkout(root)
         if not job:
             return Source(*checkout, remote=checkout.repository)
-        return _explained(checkout, job) or _unexplained(root, checkout, job)
+        return _source_from_job(checkout, job) or _source_from_git(root, checkout, job)
     except GitError as error:
         # Many images have no git, or run as another user than the one that checked out.
-        if job and (head := head_on_disk(root)) and (source := _explained(Checkout(head), job)):
+        if job and (head := head_on_disk(root)) and (source := _source_from_job(Checkout(head), job)):
             return source
         return Source(repository=job.repository if job else "", git_error=str(error))
 
 
-def _explained(checkout: Checkout, job: Job) -> Source | None:
-    """The job's word, if the checkout is one that the job describes."""
+def _source_from_job(checkout: Checkout, job: Job) -> Source | None:
+    """Returns the source that the job reports, or None if the job does not describe this checkout."""
     if checkout.commit in job.other_checkouts:
         commit, branch = job.other_checkouts[checkout.commit]
     elif checkout.commit in (job.commit, ""):
@@ -98,8 +98,8 @@ def _explained(checkout: Checkout, job: Job) -> Source | None:
     return Source(commit, branch, job.repository or checkout.repository, dirty, checkout.repository)
 
 
-def _unexplained(root: Path, checkout: Checkout, job: Job) -> Source:
-    """The job checked out something else, or names no commit, so its branch counts only if git confirms it."""
+def _source_from_git(root: Path, checkout: Checkout, job: Job) -> Source:
+    """For a job that checked out another commit, or names none. The job's branch is used only if git confirms it."""
     branch = checkout.branch
     if not branch and job.branch and remote_tip(root, job.branch) == checkout.commit:
         branch = job.branch

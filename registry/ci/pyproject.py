@@ -17,16 +17,18 @@ from registry.records.text import storable
 
 
 def project_settings(folder: Path) -> CiSettings:
-    """From the nearest pyproject.toml that has them, up to the top of the work tree. Its paths are relative to it."""
+    """Reads the nearest pyproject.toml in the work tree that has settings. Paths in it are relative to that file."""
     folder = folder.absolute()
-    top = work_tree(folder) or folder
-    for path in (above / "pyproject.toml" for above in (folder, *folder.parents) if above.is_relative_to(top)):
+    root = work_tree(folder) or folder
+    for path in (parent / "pyproject.toml" for parent in (folder, *folder.parents) if parent.is_relative_to(root)):
         try:
             tools = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {}) if path.is_file() else {}
             if (table := msgspec.convert(tools, dict).get("onnx-registry")) is not None:
                 settings = msgspec.convert(table, CiSettings)
-                for listed in (settings.paths, settings.attach):
-                    listed[:] = [os.path.relpath(_inside(path.parent / one, top, path), folder) for one in listed]
+                for paths in (settings.paths, settings.attach):
+                    paths[:] = [
+                        os.path.relpath(_check_inside(path.parent / entry, root, path), folder) for entry in paths
+                    ]
                 return settings
         except (ValueError, msgspec.ValidationError) as error:
             known = ", ".join(CiSettings.__struct_encode_fields__)
@@ -52,8 +54,8 @@ def with_overrides(settings: CiSettings, overrides: Mapping[str, Any]) -> CiSett
     return settings
 
 
-def _inside(path: Path, top: Path, source: Path) -> Path:
-    """A pull request can edit these settings, and must not get other files of the runner's published."""
-    if not path.resolve().is_relative_to(top.resolve()):
+def _check_inside(path: Path, root: Path, source: Path) -> Path:
+    """A pull request can edit these settings, and must not be able to publish the runner's other files."""
+    if not path.resolve().is_relative_to(root.resolve()):
         raise BadInput(f"{source} names {path}, which is outside the project.", "unsafe-path")
     return path

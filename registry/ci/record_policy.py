@@ -8,7 +8,7 @@ from registry.records.errors import BadInput
 
 
 def should_record(job: Job | None, here: Source, models: Sequence[Source], main_branch: str | None) -> tuple[bool, str]:
-    """The decision and its reason. `here` is the current folder's source. Raises if the branch cannot be known."""
+    """Returns the decision and its reason. `here` is the current folder's source. Raises if the branch is unknown."""
     if job and job.is_review:
         return False, "this is a pull request"
     if job and job.is_tag:
@@ -30,7 +30,7 @@ def should_record(job: Job | None, here: Source, models: Sequence[Source], main_
 
 
 def _is_same_project(here: Source, model: Source) -> bool:
-    """A model may lie in a second checkout of the project. Another repository, such as a submodule, has no say."""
+    """True if the model is in any checkout of this project, and not in another repository such as a submodule."""
     if model.git_error:
         return True
     return bool(model.commit) and repository_name(here.remote) in ("", repository_name(model.remote))

@@ -1,4 +1,4 @@
-"""`registry ci`: finds the exported models, holds each to the gates, and records those that pass."""
+"""`registry ci`: finds the exported models, checks each against the gates, and records those that pass."""
 
 import os
 from collections.abc import Sequence
@@ -30,16 +30,16 @@ from registry.transfer.push.push import pending_version, push_version
 
 
 def review(
-    backend: Backend, settings: CiSettings, intent: PushOptions, accept: Sequence[str], record: bool | None
+    backend: Backend, settings: CiSettings, options: PushOptions, accept: Sequence[str], record: bool | None
 ) -> Review:
-    """`intent` has the labels for what is recorded. With `record` None, the branch decides."""
+    """`options` has the tags, metrics and message for recorded versions. If `record` is None, the branch decides."""
     parse_ref(f"model:{settings.against}")
-    aliases = [*map(alias_name, settings.aliases)]  # now, or a wrong one would show only after the merge
+    aliases = [*map(alias_name, settings.aliases)]  # checked now, or a bad alias would fail only after the merge
     settings = replace(settings, fail_on=parse_kinds(settings.fail_on, GATES), aliases=aliases)
-    found, others = _find(settings)
+    discovered, others = _find_models(settings)
     origins = Origins()
     here = origins.source(Path())
-    candidates = name_models(found, settings, here, origins.job)
+    candidates = name_models(discovered, settings, here, origins.job)
     sources = [origins.source(candidate.path) for candidate in candidates]
     if record is None:
         recording, reason = should_record(origins.job, here, sources, settings.main_branch)
@@ -51,10 +51,10 @@ def review(
     models = []
     for candidate, source in zip(candidates, sources, strict=True):
         try:
-            labelled = replace(
-                intent, name=candidate.name, aliases=settings.aliases, provenance=origins.provenance(source), once=True
+            model_options = replace(
+                options, name=candidate.name, aliases=settings.aliases, provenance=origins.provenance(source), once=True
             )
-            models.append(reviewer.review(candidate.path, labelled))
+            models.append(reviewer.review(candidate.path, model_options))
             if recording and source.git_error:
                 models[-1].warnings.append(Notice("unknown-commit", f"No commit is recorded: {source.git_error}"))
         except (Unavailable, Unauthorized):
@@ -74,13 +74,13 @@ def review(
     return Review(models, recording, reason, passed, left_out)
 
 
-def _find(settings: CiSettings) -> tuple[list[discover.Candidate], list[str]]:
-    """The models, and what else their folders hold."""
+def _find_models(settings: CiSettings) -> tuple[list[discover.Candidate], list[str]]:
+    """Returns the models, and the other paths in their folders."""
     if not settings.paths:
         raise BadInput("Say where the exported models are, as PATH or as `paths` in [tool.onnx-registry].")
     walked = [discover.candidates(Path(path), bundle=settings.bundle) for path in settings.paths]
-    found = {one.path.absolute(): one for models, _ in walked for one in models}
-    return list(found.values()), list(dict.fromkeys(path for _, others in walked for path in others))
+    by_path = {model.path.absolute(): model for models, _ in walked for model in models}
+    return list(by_path.values()), list(dict.fromkeys(path for _, others in walked for path in others))
 
 
 @dataclass
@@ -93,19 +93,17 @@ class _Reviewer:
     used: set[str] = field(default_factory=set)
     """The real paths of all the models' files, with their data and attachments."""
 
-    def review(self, path: Path, intent: PushOptions) -> Reviewed:
-        found, contents = open_and_inspect(path, [Path(one) for one in self.settings.attach])
-        self.used |= {os.path.realpath(file.path) for _, file in found.files.values() if isinstance(file, DiskFile)}
-        result = Reviewed(path=str(path), name=intent.name, status="passed")
-        # Before the gates, which would hold an old job's model against a newer baseline.
-        commit = str(intent.provenance.get("commit", ""))
-        if self.recording and commit and (number := self.backend.call(FindPush(intent.name, contents.digest, commit))):
+    def review(self, path: Path, options: PushOptions) -> Reviewed:
+        fileset, contents = open_and_inspect(path, [Path(attachment) for attachment in self.settings.attach])
+        self.used |= {os.path.realpath(file.path) for _, file in fileset.files.values() if isinstance(file, DiskFile)}
+        result = Reviewed(path=str(path), name=options.name, status="passed")
+        # Before the gates, which would compare a rerun job's model with a newer baseline.
+        commit = str(options.provenance.get("commit", ""))
+        if self.recording and commit and (number := self.backend.call(FindPush(options.name, contents.digest, commit))):
             return replace(result, status="already-recorded", version=number)
-        if baseline := self._baseline(intent.name, result.warnings):
-            result.baseline, result.diff = (
-                baseline.label,
-                compare(baseline, version_on_disk(str(path), found, contents)),
-            )
+        if baseline := self._baseline(options.name, result.warnings):
+            result.baseline = baseline.label
+            result.diff = compare(baseline, version_on_disk(str(path), fileset, contents))
         result.check = check(str(path), contents.graphs, self.targets) if self.targets else None
         result.gates = failing_gates(
             self.settings.fail_on, contents.graphs, result.diff, result.check, self.settings.max_growth
@@ -116,9 +114,9 @@ class _Reviewer:
             return replace(result, status="failed")
         if not self.recording:
             return result
-        # The very files that were judged: a change to them since makes the push fail.
-        parcel = pending_version(str(path), found, replace(intent, accepted=[gate.gate for gate in result.gates]))
-        return replace(result, status="recorded", version=push_version(self.backend, parcel).version)
+        # Push the same open files that passed the gates, so that the push fails if they have changed since.
+        pending = pending_version(str(path), fileset, replace(options, accepted=[gate.gate for gate in result.gates]))
+        return replace(result, status="recorded", version=push_version(self.backend, pending).version)
 
     def _baseline(self, name: str, warnings: list[Notice]) -> OpenVersion | None:
         try:

@@ -7,7 +7,7 @@ from tests.ci.checkout import Checkout
 
 @pytest.fixture(autouse=True)
 def plain_git(isolated, monkeypatch):
-    """Without the developer's git settings, or the variables of a Jenkins that runs these tests."""
+    """Hides the developer's git settings, and the variables of a Jenkins that runs these tests."""
     for name in list(os.environ):
         if name.startswith(("BRANCH_", "CHANGE_", "BUILD_", "TAG_", "WORKSPACE", "ghprb", "gitlab")):
             monkeypatch.delenv(name)
@@ -17,11 +17,11 @@ def plain_git(isolated, monkeypatch):
 
 @pytest.fixture
 def checkout(tmp_path, monkeypatch):
-    """The current folder. It is not called after its repository, as Jenkins's workspaces are not."""
-    made = Checkout(tmp_path / "workspace", monkeypatch)
-    made.commit()
-    monkeypatch.chdir(made.path)
-    return made
+    """The current folder. Like a Jenkins workspace, it is not named after its repository."""
+    created = Checkout(tmp_path / "workspace", monkeypatch)
+    created.commit()
+    monkeypatch.chdir(created.path)
+    return created
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from tests.ci.checkout import small
 OLD_RUNTIME = "onnxruntime@1.16"
 
 
-def poisoned(seed=0):
+def with_nan(seed=0):
     model = small(seed)
     values = numpy_helper.to_array(model.graph.initializer[0]).copy()
     values[0, 0] = np.nan
@@ -19,14 +19,14 @@ def poisoned(seed=0):
     return model
 
 
-def said_no(review):
+def failed_gates(review):
     return [gate["gate"] for model in review["models"] for gate in model["gates"]]
 
 
 CHANGES = {
     "breaking": (small(batch=1), "a"),
     "target": (small(ir=10), "a"),
-    "nan": (poisoned(), "a"),
+    "nan": (with_nan(), "a"),
     "files": (small(), "b"),
     "size": (small(layers=3), "a"),
 }
@@ -41,7 +41,7 @@ def test_a_gate_stops_a_model_until_it_is_accepted(registry, checkout, cli, gate
     checkout.export(CHANGES[gate][0])
     vocabulary.write_text(CHANGES[gate][1])
 
-    assert said_no(cli.json(*command, status=3)) == [gate]
+    assert failed_gates(cli.json(*command, status=3)) == [gate]
     assert f"add --accept {gate}" in cli(*command, "--accept", ",".join(CHANGES.keys() - {gate}), status=3).stdout
     assert registry.show("search/bert").version == 1
 
@@ -81,7 +81,7 @@ def test_other_gates_stop_a_model_only_when_picked(checkout, cli, gate, model):
     checkout.export(small(batch=1) if gate == "interface" else small())
     cli("ci", "exports")
     checkout.export(model)
-    assert said_no(cli.json("ci", "exports", "--fail-on", gate, status=3)) == [gate]
+    assert failed_gates(cli.json("ci", "exports", "--fail-on", gate, status=3)) == [gate]
     assert cli.json("ci", "exports")["models"][0]["version"] == 2
 
 
@@ -102,11 +102,11 @@ def test_an_attachment_that_comes_or_goes_is_a_change(checkout, cli):
 
 
 def test_nans_stop_a_first_version_and_are_not_new_in_the_next(checkout, cli):
-    checkout.export(poisoned())
-    assert said_no(cli.json("ci", "exports", status=3)) == ["nan"]
+    checkout.export(with_nan())
+    assert failed_gates(cli.json("ci", "exports", status=3)) == ["nan"]
     cli("ci", "exports", "--accept", "nan")
-    checkout.export(poisoned(1))
-    assert said_no(cli.json("ci", "exports")) == []
+    checkout.export(with_nan(1))
+    assert failed_gates(cli.json("ci", "exports")) == []
 
 
 def test_growth_may_reach_the_limit_but_not_pass_it(checkout, cli):
@@ -119,10 +119,10 @@ def test_growth_may_reach_the_limit_but_not_pass_it(checkout, cli):
     pad_to(10_000)
     cli(*command)
     pad_to(11_001)
-    assert said_no(cli.json(*command, status=3)) == ["size"]
+    assert failed_gates(cli.json(*command, status=3)) == ["size"]
     pad_to(11_000)
-    assert said_no(cli.json(*command, "--max-growth", 0, status=3)) == ["size"]
-    assert said_no(cli.json(*command)) == []
+    assert failed_gates(cli.json(*command, "--max-growth", 0, status=3)) == ["size"]
+    assert failed_gates(cli.json(*command)) == []
 
 
 def test_a_bundle_that_loses_a_graph_or_gains_one_with_nans(checkout, cli):
@@ -130,11 +130,11 @@ def test_a_bundle_that_loses_a_graph_or_gains_one_with_nans(checkout, cli):
     checkout.export(path="exports/whisper/encoder.onnx")
     decoder = checkout.export(small(1), "exports/whisper/decoder.onnx")
     assert [model["name"] for model in cli.json(*command)["models"]] == ["search/whisper"]
-    extra = checkout.export(poisoned(), "exports/whisper/extra.onnx")
-    assert said_no(cli.json(*command, status=3)) == ["nan"]
+    extra = checkout.export(with_nan(), "exports/whisper/extra.onnx")
+    assert failed_gates(cli.json(*command, status=3)) == ["nan"]
     extra.unlink()
     decoder.unlink()
-    assert said_no(cli.json(*command, status=3)) == ["breaking"]
+    assert failed_gates(cli.json(*command, status=3)) == ["breaking"]
 
 
 def test_a_promotion_allows_the_projects_growth(registry, checkout, cli):
@@ -155,7 +155,7 @@ def test_a_growth_of_nan_does_not_turn_the_size_gate_off(checkout, cli):
 
 def test_a_first_promotion_is_held_to_targets_and_nans(registry, cli):
     registry.push(small(ir=10), name="bert")
-    registry.push(poisoned(), name="bert")
+    registry.push(with_nan(), name="bert")
     assert OLD_RUNTIME in cli("alias", "set", "bert:1", "production", "--target", OLD_RUNTIME, status=3).stderr
     cli("alias", "set", "bert:2", "production", "--fail-on", "nan", status=3)
     cli("alias", "set", "bert:1", "production", "--fail-on", "breaking,nan", "--target", "onnxruntime@1.20")

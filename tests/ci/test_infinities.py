@@ -1,4 +1,4 @@
-"""The nan gate stops infinities that are new, and lets masks be."""
+"""The nan gate stops infinities that are new, and allows masks."""
 
 import numpy as np
 import pytest
@@ -21,12 +21,15 @@ def weight_with(*numbers):
 
 
 def adding(*arrays, name="c", uses=None, half=False):
-    """Adds each to its input in turn. With `half` they are float16, behind a Cast, as converters leave them."""
+    """A model that adds each array to its input. With `half` they are float16 behind a Cast, as after conversion."""
     with np.errstate(over="ignore"):
         arrays = [np.asarray(array).astype(np.float16 if half else np.float32) for array in arrays]
     constants = [numpy_helper.from_array(array, f"{name}{at}") for at, array in enumerate(arrays)]
-    names = [f"{one.name}.cast" if half else one.name for one in constants]
-    nodes = [helper.make_node("Cast", [one.name], [f"{one.name}.cast"], to=TensorProto.FLOAT) for one in constants]
+    names = [f"{constant.name}.cast" if half else constant.name for constant in constants]
+    nodes = [
+        helper.make_node("Cast", [constant.name], [f"{constant.name}.cast"], to=TensorProto.FLOAT)
+        for constant in constants
+    ]
     nodes, current = nodes if half else [], "x"
     for step, at in enumerate(uses or range(len(arrays))):
         nodes.append(helper.make_node("Add", [current, names[at]], [current := f"h{step}"]))
@@ -64,7 +67,8 @@ PASSED = {
 
 @pytest.mark.parametrize("case", [*STOPPED, *PASSED])
 def test_the_nan_gate_stops_only_new_infinities(registry, checkout, cli, case):
-    (old, new), status = (STOPPED | PASSED)[case], 3 * (case in STOPPED)
+    old, new = (STOPPED | PASSED)[case]
+    status = 3 if case in STOPPED else 0
     registry.push(old, name="search/bert", alias="production")
     path = checkout.export(new)
     report = cli("ci", "exports", "--no-record", "--fail-on", "nan", status=status).stdout

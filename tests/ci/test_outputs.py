@@ -53,10 +53,10 @@ def test_the_report_the_summary_and_the_outputs_agree(registry, checkout, cli):
 
 def test_a_job_run_again_has_the_same_outputs(checkout, cli):
     checkout.export()
-    for told in ("Passed, and recorded", "Nothing changed"):
+    for message in ("Passed, and recorded", "Nothing changed"):
         checkout.job("github")
         cli("ci", "exports")
-        assert told in checkout.summary.read_text("utf-8")
+        assert message in checkout.summary.read_text("utf-8")
         assert checkout.outputs() == {"passed": "true", "recorded": "search/bert:1", "failed": ""}
 
 
@@ -65,9 +65,9 @@ def test_a_long_report_keeps_the_failures_and_counts_the_rest(registry, checkout
         checkout.export(small(ir=10 if name == "f" else 8), f"exports/{name}.onnx")
     review = registry.ci("exports", record=False, targets=["onnxruntime@1.16"])
     whole = review_markdown(review, 10**6)
-    cut = review_markdown(review, len(whole[: whole.index("### search/b")].encode()))
-    assert re.findall("^### (.*)", cut, re.M) == ["search/f", "search/a"]
-    assert "and 4 more" in cut
+    truncated = review_markdown(review, len(whole[: whole.index("### search/b")].encode()))
+    assert re.findall("^### (.*)", truncated, re.M) == ["search/f", "search/a"]
+    assert "and 4 more" in truncated
 
 
 def test_a_models_text_stays_text(registry, checkout, cli):
@@ -121,22 +121,22 @@ def test_a_failing_runtime_says_when_its_gate_is_off(checkout, cli):
     assert "is off" not in cli(*command, status=3).stdout + cli(*command, "--accept", "target").stdout
 
 
-def test_a_cause_is_told_once(registry, checkout, cli):
+def test_a_cause_is_reported_once(registry, checkout, cli):
     registry.push(small(), name="search/bert")
     checkout.export(small(batch=1, ir=10))
     command = ["ci", "exports", "--target", "onnxruntime@1.17", "--fail-on", "breaking,interface,target"]
     report, (model,) = cli(*command, status=3).stdout, cli.json(*command, status=3)["models"]
     reasons = [change["reason"] for change in model["diff"]["graphs"][0]["interface"]]
     causes = [*reasons, model["check"]["targets"][0]["problems"][0]["message"]]
-    for cause in causes:  # the input and the output may have the same one
+    for cause in causes:  # the input and the output may have the same cause
         assert report.count(cause) == causes.count(cause) and cause in str(model["gates"])
     assert "breaking: see Callers" in report
 
 
 def test_errors_are_counted_in_the_plural(checkout, cli):
-    for name, told in (("a", "1 error."), ("b", "2 errors.")):
+    for name, message in (("a", "1 error."), ("b", "2 errors.")):
         (checkout.path / f"{name}.onnx").write_text("not a model")
-        assert told in cli("ci", ".", status=1).stdout
+        assert message in cli("ci", ".", status=1).stdout
 
 
 @pytest.mark.parametrize(

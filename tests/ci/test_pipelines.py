@@ -53,7 +53,7 @@ def tools(tmp_path):
 
 @pytest.fixture
 def action(checkout, tools, tmp_path):
-    """Runs the steps as GitHub's runner does. Gives the last one that ran, and the action's outputs."""
+    """Runs the steps as GitHub's runner does. Returns the last step's result, and the action's outputs."""
 
     def run(**inputs):
         known = {f"inputs.{name}": about.get("default", "") for name, about in ACTION["inputs"].items()}
@@ -62,15 +62,15 @@ def action(checkout, tools, tmp_path):
         runner |= {"RUNNER_TEMP": str(tmp_path / "runner temp"), "GITHUB_ACTION_PATH": str(ROOT)}
 
         def filled(text):
-            return re.sub(r"\$\{\{ (\S+) }}", lambda found: known.get(found[1], ""), text)
+            return re.sub(r"\$\{\{ (\S+) }}", lambda match: known.get(match[1], ""), text)
 
         for step in ACTION["runs"]["steps"]:
             checkout.output.write_text("")
-            done = bash(filled(step["run"]), runner | {name: filled(text) for name, text in step["env"].items()})
+            result = bash(filled(step["run"]), runner | {name: filled(text) for name, text in step["env"].items()})
             known |= {f"steps.{step['id']}.outputs.{name}": text for name, text in checkout.outputs().items()}
-            if done.returncode:
+            if result.returncode:
                 break
-        return done, {name: filled(about["value"]) for name, about in ACTION["outputs"].items()}
+        return result, {name: filled(about["value"]) for name, about in ACTION["outputs"].items()}
 
     return run
 
@@ -79,23 +79,27 @@ def test_the_github_example_from_a_first_export_to_an_accepted_change(server, as
     writer, reader = ({**EXAMPLE_INPUTS, "url": server.url, "token": as_role(role)} for role in ("write", "read"))
     checkout.export()
     checkout.job("github")
-    done, outputs = action(**writer)
-    assert (done.returncode, outputs) == (0, {"passed": "true", "recorded": "search/bert:1", "failed": ""}), done.stderr
+    result, outputs = action(**writer)
+    assert (result.returncode, outputs) == (0, {"passed": "true", "recorded": "search/bert:1", "failed": ""}), (
+        result.stderr
+    )
     assert (tmp_path / "installed").read_text() == f"-m pip install --quiet {ROOT}\n"
     assert server.local.show("search/bert").provenance["run"] == RUNS["github"]
     server.local.set_alias("search/bert", "production")
 
     checkout.export(small(batch=1))
     checkout.job("github", "review", "fixed-batch")
-    done, outputs = action(**reader)
-    assert (done.returncode, outputs) == (3, {"passed": "false", "recorded": "", "failed": "search/bert"}), done.stderr
+    result, outputs = action(**reader)
+    assert (result.returncode, outputs) == (3, {"passed": "false", "recorded": "", "failed": "search/bert"}), (
+        result.stderr
+    )
     summary = checkout.summary.read_text("utf-8")
     assert "--accept breaking" in summary and "1.20: loads" in summary
 
     checkout.commit()
     checkout.job("github")
-    done, outputs = action(**writer, accept="breaking, size")
-    assert (done.returncode, outputs["recorded"]) == (0, "search/bert:2"), done.stderr
+    result, outputs = action(**writer, accept="breaking, size")
+    assert (result.returncode, outputs["recorded"]) == (0, "search/bert:2"), result.stderr
     assert server.local.log("search/bert")[0].accepted == ["breaking"]
 
 
@@ -112,16 +116,18 @@ def test_the_github_example_from_a_first_export_to_an_accepted_change(server, as
 def test_inputs_become_arguments_and_never_commands(checkout, action, tools, inputs, arguments):
     script(tools / "registry", r'printf "%s\n" "$@"')
     checkout.job("github")
-    done, _ = action(url="unused", token="unused", **inputs)
-    assert done.stdout.splitlines() == ["ci", *arguments]
+    result, _ = action(url="unused", token="unused", **inputs)
+    assert result.stdout.splitlines() == ["ci", *arguments]
 
 
-@pytest.mark.parametrize(("inputs", "told"), [({"url": ""}, "url input"), ({"url": "x", "record": "yes"}, "true or")])
-def test_the_action_stops_at_a_wrong_input(checkout, action, tools, inputs, told):
+@pytest.mark.parametrize(
+    ("inputs", "message"), [({"url": ""}, "url input"), ({"url": "x", "record": "yes"}, "true or")]
+)
+def test_the_action_stops_at_a_wrong_input(checkout, action, tools, inputs, message):
     script(tools / "registry", "echo ran")
     checkout.job("github")
-    done, _ = action(**inputs)
-    assert done.returncode and told in done.stderr and not done.stdout
+    result, _ = action(**inputs)
+    assert result.returncode and message in result.stderr and not result.stdout
 
 
 def run_gitlab_script(tools):
@@ -136,8 +142,8 @@ def test_the_gitlab_examples_script(server, as_role, checkout, tools, system):
     as_role("write")
     checkout.export()
     checkout.job(system)
-    done = run_gitlab_script(tools)
-    assert done.returncode == 0, done.stderr
+    result = run_gitlab_script(tools)
+    assert result.returncode == 0, result.stderr
     assert "REGISTRY_RECORDED=search/bert:1\n" in dotenv.read_text()
     assert server.local.show("search/bert").provenance["run"] == RUNS[system]
     server.local.set_alias("search/bert", "production")
@@ -153,15 +159,15 @@ def test_the_gitlab_examples_script(server, as_role, checkout, tools, system):
 def test_a_merge_request_that_is_not_given_the_protected_address_fails(checkout, tools, monkeypatch):
     script(tools / "registry", "echo ran")
     monkeypatch.delenv("ONNX_REGISTRY_URL")
-    done = run_gitlab_script(tools)
-    assert done.returncode and "ONNX_REGISTRY_URL" in done.stderr and not done.stdout
+    result = run_gitlab_script(tools)
+    assert result.returncode and "ONNX_REGISTRY_URL" in result.stderr and not result.stdout
 
 
 def actionlint(*paths):
     if not shutil.which("actionlint"):
         unavailable("actionlint is not installed")
-    done = subprocess.run(["actionlint", "-no-color", *paths], capture_output=True, text=True, timeout=60)
-    return done.returncode, done.stdout + done.stderr
+    result = subprocess.run(["actionlint", "-no-color", *paths], capture_output=True, text=True, timeout=60)
+    return result.returncode, result.stdout + result.stderr
 
 
 def test_actionlint_passes_our_workflow_and_the_example():

@@ -124,23 +124,23 @@ def test_a_freestyle_jenkins_job_names_the_remote_branch(checkout, branch):
 def test_a_job_is_the_source_of_what_lies_outside_its_checkout_or_in_memory(registry, checkout, tmp_path):
     checkout.job("github")
     for model in (save(small(), tmp_path / "m.onnx"), small(1)):
-        found = pushed(registry, model)
-        assert (found["commit"], found["dirty"]) == (checkout.head, False)
+        provenance = pushed(registry, model)
+        assert (provenance["commit"], provenance["dirty"]) == (checkout.head, False)
 
 
-def test_a_job_in_an_image_without_git_has_the_systems_word(registry, checkout, monkeypatch, tmp_path):
+def test_a_job_in_an_image_without_git_uses_the_jobs_variables(registry, checkout, monkeypatch, tmp_path):
     checkout.job("gitlab")
     monkeypatch.setenv("PATH", str(tmp_path))
-    found = pushed(registry, checkout.export())
-    assert (found["commit"], found["branch"], "dirty" in found) == (checkout.head, "main", False)
+    provenance = pushed(registry, checkout.export())
+    assert (provenance["commit"], provenance["branch"], "dirty" in provenance) == (checkout.head, "main", False)
 
 
 def test_a_job_that_checks_out_another_ref_records_what_it_built(registry, checkout):
     checkout.job("github")
     checkout.git("checkout", "-b", "faster")
     built = checkout.commit()
-    found = pushed(registry, checkout.export())
-    assert (found["commit"], found["branch"], found["run"]) == (built, "faster", RUNS["github"])
+    provenance = pushed(registry, checkout.export())
+    assert (provenance["commit"], provenance["branch"], provenance["run"]) == (built, "faster", RUNS["github"])
 
 
 def test_each_push_keeps_its_own_and_search_finds_any(registry, checkout, cli):

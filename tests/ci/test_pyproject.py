@@ -46,7 +46,7 @@ def test_paths_are_relative_to_the_nearest_file_that_has_settings(checkout, cli,
 
 def test_settings_above_the_work_tree_are_not_read(checkout, cli):
     checkout.export()
-    configure(checkout.path.parent, 'prefix = "stranger"')
+    configure(checkout.path.parent, 'prefix = "outside"')
     assert cli.json("ci", "exports")["models"][0]["name"] == "search/bert"
 
 
@@ -79,7 +79,7 @@ def test_settings_cannot_name_files_outside_the_work_tree(checkout, cli, tmp_pat
         b"tool.onnx-registry.max-growth = -1",
     ],
 )
-def test_wrong_settings_are_told_with_their_file(checkout, cli, text):
+def test_wrong_settings_are_reported_with_their_file(checkout, cli, text):
     checkout.export()
     (checkout.path / "pyproject.toml").write_bytes(text)
     assert "pyproject.toml" in cli("ci", "exports", status=1).stderr

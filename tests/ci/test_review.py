@@ -91,14 +91,14 @@ def test_the_baseline_is_the_latest_or_an_alias(registry, checkout, cli):
     assert cli.json(*command, "--against", "production", status=3)["models"][0]["baseline"] == "search/bert:1"
 
 
-@pytest.mark.parametrize(("aliases", "told"), [(["production"], "It has production."), ([], "It has none yet.")])
-def test_a_model_without_the_alias_is_compared_with_its_latest(registry, checkout, cli, aliases, told):
+@pytest.mark.parametrize(("aliases", "message"), [(["production"], "It has production."), ([], "It has none yet.")])
+def test_a_model_without_the_alias_is_compared_with_its_latest(registry, checkout, cli, aliases, message):
     command = ["ci", "exports", "--no-record", "--against", "prodution"]
     checkout.export(small(batch=1))
     assert "It is new: there is no baseline" in cli(*command).stdout
     registry.push(small(), name="search/bert", alias=aliases)
     report = cli(*command, status=3).stdout
-    assert f"search/bert has no alias prodution. {told}" in report and "It is new" not in report
+    assert f"search/bert has no alias prodution. {message}" in report and "It is new" not in report
     (model,) = cli.json(*command, status=3)["models"]
     assert (model["baseline"], model["warnings"][0]["code"]) == ("search/bert:1", "no-such-alias")
 
@@ -110,9 +110,11 @@ def test_a_model_that_is_all_in_the_trash_passes_as_new(registry, checkout, cli)
     assert cli.json("ci", "exports")["models"][0]["version"] == 2
 
 
-@pytest.mark.parametrize(("paths", "told"), [(["."], "no .onnx file"), (["gone"], "does not exist"), ([], "Say where")])
-def test_no_model_is_an_error(checkout, cli, paths, told):
-    assert told in cli("ci", *paths, status=1).stderr
+@pytest.mark.parametrize(
+    ("paths", "message"), [(["."], "no .onnx file"), (["gone"], "does not exist"), ([], "Say where")]
+)
+def test_no_model_is_an_error(checkout, cli, paths, message):
+    assert message in cli("ci", *paths, status=1).stderr
 
 
 def test_a_model_that_fails_or_is_unreadable_does_not_hold_up_the_rest(registry, checkout, cli):
@@ -181,8 +183,8 @@ def test_an_old_job_run_again_changes_nothing(server, as_role, checkout, cli):
         checkout.git("checkout", "--detach", commit)
         checkout.job("gitlab", CI_COMMIT_SHA=commit)
         checkout.export(model)
-        (found,) = cli.json("ci", "exports", "--alias", "production", *options)["models"]
-        return found["status"], found["version"]
+        (reviewed,) = cli.json("ci", "exports", "--alias", "production", *options)["models"]
+        return reviewed["status"], reviewed["version"]
 
     as_role("write")
     registry, old, new = server.local, checkout.head, checkout.commit()
@@ -212,14 +214,14 @@ def test_a_commit_that_kept_the_weights_is_remembered_too(registry, checkout, cl
     assert cli.json("ci", "exports")["models"][0]["version"] == 3
 
 
-def test_files_that_are_left_out_are_told_and_a_bundle_keeps_them(registry, checkout, cli):
+def test_files_that_are_left_out_are_reported_and_a_bundle_keeps_them(registry, checkout, cli):
     for name in ("enc", "clf"):
         checkout.export(small(width=32), f"exports/{name}/model.onnx", external="weights.bin")
         (checkout.path / f"exports/{name}/tokenizer.json").write_text(f'"{name}"')
     command = ["ci", "exports", "--no-record"]
     assert cli.json(*command)["left_out"] == ["exports/clf/tokenizer.json", "exports/enc/tokenizer.json"]
-    for told in (cli(*command, "--report", "report.md").stdout, (checkout.path / "report.md").read_text("utf-8")):
-        assert "Left out" in told and "exports/enc/tokenizer.json" in told and "--bundle" in told
+    for report in (cli(*command, "--report", "report.md").stdout, (checkout.path / "report.md").read_text("utf-8")):
+        assert "Left out" in report and "exports/enc/tokenizer.json" in report and "--bundle" in report
     assert cli.json(*command, "--attach", "exports/enc/tokenizer.json")["left_out"] == ["exports/clf/tokenizer.json"]
 
     assert "Left out" not in cli("ci", "--bundle", "exports/enc", "exports/clf").stdout
@@ -234,5 +236,5 @@ def test_files_that_are_left_out_are_told_and_a_bundle_keeps_them(registry, chec
 def test_no_bundle_is_advised_for_a_hidden_file(checkout, cli):
     checkout.export()
     (checkout.path / "exports/.gitkeep").touch()
-    told = cli("ci", "exports").stdout
-    assert "exports/.gitkeep" in told and "--bundle" not in told
+    report = cli("ci", "exports").stdout
+    assert "exports/.gitkeep" in report and "--bundle" not in report
