@@ -1,6 +1,12 @@
 """Counts, for the versions that match a query, how many have each op, opset, producer and so on.
 
 Summing the packed values in NumPy is several times quicker than joining some thirty rows for each architecture.
+
+A facet's count must equal what a click on it finds. The sum is per exact value, but a search is looser: it ignores
+case, reads `*` as a wildcard, takes an op with or without its domain, and takes a producer with or without its
+version. So `producer:pytorch` also finds "pytorch lightning", and the sum for "pytorch" is too low. Adding the two
+sums would count twice a bundle that has both. Such values are rare, so each is recounted by running its search.
+Doing that for every value would be simpler, but would cost a query for each of hundreds of values on every page.
 """
 
 import re
@@ -21,39 +27,43 @@ from registry.records.pages import FACETS
 from registry.records.text import fold
 
 
-def _as_searched(found: dict[str, dict[str, int]], known: Iterable[tuple[str, str]]) -> dict[str, dict[str, int]]:
-    """Each value such that a search for it finds that many. One that a query cannot name is left out."""
-    # `op:Gelu` is that of any domain, so the standard one is named in full once there is another.
+def _searchable_ops_and_opsets(
+    counts: dict[str, dict[str, int]], known: Iterable[tuple[str, str]]
+) -> dict[str, dict[str, int]]:
+    """The op and opset counts, keyed as a query must spell them. Values that a query cannot name are left out."""
+    # `op:Gelu` matches any domain, so the standard op is named in full once another domain has an op of that name.
     shared = {fold(value.rpartition(".")[2]) for key, value in known if key == "op" and "." in value}
     ops = {
         f"{DEFAULT_DOMAIN}.{op}" if fold(op) in shared else op: number
-        for op, number in found["op"].items()
+        for op, number in counts["op"].items()
         if not re.search("[<>=@*]", op)
     }
     # Optimisers import many domains that they do not use.
-    used = {"", *(domain for domain in found["domain"] if domain[0].isalpha() and not re.search("[<>=*]", domain))}
-    opsets = {opset: number for opset, number in found["opset"].items() if opset.rpartition("=")[0] in used}
+    used = {"", *(domain for domain in counts["domain"] if domain[0].isalpha() and not re.search("[<>=*]", domain))}
+    opsets = {opset: number for opset, number in counts["opset"].items() if opset.rpartition("=")[0] in used}
     return {"op": ops, "opset": opsets}
 
 
-def _overlapping(found: dict[str, dict[str, int]], known: Collection[tuple[str, str]]) -> list[tuple[str, str]]:
-    """The values whose search may also find another value's versions. A sum would count some of those twice."""
-    answers = Counter((key, name) for key, value in known for name in _found_by(key, fold(value)))
+def _overlapping(counts: dict[str, dict[str, int]], known: Collection[tuple[str, str]]) -> list[tuple[str, str]]:
+    """The (key, value) pairs whose search may also find another value's versions, so that their sums may be wrong."""
+    values_matched = Counter((key, name) for key, value in known for name in _search_terms(key, fold(value)))
     return [
         (key, value)
-        for key, counts in found.items()
-        for value in counts
+        for key, values in counts.items()
+        for value in values
         # A producer is searched with its version after a space, so `tool 2` also finds version 2 of `tool`.
-        if answers[key, fold(value)] > 1 or "*" in value or (key == "producer" and _may_hold_version(value, answers))
+        if values_matched[key, fold(value)] > 1
+        or "*" in value
+        or (key == "producer" and _may_include_version(value, values_matched))
     ]
 
 
-def _may_hold_version(producer: str, answers: Counter[tuple[str, str]]) -> bool:
-    return producer != producer.strip() or answers["producer", fold(producer).partition(" ")[0]] > 1
+def _may_include_version(producer: str, values_matched: Counter[tuple[str, str]]) -> bool:
+    return producer != producer.strip() or values_matched["producer", fold(producer).partition(" ")[0]] > 1
 
 
-def _found_by(key: str, value: str) -> set[str]:
-    """What a search may say to find this value."""
+def _search_terms(key: str, value: str) -> set[str]:
+    """Every spelling in a search that matches this value."""
     if key == "op":
         parts = value.split(".")
         return {f"{DEFAULT_DOMAIN}.{value}", *(".".join(parts[start:]) for start in range(len(parts)))}
@@ -63,7 +73,7 @@ def _found_by(key: str, value: str) -> set[str]:
     return {value}
 
 
-def _searched(connection: Connection, where: Clause, key: str, value: str) -> int:
+def _count_by_search(connection: Connection, where: Clause, key: str, value: str) -> int:
     try:
         having = compile_query(connection, f"{key}:{quoted(value)}", all_versions=True).where
     except (BadInput, TooLarge):  # no query can name it
@@ -87,16 +97,16 @@ def count(connection: Connection, where: Clause) -> dict[str, dict[str, int]]:
     ).all()
     weights = np.repeat(np.array([row[1] for row in rows]), np.array([len(row[0]) // 4 for row in rows], np.int64))
     totals = np.bincount(np.frombuffer(b"".join(row[0] for row in rows), "<u4"), weights)
-    found: dict[str, dict[str, int]] = {key: {} for key in FACETS}
+    counts: dict[str, dict[str, int]] = {key: {} for key in FACETS}
     known = known_values(connection)
     for index, (key, value) in known.items():
         if index < len(totals) and totals[index]:
-            found[key][value] = int(totals[index])
-    found |= _as_searched(found, known.values())
-    for key, value in _overlapping(found, known.values()):
-        found[key][value] = _searched(connection, where, key, value)
-        if not found[key][value]:
-            del found[key][value]
+            counts[key][value] = int(totals[index])
+    counts |= _searchable_ops_and_opsets(counts, known.values())
+    for key, value in _overlapping(counts, known.values()):
+        counts[key][value] = _count_by_search(connection, where, key, value)
+        if not counts[key][value]:
+            del counts[key][value]
     for trait, conditions in (("warnings", []), ("nan", [warnings.c.code == "nan"])):
         warned = select(warnings.c.version_id).where(*conditions)
         if connection.scalar(warned.limit(1)) and (
@@ -104,5 +114,5 @@ def count(connection: Connection, where: Clause) -> dict[str, dict[str, int]]:
                 select(func.count()).select_from(versions).where(where, versions.c.id.in_(warned))
             )
         ):
-            found["has"][trait] = number
-    return {key: dict(sorted(counts.items(), key=lambda item: (-item[1], item[0]))) for key, counts in found.items()}
+            counts["has"][trait] = number
+    return {key: dict(sorted(values.items(), key=lambda item: (-item[1], item[0]))) for key, values in counts.items()}
