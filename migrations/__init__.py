@@ -1,1 +1,1 @@
-"""Alembic migrations. `registry.index.migrating` runs them."""
+"""Alembic migrations. `registry.index.migrate` runs them."""

@@ -1,4 +1,4 @@
-"""Runs inside the transaction that `registry.index.migrating` holds, so a migration is all or nothing."""
+"""Runs inside the transaction that `registry.index.migrate` holds, so a migration is all or nothing."""
 
 from alembic import context
 

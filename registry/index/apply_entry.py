@@ -1,4 +1,4 @@
-"""Carries out log entries. Use cases decide, and only this module changes models, versions and their labels."""
+"""Applies log entries to the index. Handlers decide; only this module changes models, versions, tags and metrics."""
 
 from collections.abc import Sequence
 
@@ -15,29 +15,32 @@ from registry.records.text import fold
 _OF_MODEL = versions.c.model_id == bindparam("model")
 _VERSION = select(versions.c.id, LIVE).where(_OF_MODEL, versions.c.number == bindparam("number"))
 _LATEST = select(versions.c.id).where(_OF_MODEL, LIVE).order_by(versions.c.number.desc()).limit(1).correlate(None)
-_USED = or_(
+_IN_USE = or_(
     versions.c.id.in_(_LATEST),
     versions.c.id.in_(select(aliases.c.version_id).where(aliases.c.model_id == bindparam("model"))),
 )
-_MARK_USED = update(versions).where(_OF_MODEL, versions.c.in_use != _USED).values(in_use=~versions.c.in_use)
-_COUNT = update(models).where(models.c.id == bindparam("model")).values(last_number=bindparam("number"))
-_BIN = update(versions).where(versions.c.id == bindparam("version")).values(deleted_at=bindparam("at"), in_use=False)
+_UPDATE_IN_USE = update(versions).where(_OF_MODEL, versions.c.in_use != _IN_USE).values(in_use=~versions.c.in_use)
+_SET_LAST_NUMBER = update(models).where(models.c.id == bindparam("model")).values(last_number=bindparam("number"))
+_SET_DELETED_AT = (
+    update(versions).where(versions.c.id == bindparam("version")).values(deleted_at=bindparam("at"), in_use=False)
+)
 _PURGE = delete(versions).where(versions.c.id == bindparam("version"))
-_UNALIAS = delete(aliases).where(aliases.c.version_id == bindparam("version"))
+_REMOVE_ALIASES = delete(aliases).where(aliases.c.version_id == bindparam("version"))
 _ADD_FILES = insert(files)
 
 
 def apply(connection: Connection, entry: Entry, graphs: Sequence[Graph] = ()) -> None:
-    """`graphs` are the facts of a new version. Without them it waits for `reindex`.
+    """Append the entry to the log and apply it. A new version with no `graphs` gets its metadata from `reindex`.
 
-    In a salvaged journal, the entry that made this one possible may be lost, so each makes its own conditions true.
+    A salvaged journal may lack an earlier entry that this one depends on, so each action sets up its own
+    preconditions. For example, an alias move takes its version out of the trash.
     """
     log.append(connection, entry)
     if entry.token:
         tokens.change(connection, entry.token, entry.secret)
     if entry.target_name:
         targets.change(connection, entry.target_name, entry.target)
-    if entry.lost:  # any of them may have revoked a token or used a number
+    if entry.lost:  # any lost entry may have revoked a token or used a number
         tokens.revoke_all(connection)
         connection.execute(update(models).values(last_number=models.c.last_number + entry.lost))
     if not entry.model:
@@ -45,7 +48,7 @@ def apply(connection: Connection, entry: Entry, graphs: Sequence[Graph] = ()) ->
     model = find_model(connection, entry.model)
     model_id = model.id if model else _add_model(connection, entry.model, entry)
     if model and (entry.created or entry.action == "repair"):
-        connection.execute(_COUNT, {"model": model_id, "number": max(model.last_number, entry.version or 0)})
+        connection.execute(_SET_LAST_NUMBER, {"model": model_id, "number": max(model.last_number, entry.version or 0)})
     version_id: int | None
     if entry.created and entry.files:
         version_id, live = _add_version(connection, model_id, entry, graphs), True
@@ -55,7 +58,7 @@ def apply(connection: Connection, entry: Entry, graphs: Sequence[Graph] = ()) ->
     match entry.action:
         case "alias" | "rollback":
             if version_id and not live:
-                connection.execute(_BIN, {"version": version_id, "at": None})
+                connection.execute(_SET_DELETED_AT, {"version": version_id, "at": None})
             _move_alias(connection, model_id, entry, version_id)
         case "protect" | "unprotect":
             connection.execute(
@@ -64,22 +67,22 @@ def apply(connection: Connection, entry: Entry, graphs: Sequence[Graph] = ()) ->
             if entry.action == "protect":
                 connection.execute(insert(protections), {"model_id": model_id, "alias": entry.alias})
         case "delete":
-            connection.execute(_UNALIAS, {"version": version_id})
-            connection.execute(_BIN, {"version": version_id, "at": entry.at})
+            connection.execute(_REMOVE_ALIASES, {"version": version_id})
+            connection.execute(_SET_DELETED_AT, {"version": version_id, "at": entry.at})
         case "restore":
-            connection.execute(_BIN, {"version": version_id, "at": None})
+            connection.execute(_SET_DELETED_AT, {"version": version_id, "at": None})
         case "purge":
             if live:
-                connection.execute(_UNALIAS, {"version": version_id})
+                connection.execute(_REMOVE_ALIASES, {"version": version_id})
             connection.execute(_PURGE, {"version": version_id})
             if not live:
                 return
         case "repair" if entry.files and not version_id:
-            _put_back(connection, model_id, entry, graphs)
+            _recreate_version(connection, model_id, entry, graphs)
         case _ if version_id:
-            _label(connection, version_id, entry)
+            _set_tags_and_metrics(connection, version_id, entry)
     if model or not entry.created:
-        connection.execute(_MARK_USED, {"model": model_id})
+        connection.execute(_UPDATE_IN_USE, {"model": model_id})
 
 
 def _add_model(connection: Connection, name: str, entry: Entry) -> int:
@@ -87,19 +90,23 @@ def _add_model(connection: Connection, name: str, entry: Entry) -> int:
     return graph_write.add_row(connection, models, {"name": name, "name_folded": fold(name), "last_number": last})
 
 
-def _put_back(connection: Connection, model_id: int, repair: Entry, graphs: Sequence[Graph]) -> None:
-    """Make the row of a version that was freed, or copied without its files, as its history describes it."""
+def _recreate_version(connection: Connection, model_id: int, repair: Entry, graphs: Sequence[Graph]) -> None:
+    """Rebuild from the log a version that was purged, or copied without its files."""
     assert repair.model
-    past = sorted(log_queries.of_model(connection, repair.model, repair.version), key=lambda entry: not entry.created)
-    push = next((entry for entry in past if entry.created), repair)
+    history = sorted(
+        log_queries.of_model(connection, repair.model, repair.version), key=lambda entry: not entry.created
+    )
+    push = next((entry for entry in history if entry.created), repair)
     version_id = _add_version(connection, model_id, replace(push, files=repair.files), graphs)
-    for entry in past:
-        _label(connection, version_id, entry)
+    for entry in history:
+        _set_tags_and_metrics(connection, version_id, entry)
         if entry.action in ("delete", "restore"):
-            connection.execute(_BIN, {"version": version_id, "at": entry.at if entry.action == "delete" else None})
-    for entry in {entry.alias: entry for entry in past}.values():
+            connection.execute(
+                _SET_DELETED_AT, {"version": version_id, "at": entry.at if entry.action == "delete" else None}
+            )
+    for entry in {entry.alias: entry for entry in history}.values():
         if entry.alias and log_queries.trail(connection, repair.model, entry.alias)[-1] == repair.version:
-            connection.execute(_BIN, {"version": version_id, "at": None})
+            connection.execute(_SET_DELETED_AT, {"version": version_id, "at": None})
             _move_alias(connection, model_id, entry, version_id)
 
 
@@ -124,8 +131,8 @@ def _add_version(connection: Connection, model_id: int, entry: Entry, graphs: Se
         for file in entry.files
     ]
     connection.execute(_ADD_FILES, rows)
-    chunks.hold(connection, version_id, [piece for file in entry.files for piece in file.chunk_refs()])
-    graph_write.add_facts(connection, version_id, graphs)
+    chunks.hold(connection, version_id, [ref for file in entry.files for ref in file.chunk_refs()])
+    graph_write.add_graph_metadata(connection, version_id, graphs)
     return version_id
 
 
@@ -135,14 +142,14 @@ def _move_alias(connection: Connection, model_id: int, entry: Entry, version_id:
         connection.execute(insert(aliases), {"model_id": model_id, "name": entry.alias, "version_id": version_id})
 
 
-def _label(connection: Connection, version_id: int, entry: Entry) -> None:
-    for table, given in ((tags, entry.tags), (metrics, entry.metrics)):
+def _set_tags_and_metrics(connection: Connection, version_id: int, entry: Entry) -> None:
+    for table, changes in ((tags, entry.tags), (metrics, entry.metrics)):
         rows = {
             fold(key): {"version_id": version_id, "key": key, "key_folded": fold(key), "value": value}
             | ({"value_folded": fold(value)} if isinstance(value, str) else {})
-            for key, value in given.items()
+            for key, value in changes.items()
         }
         if rows and not entry.created:
             connection.execute(delete(table).where(table.c.version_id == version_id, table.c.key_folded.in_(rows)))
-        if kept := [row for row in rows.values() if row["value"] is not None]:
-            connection.execute(insert(table), kept)
+        if new_rows := [row for row in rows.values() if row["value"] is not None]:
+            connection.execute(insert(table), new_rows)

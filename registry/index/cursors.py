@@ -9,7 +9,7 @@ import msgspec
 from registry.records.errors import BadInput, TooLarge
 from registry.records.limits import PAGE_SIZE
 
-_Place = TypeVar("_Place")
+_Position = TypeVar("_Position")
 
 
 def check_limit(limit: int) -> None:
@@ -17,21 +17,21 @@ def check_limit(limit: int) -> None:
         raise (TooLarge if limit > 0 else BadInput)(f"A page holds from 1 to {PAGE_SIZE:,} rows.", "bad-limit")
 
 
-def encode_cursor(place: Any) -> str:
-    return base64.urlsafe_b64encode(msgspec.json.encode(place)).decode().rstrip("=")
+def encode_cursor(position: Any) -> str:
+    return base64.urlsafe_b64encode(msgspec.json.encode(position)).decode().rstrip("=")
 
 
-def decode_cursor(cursor: str, kind: type[_Place] | Any) -> _Place:
+def decode_cursor(cursor: str, kind: type[_Position] | Any) -> _Position:
     try:
-        written = base64.urlsafe_b64decode(cursor + "==")
-        if b"\\u0000" in written:
+        decoded = base64.urlsafe_b64decode(cursor + "==")
+        if b"\\u0000" in decoded:
             raise ValueError
-        place: _Place = msgspec.json.decode(written, type=kind)
-        for part in place if isinstance(place, tuple) else ():
+        position: _Position = msgspec.json.decode(decoded, type=kind)
+        for part in position if isinstance(position, tuple) else ():
             if isinstance(part, datetime):
                 part.astimezone(UTC)
             elif isinstance(part, int) and abs(part) >= 1 << 63:
                 raise OverflowError
     except (ValueError, OverflowError, msgspec.DecodeError):
         raise BadInput("The cursor is not one that this listing gave out.", "bad-cursor") from None
-    return place
+    return position

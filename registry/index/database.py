@@ -37,30 +37,30 @@ _END_SILENT_HOLDER = """
 """
 _SQLITE_PARAMETERS = 32_766  # in one statement; 999 before 3.32
 _UNDEFINED_TABLE, _LOCK_TIMEOUT = "42P01", "55P03"
-_NEEDS_RIGHTS = "Its role needs USAGE and CREATE on the schema, and must own the registry's tables."
-_NEEDS_UTF8 = "Make a database with ENCODING 'UTF8' TEMPLATE template0."
+_RIGHTS_ADVICE = "Its role needs USAGE and CREATE on the schema, and must own the registry's tables."
+_UTF8_ADVICE = "Make a database with ENCODING 'UTF8' TEMPLATE template0."
 _ADVICE = {  # by SQLSTATE
-    "42501": _NEEDS_RIGHTS,
-    "3F000": _NEEDS_RIGHTS,
+    "42501": _RIGHTS_ADVICE,
+    "3F000": _RIGHTS_ADVICE,
     "25006": "Changes need the primary server, with default_transaction_read_only off.",
-    "22P05": f"{_NEEDS_UTF8} Then point the registry at it and run `registry recover`.",
+    "22P05": f"{_UTF8_ADVICE} Then point the registry at it and run `registry recover`.",
 }
 
 
 class Emptied(Unavailable):
-    """The tables went while the database was open."""
+    """The tables disappeared while the database was open."""
 
     advice = "has lost its tables. If it was replaced by an empty one, stop the servers and run `registry recover`."
 
 
 class Database:
-    """Writers take turns, on both databases. That keeps the log gapless and leaves no race between a push and gc.
+    """A SQLite or PostgreSQL database with one writer at a time.
 
-    Nothing slow may happen inside `write`.
+    That keeps the log gapless and leaves no race between a push and gc. Nothing slow may happen inside `write`.
     """
 
     def __init__(self, url: str | URL) -> None:
-        self.url = _checked(url)
+        self.url = _parse_url(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self.address = (self.is_sqlite and self.url.database) or self.url.render_as_string(hide_password=True)
         arguments = {"timeout": _BUSY_SECONDS} if self.is_sqlite else _POSTGRES
@@ -72,41 +72,41 @@ class Database:
             raise BadInput("PostgreSQL needs an extra: install onnx-registry[postgres].", "missing-extra") from None
         # This process's writers queue here. SQLite would wait by sleeping, and on PostgreSQL each would hold a
         # connection that readers need.
-        self._turn = threading.Lock()
+        self._writer_lock = threading.Lock()
         if self.is_sqlite:
             event.listen(self._engine, "connect", _configure_sqlite)
             event.listen(self._engine, "checkout", self._notice_replaced_file)
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        """One snapshot. Keep it short: in SQLite it holds writers up."""
+        """A transaction that reads one snapshot. Keep it short: in SQLite it blocks writers."""
         start = "BEGIN" if self.is_sqlite else _SNAPSHOT
         with self._transaction(start) as connection:
             yield connection
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
-        patience = _BUSY_SECONDS if self.is_sqlite else _LOCK_WAIT_SECONDS
-        deadline = time.monotonic() + patience
-        if not self._turn.acquire(timeout=patience):
-            raise _busy()
+        timeout = _BUSY_SECONDS if self.is_sqlite else _LOCK_WAIT_SECONDS
+        deadline = time.monotonic() + timeout
+        if not self._writer_lock.acquire(timeout=timeout):
+            raise _busy_error()
         try:
             wait = max(1, 1000 * (deadline - time.monotonic()))  # 0 would mean for ever
             take_lock = _TAKE_LOCK.format(wait=wait, silent=1000 * _SILENT_HOLDER_SECONDS, lock=_WRITE_LOCK)
             with self._transaction("BEGIN IMMEDIATE" if self.is_sqlite else take_lock) as connection:
                 yield connection
         finally:
-            self._turn.release()
+            self._writer_lock.release()
 
     def exists(self) -> bool:
-        """Whether a registry was ever made in it."""
+        """True if a registry was ever created in this database."""
         if self.is_sqlite and not os.path.exists(self.address):
             return False
         with self.read() as connection:
             return inspect(connection).has_table("registry_revision")
 
     def create_file(self) -> None:
-        """Make SQLite's file, which SQLite itself would make writable by its owner alone."""
+        """Create SQLite's file and share it with the group. SQLite would make it writable by its owner only."""
         if self.is_sqlite and not os.path.exists(self.address):
             with suppress(FileExistsError):
                 with open(self.address, "xb"):
@@ -114,12 +114,12 @@ class Database:
                 share_with_group(self.address)
 
     def require_unicode(self, connection: Connection) -> None:
-        """SQL_ASCII will do, since it keeps the UTF-8 that it is sent."""
+        """Refuse an encoding that cannot hold all of Unicode. SQL_ASCII passes, since it stores UTF-8 unchanged."""
         encoding = "UTF8" if self.is_sqlite else connection.exec_driver_sql("SHOW server_encoding").scalar()
         if encoding not in ("UTF8", "SQL_ASCII"):
             raise BadInput(
                 f"The database at {self.address} has the encoding {encoding}, which cannot hold every name in a "
-                f"model. {_NEEDS_UTF8}",
+                f"model. {_UTF8_ADVICE}",
                 "bad-setting",
             )
 
@@ -129,7 +129,7 @@ class Database:
 
     @contextmanager
     def reserve_released(self) -> Iterator[None]:
-        """Lends the reserved space to a command that frees space, and takes it back before other writers can."""
+        """Release the disk reserve for a command that frees space, and refill it before others take the space."""
         if self.is_sqlite:
             disk_reserve.release_if_full(self.address)
         try:
@@ -149,13 +149,13 @@ class Database:
         except (exc.DatabaseError, exc.InterfaceError, exc.TimeoutError) as error:
             if getattr(getattr(error, "orig", None), "sqlstate", None) == _LOCK_TIMEOUT:
                 self._end_silent_holder()
-                raise _busy() from error
-            if explained := self._explain(error):
-                raise explained from error
+                raise _busy_error() from error
+            if translated := self._translate_error(error):
+                raise translated from error
             raise
 
-    def _explain(self, error: exc.SQLAlchemyError) -> RegistryError | None:
-        """None for an error that is the program's fault."""
+    def _translate_error(self, error: exc.SQLAlchemyError) -> RegistryError | None:
+        """The error to show the user, or None if the cause is a bug in this program."""
         original = getattr(error, "orig", error)
         state = getattr(original, "sqlstate", None)
         cause = " ".join((original.diag.message_primary if state else str(original)).split())  # type: ignore[union-attr]
@@ -175,11 +175,14 @@ class Database:
         return None
 
     def _end_silent_holder(self) -> None:
-        with suppress(exc.SQLAlchemyError), self._engine.begin() as connection:  # it may be another role's
+        with (
+            suppress(exc.SQLAlchemyError),
+            self._engine.begin() as connection,
+        ):  # may fail if the holder has another role
             connection.exec_driver_sql(_END_SILENT_HOLDER.format(lock=_WRITE_LOCK, silent=_SILENT_HOLDER_SECONDS))
 
     def _notice_replaced_file(self, connection: Any, record: Any, _: object) -> None:
-        """A pooled connection would go on reading the old file, or its cached pages."""
+        """Reconnect or drop the page cache if the file was replaced, or a pooled connection would read old data."""
         if not os.path.exists(self.address):
             raise Emptied(f"The database at {self.address} {Emptied.advice}")
         status = os.stat(self.address)
@@ -191,13 +194,13 @@ class Database:
             connection.execute("PRAGMA shrink_memory")
 
 
-def _busy() -> Unavailable:
+def _busy_error() -> Unavailable:
     return Unavailable(
         "Another writer has held the database's lock for too long, so nothing was changed. Try again.", "busy"
     )
 
 
-def _checked(url: str | URL) -> URL:
+def _parse_url(url: str | URL) -> URL:
     try:
         parsed = make_url(url)
     except (exc.ArgumentError, ValueError):
@@ -216,10 +219,10 @@ def _configure_sqlite(connection: Any, _: object) -> None:
             "Use a Python with SQLite 3.32 or later, or PostgreSQL.",
             "old-sqlite",
         )
-    connection.isolation_level = None  # we say BEGIN ourselves
+    connection.isolation_level = None  # `_transaction` sends BEGIN itself
     connection.execute("PRAGMA foreign_keys = ON")
     # The rollback journal stays: WAL is unsafe on network folders. EXTRA is FULL, plus a sync of the journal's
-    # removal, without which a power cut could undo a commit that the store has already heard of.
+    # removal, without which a power cut could undo a commit that is already in the store's journal.
     connection.execute("PRAGMA synchronous = EXTRA")
     connection.execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync leaves the data in the drive's cache
     connection.execute("PRAGMA cache_size = -32000")
@@ -229,6 +232,6 @@ _Item = TypeVar("_Item")
 
 
 def in_groups(items: Iterable[_Item], size: int = 2000) -> Iterator[list[_Item]]:
-    """Few enough at a time for one IN list."""
-    listed = list(items)
-    return (listed[start : start + size] for start in range(0, len(listed), size))
+    """Split the items into lists that are short enough for one SQL IN list."""
+    all_items = list(items)
+    return (all_items[start : start + size] for start in range(0, len(all_items), size))

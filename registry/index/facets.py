@@ -14,6 +14,7 @@ _KNOWN = select(facet_values).where(facet_values.c.term.in_(bindparam("terms", e
 
 
 def packed(connection: Connection, graphs: Sequence[Graph]) -> bytes:
+    """The ids of the graphs' facet values, as 4-byte integers. New values are added to `facet_values`."""
     terms = {term for graph in graphs for term in _terms(graph)}
     ids = _ids(connection, terms)
     if new := sorted(terms - ids.keys()):
@@ -27,17 +28,19 @@ def _ids(connection: Connection, terms: set[str]) -> dict[str, int]:
 
 
 def _terms(graph: Graph) -> list[str]:
-    return [
+    terms = [
         *(f"op:{op_label(op.domain, op.op_type)}" for op in graph.ops),
         *(f"domain:{op.domain}" for op in graph.ops),
         *(
             f"opset:{'' if domain == DEFAULT_DOMAIN else f'{domain}='}{version}"
             for domain, version in graph.opsets.items()
         ),
-        *[f"producer:{fold(graph.header.producer_name)}"] * bool(graph.header.producer_name),
         *(f"dtype:{dtype}" for dtype in graph.weights.by_dtype),
         *(f"has:{trait}" for trait in graph.traits),
     ]
+    if graph.header.producer_name:
+        terms.append(f"producer:{fold(graph.header.producer_name)}")
+    return terms
 
 
 def known_values(connection: Connection) -> dict[int, tuple[str, str]]:

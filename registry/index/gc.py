@@ -1,4 +1,4 @@
-"""What takes up the store, and what of it nothing needs."""
+"""Queries for gc and for usage figures: what takes up space in the store, and what is unused."""
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
@@ -16,7 +16,7 @@ from registry.records.maintenance import ModelUsage, Usage, VersionRef
 _LARGEST_MODELS = 100
 _CHUNKS_PER_PAGE = 10_000
 _UNUSED_ARCHITECTURE = ~exists().where(versions.c.architecture_id == architectures.c.id)
-_FOREVER = 2**32  # seconds; far more would pass the first date that there is
+_FOREVER = 2**32  # seconds; a much longer period would reach back before datetime.min
 
 
 class ChunkUse(NamedTuple):
@@ -25,7 +25,7 @@ class ChunkUse(NamedTuple):
     stored_size: int
     base_id: int | None
     held: bool
-    """True if a version that stays, or an upload that is alive, has it."""
+    """True if a version that is not being purged uses the chunk, or an active upload has a lease on it."""
 
 
 def ago(seconds: int) -> datetime:
@@ -37,11 +37,11 @@ def version_refs(connection: Connection, *conditions: Clause) -> list[VersionRef
     return [VersionRef(*row) for row in connection.execute(query.order_by(models.c.name_folded, versions.c.number))]
 
 
-def chunk_uses(connection: Connection, after_id: int, idle_since: datetime, going: Clause | None) -> list[ChunkUse]:
-    """The next page of chunks. `going` selects versions to count as purged already."""
+def chunk_uses(connection: Connection, after_id: int, idle_since: datetime, purging: Clause | None) -> list[ChunkUse]:
+    """The next page of chunks. `purging` selects versions to count as purged already."""
     used = exists().where(version_chunks.c.chunk_id == chunks.c.id)
-    if going is not None:
-        used = used.where(versions.c.id == version_chunks.c.version_id, LIVE | ~going)
+    if purging is not None:
+        used = used.where(versions.c.id == version_chunks.c.version_id, LIVE | ~purging)
     leased = exists().where(
         leases.c.chunk_id == chunks.c.id, leases.c.upload_id == uploads.c.id, uploads.c.touched_at > idle_since
     )
@@ -51,13 +51,13 @@ def chunk_uses(connection: Connection, after_id: int, idle_since: datetime, goin
 
 
 def remove_unused_chunks(connection: Connection, ids: Sequence[int]) -> list[str]:
-    """Remove the rows of those that nothing refers to now, and give their keys. Nothing can come to name these."""
-    difference = chunks.alias()
+    """Delete the rows of the chunks that are still unused, and return their keys, which are never used again."""
+    delta = chunks.alias()
     unused = select(chunks.c.id, chunks.c.key).where(
         chunks.c.id.in_(ids),
         ~exists().where(version_chunks.c.chunk_id == chunks.c.id),
         ~exists().where(leases.c.chunk_id == chunks.c.id),
-        ~exists().where(difference.c.base_id == chunks.c.id),
+        ~exists().where(delta.c.base_id == chunks.c.id),
     )
     rows = connection.execute(unused).all()
     connection.execute(delete(chunks).where(chunks.c.id.in_([row.id for row in rows])))
@@ -88,23 +88,25 @@ def users_of(connection: Connection, chunk_ids: Iterable[int], *conditions: Clau
 
 
 def open_uploads(connection: Connection) -> dict[str, datetime]:
-    """When each was last heard of."""
+    """Map each open upload to the time of its last activity."""
     return {row.id: row.touched_at for row in connection.execute(select(uploads).where(uploads.c.outcome.is_(None)))}
 
 
 def amount(connection: Connection, where: Clause) -> tuple[int, int]:
-    """How many versions, and their bytes as pushed."""
+    """The number of matching versions, and their total size as pushed."""
     count, size = connection.execute(select(func.count(), func.sum(versions.c.size)).where(where)).one()
     return count, int(size or 0)
 
 
 def usage(connection: Connection, *, by_model: bool) -> Usage:
-    (kept, pushed), (binned, in_trash) = amount(connection, LIVE), amount(connection, ~LIVE)
+    (live_count, live_bytes), (trash_count, trash_bytes) = amount(connection, LIVE), amount(connection, ~LIVE)
     stored = connection.scalar(select(func.sum(chunks.c.stored_size))) or 0
-    return Usage(kept, pushed, binned, in_trash, int(stored), _largest(connection) if by_model else [])
+    return Usage(
+        live_count, live_bytes, trash_count, trash_bytes, int(stored), _largest_models(connection) if by_model else []
+    )
 
 
-def _largest(connection: Connection) -> list[ModelUsage]:
+def _largest_models(connection: Connection) -> list[ModelUsage]:
     total = func.sum(versions.c.size)
     sized = (
         select(versions.c.model_id, func.count().label("versions"), total.label("size"))
@@ -114,10 +116,12 @@ def _largest(connection: Connection) -> list[ModelUsage]:
     top = sized.order_by(total.desc(), versions.c.model_id).limit(_LARGEST_MODELS).subquery()
     largest = connection.execute(select(top, models.c.name).join_from(top, models, models.c.id == top.c.model_id)).all()
     used = select(versions.c.model_id, version_chunks.c.chunk_id).join_from(versions, version_chunks)
-    own = used.where(LIVE, versions.c.model_id.in_([row.model_id for row in largest])).distinct().subquery()
-    by_model = select(own.c.model_id, func.sum(chunks.c.stored_size)).join_from(
-        own, chunks, chunks.c.id == own.c.chunk_id
+    model_chunks = used.where(LIVE, versions.c.model_id.in_([row.model_id for row in largest])).distinct().subquery()
+    by_model = select(model_chunks.c.model_id, func.sum(chunks.c.stored_size)).join_from(
+        model_chunks, chunks, chunks.c.id == model_chunks.c.chunk_id
     )
-    held = {model_id: int(size) for model_id, size in connection.execute(by_model.group_by(own.c.model_id))}
-    listed = [ModelUsage(row.name, row.versions, int(row.size), held.get(row.model_id, 0)) for row in largest]
-    return sorted(listed, key=lambda one: (-one.pushed_bytes, one.name))
+    stored_bytes = {
+        model_id: int(size) for model_id, size in connection.execute(by_model.group_by(model_chunks.c.model_id))
+    }
+    usages = [ModelUsage(row.name, row.versions, int(row.size), stored_bytes.get(row.model_id, 0)) for row in largest]
+    return sorted(usages, key=lambda model: (-model.pushed_bytes, model.name))

@@ -1,4 +1,4 @@
-"""Reads back all that is known of one version."""
+"""Reads versions from the index, with their files and graph metadata."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -34,22 +34,22 @@ from registry.records.log import Entry
 from registry.records.versions import Version
 
 _Record = TypeVar("_Record", bound=msgspec.Struct)
-_need = msgspec.json.Decoder(Requirement).decode
+_decode_requirement = msgspec.json.Decoder(Requirement).decode
 
 
-def version(connection: Connection, found: VersionRow, *, tensors: bool) -> Version:
-    row = connection.execute(select(schema.versions).where(schema.versions.c.id == found.id)).one()
-    entry = connection.execute(select(schema.log.c.entry).where(schema.log.c.seq == found.id)).scalar_one()
-    (held,) = contents(connection, [found], tensors=tensors, needs=True)
-    labels = labels_of(connection, found)
-    ancestors, children = lineage(connection, found)
+def version(connection: Connection, version_row: VersionRow, *, tensors: bool) -> Version:
+    row = connection.execute(select(schema.versions).where(schema.versions.c.id == version_row.id)).one()
+    entry = connection.execute(select(schema.log.c.entry).where(schema.log.c.seq == version_row.id)).scalar_one()
+    (version_contents,) = contents(connection, [version_row], tensors=tensors, needs=True)
+    labels = labels_of(connection, version_row)
+    ancestors, children = lineage(connection, version_row)
     return Version(
-        digest=found.digest,
-        files=held.files,
-        graphs=held.graphs,
-        name=found.name,
-        version=found.number,
-        aliases=aliases_of(connection, [found.id])[found.id],
+        digest=version_row.digest,
+        files=version_contents.files,
+        graphs=version_contents.graphs,
+        name=version_row.name,
+        version=version_row.number,
+        aliases=aliases_of(connection, [version_row.id])[version_row.id],
         tags=labels.tags,
         metrics=labels.metrics,
         provenance=msgspec.json.decode(entry, type=Entry).provenance,
@@ -59,21 +59,21 @@ def version(connection: Connection, found: VersionRow, *, tensors: bool) -> Vers
         parent=row.parent,
         ancestors=ancestors,
         children=children,
-        previous=previous_numbers(connection, [found.id]).get(found.id),
-        protected=protected_aliases(connection, found.name),
+        previous=previous_numbers(connection, [version_row.id]).get(version_row.id),
+        protected=protected_aliases(connection, version_row.name),
     )
 
 
 def contents(
-    connection: Connection, found: Sequence[VersionRow], *, tensors: bool = False, needs: bool = False
+    connection: Connection, versions: Sequence[VersionRow], *, tensors: bool = False, needs: bool = False
 ) -> list[Contents]:
-    """In the same few queries for any number of versions."""
-    listed, graphs = _files(connection, found), _graphs(connection, found, tensors, needs)
-    return [Contents(one.digest, listed[one.id], graphs[one.id]) for one in found]
+    """The files and graphs of each version. The number of queries does not grow with the number of versions."""
+    files, graphs = _files(connection, versions), _graphs(connection, versions, tensors, needs)
+    return [Contents(version.digest, files[version.id], graphs[version.id]) for version in versions]
 
 
-def tensor_digests(connection: Connection, found: VersionRow) -> set[str]:
-    return set(connection.scalars(select(schema.tensors.c.digest).where(schema.tensors.c.version_id == found.id)))
+def tensor_digests(connection: Connection, version_row: VersionRow) -> set[str]:
+    return set(connection.scalars(select(schema.tensors.c.digest).where(schema.tensors.c.version_id == version_row.id)))
 
 
 def large_tensors(connection: Connection, version: VersionRow) -> list[LargeTensor]:
@@ -87,68 +87,86 @@ def large_tensors(connection: Connection, version: VersionRow) -> list[LargeTens
     ]
 
 
-def _files(connection: Connection, found: Sequence[VersionRow]) -> dict[int, list[File]]:
+def _files(connection: Connection, versions: Sequence[VersionRow]) -> dict[int, list[File]]:
     table, files = schema.files.c, defaultdict(list)
     query = select(table.version_id, table.path, table.role, table.size, table.sha256)
     for version_id, *file in sorted(
-        map(tuple, connection.execute(query.where(table.version_id.in_([one.id for one in found]))))
+        map(tuple, connection.execute(query.where(table.version_id.in_([version.id for version in versions]))))
     ):
         files[version_id].append(File(*file))
     return files
 
 
-def _graphs(connection: Connection, found: Sequence[VersionRow], tensors: bool, needs: bool) -> dict[int, list[Graph]]:
-    owners = {"version_id": [one.id for one in found], "architecture_id": list({one.architecture_id for one in found})}
+def _graphs(
+    connection: Connection, versions: Sequence[VersionRow], tensors: bool, needs: bool
+) -> dict[int, list[Graph]]:
+    owners = {
+        "version_id": [version.id for version in versions],
+        "architecture_id": list({version.architecture_id for version in versions}),
+    }
 
     def rows_of(table: Table, joined: Table | None = None) -> dict[tuple[int | None, int], list[Row[Any]]]:
-        """By owner and graph."""
+        """The table's rows, grouped by (version or architecture id, graph index)."""
         rows = defaultdict(list)
         for row in connection.execute(_query(table, joined), {"owners": owners[table.c[0].name]}).all():
             rows[row[0], row.graph].append(row)
         return rows
 
-    own, metadata, warnings = rows_of(schema.version_graphs), rows_of(schema.metadata), rows_of(schema.warnings)
+    version_graphs, metadata, warnings = (
+        rows_of(schema.version_graphs),
+        rows_of(schema.metadata),
+        rows_of(schema.warnings),
+    )
     headers, opsets, values = rows_of(schema.graphs), rows_of(schema.opsets), rows_of(schema.signatures)
     ops, functions = rows_of(schema.ops, schema.operators), rows_of(schema.functions)
     weights, traits = rows_of(schema.weights), rows_of(schema.traits)
-    stored = rows_of(schema.tensors) if tensors else None
-    needed = rows_of(schema.graph_needs, schema.needs) if needs else None
-    architectures, graphs = {one.id: one.architecture_id for one in found}, defaultdict(list)
-    for mine, (row,) in own.items():
-        shared = architectures[row.version_id], row.graph
-        (head,) = headers[shared]
-        model_version = int(head.model_version) if head.model_version.isdigit() else head.model_version
+    tensor_rows = rows_of(schema.tensors) if tensors else None
+    requirement_rows = rows_of(schema.graph_needs, schema.needs) if needs else None
+    architectures, graphs = {version.id: version.architecture_id for version in versions}, defaultdict(list)
+    for version_key, (row,) in version_graphs.items():
+        architecture_key = architectures[row.version_id], row.graph
+        (header,) = headers[architecture_key]
+        model_version = int(header.model_version) if header.model_version.isdigit() else header.model_version
         graph = Graph(
-            path=head.path,
+            path=header.path,
             header=Header(
-                head.ir_version,
-                head.producer_name,
-                head.producer_version,
-                head.domain,
+                header.ir_version,
+                header.producer_name,
+                header.producer_version,
+                header.domain,
                 model_version,
                 row.doc_string,
-                head.graph_name,
-                _records(Property, metadata[mine]),
+                header.graph_name,
+                _records(Property, metadata[version_key]),
             ),
-            opsets=dict(sorted((one.domain, one.version) for one in opsets[shared])),
+            opsets=dict(sorted((opset.domain, opset.version) for opset in opsets[architecture_key])),
             ops=sorted(
-                (Op(op.domain, op.op_type, op.since_version or None, op._mapping["count"]) for op in ops[shared]),
+                (
+                    Op(op.domain, op.op_type, op.since_version or None, op._mapping["count"])
+                    for op in ops[architecture_key]
+                ),
                 key=op_order,
             ),
-            inputs=_records(Value, [value for value in values[shared] if value.direction == "input"]),
-            outputs=_records(Value, [value for value in values[shared] if value.direction == "output"]),
-            functions=_records(Function, functions[shared]),
-            weights=weights_of({one.dtype: Totals(one.tensors, one.parameters, one.bytes) for one in weights[shared]}),
-            traits=sorted(one.trait for one in traits[shared]),
-            warnings=_records(Notice, warnings[mine]),
+            inputs=_records(Value, [value for value in values[architecture_key] if value.direction == "input"]),
+            outputs=_records(Value, [value for value in values[architecture_key] if value.direction == "output"]),
+            functions=_records(Function, functions[architecture_key]),
+            weights=weights_of(
+                {
+                    total.dtype: Totals(total.tensors, total.parameters, total.bytes)
+                    for total in weights[architecture_key]
+                }
+            ),
+            traits=sorted(trait_row.trait for trait_row in traits[architecture_key]),
+            warnings=_records(Notice, warnings[version_key]),
             fingerprint=Fingerprint(row.structure, row.values_digest, row.computation),
             contexts=row.contexts,
         )
-        if stored is not None:
-            graph.tensors = _records(Tensor, stored[mine])
-        if needed is not None:
+        if tensor_rows is not None:
+            graph.tensors = _records(Tensor, tensor_rows[version_key])
+        if requirement_rows is not None:
             graph.needs = [
-                RequirementUse(_need(one.need), one._mapping["count"], one.example) for one in needed[shared]
+                RequirementUse(_decode_requirement(use.need), use._mapping["count"], use.example)
+                for use in requirement_rows[architecture_key]
             ]
         graphs[row.version_id].append(graph)
     return graphs

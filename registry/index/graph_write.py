@@ -1,4 +1,4 @@
-"""Writes a version's facts."""
+"""Writes a version's graph metadata to the index."""
 
 import hashlib
 from collections import defaultdict
@@ -15,36 +15,36 @@ from registry.records.graph import INDEXER, Graph, Op, Requirement, signature_di
 from registry.records.text import fold
 
 _Rows = dict[Table, list[dict[str, Any]]]
-_OWN = (schema.version_graphs, schema.metadata, schema.warnings, schema.tensors)
+_PER_VERSION_TABLES = (schema.version_graphs, schema.metadata, schema.warnings, schema.tensors)
 _SEARCHED_CHARS = 1000
 
 _INSERT = {table: insert(table) for table in schema.schema.tables.values()}
 _ARCHITECTURE = select(schema.architectures.c.id).where(schema.architectures.c.digest == bindparam("digest"))
-_NEEDS = select(schema.needs.c.id, schema.needs.c.digest).where(
+_REQUIREMENTS = select(schema.needs.c.id, schema.needs.c.digest).where(
     schema.needs.c.digest.in_(bindparam("digests", expanding=True))
 )
 _OPERATORS = select(schema.operators).where(schema.operators.c.op_type.in_(bindparam("types", expanding=True)))
 
 
 def add_row(connection: Connection, table: Table, row: dict[str, Any]) -> int:
-    """Gives the row's key."""
+    """Insert the row and return its primary key."""
     key = connection.execute(_INSERT[table], row).inserted_primary_key
     assert key is not None
     return int(key[0])
 
 
 def summary(connection: Connection, graphs: Sequence[Graph], message: str) -> dict[str, Any]:
-    """The columns of `versions` that come from facts. Adds the architecture if it is new."""
-    described = "\n".join([message, *(graph.header.doc_string[:_SEARCHED_CHARS] for graph in graphs)])
+    """The columns of `versions` that come from graph metadata. Adds the architecture if it is new."""
+    description = "\n".join([message, *(graph.header.doc_string[:_SEARCHED_CHARS] for graph in graphs)])
     return {
-        "architecture_id": _architecture(connection, graphs) if graphs else None,
+        "architecture_id": _find_or_add_architecture(connection, graphs) if graphs else None,
         "parameters": sum(graph.weights.parameters for graph in graphs),
         "indexer": INDEXER if graphs else 0,
-        "description_folded": fold(described.strip()),
+        "description_folded": fold(description.strip()),
     }
 
 
-def add_facts(connection: Connection, version_id: int, graphs: Sequence[Graph]) -> None:
+def add_graph_metadata(connection: Connection, version_id: int, graphs: Sequence[Graph]) -> None:
     rows: _Rows = defaultdict(list)
     for index, graph in enumerate(graphs):
         owner = {"version_id": version_id, "graph": index}
@@ -64,42 +64,43 @@ def add_facts(connection: Connection, version_id: int, graphs: Sequence[Graph]) 
 
 
 def replace_facts(connection: Connection, version_id: int, graphs: Sequence[Graph]) -> None:
-    this = schema.versions.c.id == version_id
-    message = connection.scalar(select(schema.versions.c.message).where(this))
+    is_this_version = schema.versions.c.id == version_id
+    message = connection.scalar(select(schema.versions.c.message).where(is_this_version))
     if message is None:  # removed while it was being read
         return
-    for table in _OWN:
+    for table in _PER_VERSION_TABLES:
         connection.execute(delete(table).where(table.c.version_id == version_id))
-    connection.execute(update(schema.versions).where(this).values(summary(connection, graphs, message)))
-    add_facts(connection, version_id, graphs)
+    connection.execute(update(schema.versions).where(is_this_version).values(summary(connection, graphs, message)))
+    add_graph_metadata(connection, version_id, graphs)
 
 
-def _architecture(connection: Connection, graphs: Sequence[Graph]) -> int:
-    digest = hashlib.sha256(msgspec.json.encode([INDEXER, [_shared(graph) for graph in graphs]])).hexdigest()
+def _find_or_add_architecture(connection: Connection, graphs: Sequence[Graph]) -> int:
+    digest = hashlib.sha256(msgspec.json.encode([INDEXER, [_architecture_part(graph) for graph in graphs]])).hexdigest()
     known: int | None = connection.scalar(_ARCHITECTURE, {"digest": digest})
     if known:
         return known
     signature = signature_digest((graph.inputs, graph.outputs) for graph in graphs)
-    made = add_row(
+    architecture_id = add_row(
         connection,
         schema.architectures,
         {"digest": digest, "signature": signature, "facets": facets.packed(connection, graphs)},
     )
     rows: _Rows = defaultdict(list)
     for index, graph in enumerate(graphs):
-        _graph_rows(connection, rows, {"architecture_id": made, "graph": index}, graph)
+        _add_graph_rows(connection, rows, {"architecture_id": architecture_id, "graph": index}, graph)
     _insert(connection, rows)
-    return made
+    return architecture_id
 
 
-def _shared(graph: Graph) -> Graph:
+def _architecture_part(graph: Graph) -> Graph:
+    """The graph without the fields that are stored for each version."""
     header = msgspec.structs.replace(graph.header, doc_string="", metadata=[])
     return msgspec.structs.replace(
         graph, header=header, warnings=[], fingerprint=None, contexts=[], tensors=msgspec.UNSET
     )
 
 
-def _graph_rows(connection: Connection, rows: _Rows, owner: dict[str, Any], graph: Graph) -> None:
+def _add_graph_rows(connection: Connection, rows: _Rows, owner: dict[str, Any], graph: Graph) -> None:
     header = asdict(graph.header)
     del header["doc_string"], header["metadata"]
     header["model_version"] = str(header["model_version"])
@@ -111,25 +112,25 @@ def _graph_rows(connection: Connection, rows: _Rows, owner: dict[str, Any], grap
     ]
     ids = _operator_ids(connection, graph.ops)
     rows[schema.ops] += [
-        owner | {"operator_id": one, "count": op.count} for one, op in zip(ids, graph.ops, strict=True)
+        owner | {"operator_id": operator_id, "count": op.count} for operator_id, op in zip(ids, graph.ops, strict=True)
     ]
     for direction, values in (("input", graph.inputs), ("output", graph.outputs)):
-        described = [
+        value_rows = [
             asdict(value)
             | {"name_folded": fold(value.name), "pattern": fold(value.pattern())}
             | {"direction": direction, "rank": None if value.shape is None else len(value.shape)}
             for value in values
         ]
-        rows[schema.signatures] += _numbered(owner, described)
+        rows[schema.signatures] += _numbered(owner, value_rows)
     rows[schema.functions] += _numbered(owner, [asdict(function) for function in graph.functions])
     rows[schema.weights] += [
         owner | asdict(total) | {"dtype": dtype} for dtype, total in graph.weights.by_dtype.items()
     ]
-    needed = graph.needs or []
-    ids = _need_ids(connection, [one.need for one in needed])
+    requirement_uses = graph.needs or []
+    ids = _requirement_ids(connection, [use.need for use in requirement_uses])
     uses = [
-        {"need_id": need_id, "count": one.count, "example": one.example}
-        for need_id, one in zip(ids, needed, strict=True)
+        {"need_id": need_id, "count": use.count, "example": use.example}
+        for need_id, use in zip(ids, requirement_uses, strict=True)
     ]
     rows[schema.graph_needs] += _numbered(owner, uses)
     rows[schema.traits] += [owner | {"trait": trait} for trait in graph.traits]
@@ -150,11 +151,13 @@ def _operator_ids(connection: Connection, ops: list[Op]) -> list[int]:
     return [known[key] for key in keys]
 
 
-def _need_ids(connection: Connection, needs: list[Requirement]) -> list[int]:
-    texts = [msgspec.json.encode(need) for need in needs]
+def _requirement_ids(connection: Connection, requirements: list[Requirement]) -> list[int]:
+    texts = [msgspec.json.encode(requirement) for requirement in requirements]
     digests = [hashlib.sha256(text).hexdigest()[:32] for text in texts]
     known = {
-        row.digest: row.id for group in in_groups(digests) for row in connection.execute(_NEEDS, {"digests": group})
+        row.digest: row.id
+        for group in in_groups(digests)
+        for row in connection.execute(_REQUIREMENTS, {"digests": group})
     }
     for digest, text in zip(digests, texts, strict=True):
         if digest not in known:
@@ -167,6 +170,6 @@ def _numbered(owner: dict[str, Any], rows: list[dict[str, Any]]) -> list[dict[st
 
 
 def _insert(connection: Connection, rows: _Rows) -> None:
-    for table, listed in rows.items():
-        if listed:
-            connection.execute(_INSERT[table], listed)
+    for table, table_rows in rows.items():
+        if table_rows:
+            connection.execute(_INSERT[table], table_rows)

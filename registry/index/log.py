@@ -1,4 +1,4 @@
-"""The log, and its entries that the store's journal does not have yet."""
+"""The log table, and the pending entries: those that are not yet in the store's journal."""
 
 import msgspec
 from sqlalchemy import Connection, delete, func, insert, select
@@ -12,7 +12,7 @@ _FIRST_PENDING = select(func.min(pending.c.seq))
 _LOSSES = select(log.c.entry).where(
     log.c.model_folded.is_(None), log.c.action == "repair", log.c.entry.contains('"lost":')
 )
-_APPEND, _HOLD = insert(log), insert(pending)
+_APPEND, _ADD_PENDING = insert(log), insert(pending)
 
 
 def head(connection: Connection) -> int:
@@ -26,7 +26,7 @@ def journaled(connection: Connection) -> int:
 
 
 def lost_count(connection: Connection) -> int:
-    """How many entries `recover --salvage` has given up. Each may have used a version number of any model."""
+    """How many entries `recover --salvage` recorded as lost. Each may have used a version number of any model."""
     return sum(msgspec.json.decode(entry, type=Entry).lost for entry in connection.scalars(_LOSSES))
 
 
@@ -46,12 +46,13 @@ def append(connection: Connection, entry: Entry) -> None:
 
 
 def hold(connection: Connection, entries: list[Entry]) -> None:
-    """Keep entries, whole, until the journal has them."""
+    """Keep the full entries as pending until the journal has them."""
     if entries:
-        connection.execute(_HOLD, [{"seq": entry.seq, "entry": msgspec.json.encode(entry)} for entry in entries])
+        connection.execute(_ADD_PENDING, [{"seq": entry.seq, "entry": msgspec.json.encode(entry)} for entry in entries])
 
 
 def held(connection: Connection) -> dict[int, bytes]:
+    """The JSON of each pending entry, by sequence number."""
     return {row.seq: row.entry for row in connection.execute(select(pending).order_by(pending.c.seq))}
 
 
@@ -60,7 +61,7 @@ def release(connection: Connection, through: int) -> None:
 
 
 def pushed_from(connection: Connection, name: str, digest: str, commit: str) -> int | None:
-    """The version, even if it has been deleted since."""
+    """The number of the version with this digest that was pushed from this git commit, even if it is deleted."""
     query = select(log.c.entry).where(log.c.git_commit == commit.lower(), log.c.model_folded == fold(name))
     entries = (msgspec.json.decode(entry, type=Entry) for entry in connection.scalars(query.order_by(log.c.seq)))
     return next((entry.version for entry in entries if entry.digest == digest), None)

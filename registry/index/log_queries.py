@@ -1,4 +1,4 @@
-"""Questions about the past, which the log answers."""
+"""Queries on the log: pages of history, and where aliases pointed in the past."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -22,19 +22,21 @@ _MOVES = (
     .order_by(log.c.seq)
 )
 _Trails = dict[tuple[str, str], list[int | None]]
-"""By folded model name and alias."""
+"""The trail of each alias, keyed by (folded model name, alias)."""
 
 
 def page(connection: Connection, ref: Ref | None, limit: int, cursor: str | None, *, tokens: bool) -> LogPage:
-    """Newest first; of everything, or of one model, alias or version."""
+    """A page of the log, newest first. `ref` narrows it to one model, alias or version."""
     check_limit(limit)
     query = select(log.c.entry).order_by(log.c.seq.desc()).limit(limit + 1)
     if not tokens:
         query = query.where(log.c.action.not_in(("token-create", "token-revoke")))
     if ref:
         query = query.where(log.c.model_folded == fold(ref.name))
-        query = query.where(log.c.alias == ref.alias) if ref.alias else query
-        query = query if ref.number is None else query.where(log.c.version == ref.number)
+        if ref.alias:
+            query = query.where(log.c.alias == ref.alias)
+        if ref.number is not None:
+            query = query.where(log.c.version == ref.number)
     if cursor:
         last: tuple[int] = decode_cursor(cursor, tuple[int])
         query = query.where(log.c.seq < literal(last[0], BigInteger))
@@ -43,9 +45,10 @@ def page(connection: Connection, ref: Ref | None, limit: int, cursor: str | None
 
 
 def of_model(connection: Connection, name: str, number: int | None = None) -> list[Entry]:
-    """Oldest first; with `number`, only those that name that version."""
+    """The model's entries, oldest first. With `number`, only the entries of that version."""
     query = select(log.c.entry).where(log.c.model_folded == fold(name)).order_by(log.c.seq)
-    query = query if number is None else query.where(log.c.version == number)
+    if number is not None:
+        query = query.where(log.c.version == number)
     return [_decode(entry) for entry in connection.scalars(query)]
 
 
@@ -55,37 +58,37 @@ def between(connection: Connection, first: int, last: int) -> list[Entry]:
 
 
 def trail(connection: Connection, name: str, alias: str) -> list[int | None]:
-    """Where an alias has pointed, less the steps that were rolled back. None is a time when it was removed."""
+    """The versions that an alias has pointed to, in order, without moves that were rolled back. None is a removal."""
     moves = _MOVES.where(log.c.model_folded == fold(name), log.c.alias == alias)
     return _trails(connection, moves)[fold(name), alias]
 
 
 def current_trails(connection: Connection, names: Iterable[str]) -> _Trails:
-    """Of every alias that these models have now."""
-    named = _MOVES.join_from(log, models, models.c.name_folded == log.c.model_folded)
-    moves = named.join(aliases, (aliases.c.model_id == models.c.id) & (aliases.c.name == log.c.alias))
-    found: _Trails = {}
+    """The trail of every alias that these models have now."""
+    model_moves = _MOVES.join_from(log, models, models.c.name_folded == log.c.model_folded)
+    moves = model_moves.join(aliases, (aliases.c.model_id == models.c.id) & (aliases.c.name == log.c.alias))
+    trails: _Trails = {}
     for group in in_groups({fold(name) for name in names}):
-        found |= _trails(connection, moves.where(log.c.model_folded.in_(group)))
-    return found
+        trails |= _trails(connection, moves.where(log.c.model_folded.in_(group)))
+    return trails
 
 
 def _trails(connection: Connection, moves: Select[Any, Any, Any, Any]) -> _Trails:
-    found: _Trails = defaultdict(list)
+    trails: _Trails = defaultdict(list)
     for name, alias, action, number in connection.execute(moves):
         if action == "rollback":
-            found[name, alias] = back_from(found[name, alias])[:-1]
-        found[name, alias].append(number)
-    return found
+            trails[name, alias] = back_from(trails[name, alias])[:-1]
+        trails[name, alias].append(number)
+    return trails
 
 
 def fallbacks(steps: list[int | None]) -> list[int]:
-    """The other versions that the alias has named, the last first."""
+    """The other versions that the alias has pointed to, most recent first."""
     return [number for number in dict.fromkeys(reversed(steps)) if number and number != steps[-1]]
 
 
 def back_from(steps: list[int | None]) -> list[int | None]:
-    """The trail up to the last other version that the alias named."""
+    """The trail up to the last version in it that differs from the current one."""
     earlier = steps[:-1]
     while earlier and earlier[-1] in (None, steps[-1]):
         earlier.pop()
@@ -93,14 +96,14 @@ def back_from(steps: list[int | None]) -> list[int | None]:
 
 
 def aliases_at(connection: Connection, name: str, moment: datetime) -> dict[str, int]:
-    named, alive = dict[str, int | None](), set[int]()
+    numbers, live = dict[str, int | None](), set[int]()
     for entry in of_model(connection, name):
         if entry.at <= moment and entry.action in ("alias", "rollback") and entry.alias:
-            named[entry.alias] = entry.version
+            numbers[entry.alias] = entry.version
         elif entry.at <= moment and entry.version:
             if entry.created or entry.action == "restore":
-                alive.add(entry.version)
+                live.add(entry.version)
             elif entry.action == "delete":
-                alive.discard(entry.version)
-    named[LATEST] = max(alive, default=None)
-    return {alias: number for alias, number in sorted(named.items()) if number}
+                live.discard(entry.version)
+    numbers[LATEST] = max(live, default=None)
+    return {alias: number for alias, number in sorted(numbers.items()) if number}

@@ -33,7 +33,7 @@ def migrate(database: Database, before_creating: Callable[[], None] = lambda: No
             database.require_unicode(connection)
             before_creating()
         elif database.is_sqlite:
-            _copy_aside(database.address, f"{database.address}.{revision}.backup")
+            _back_up(database.address, f"{database.address}.{revision}.backup")
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", str(Path(migrations.__file__).parent).replace("%", "%%"))
         command.upgrade(config, "head")
@@ -52,8 +52,8 @@ def _revision(connection: Connection, database: Database) -> str | None:
     return revision
 
 
-def _copy_aside(path: str, backup: str) -> None:
-    # Through SQLite, since closing a plain handle on the file would drop this process's lock on it.
+def _back_up(path: str, backup: str) -> None:
+    # Use SQLite's backup API, since closing a plain handle on the file would drop this process's lock on it.
     with closing(sqlite3.connect(path)) as source, closing(sqlite3.connect(f"{backup}.partial")) as target:
         source.backup(target)
     os.replace(f"{backup}.partial", backup)

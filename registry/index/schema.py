@@ -1,6 +1,6 @@
 """The tables. docs/schema.md describes them for people who query by hand.
 
-A column that ends in `_folded` repeats its neighbour in the form that searches compare. SQL's own `lower` differs
+A column that ends in `_folded` is a case-folded copy of another column, for searches. SQL's own `lower` differs
 between databases outside ASCII.
 """
 
@@ -37,11 +37,11 @@ schema = MetaData(
     }
 )
 
-Id = BigInteger().with_variant(Integer, "sqlite")  # SQLite counts only in an INTEGER key
+Id = BigInteger().with_variant(Integer, "sqlite")  # SQLite auto-increments only an INTEGER key
 
 
 class Moment(TypeDecorator[datetime]):
-    """A time in UTC. SQLite forgets the zone."""
+    """A time in UTC. SQLite does not store the zone."""
 
     impl = DateTime
     cache_ok = True
@@ -57,7 +57,7 @@ def _key(name: str, kind: Any = Integer, *extra: Any) -> Column[Any]:
     return Column(name, kind, *extra, primary_key=True, autoincrement=False)
 
 
-def _needed(kind: Any, *names: str) -> list[Column[Any]]:
+def _required(kind: Any, *names: str) -> list[Column[Any]]:
     return [Column(name, kind, nullable=False) for name in names]
 
 
@@ -78,7 +78,7 @@ registry = Table(
     "registry",
     schema,
     _key("id"),
-    *_needed(Text, "identity"),
+    *_required(Text, "identity"),
     CheckConstraint("id = 1", name="one_row"),
 )
 
@@ -88,8 +88,8 @@ models = Table(
     "models",
     schema,
     Column("id", Id, primary_key=True),
-    *_needed(Text, "name", "name_folded"),
-    *_needed(Integer, "last_number"),
+    *_required(Text, "name", "name_folded"),
+    *_required(Integer, "last_number"),
     UniqueConstraint("name_folded"),
 )
 
@@ -98,14 +98,14 @@ versions = Table(
     schema,
     _key("id", Id),
     Column("model_id", Id, ForeignKey("models.id"), nullable=False),
-    *_needed(Integer, "number"),
+    *_required(Integer, "number"),
     Column("architecture_id", Id, ForeignKey("architectures.id")),
-    *_needed(Boolean, "in_use"),
+    *_required(Boolean, "in_use"),
     *_optional(Moment, "deleted_at"),
-    *_needed(BigInteger, "size", "parameters"),
-    *_needed(Integer, "indexer"),
-    *_needed(Moment, "pushed_at"),
-    *_needed(Text, "digest", "pushed_by", "origin", "message", "description_folded"),
+    *_required(BigInteger, "size", "parameters"),
+    *_required(Integer, "indexer"),
+    *_required(Moment, "pushed_at"),
+    *_required(Text, "digest", "pushed_by", "origin", "message", "description_folded"),
     *_optional(Text, "parent"),
     UniqueConstraint("model_id", "number"),
     # Searches count their matches from these alone, without visiting the rows.
@@ -131,53 +131,53 @@ protections = Table("protections", schema, _key("model_id", Id, ForeignKey("mode
 tags = _of_version(
     "tags",
     _key("key_folded", Text),
-    *_needed(Text, "key", "value", "value_folded"),
+    *_required(Text, "key", "value", "value_folded"),
     Index(None, "key_folded", "value_folded", "version_id"),
 )
 
 metrics = _of_version(
     "metrics",
     _key("key_folded", Text),
-    *_needed(Text, "key"),
-    *_needed(Double, "value"),
+    *_required(Text, "key"),
+    *_required(Double, "value"),
     Index(None, "key_folded", "value", "version_id"),
 )
 
 files = _of_version(
     "files",
     _key("path", Text),
-    *_needed(Text, "role", "sha256"),
-    *_needed(BigInteger, "size"),
-    *_needed(LargeBinary, "recipe"),
+    *_required(Text, "role", "sha256"),
+    *_required(BigInteger, "size"),
+    *_required(LargeBinary, "recipe"),
 )
 
-# Facts that versions share. Retraining changes none of them, so a search looks at each architecture once.
+# Graph metadata that versions share. Retraining changes none of it, so a search looks at each architecture once.
 
 architectures = Table(
     "architectures",
     schema,
     Column("id", Id, primary_key=True),
-    *_needed(Text, "digest", "signature"),
-    *_needed(LargeBinary, "facets"),
+    *_required(Text, "digest", "signature"),
+    *_required(LargeBinary, "facets"),
     UniqueConstraint("digest"),
 )
 
 facet_values = Table(
-    "facet_values", schema, Column("id", Id, primary_key=True), *_needed(Text, "term"), UniqueConstraint("term")
+    "facet_values", schema, Column("id", Id, primary_key=True), *_required(Text, "term"), UniqueConstraint("term")
 )
 
 graphs = _of_graph(
     "graphs",
-    *_needed(BigInteger, "ir_version"),
-    *_needed(Text, "path", "producer_name", "producer_version", "producer_folded"),
-    *_needed(Text, "domain", "model_version", "graph_name"),
+    *_required(BigInteger, "ir_version"),
+    *_required(Text, "path", "producer_name", "producer_version", "producer_folded"),
+    *_required(Text, "domain", "model_version", "graph_name"),
 )
 
 opsets = _of_graph(
     "opsets",
     _key("domain", Text),
-    *_needed(Text, "domain_folded"),
-    *_needed(BigInteger, "version"),
+    *_required(Text, "domain_folded"),
+    *_required(BigInteger, "version"),
     Index(None, "domain_folded", "version", "architecture_id"),
 )
 
@@ -185,15 +185,15 @@ operators = Table(
     "operators",
     schema,
     Column("id", Id, primary_key=True),
-    *_needed(Text, "domain", "op_type", "domain_folded", "op_type_folded"),
-    *_needed(Integer, "since_version"),
+    *_required(Text, "domain", "op_type", "domain_folded", "op_type_folded"),
+    *_required(Integer, "since_version"),
     UniqueConstraint("domain", "op_type", "since_version"),
 )
 
 ops = _of_graph(
     "ops",
     _key("operator_id", Id, ForeignKey("operators.id")),
-    *_needed(Integer, "count"),
+    *_required(Integer, "count"),
     Index(None, "operator_id", "architecture_id", "count"),
 )
 
@@ -201,7 +201,7 @@ signatures = _of_graph(
     "signatures",
     _key("direction", Text),
     _key("position"),
-    *_needed(Text, "name", "name_folded", "type", "pattern"),
+    *_required(Text, "name", "name_folded", "type", "pattern"),
     *_optional(Text, "dtype"),
     *_optional(Integer, "rank"),
     *_optional(JSON(none_as_null=True), "shape"),
@@ -211,37 +211,37 @@ signatures = _of_graph(
 functions = _of_graph(
     "functions",
     _key("position"),
-    *_needed(Text, "domain", "name", "overload"),
-    *_needed(JSON, "inputs", "outputs"),
-    *_needed(Integer, "nodes"),
+    *_required(Text, "domain", "name", "overload"),
+    *_required(JSON, "inputs", "outputs"),
+    *_required(Integer, "nodes"),
 )
 
-weights = _of_graph("weights", _key("dtype", Text), *_needed(BigInteger, "tensors", "parameters", "bytes"))
+weights = _of_graph("weights", _key("dtype", Text), *_required(BigInteger, "tensors", "parameters", "bytes"))
 
 traits = _of_graph("traits", _key("trait", Text))
 
 needs = Table(
-    "needs", schema, Column("id", Id, primary_key=True), *_needed(Text, "digest", "need"), UniqueConstraint("digest")
+    "needs", schema, Column("id", Id, primary_key=True), *_required(Text, "digest", "need"), UniqueConstraint("digest")
 )
 
 graph_needs = _of_graph(
     "graph_needs",
     _key("position"),
     Column("need_id", Id, ForeignKey("needs.id"), nullable=False),
-    *_needed(BigInteger, "count"),
-    *_needed(Text, "example"),
+    *_required(BigInteger, "count"),
+    *_required(Text, "example"),
     Index(None, "need_id", "architecture_id"),
 )
 
-targets = Table("targets", schema, _key("name", Text), *_needed(Text, "definition"))
+targets = Table("targets", schema, _key("name", Text), *_required(Text, "definition"))
 
-# Facts of one version
+# Graph metadata of one version
 
 version_graphs = _of_version(
     "version_graphs",
     _key("graph"),
-    *_needed(Text, "doc_string", "structure", "values_digest", "computation"),
-    *_needed(JSON, "contexts"),
+    *_required(Text, "doc_string", "structure", "values_digest", "computation"),
+    *_required(JSON, "contexts"),
     Index(None, "structure", "version_id"),
 )
 
@@ -249,25 +249,25 @@ metadata = _of_version(
     "metadata",
     _key("graph"),
     _key("position"),
-    *_needed(Text, "key", "value", "key_folded", "value_folded"),
+    *_required(Text, "key", "value", "key_folded", "value_folded"),
     Index(None, "key_folded"),
 )
 
-warnings = _of_version("warnings", _key("graph"), _key("position"), *_needed(Text, "code", "message"))
+warnings = _of_version("warnings", _key("graph"), _key("position"), *_required(Text, "code", "message"))
 
 tensors = _of_version(
     "tensors",
     _key("graph"),
     _key("position"),
-    *_needed(Text, "name", "kind", "dtype"),
-    *_needed(JSON, "shape"),
-    *_needed(BigInteger, "elements", "bytes"),
+    *_required(Text, "name", "kind", "dtype"),
+    *_required(JSON, "shape"),
+    *_required(BigInteger, "elements", "bytes"),
     *_optional(Double, "min", "max", "mean", "std"),
     *_optional(BigInteger, "zeros", "nans", "infs"),
-    *_needed(Text, "digest", "file"),
+    *_required(Text, "digest", "file"),
     *_optional(BigInteger, "offset"),
 )
-# The migration makes it partial on PostgreSQL too. Saying so here would load that dialect for every command.
+# The migration makes it partial on PostgreSQL too. Declaring that here would load that dialect for every command.
 Index("ix_tensors_large", tensors.c.digest, tensors.c.version_id, sqlite_where=tensors.c.bytes >= 65536)
 
 # Storage
@@ -276,10 +276,10 @@ chunks = Table(
     "chunks",
     schema,
     Column("id", Id, primary_key=True),
-    *_needed(Text, "hash", "key"),
-    *_needed(Integer, "size", "stored_size"),
+    *_required(Text, "hash", "key"),
+    *_required(Integer, "size", "stored_size"),
     Column("base_id", Id, ForeignKey("chunks.id"), index=True),
-    *_needed(Boolean, "damaged"),
+    *_required(Boolean, "damaged"),
     UniqueConstraint("hash"),
 )
 
@@ -294,7 +294,7 @@ uploads = Table(
     "uploads",
     schema,
     _key("id", Text),
-    *_needed(Moment, "touched_at"),
+    *_required(Moment, "touched_at"),
     *_optional(LargeBinary, "outcome"),
 )
 
@@ -311,9 +311,9 @@ tokens = Table(
     "tokens",
     schema,
     _key("name_folded", Text),
-    *_needed(Text, "name", "secret", "role"),
-    *_needed(JSON, "patterns"),
-    *_needed(Moment, "created_at"),
+    *_required(Text, "name", "secret", "role"),
+    *_required(JSON, "patterns"),
+    *_required(Moment, "created_at"),
     *_optional(Moment, "expires_at"),
     UniqueConstraint("secret"),
 )
@@ -324,14 +324,14 @@ log = Table(
     "log",
     schema,
     _key("seq", Id),
-    *_needed(Moment, "at"),
-    *_needed(Text, "actor", "action"),
+    *_required(Moment, "at"),
+    *_required(Text, "actor", "action"),
     *_optional(Text, "model_folded"),
     *_optional(Integer, "version"),
     *_optional(Text, "alias", "git_commit"),
-    *_needed(Text, "entry"),
+    *_required(Text, "entry"),
     Index(None, "model_folded", "seq"),
     Index(None, "git_commit"),
 )
 
-pending = Table("pending", schema, _key("seq", Id, ForeignKey("log.seq")), *_needed(LargeBinary, "entry"))
+pending = Table("pending", schema, _key("seq", Id, ForeignKey("log.seq")), *_required(LargeBinary, "entry"))

@@ -1,4 +1,4 @@
-"""The targets that a team has added, and which of the registry's needs a target does not meet."""
+"""The targets that a team has added, and the requirements in the index that a target does not meet."""
 
 from functools import lru_cache
 
@@ -21,29 +21,34 @@ def change(connection: Connection, name: str, target: Target | None) -> None:
 
 
 @lru_cache(32)
-def _decoded(definition: str) -> Target:
+def _decode_target(definition: str) -> Target:
     return msgspec.json.decode(definition, type=Target)
 
 
 def added(connection: Connection) -> list[Target]:
-    return [_decoded(one) for one in connection.scalars(select(targets.c.definition).order_by(targets.c.name))]
+    return [
+        _decode_target(definition)
+        for definition in connection.scalars(select(targets.c.definition).order_by(targets.c.name))
+    ]
 
 
 def _definition(connection: Connection, name: str) -> str:
-    """A shipped target's name, or an added one's JSON."""
+    """The full name of a built-in target, or the JSON of an added target."""
     name = fold(storable(name))
-    found = builtin.full_name(name) or connection.scalar(select(targets.c.definition).where(targets.c.name == name))
-    if not found:
+    definition = builtin.full_name(name) or connection.scalar(
+        select(targets.c.definition).where(targets.c.name == name)
+    )
+    if not definition:
         releases = f"{builtin.names()[0]} to {builtin.names()[-1].removeprefix(RUNTIME)}"
         known = some([releases, *sorted(connection.scalars(select(targets.c.name)))], 8)
         raise NotFound(
             f"There is no target {name}. There are {known}; `registry target add` makes more.", "no-such-target"
         )
-    return found
+    return definition
 
 
 def _target(definition: str) -> Target:
-    return _decoded(definition) if definition.startswith("{") else builtin.target(definition)
+    return _decode_target(definition) if definition.startswith("{") else builtin.target(definition)
 
 
 def get(connection: Connection, name: str) -> Target:
@@ -51,16 +56,17 @@ def get(connection: Connection, name: str) -> Target:
 
 
 @lru_cache(1 << 16)
-def _judged(definition: str, text: str) -> tuple[Requirement, Obstacle] | None:
-    need = msgspec.json.decode(text, type=Requirement)
-    return (need, found) if (found := obstacle(need, _target(definition))) else None
+def _check_requirement(definition: str, text: str) -> tuple[Requirement, Obstacle] | None:
+    requirement = msgspec.json.decode(text, type=Requirement)
+    reason = obstacle(requirement, _target(definition))
+    return (requirement, reason) if reason else None
 
 
 def unmet(connection: Connection, name: str) -> dict[int, tuple[Requirement, Obstacle]]:
-    """By the need's id. Each distinct need is judged once, however many versions have it."""
+    """The requirements that the target does not meet, by id. Each is checked once, however many versions have it."""
     definition = _definition(connection, name)
     return {
-        one: found
-        for one, text in connection.execute(select(needs.c.id, needs.c.need))
-        if (found := _judged(definition, text))
+        requirement_id: failure
+        for requirement_id, text in connection.execute(select(needs.c.id, needs.c.need))
+        if (failure := _check_requirement(definition, text))
     }

@@ -8,7 +8,7 @@ from registry.records.tokens import Token
 
 
 def change(connection: Connection, token: Token, secret: str) -> None:
-    """With no secret, the token is revoked."""
+    """Add or replace the token. If `secret` is empty, revoke it."""
     connection.execute(delete(tokens).where(tokens.c.name_folded == fold(token.name)))
     if secret:
         row = {field: getattr(token, field) for field in Token.__struct_fields__}
@@ -20,7 +20,7 @@ def revoke_all(connection: Connection) -> None:
 
 
 def secret_of(connection: Connection, token: Token) -> str:
-    """The SHA-256 of its secret, or nothing if this very token is no longer in force."""
+    """The SHA-256 of the token's secret, or "" if the token has been revoked or replaced."""
     same = tokens.c.name_folded == fold(token.name), tokens.c.created_at == token.created_at
     return connection.scalar(select(tokens.c.secret).where(*same)) or ""
 

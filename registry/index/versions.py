@@ -1,12 +1,12 @@
-"""Finds models and versions."""
+"""Looks up models and versions, with their aliases, tags, metrics, manifests and lineage."""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import zstandard
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, Table, bindparam, func, select
 
 from registry.index.schema import aliases, files, metrics, models, protections, tags, versions
 from registry.records.errors import Damaged, NotFound
@@ -34,7 +34,7 @@ class VersionRow(NamedTuple):
         return f"{self.name}:{self.number}"
 
 
-_RELATIVES = 100
+_MAX_RELATIVES = 100
 LIVE = versions.c.deleted_at.is_(None)
 VERSION_ROWS = select(
     versions.c.id, versions.c.model_id, models.c.name, versions.c.number, versions.c.digest, versions.c.architecture_id
@@ -58,19 +58,21 @@ def find(connection: Connection, ref: Ref, *, trash: bool = False) -> VersionRow
     elif ref.digest:
         query = query.where(versions.c.digest.startswith(ref.digest))
     elif ref.alias:
-        named = select(aliases.c.version_id).where(aliases.c.model_id == models.c.id, aliases.c.name == ref.alias)
-        query = query.where(versions.c.id == named.scalar_subquery())
+        alias_target = select(aliases.c.version_id).where(
+            aliases.c.model_id == models.c.id, aliases.c.name == ref.alias
+        )
+        query = query.where(versions.c.id == alias_target.scalar_subquery())
     row = connection.execute(query, {"name": fold(ref.name)}).first()
     return VersionRow(*row) if row else None
 
 
 def resolve(connection: Connection, reference: str | Ref, *, trash: bool = False) -> VersionRow:
     ref = parse_ref(reference) if isinstance(reference, str) else reference
-    if found := find(connection, ref, trash=trash):
-        return found
-    if binned := find(connection, ref, trash=True):
+    if version := find(connection, ref, trash=trash):
+        return version
+    if trashed := find(connection, ref, trash=True):
         code = "no-such-model" if ref == Ref(ref.name, graph=ref.graph) else "no-such-version"
-        raise NotFound(f"{binned} is in the trash. `registry restore {binned}` brings it back.", code)
+        raise NotFound(f"{trashed} is in the trash. `registry restore {trashed}` brings it back.", code)
     latest = find(connection, Ref(ref.name))
     if not latest:
         names = connection.scalars(select(models.c.name).join(versions).where(versions.c.in_use).limit(5000))
@@ -97,29 +99,31 @@ def pack_recipe(recipe: Recipe) -> bytes:
     return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(msgspec.json.encode(recipe))
 
 
-def manifest(connection: Connection, found: VersionRow) -> Manifest:
-    packed = connection.scalars(select(files.c.recipe).where(files.c.version_id == found.id))
+def manifest(connection: Connection, version: VersionRow) -> Manifest:
+    packed = connection.scalars(select(files.c.recipe).where(files.c.version_id == version.id))
     try:
-        recipes = [msgspec.json.decode(zstandard.decompress(one), type=Recipe) for one in packed]
+        recipes = [msgspec.json.decode(zstandard.decompress(recipe), type=Recipe) for recipe in packed]
     except (zstandard.ZstdError, msgspec.DecodeError):
-        raise Damaged(f"A recipe of {found} is damaged. Move the database aside and run `registry recover`.") from None
-    return Manifest(found.name, found.number, found.digest, sorted(recipes, key=lambda recipe: recipe.path))
+        raise Damaged(
+            f"A recipe of {version} is damaged. Move the database aside and run `registry recover`."
+        ) from None
+    return Manifest(version.name, version.number, version.digest, sorted(recipes, key=lambda recipe: recipe.path))
 
 
 def aliases_of(connection: Connection, version_ids: Iterable[int]) -> dict[int, list[str]]:
-    found = defaultdict(list)
+    names = defaultdict(list)
     query = select(aliases.c.version_id, aliases.c.name).where(aliases.c.version_id.in_(version_ids))
     for version_id, name in sorted(map(tuple, connection.execute(query))):
-        found[version_id].append(name)
-    return found
+        names[version_id].append(name)
+    return names
 
 
 def metrics_of(connection: Connection, version_ids: Iterable[int]) -> dict[int, dict[str, float]]:
-    found: dict[int, dict[str, float]] = defaultdict(dict)
+    values: dict[int, dict[str, float]] = defaultdict(dict)
     query = select(metrics.c.version_id, metrics.c.key, metrics.c.value).where(metrics.c.version_id.in_(version_ids))
     for version_id, key, value in sorted(map(tuple, connection.execute(query))):
-        found[version_id][key] = value
-    return found
+        values[version_id][key] = value
+    return values
 
 
 def protected_aliases(connection: Connection, name: str) -> list[str]:
@@ -127,37 +131,35 @@ def protected_aliases(connection: Connection, name: str) -> list[str]:
 
 
 def listed_aliases(connection: Connection, model_id: int | None) -> list[ListedAlias]:
-    own = [] if model_id is None else [models.c.id == model_id]
-    pointed = select(models.c.name, aliases.c.name, versions.c.number).join_from(aliases, versions)
-    pointed = pointed.join(models, models.c.id == aliases.c.model_id).where(*own)
-    numbers = {(name, alias): number for name, alias, number in connection.execute(pointed)}
-    guarded = select(models.c.name, protections.c.alias).join_from(protections, models).where(*own)
-    guarded = guarded.where(select(versions.c.id).where(versions.c.model_id == models.c.id, LIVE).exists())
-    protected = {(name, alias) for name, alias in connection.execute(guarded)}
+    of_model = [] if model_id is None else [models.c.id == model_id]
+    alias_query = select(models.c.name, aliases.c.name, versions.c.number).join_from(aliases, versions)
+    alias_query = alias_query.join(models, models.c.id == aliases.c.model_id).where(*of_model)
+    numbers = {(name, alias): number for name, alias, number in connection.execute(alias_query)}
+    protection_query = select(models.c.name, protections.c.alias).join_from(protections, models).where(*of_model)
+    protection_query = protection_query.where(
+        select(versions.c.id).where(versions.c.model_id == models.c.id, LIVE).exists()
+    )
+    protected = {(name, alias) for name, alias in connection.execute(protection_query)}
     keys = sorted(numbers.keys() | protected, key=lambda key: (fold(key[0]), key[1]))
     return [ListedAlias(*key, numbers.get(key), key in protected) for key in keys]
 
 
-def lineage(connection: Connection, found: VersionRow) -> tuple[list[str], list[str]]:
+def lineage(connection: Connection, version: VersionRow) -> tuple[list[str], list[str]]:
     """The ancestors, nearest first, and the children."""
     ancestors: list[str] = []
-    current: VersionRow | None = found
-    while current and len(ancestors) < _RELATIVES:
+    current: VersionRow | None = version
+    while current and len(ancestors) < _MAX_RELATIVES:
         if not (parent := connection.scalar(select(versions.c.parent).where(versions.c.id == current.id))):
             break
         ancestors.append(parent)
         current = find(connection, parse_ref(parent), trash=True)
-    children = VERSION_ROWS.where(versions.c.parent == str(found), LIVE).order_by(versions.c.id).limit(_RELATIVES)
+    children = VERSION_ROWS.where(versions.c.parent == str(version), LIVE).order_by(versions.c.id).limit(_MAX_RELATIVES)
     return ancestors, [str(VersionRow(*row)) for row in connection.execute(children)]
 
 
-def labels_of(connection: Connection, found: VersionRow) -> Labels:
-    tagged, measured = (
-        dict(
-            sorted(
-                map(tuple, connection.execute(select(table.c.key, table.c.value).where(table.c.version_id == found.id)))
-            )
-        )
-        for table in (tags, metrics)
-    )
-    return Labels(found.name, found.number, tagged, measured)
+def labels_of(connection: Connection, version: VersionRow) -> Labels:
+    def read(table: Table) -> dict[str, Any]:
+        query = select(table.c.key, table.c.value).where(table.c.version_id == version.id)
+        return dict(sorted(map(tuple, connection.execute(query))))
+
+    return Labels(version.name, version.number, read(tags), read(metrics))

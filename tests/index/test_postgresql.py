@@ -1,4 +1,4 @@
-"""PostgreSQL as it is found: other roles and encodings, and a writer that freezes."""
+"""PostgreSQL in real deployments: other roles and encodings, and a writer that freezes."""
 
 import secrets
 from concurrent.futures import ThreadPoolExecutor

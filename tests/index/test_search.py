@@ -1,4 +1,4 @@
-"""The query language against a second, plain reading of what it means."""
+"""Checks the query language against a plain Python implementation of it."""
 
 import operator
 from fnmatch import fnmatchcase
@@ -39,20 +39,20 @@ def nodes(version, pattern):
     return sum(op.count for op in version.graphs[0].ops if fnmatchcase(op.op_type.lower(), pattern.lower()))
 
 
-def choice(prefix, values, holds):
+def choice(prefix, values, predicate):
     """Like every strategy here, gives a query's text and a function that says whether a version matches."""
-    return st.sampled_from(values).map(lambda value: (prefix + value, lambda version: holds(version, value)))
+    return st.sampled_from(values).map(lambda value: (prefix + value, lambda version: predicate(version, value)))
 
 
 def numeric(prefix, values, measure, equals=""):
-    def bounded(text, holds):
-        return prefix + text, lambda version: measure(version) is not None and holds(measure(version))
+    def bounded(text, predicate):
+        return prefix + text, lambda version: measure(version) is not None and predicate(measure(version))
 
     def compared(sign, bound):
-        return bounded(f"{sign or equals}{bound}", lambda found: SIGNS[sign](found, bound))
+        return bounded(f"{sign or equals}{bound}", lambda number: SIGNS[sign](number, bound))
 
     def between(low, high):
-        return bounded(f"{equals}{low}..{high}", lambda found: low <= found <= high)
+        return bounded(f"{equals}{low}..{high}", lambda number: low <= number <= high)
 
     bounds = st.sampled_from(values)
     return st.builds(compared, st.sampled_from(list(SIGNS)), bounds) | st.builds(between, bounds, bounds)
@@ -87,7 +87,7 @@ def negated(part):
 def alternatives(groups):
     """No parentheses around the groups, so that AND has to bind tighter than OR."""
     text = " OR ".join(" ".join(text for text, _ in group) for group in groups)
-    return f"({text})", lambda version: any(all(holds(version) for _, holds in group) for group in groups)
+    return f"({text})", lambda version: any(all(predicate(version) for _, predicate in group) for group in groups)
 
 
 def level(parts):
@@ -98,23 +98,25 @@ def level(parts):
 @settings(max_examples=150)
 @given(query=level(TERMS | level(TERMS)), all_versions=st.booleans())
 def test_random_queries_agree_with_plain_python(zoo, shown, query, all_versions):
-    text, holds = query
+    text, predicate = query
     latest = {version.name: version.version for version in shown}
-    covered = [one for one in shown if all_versions or one.aliases or one.version == latest[one.name]]
-    expected = sorted((version.name, version.version) for version in covered if holds(version))
+    covered = [
+        version for version in shown if all_versions or version.aliases or version.version == latest[version.name]
+    ]
+    expected = sorted((version.name, version.version) for version in covered if predicate(version))
     hits = zoo.search(text, all_versions=all_versions)
     assert sorted((hit.name, hit.version) for hit in hits) == expected
     assert hits.total == len(expected)
 
 
-PIECES = st.sampled_from(
+FRAGMENTS = st.sampled_from(
     [
         *'()"\\*%_-@=<>[],?|#:\0\n \udc80²ß',
         *("..", ">=", " OR ", "Conv", "float32", "a_b", "17", "1e99T", "9" * 400, "nan", *TRAITS[:2]),
         *("9999-12-31", "0001-01-01T00:00+14:00", str(2**63), str(2**63 - 1)),
     ]
 )
-VALUES = st.lists(PIECES | st.text(max_size=2), max_size=4).map("".join)
+VALUES = st.lists(FRAGMENTS | st.text(max_size=2), max_size=4).map("".join)
 KEYED = st.builds("{}:{}".format, st.sampled_from(list(FILTERS)), VALUES)
 
 
@@ -141,12 +143,12 @@ def test_any_sort_and_cursor_give_results_or_advice(zoo, sort, cursor):
 
 
 @pytest.mark.parametrize(
-    ("sort", "place"),
+    ("sort", "position"),
     [("size", [2**64, 1]), ("size", [2**63, 1]), ("pushed", ["0001-01-01T00:00:00+14:00", 1]), ("name", ["\0", 1])],
 )
-def test_cursor_past_what_a_database_holds_is_refused(zoo, sort, place):
+def test_cursor_past_what_a_database_holds_is_refused(zoo, sort, position):
     with pytest.raises(RegistryError) as caught:
-        zoo.search(sort=sort, cursor=encode_cursor(place))
+        zoo.search(sort=sort, cursor=encode_cursor(position))
     assert caught.value.code == "bad-cursor"
 
 

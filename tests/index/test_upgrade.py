@@ -1,4 +1,4 @@
-"""From an older revision, by way of a later one that only these tests have."""
+"""Upgrades of an older database, using a later revision that only these tests have."""
 
 import shutil
 import sqlite3

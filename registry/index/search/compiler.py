@@ -7,7 +7,7 @@ from sqlalchemy import Connection, and_, not_, or_, select, true
 
 from registry.index.schema import architectures, versions
 from registry.index.search.filters import FILTERS, Architectures, QueryContext, word
-from registry.index.search.parser import And, Node, Not, Term, fault, parse, terms
+from registry.index.search.parser import And, Node, Not, Term, parse, query_error, terms
 from registry.index.search.values import Clause
 from registry.index.versions import LIVE, find_model
 from registry.records.text import suggestion
@@ -52,24 +52,24 @@ def _on_architectures(part: Architectures | _Combined) -> Clause:
 
 
 def _compile(node: Node, query: str, context: QueryContext) -> _Part:
-    """Terms about architectures are combined among the architectures, which are far fewer than the versions."""
+    """Terms about architectures are combined on that table first, since it has far fewer rows than `versions`."""
     if isinstance(node, Term):
-        return _term(node, query, context)
+        return _compile_term(node, query, context)
     if isinstance(node, Not):
         part = _compile(node.part, query, context)
         return _Combined(not_(_on_architectures(part))) if isinstance(part, Architectures | _Combined) else not_(part)
     join = and_ if isinstance(node, And) else or_
     parts = [_compile(part, query, context) for part in node.parts]
-    shared = [part for part in parts if isinstance(part, Architectures | _Combined)]
-    own = [part for part in parts if not isinstance(part, Architectures | _Combined)]
-    if len(shared) > 1:
-        shared = [_Combined(join(*map(_on_architectures, shared)))]
-    if not own:
-        return shared[0] if shared else true()
-    return join(*map(_on_versions, shared), *own)
+    architecture_parts = [part for part in parts if isinstance(part, Architectures | _Combined)]
+    version_parts = [part for part in parts if not isinstance(part, Architectures | _Combined)]
+    if len(architecture_parts) > 1:
+        architecture_parts = [_Combined(join(*map(_on_architectures, architecture_parts)))]
+    if not version_parts:
+        return architecture_parts[0] if architecture_parts else true()
+    return join(*map(_on_versions, architecture_parts), *version_parts)
 
 
-def _term(term: Term, query: str, context: QueryContext) -> Clause | Architectures:
+def _compile_term(term: Term, query: str, context: QueryContext) -> Clause | Architectures:
     if term.key is None:
         name, colon, version = term.value.partition(":")  # `nlp/bert:3`, since a key has no slash
         if colon and version and find_model(context.connection, name):
@@ -80,13 +80,13 @@ def _term(term: Term, query: str, context: QueryContext) -> Clause | Architectur
         if term.value and (find_model(context.connection, term.key) or (term.value.isdigit() and not advice)):
             advice += f" {_reference_advice(term.key, term.value)}"
         advice = advice or f" The keys are {', '.join(FILTERS)}; put other text in quotes."
-        raise fault(query, term.start, term.start + len(term.key), f"'{term.key}' is not a search key.{advice}")
+        raise query_error(query, term.start, term.start + len(term.key), f"'{term.key}' is not a search key.{advice}")
     try:
         if not term.value:
             raise ValueError(f"{term.key}: needs a value, as in {FILTERS[term.key].example}.")
         return FILTERS[term.key].build(context, term.value)
     except ValueError as error:
-        raise fault(query, term.start, term.end, str(error)) from None
+        raise query_error(query, term.start, term.end, str(error)) from None
 
 
 def _reference_advice(name: str, version: str) -> str:

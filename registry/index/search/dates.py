@@ -9,20 +9,20 @@ from registry.index.search.parser import comparisons, parse, terms
 from registry.records.errors import BadInput
 from registry.records.text import parse_period
 
-_Answer = TypeVar("_Answer")
+_Result = TypeVar("_Result")
 
 
 def time_range(text: str, zone: tzinfo | None) -> tuple[datetime | None, datetime | None]:
     """The first moment that matches, and the first that no longer does. None is an open end."""
     start = end = None
-    for sign, written in comparisons(text):
-        period = parse_period(written, zone)
+    for sign, operand in comparisons(text):
+        period = parse_period(operand, zone)
         start = {">": period.end, ">=": period.start, "=": period.start}.get(sign, start)
         end = {"<": period.start, "<=": period.end, "=": period.end}.get(sign, end)
     return start, end
 
 
-def ask_in_local_time(query: str, ask: Callable[[str], _Answer]) -> _Answer:
+def ask_in_local_time(query: str, ask: Callable[[str], _Result]) -> _Result:
     """Calls `ask` with the query's dates read in this machine's zone, and written out in UTC."""
     resolved = query
     for term in reversed(terms(parse(query))):

@@ -30,7 +30,7 @@ class QueryContext:
 
 
 class Architectures(NamedTuple):
-    """The answer of a filter that needs to look at each architecture only, and not at each version."""
+    """The result of a filter that depends only on the architecture, and so need not look at each version."""
 
     ids: Select[Any]
 
@@ -56,15 +56,19 @@ def _op(context: QueryContext, value: str) -> Architectures:
     if at and not since:  # op:Resize@>=11
         since, count = count, ""
     full = operators.c.domain_folded + "." + operators.c.op_type_folded
-    named = or_(matches(operators.c.op_type_folded, name), *([matches(full, name)] if "." in name else []))
-    wanted = [named, operators.c.since_version > 0, compares(operators.c.since_version, since)] if at else [named]
-    ids = select(operators.c.id).where(*wanted)
+    named = matches(operators.c.op_type_folded, name)
+    if "." in name:
+        named |= matches(full, name)
+    conditions = [named]
+    if at:
+        conditions += [operators.c.since_version > 0, compares(operators.c.since_version, since)]
+    ids = select(operators.c.id).where(*conditions)
     if not context.connection.scalar(ids.limit(1)):
-        context.hints.append(_unused(context.connection, value, name, named))
+        context.hints.append(_unused_op_hint(context.connection, value, name, named))
     used = _architectures(ops, ops.c.operator_id.in_(ids))
     if not count:
         return used
-    # From every architecture, so that `op:Conv<5` also finds those with none.
+    # Count over every architecture, so that `op:Conv<5` also finds those with none.
     total = select(func.coalesce(func.sum(ops.c["count"]), 0)).where(
         ops.c.architecture_id == schema.architectures.c.id, ops.c.operator_id.in_(ids)
     )
@@ -72,7 +76,7 @@ def _op(context: QueryContext, value: str) -> Architectures:
     return Architectures(select(schema.architectures.c.id).where(enough).correlate(None))
 
 
-def _unused(connection: Connection, value: str, name: str, named: Clause) -> str:
+def _unused_op_hint(connection: Connection, value: str, name: str, named: Clause) -> str:
     if known := sorted(set(connection.scalars(select(operators.c.since_version).where(named))) - {0}):
         return f"No model uses {value}. {name} is used at {', '.join(f'@{since}' for since in known)}."
     labels = (op_label(*row) for row in connection.execute(select(operators.c.domain, operators.c.op_type).limit(5000)))
@@ -81,8 +85,8 @@ def _unused(connection: Connection, value: str, name: str, named: Clause) -> str
 
 def _opset(_: QueryContext, value: str) -> Architectures:
     domain, version = split_comparison(value) if value[0].isalpha() else (DEFAULT_DOMAIN, value)
-    wanted = [compares(opsets.c.version, version)] if version else []
-    return _architectures(opsets, matches(opsets.c.domain_folded, domain), *wanted)
+    conditions = [compares(opsets.c.version, version)] if version else []
+    return _architectures(opsets, matches(opsets.c.domain_folded, domain), *conditions)
 
 
 def _domain(_: QueryContext, value: str) -> Architectures:
@@ -91,21 +95,21 @@ def _domain(_: QueryContext, value: str) -> Architectures:
     )
 
 
-def _value(direction: str) -> Callable[[QueryContext, str], Architectures]:
+def _signature_filter(direction: str) -> Callable[[QueryContext, str], Architectures]:
     table = schema.signatures
 
     def build(_: QueryContext, value: str) -> Architectures:
-        wanted = matches(table.c.name_folded, value)
+        condition = matches(table.c.name_folded, value)
         if typed := re.fullmatch(r"([\w*]*)\[([^][]*)]", value):
             dims = [dim.strip() for dim in typed[2].split(",")] if typed[2].strip() else []
             dims = [dim if dim.isdigit() or dim in ("*", "...") else "?" for dim in dims]
             shaped = matches(table.c.pattern, f"{_dtype_name(typed[1]) or '*'}[{','.join(dims)}]")
-            wanted |= shaped if dims == ["..."] else shaped & (table.c.rank == len(dims))
+            condition |= shaped if dims == ["..."] else shaped & (table.c.rank == len(dims))
         elif _DTYPES.fullmatch(_dtype_name(value)):
-            wanted |= table.c.dtype == _dtype_name(value)
+            condition |= table.c.dtype == _dtype_name(value)
         else:
-            wanted |= matches(table.c.pattern, value) & table.c.dtype.is_(None)  # sequences, maps and optionals
-        return _architectures(table, table.c.direction == direction, wanted)
+            condition |= matches(table.c.pattern, value) & table.c.dtype.is_(None)  # sequences, maps and optionals
+        return _architectures(table, table.c.direction == direction, condition)
 
     return build
 
@@ -121,23 +125,24 @@ def _dtype(context: QueryContext, value: str) -> Architectures:
 
 
 def _has(_: QueryContext, value: str) -> Clause | Architectures:
-    wanted = set(fold(value).split("|"))
-    if unknown := wanted - {*TRAITS}:
+    traits = set(fold(value).split("|"))
+    if unknown := traits - {*TRAITS}:
         advice = suggestion(min(unknown), TRAITS) or f" There are: {', '.join(TRAITS)}."
         raise ValueError(f"'{min(unknown)}' is not a trait.{advice}")
-    shared = _architectures(schema.traits, schema.traits.c.trait.in_(wanted))
-    if not wanted & {"nan", "warnings"}:
-        return shared
-    warned = _versions(schema.warnings, *([] if "warnings" in wanted else [schema.warnings.c.code == "nan"]))
-    return warned | versions.c.architecture_id.in_(shared.ids) if wanted - {"nan", "warnings"} else warned
+    with_trait = _architectures(schema.traits, schema.traits.c.trait.in_(traits))
+    if not traits & {"nan", "warnings"}:
+        return with_trait
+    warned = _versions(schema.warnings, *([] if "warnings" in traits else [schema.warnings.c.code == "nan"]))
+    return warned | versions.c.architecture_id.in_(with_trait.ids) if traits - {"nan", "warnings"} else warned
 
 
-def _pair(table: Any) -> Callable[[QueryContext, str], Clause]:
+def _key_value_filter(table: Any) -> Callable[[QueryContext, str], Clause]:
     def build(_: QueryContext, value: str) -> Clause:
         key, equals, text = value.partition("=")
-        return _versions(
-            table, matches(table.c.key_folded, key), *([matches(table.c.value_folded, text)] * len(equals))
-        )
+        conditions = [matches(table.c.key_folded, key)]
+        if equals:
+            conditions.append(matches(table.c.value_folded, text))
+        return _versions(table, *conditions)
 
     return build
 
@@ -145,8 +150,8 @@ def _pair(table: Any) -> Callable[[QueryContext, str], Clause]:
 def _metric(context: QueryContext, value: str) -> Clause:
     key, bound = split_comparison(re.sub(":(?=[<>])", "", value))  # metric:f1:>0.5, by analogy with opset:>=17
     context.metrics.append(fold(key))
-    wanted = [compares(metrics.c.value, bound, whole=False)] if bound else []
-    return _versions(metrics, matches(metrics.c.key_folded, key), *wanted)
+    conditions = [compares(metrics.c.value, bound, whole=False)] if bound else []
+    return _versions(metrics, matches(metrics.c.key_folded, key), *conditions)
 
 
 def _name(_: QueryContext, value: str) -> Clause:
@@ -167,29 +172,31 @@ def _producer(_: QueryContext, value: str) -> Architectures:
 
 
 def large_tensors(table: Any = tensors) -> Clause:
-    # A literal, or the planner cannot tell that the partial index applies.
+    # The limit must be a literal, or the planner cannot tell that the partial index applies.
     clause: Clause = table.c.bytes >= literal_column(str(PAYLOAD_MIN))
     return clause
 
 
 def _shares_weights(context: QueryContext, value: str) -> Clause:
-    found = context.sharing = resolve(context.connection, value)
-    theirs = tensors.alias()
-    digests = select(theirs.c.digest).where(theirs.c.version_id == found.id, large_tensors(theirs))
-    return _versions(tensors, large_tensors(), tensors.c.digest.in_(digests)) & (versions.c.id != found.id)
+    version = context.sharing = resolve(context.connection, value)
+    reference_tensors = tensors.alias()
+    digests = select(reference_tensors.c.digest).where(
+        reference_tensors.c.version_id == version.id, large_tensors(reference_tensors)
+    )
+    return _versions(tensors, large_tensors(), tensors.c.digest.in_(digests)) & (versions.c.id != version.id)
 
 
 def _same_graph(context: QueryContext, value: str) -> Clause:
-    ref, own = parse_ref(value), schema.version_graphs
+    ref, graphs = parse_ref(value), schema.version_graphs
     (contents,) = graph_read.contents(context.connection, [resolve(context.connection, ref)])
-    only = ref.graph and pick_graph(ref, contents.files)
-    wanted = {graph.fingerprint.structure for graph in contents.graphs if only in (None, graph.path)}
-    having = select(own.c.version_id).where(own.c.structure.in_(wanted)).group_by(own.c.version_id)
-    return versions.c.id.in_(having.having(func.count(own.c.structure.distinct()) == len(wanted)))
+    graph_path = ref.graph and pick_graph(ref, contents.files)
+    structures = {graph.fingerprint.structure for graph in contents.graphs if graph_path in (None, graph.path)}
+    having = select(graphs.c.version_id).where(graphs.c.structure.in_(structures)).group_by(graphs.c.version_id)
+    return versions.c.id.in_(having.having(func.count(graphs.c.structure.distinct()) == len(structures)))
 
 
-def needing(ids: Iterable[int]) -> Clause:
-    # Written into the statement, since there may be more of them than a database takes parameters.
+def requirement_in(ids: Iterable[int]) -> Clause:
+    # The ids are written into the statement, since there may be more of them than a database allows parameters.
     return schema.graph_needs.c.need_id.in_(
         bindparam(None, sorted(ids), BigInteger, expanding=True, literal_execute=True)
     )
@@ -197,13 +204,16 @@ def needing(ids: Iterable[int]) -> Clause:
 
 def _fails_on(context: QueryContext, value: str) -> Architectures:
     unmet = targets.unmet(context.connection, value)
-    return _architectures(schema.graph_needs, needing(one for one, (_, obstacle) in unmet.items() if obstacle.certain))
+    return _architectures(
+        schema.graph_needs,
+        requirement_in(requirement_id for requirement_id, (_, obstacle) in unmet.items() if obstacle.certain),
+    )
 
 
 def _runs_on(context: QueryContext, value: str) -> Architectures:
-    hindered = _architectures(schema.graph_needs, needing(targets.unmet(context.connection, value)))
+    with_unmet = _architectures(schema.graph_needs, requirement_in(targets.unmet(context.connection, value)))
     return Architectures(
-        select(schema.architectures.c.id).where(schema.architectures.c.id.not_in(hindered.ids)).correlate(None)
+        select(schema.architectures.c.id).where(schema.architectures.c.id.not_in(with_unmet.ids)).correlate(None)
     )
 
 
@@ -211,16 +221,25 @@ def _commit(_: QueryContext, value: str) -> Clause:
     log, start = schema.log, fold(value)
     if not re.fullmatch("[0-9a-f]{4,64}", start):
         raise ValueError("commit: takes the start of a commit's hash, at least 4 digits.")
-    # Any push counts, not only the one that made the version. A range, since LIKE would not use the index.
-    made = versions.alias()
-    same = (models.c.name_folded == log.c.model_folded, made.c.model_id == models.c.id, made.c.number == log.c.version)
-    return versions.c.id.in_(select(made.c.id).where(log.c.git_commit >= start, log.c.git_commit < f"{start}g", *same))
+    # Any push counts, not only the one that made the version. Compare a range, since LIKE would not use the index.
+    pushed = versions.alias()
+    joins = (
+        models.c.name_folded == log.c.model_folded,
+        pushed.c.model_id == models.c.id,
+        pushed.c.number == log.c.version,
+    )
+    return versions.c.id.in_(
+        select(pushed.c.id).where(log.c.git_commit >= start, log.c.git_commit < f"{start}g", *joins)
+    )
 
 
 def word(context: QueryContext, value: str) -> Clause:
     anywhere = f"*{value}*"
     tagged = union(
-        *(select(tags.c.version_id).where(matches(one, anywhere)) for one in (tags.c.key_folded, tags.c.value_folded))
+        *(
+            select(tags.c.version_id).where(matches(column, anywhere))
+            for column in (tags.c.key_folded, tags.c.value_folded)
+        )
     )
     described = versions.c.description_folded.like(like(anywhere), escape="\\")
     return or_(_name(context, anywhere), described, versions.c.id.in_(tagged))
@@ -236,17 +255,17 @@ FILTERS = {
     ),
     "domain": Filter(_domain, "domain:com.microsoft", "uses an operator of a domain"),
     "producer": Filter(_producer, "producer:pytorch", "what exported it"),
-    "input": Filter(_value("input"), "input:pixel_values", "an input's name or type"),
-    "output": Filter(_value("output"), "output:logits", "an output's name or type"),
+    "input": Filter(_signature_filter("input"), "input:pixel_values", "an input's name or type"),
+    "output": Filter(_signature_filter("output"), "output:logits", "an output's name or type"),
     "dtype": Filter(_dtype, "dtype:int8", "has weights of a type"),
     "params": Filter(lambda _, value: compares(versions.c.parameters, value, b=10**9), "params:<100M", "parameters"),
     "size": Filter(lambda _, value: compares(versions.c.size, value), "size:>2GB", "bytes in all its files"),
     "has": Filter(_has, "has:dynamic-shapes", "has a trait"),
     "name": Filter(_name, "name:nlp/*", "the model's name"),
     "alias": Filter(_alias, "alias:production", "has an alias"),
-    "tag": Filter(_pair(tags), "tag:team=vision", "has a tag"),
+    "tag": Filter(_key_value_filter(tags), "tag:team=vision", "has a tag"),
     "metric": Filter(_metric, "metric:accuracy>0.9", "has a metric"),
-    "meta": Filter(_pair(metadata), "meta:author=*", "has a metadata entry"),
+    "meta": Filter(_key_value_filter(metadata), "meta:author=*", "has a metadata entry"),
     "pushed": Filter(lambda _, value: during(versions.c.pushed_at, value), "pushed:>2026-12-01", "when it was pushed"),
     "commit": Filter(_commit, "commit:1f3a9c", "was pushed from a commit", True),
     "runs-on": Filter(_runs_on, "runs-on:onnxruntime@1.20", "a target loads it"),

@@ -48,8 +48,8 @@ _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
 _KEY = re.compile(r"([A-Za-z][\w-]*):(.*)", re.DOTALL)
 
 
-def fault(query: str, start: int, end: int, message: str) -> BadInput:
-    """An error that points into the query."""
+def query_error(query: str, start: int, end: int, message: str) -> BadInput:
+    """An error that quotes the query and underlines the part from `start` to `end`."""
     pointer = " " * len(printable(query[:start])) + "^" * max(1, len(printable(query[start:end])))
     return BadInput(f"{printable(message)}\n  {printable(query)}\n  {pointer}", "bad-query")
 
@@ -57,12 +57,12 @@ def fault(query: str, start: int, end: int, message: str) -> BadInput:
 def parse(query: str) -> Node:
     if len(query) > limits.QUERY_CHARS:
         raise TooLarge(f"A query may have {limits.QUERY_CHARS:,} characters, and this one has {len(query):,}.")
-    if odd := re.search("[\0\ud800-\udfff]", query):
-        raise fault(query, *odd.span(), "This is not text.")
+    if invalid := re.search("[\0\ud800-\udfff]", query):
+        raise query_error(query, *invalid.span(), "This character is not valid in a query.")
     parser = _Parser(query)
-    tree = parser.either(0) if parser.tokens else And(())
+    tree = parser.parse_or(0) if parser.tokens else And(())
     if parser.tokens:
-        raise parser.fault("This parenthesis closes nothing.")
+        raise parser.query_error("This parenthesis closes nothing.")
     if len(terms(tree)) > limits.QUERY_TERMS:
         raise TooLarge(f"A query may have at most {limits.QUERY_TERMS} terms.")
     return tree
@@ -85,49 +85,49 @@ def comparisons(value: str) -> list[tuple[str, str]]:
 
 
 def quoted(value: str) -> str:
-    """A value as it must be typed."""
+    """The value as it must be typed in a query: in quotes if it has spaces, parentheses or quotes."""
     return '"' + re.sub(r'(["\\])', r"\\\1", value) + '"' if re.search(r'[\s()"]', value) else value
 
 
 class _Parser:
     def __init__(self, query: str) -> None:
         self.query = query
-        self.tokens = [_Token(found[0], *found.span()) for found in _TOKEN.finditer(query)][::-1]
+        self.tokens = [_Token(match[0], *match.span()) for match in _TOKEN.finditer(query)][::-1]
 
-    def either(self, depth: int) -> Node:
-        parts = [self._all(depth)]
+    def parse_or(self, depth: int) -> Node:
+        parts = [self._parse_and(depth)]
         while self._take("OR"):
-            parts.append(self._all(depth))
+            parts.append(self._parse_and(depth))
         return parts[0] if len(parts) == 1 else Or(tuple(parts))
 
-    def fault(self, message: str) -> BadInput:
+    def query_error(self, message: str) -> BadInput:
         _, start, end = self.tokens[-1] if self.tokens else ("", len(self.query), len(self.query))
-        return fault(self.query, start, end, message)
+        return query_error(self.query, start, end, message)
 
-    def _all(self, depth: int) -> Node:
-        parts = [self._one(depth)]
+    def _parse_and(self, depth: int) -> Node:
+        parts = [self._parse_operand(depth)]
         while self.tokens and self.tokens[-1].text.upper() not in (")", "OR"):
             self._take("AND")
-            parts.append(self._one(depth))
+            parts.append(self._parse_operand(depth))
         return parts[0] if len(parts) == 1 else And(tuple(parts))
 
-    def _one(self, depth: int) -> Node:
+    def _parse_operand(self, depth: int) -> Node:
         if depth > limits.QUERY_DEPTH:
             raise TooLarge(f"A query may be nested at most {limits.QUERY_DEPTH} deep.")
         if not self.tokens or self.tokens[-1].text.upper() in (")", "OR", "AND"):
-            raise self.fault("A term is missing here.")
+            raise self.query_error("A term is missing here.")
         if self.tokens[-1].text == '"':
-            raise self.fault("This quote is never closed.")
+            raise self.query_error("This quote is never closed.")
         if self._take("-") or self._take("NOT"):
-            return Not(self._one(depth + 1))
+            return Not(self._parse_operand(depth + 1))
         text, start, end = self.tokens.pop()
         if text == "(":
-            inner = self.either(depth + 1)
+            inner = self.parse_or(depth + 1)
             if not self._take(")"):
-                raise fault(self.query, start, end, "This parenthesis is never closed.")
+                raise query_error(self.query, start, end, "This parenthesis is never closed.")
             return inner
         keyed = _KEY.fullmatch(text)
-        value = _QUOTED.sub(lambda found: re.sub(r'\\(["\\])', r"\1", found[1]), keyed[2] if keyed else text)
+        value = _QUOTED.sub(lambda match: re.sub(r'\\(["\\])', r"\1", match[1]), keyed[2] if keyed else text)
         return Term(keyed[1].lower() if keyed else None, value, start, end)
 
     def _take(self, text: str) -> bool:

@@ -64,25 +64,25 @@ def search(connection: Connection, query: Compiled, sort: str, limit: int, curso
     page = select(versions.c.id, key).where(query.where)
     if cursor:
         last: tuple[Any, int] = decode_cursor(cursor, tuple[kind, int])  # type: ignore[valid-type]
-        here, there = (
+        position, cursor_position = (
             tuple_(key, versions.c.id),
             tuple_(literal(last[0], BigInteger() if kind is int else key.type), literal(last[1], versions.c.id.type)),
         )
-        page = page.where(here < there if descending else here > there)
+        page = page.where(position < cursor_position if descending else position > cursor_position)
     order = (key.desc(), versions.c.id.desc()) if descending else (key, versions.c.id)
     page, rows = page.order_by(*order).limit(limit + 1), []
     if sort == "pushed" and not cursor and total > 20 * limit:
         rows = list(connection.execute(page.where(_recent(connection, 4 * limit / total))))
     if total and len(rows) <= limit:
         rows = list(connection.execute(page))
-    found = hits(connection, [row[0] for row in rows[:limit]], query.context.sharing)
-    following = encode_cursor([rows[limit - 1][1], rows[limit - 1][0]]) if len(rows) > limit else None
-    asked = dict.fromkeys(filter(None, [_sorted_metric(sort), *query.context.metrics]))
-    return Hits(total, found, following, query.all_versions, query.context.hints, list(asked))
+    page_hits = hits(connection, [row[0] for row in rows[:limit]], query.context.sharing)
+    next_cursor = encode_cursor([rows[limit - 1][1], rows[limit - 1][0]]) if len(rows) > limit else None
+    metric_keys = dict.fromkeys(filter(None, [_sorted_metric(sort), *query.context.metrics]))
+    return Hits(total, page_hits, next_cursor, query.all_versions, query.context.hints, list(metric_keys))
 
 
 def _recent(connection: Connection, share: float) -> Clause:
-    """About that share of all versions, the newest. A first page is nearly always among them, which spares a sort."""
+    """About the newest `share` of all versions. A first page is nearly always among them, which saves a sort."""
     newest = select(versions.c.pushed_at).order_by(versions.c.pushed_at.desc())
     since = connection.scalar(newest.offset(int(share * log.head(connection))).limit(1))
     return versions.c.pushed_at >= since if since else true()
@@ -94,64 +94,75 @@ def _sorted_metric(sort: str) -> str | None:
 
 
 def _sort_key(sort: str) -> tuple[ColumnElement[Any], type, bool]:
-    """A leading `-` turns the order round."""
-    name, turned = fold(storable(sort)).removeprefix("-"), sort.startswith("-")
+    """The expression to sort by, its type in a cursor, and whether it descends. A leading `-` reverses the order."""
+    name, reverse = fold(storable(sort)).removeprefix("-"), sort.startswith("-")
     if (metric := _sorted_metric(sort)) is not None:
         value = select(metrics.c.value).where(metrics.c.version_id == versions.c.id, metrics.c.key_folded == metric)
-        return func.coalesce(value.scalar_subquery(), 1e308 if turned else -1e308), float, not turned  # none: last
+        missing = 1e308 if reverse else -1e308  # versions without the metric come last
+        return func.coalesce(value.scalar_subquery(), missing), float, not reverse
     if name not in SORTS:
         raise BadInput(f"Cannot sort by '{name}'. Use {', '.join(SORTS)} or metric:KEY.", "bad-sort")
     key, kind, descending = SORTS[name]
-    return key, kind, descending != turned
+    return key, kind, descending != reverse
 
 
 def hits(connection: Connection, ids: Sequence[int], sharing: VersionRow | None = None) -> list[Hit]:
     if not ids:
         return []
-    named = aliases_of(connection, ids)
+    alias_names = aliases_of(connection, ids)
     shares = _shares(connection, sharing, ids) if sharing else {}
-    measured, found = metrics_of(connection, ids), {}
+    metric_values, by_id = metrics_of(connection, ids), {}
     for row in connection.execute(_HITS.where(versions.c.id.in_(ids))):
-        one, name, number, digest, size, parameters, opset, producer, message, at, has_nan, deleted_at = row
-        hit = found[one] = Hit(name, number, digest, named[one], size, parameters, opset, producer or "", message, at)
-        hit.share, hit.metrics, hit.has_nan, hit.deleted_at = shares.get(one), measured[one], has_nan, deleted_at
-    return [found[one] for one in ids]
+        version_id, name, number, digest, size, parameters, opset, producer, message, at, has_nan, deleted_at = row
+        hit = by_id[version_id] = Hit(
+            name, number, digest, alias_names[version_id], size, parameters, opset, producer or "", message, at
+        )
+        hit.share, hit.metrics, hit.has_nan, hit.deleted_at = (
+            shares.get(version_id),
+            metric_values[version_id],
+            has_nan,
+            deleted_at,
+        )
+    return [by_id[version_id] for version_id in ids]
 
 
-def _shares(connection: Connection, found: VersionRow, ids: Sequence[int]) -> dict[int, float]:
-    theirs = (
-        select(tensors.c.digest, tensors.c.bytes).where(tensors.c.version_id == found.id, large_tensors()).distinct()
+def _shares(connection: Connection, version: VersionRow, ids: Sequence[int]) -> dict[int, float]:
+    """For each of `ids`, the fraction of the bytes of `version`'s large tensors that it also has."""
+    large = (
+        select(tensors.c.digest, tensors.c.bytes).where(tensors.c.version_id == version.id, large_tensors()).distinct()
     )
-    listed = theirs.subquery()
-    total = connection.scalar(select(func.sum(listed.c.bytes)))
+    reference = large.subquery()
+    total = connection.scalar(select(func.sum(reference.c.bytes)))
     common = (
-        select(tensors.c.version_id, listed.c.digest, listed.c.bytes)
-        .join_from(listed, tensors, tensors.c.digest == listed.c.digest)
+        select(tensors.c.version_id, reference.c.digest, reference.c.bytes)
+        .join_from(reference, tensors, tensors.c.digest == reference.c.digest)
         .where(large_tensors(), tensors.c.version_id.in_(ids))
         .distinct()
         .subquery()
     )
     rows = connection.execute(select(common.c.version_id, func.sum(common.c.bytes)).group_by(common.c.version_id))
-    return {one: float(shared / total) for one, shared in rows}
+    return {version_id: float(shared / total) for version_id, shared in rows}
 
 
 def list_models(connection: Connection, limit: int, cursor: str | None) -> Models:
     check_limit(limit)
     own = versions.alias()
-    alive = (own.c.model_id == models.c.id, own.c.deleted_at.is_(None))
-    latest = select(own.c.id).where(*alive).order_by(own.c.number.desc()).limit(1).scalar_subquery()
-    how_many = select(func.count()).select_from(own).where(*alive).scalar_subquery().label("versions")
-    columns = (versions.c.number, how_many, versions.c.size, versions.c.parameters, versions.c.pushed_at)
+    live = (own.c.model_id == models.c.id, own.c.deleted_at.is_(None))
+    latest = select(own.c.id).where(*live).order_by(own.c.number.desc()).limit(1).scalar_subquery()
+    version_count = select(func.count()).select_from(own).where(*live).scalar_subquery().label("versions")
+    columns = (versions.c.number, version_count, versions.c.size, versions.c.parameters, versions.c.pushed_at)
     page = select(models, *columns).join_from(models, versions, versions.c.id == latest).where(LIVE)
     if cursor:
         page = page.where(models.c.name_folded > decode_cursor(cursor, str))
     rows: Sequence[Row[Any]] = connection.execute(page.order_by(models.c.name_folded).limit(limit + 1)).all()
-    named: dict[int, dict[str, int]] = defaultdict(dict)
-    pointed = select(aliases.c.model_id, aliases.c.name, versions.c.number).join(versions).order_by(aliases.c.name)
-    for model_id, alias, number in connection.execute(pointed.where(aliases.c.model_id.in_([row.id for row in rows]))):
-        named[model_id][alias] = number
-    found = [
-        Model(row.name, row.number, row.versions, named[row.id], row.size, row.parameters, row.pushed_at)
+    alias_numbers: dict[int, dict[str, int]] = defaultdict(dict)
+    alias_query = select(aliases.c.model_id, aliases.c.name, versions.c.number).join(versions).order_by(aliases.c.name)
+    for model_id, alias, number in connection.execute(
+        alias_query.where(aliases.c.model_id.in_([row.id for row in rows]))
+    ):
+        alias_numbers[model_id][alias] = number
+    results = [
+        Model(row.name, row.number, row.versions, alias_numbers[row.id], row.size, row.parameters, row.pushed_at)
         for row in rows
     ]
-    return Models(found[:limit], encode_cursor(rows[limit - 1].name_folded) if len(rows) > limit else None)
+    return Models(results[:limit], encode_cursor(rows[limit - 1].name_folded) if len(rows) > limit else None)

@@ -20,32 +20,32 @@ def like(text: str) -> str:
 
 
 def matches(column: ColumnElement[Any], pattern: str) -> Clause:
-    """Equal but for case, with `*` for any run of characters."""
+    """A case-insensitive comparison, in which `*` matches any run of characters."""
     return column.like(like(pattern), escape="\\") if "*" in pattern else column == fold(pattern)
 
 
 def split_comparison(text: str) -> tuple[str, str]:
     """`Conv>=50` gives `Conv` and `>=50`."""
-    found = re.search("[<>=]", text)
-    return (text[: found.start()], text[found.start() :]) if found else (text, "")
+    sign = re.search("[<>=]", text)
+    return (text[: sign.start()], text[sign.start() :]) if sign else (text, "")
 
 
 def compares(column: ColumnElement[Any], text: str, *, b: int = 1, whole: bool = True) -> Clause:
-    def bound(sign: str, written: str) -> Clause:
+    def bound(sign: str, operand: str) -> Clause:
         try:
-            number = parse_quantity(written, b)
+            number = parse_quantity(operand, b)
         except ValueError:
-            raise ValueError(f"'{written}' is not a number. Write it like 17, >=17, 13..15 or <100M.") from None
+            raise ValueError(f"'{operand}' is not a number. Write it like 17, >=17, 13..15 or <100M.") from None
         # A whole number keeps the column's index usable, and 1.1M is 1100000.0000000002.
         exact = whole and abs(number) < _LARGEST and abs(number - round(number)) < 1e-3
         signs = {">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le, "=": operator.eq}
         clause: Clause = signs[sign](column, literal(round(number), BigInteger) if exact else literal(number, Double))
         return clause
 
-    return and_(true(), *(bound(sign, written) for sign, written in comparisons(text)))
+    return and_(true(), *(bound(sign, operand) for sign, operand in comparisons(text)))
 
 
 def during(column: ColumnElement[Any], text: str) -> Clause:
-    """With no zone it is UTC, which the pages and the JSON show, wherever the server runs."""
+    """A date with no zone is read as UTC, which the pages and the JSON show, wherever the server runs."""
     start, end = time_range(text, UTC)
     return and_(column >= start if start else true(), column < end if end else true())
