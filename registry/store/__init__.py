@@ -1,1 +1,1 @@
-"""Bytes in, the same bytes out: chunks, their codec, and where they are kept. Knows nothing of ONNX."""
+"""The store: chunking, compression, the journal, and objects in a folder or S3. It knows nothing of ONNX."""

@@ -1,4 +1,4 @@
-"""Cuts a file into chunks, so that a payload gives the same chunks wherever it lies."""
+"""Splits a file into chunks, so that a payload (a tensor's bytes) gives the same chunks at any offset."""
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
@@ -21,7 +21,7 @@ class PayloadRange(NamedTuple):
 
 
 class PendingChunk(NamedTuple):
-    """A chunk, as the way to read it again: holding its bytes until they are sent would take unbounded memory."""
+    """A chunk and where to read it again. Holding its bytes until they are sent would take unbounded memory."""
 
     chunk_ref: ChunkRef
     width: int
@@ -38,48 +38,51 @@ def chunk_file(
     path: str,
     role: FileRole,
     source: Source,
-    regions: Iterable[PayloadRange],
-    found: Callable[[PendingChunk, Bytes | None], None],
+    payloads: Iterable[PayloadRange],
+    on_chunk: Callable[[PendingChunk, Bytes | None], None],
 ) -> Recipe:
-    """Reads the file once. `found` gets each chunk as it is known, with its bytes if it is a payload's."""
-    whole, rest = hashlib.sha256(), blake3()
+    """Read the file once and return its recipe. `on_chunk` gets each chunk, with its bytes if it is a payload's.
+
+    The bytes outside the payloads form one stream, the filler, which is chunked separately.
+    """
+    file_hash, filler_hash = hashlib.sha256(), blake3()
     recipe = Recipe(path, role, source.size, "", [], [])
     ranges: list[tuple[int, int]] = []
-    held = 0
+    filler_size = 0
 
     def end_filler() -> None:
-        nonlocal rest, ranges, held
-        recipe.filler.append(ChunkRef(rest.hexdigest(), held, len(recipe.filler) * CHUNK_MAX))
-        found(PendingChunk(recipe.filler[-1], 0, source, ranges), None)
-        rest, ranges, held = blake3(), [], 0
+        nonlocal filler_hash, ranges, filler_size
+        recipe.filler.append(ChunkRef(filler_hash.hexdigest(), filler_size, len(recipe.filler) * CHUNK_MAX))
+        on_chunk(PendingChunk(recipe.filler[-1], 0, source, ranges), None)
+        filler_hash, ranges, filler_size = blake3(), [], 0
 
-    for at, length, width in split_into_ranges(regions, source.size):
-        end = at + length
-        while at < end:
-            data = source.read(at, min(end - at, CHUNK_MAX if width else CHUNK_MAX - held))
-            whole.update(data)
+    for offset, length, width in split_into_ranges(payloads, source.size):
+        end = offset + length
+        while offset < end:
+            data = source.read(offset, min(end - offset, CHUNK_MAX if width else CHUNK_MAX - filler_size))
+            file_hash.update(data)
             if width:
-                recipe.payloads.append(ChunkRef(blake3(data).hexdigest(), len(data), at))
-                found(PendingChunk(recipe.payloads[-1], width, source, [(at, len(data))]), data)
+                recipe.payloads.append(ChunkRef(blake3(data).hexdigest(), len(data), offset))
+                on_chunk(PendingChunk(recipe.payloads[-1], width, source, [(offset, len(data))]), data)
             else:
-                rest.update(data)
-                ranges.append((at, len(data)))
-                held += len(data)
-                if held == CHUNK_MAX:
+                filler_hash.update(data)
+                ranges.append((offset, len(data)))
+                filler_size += len(data)
+                if filler_size == CHUNK_MAX:
                     end_filler()
-            at += len(data)
-    if held:
+            offset += len(data)
+    if filler_size:
         end_filler()
-    recipe.sha256 = whole.hexdigest()
+    recipe.sha256 = file_hash.hexdigest()
     return recipe
 
 
-def split_into_ranges(regions: Iterable[PayloadRange], size: int) -> Iterator[PayloadRange]:
-    """The whole file in order, the gaps with a width of 0. Of payloads that overlap, the first is kept."""
-    at = 0
-    for region in sorted(regions, key=lambda region: (region.offset, -region.length)):
-        if region.length >= PAYLOAD_MIN and region.offset >= at:
-            yield PayloadRange(at, region.offset - at, 0)
-            yield region
-            at = region.offset + region.length
-    yield PayloadRange(at, size - at, 0)
+def split_into_ranges(payloads: Iterable[PayloadRange], size: int) -> Iterator[PayloadRange]:
+    """Ranges that cover the file in order. Filler has a width of 0. Of payloads that overlap, the first is kept."""
+    offset = 0
+    for payload in sorted(payloads, key=lambda payload: (payload.offset, -payload.length)):
+        if payload.length >= PAYLOAD_MIN and payload.offset >= offset:
+            yield PayloadRange(offset, payload.offset - offset, 0)
+            yield payload
+            offset = payload.offset + payload.length
+    yield PayloadRange(offset, size - offset, 0)

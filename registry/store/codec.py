@@ -1,8 +1,8 @@
-"""A chunk as it is stored. docs/storage.md has the format.
+"""Encodes a chunk for the store, and decodes it. docs/storage.md has the format.
 
 The bytes of a float differ in kind: the exponent's take few values and the mantissa's are noise. So the chunk is
 split into planes, one for each byte of an element, and only those that shrink are compressed. A fine-tuned
-weight is near its base, so the difference of their bit patterns is a small integer, with more planes that shrink.
+weight is near its base, so the delta of their bit patterns is a small integer, with more planes that shrink.
 """
 
 import struct
@@ -21,14 +21,14 @@ from registry.records.recipes import Bytes
 _HEADER = struct.Struct("<4sBBI")  # magic, codec, planes, plain size
 _PLANE = struct.Struct("<BI")  # compressed or not, stored size
 _MAGIC = b"ORCK"
-_PLANES, _DIFFERENCE = 0, 1
+_PLANES, _DELTA = 0, 1
 _HASH_SIZE = 32
 WIDTHS = (1, 2, 4, 8)
 
-_CACHED = 1 << 17  # elements that stay in the processor's cache
+_BLOCK_ELEMENTS = 1 << 17  # few enough to stay in the processor's cache
 _SAMPLE = 4096
-_WORTHWHILE = 0.97
-_WORTH_A_BASE = 0.9  # reading a difference takes two objects
+_MAX_COMPRESSED_RATIO = 0.97
+_MAX_DELTA_RATIO = 0.9  # reading a delta takes two objects
 
 
 class _Coders(threading.local):
@@ -54,23 +54,24 @@ def chunk_hash(data: Bytes) -> str:
 def encode(data: Bytes, width: int, base: tuple[str, Bytes] | None = None) -> list[Bytes]:
     """The parts of the object. `width` is the size of the elements, or 0 for bytes that are not numbers.
 
-    `base` is the hash and bytes of a chunk of the same size. It is used if a sample shows that it pays.
+    `base` is the hash and bytes of a chunk of the same size. The chunk is stored as a delta from it if a sample
+    shows that this saves enough.
     """
     coder = _coders.numbers if width else _coders.general
     if width not in WIDTHS or len(data) % width:
         width = 1
     elements, header = np.frombuffer(data, f"<u{width}"), _HEADER.pack(_MAGIC, _PLANES, width, len(data))
-    if base and _pays(elements, older := np.frombuffer(base[1], elements.dtype), coder):
-        header = _HEADER.pack(_MAGIC, _DIFFERENCE, width, len(data)) + bytes.fromhex(base[0])
-        elements = _difference(elements, older)
+    if base and _delta_saves_space(elements, base_elements := np.frombuffer(base[1], elements.dtype), coder):
+        header = _HEADER.pack(_MAGIC, _DELTA, width, len(data)) + bytes.fromhex(base[0])
+        elements = _delta(elements, base_elements)
     planes = [_pack(plane, coder) for plane in _split(elements)]
     table = b"".join(_PLANE.pack(compressed, len(stored)) for compressed, stored in planes)
     return [header + table, *(stored for _, stored in planes)]
 
 
 def base_of(stored: Bytes) -> str | None:
-    """The hash of the chunk that an object is a difference from."""
-    return stored[_HEADER.size : _HEADER.size + _HASH_SIZE].hex() if stored[4:5] == bytes([_DIFFERENCE]) else None
+    """The hash of the object's base, or None if the object is not a delta."""
+    return stored[_HEADER.size : _HEADER.size + _HASH_SIZE].hex() if stored[4:5] == bytes([_DELTA]) else None
 
 
 def size_of(stored: Bytes) -> int:
@@ -80,11 +81,11 @@ def size_of(stored: Bytes) -> int:
 
 
 def decode(stored: bytes, expected: str, base: Bytes | None = None) -> memoryview:
-    """The plain bytes, checked against their hash. A difference needs the plain bytes of its base."""
+    """The plain bytes, checked against their hash. A delta needs the plain bytes of its base."""
     try:
-        elements = _decode(memoryview(stored), _PLANES if base is None else _DIFFERENCE)
+        elements = _decode(memoryview(stored), _PLANES if base is None else _DELTA)
         if base is not None:
-            _add_difference(elements, np.frombuffer(base, elements.dtype))
+            _apply_delta(elements, np.frombuffer(base, elements.dtype))
         plain = elements.view(np.uint8).data
     except (struct.error, zstandard.ZstdError, ValueError):
         plain = None
@@ -93,26 +94,26 @@ def decode(stored: bytes, expected: str, base: Bytes | None = None) -> memoryvie
     return plain
 
 
-def _difference(elements: NDArray[Any], base: NDArray[Any]) -> NDArray[Any]:
-    """Zigzagged, so that a step of either sign is a small number."""
-    steps: NDArray[Any] = elements - base
-    for start in range(0, len(steps), _CACHED):
-        block = steps[start : start + _CACHED]
+def _delta(elements: NDArray[Any], base: NDArray[Any]) -> NDArray[Any]:
+    """`elements - base`, zigzag-encoded so that a small change of either sign is a small number."""
+    deltas: NDArray[Any] = elements - base
+    for start in range(0, len(deltas), _BLOCK_ELEMENTS):
+        block = deltas[start : start + _BLOCK_ELEMENTS]
         signs = block.view(f"<i{block.itemsize}") >> 8 * block.itemsize - 1
         block <<= 1
         block ^= signs.view(block.dtype)
-    return steps
+    return deltas
 
 
-def _add_difference(steps: NDArray[Any], base: NDArray[Any]) -> None:
-    if len(steps) != len(base):
+def _apply_delta(deltas: NDArray[Any], base: NDArray[Any]) -> None:
+    if len(deltas) != len(base):
         raise ValueError("base")
-    for start in range(0, len(steps), _CACHED):
-        block = steps[start : start + _CACHED]
+    for start in range(0, len(deltas), _BLOCK_ELEMENTS):
+        block = deltas[start : start + _BLOCK_ELEMENTS]
         signs = -(block & 1)
         block >>= 1
         block ^= signs
-        block += base[start : start + _CACHED]
+        block += base[start : start + _BLOCK_ELEMENTS]
 
 
 def _sample(elements: NDArray[Any]) -> NDArray[Any]:
@@ -120,13 +121,13 @@ def _sample(elements: NDArray[Any]) -> NDArray[Any]:
     return np.concatenate([elements[start : start + min(step, _SAMPLE)] for start in range(step // 2, 4 * step, step)])
 
 
-def _pays(elements: NDArray[Any], base: NDArray[Any], coder: zstandard.ZstdCompressor) -> bool:
-    ours = _sample(elements)
-    alone, against = (
+def _delta_saves_space(elements: NDArray[Any], base: NDArray[Any], coder: zstandard.ZstdCompressor) -> bool:
+    own_sample = _sample(elements)
+    plain_size, delta_size = (
         sum(len(_pack(plane, coder)[1]) for plane in _split(sample))
-        for sample in (ours, _difference(ours, _sample(base)))
+        for sample in (own_sample, _delta(own_sample, _sample(base)))
     )
-    return against < _WORTH_A_BASE * alone
+    return delta_size < _MAX_DELTA_RATIO * plain_size
 
 
 def _split(elements: NDArray[Any]) -> list[NDArray[np.uint8]]:
@@ -147,10 +148,10 @@ def _join(planes: list[NDArray[np.uint8]]) -> NDArray[Any]:
 def _pack(plane: NDArray[np.uint8], coder: zstandard.ZstdCompressor) -> tuple[bool, Bytes]:
     if len(plane) > 8 * _SAMPLE:
         sample = _sample(plane).data
-        if len(coder.compress(sample)) > _WORTHWHILE * len(sample):
+        if len(coder.compress(sample)) > _MAX_COMPRESSED_RATIO * len(sample):
             return False, plane.data
     packed = coder.compress(plane.data)
-    return (True, packed) if len(packed) < _WORTHWHILE * len(plane) else (False, plane.data)
+    return (True, packed) if len(packed) < _MAX_COMPRESSED_RATIO * len(plane) else (False, plane.data)
 
 
 def _decode(stored: memoryview, expected_codec: int) -> NDArray[Any]:
@@ -158,12 +159,14 @@ def _decode(stored: memoryview, expected_codec: int) -> NDArray[Any]:
     if magic != _MAGIC or codec != expected_codec or width not in WIDTHS or size > CHUNK_MAX or size % width:
         raise ValueError("header")
     planes = []
-    table = _HEADER.size + _HASH_SIZE * (codec == _DIFFERENCE)
-    at = table + width * _PLANE.size
+    table = _HEADER.size
+    if codec == _DELTA:
+        table += _HASH_SIZE
+    offset = table + width * _PLANE.size
     for index in range(width):
         compressed, length = _PLANE.unpack_from(stored, table + index * _PLANE.size)
-        plane: Bytes = stored[at : at + length]
-        at += length
+        plane: Bytes = stored[offset : offset + length]
+        offset += length
         if compressed:
             if compressed != 1 or zstandard.frame_content_size(plane) != size // width:  # bounds what it expands to
                 raise ValueError("plane")
@@ -171,6 +174,8 @@ def _decode(stored: memoryview, expected_codec: int) -> NDArray[Any]:
         if len(plane) != size // width:
             raise ValueError("plane")
         planes.append(np.frombuffer(plane, np.uint8))
-    if at != len(stored):
+    if offset != len(stored):
         raise ValueError("length")
-    return _join(planes).copy() if width == 1 and codec == _DIFFERENCE else _join(planes)  # it is added to in place
+    if width == 1 and codec == _DELTA:
+        return planes[0].copy()  # the plane is read-only, and the base is added in place
+    return _join(planes)

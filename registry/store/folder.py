@@ -27,10 +27,12 @@ class Folder:
             make_folders(folder)
             _write(path, parts)
         # A folder that another process has only just made may not be durable yet, so each is synced once here too.
-        fresh = {above for folder in folders - self._durable for above in self._lineage(folder)} - self._durable
-        for folder in folders | {os.path.dirname(folder) for folder in fresh}:
+        unsynced = {
+            ancestor for folder in folders - self._durable for ancestor in self._folders_up_to_root(folder)
+        } - self._durable
+        for folder in folders | {os.path.dirname(folder) for folder in unsynced}:
             _sync_folder(folder)
-        self._durable |= fresh
+        self._durable |= unsynced
 
     def get(self, key: str) -> bytes | None:
         try:
@@ -42,14 +44,14 @@ class Folder:
     def list(self, prefix: str, after: str = "") -> Iterator[Listed]:
         try:
             with os.scandir(self._path(prefix)) as entries:
-                found = {prefix + entry.name + ("/" if entry.is_dir() else ""): entry for entry in entries}
+                by_key = {prefix + entry.name + ("/" if entry.is_dir() else ""): entry for entry in entries}
         except FileNotFoundError:
             return
-        for key in sorted(found):
+        for key in sorted(by_key):
             if not key.endswith("/"):
                 if key > after:
                     with suppress(FileNotFoundError):  # renamed or deleted meanwhile
-                        yield Listed(key, found[key].stat().st_size)
+                        yield Listed(key, by_key[key].stat().st_size)
             elif key > after or after.startswith(key):
                 yield from self.list(key, after)
 
@@ -72,7 +74,7 @@ class Folder:
     def _path(self, key: str) -> str:
         return os.path.join(self.address, *key.split("/"))
 
-    def _lineage(self, folder: str) -> Iterator[str]:
+    def _folders_up_to_root(self, folder: str) -> Iterator[str]:
         while folder != self.address:
             yield folder
             folder = os.path.dirname(folder)

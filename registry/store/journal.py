@@ -1,4 +1,4 @@
-"""The marker and the journal: what the store knows of its registry without the database."""
+"""The store's marker and its journal, a copy of the log from which the database can be rebuilt."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -26,7 +26,7 @@ class Marker(msgspec.Struct):
 
 
 class Gap(NamedTuple):
-    """Entries that no readable batch has."""
+    """A range of entries that no readable batch contains."""
 
     first: int
     last: int
@@ -94,7 +94,7 @@ def scan(objects: Objects, after: int = 0) -> Iterator[Entry | Gap]:
 
 
 def entries(objects: Objects, after: int = 0) -> Iterator[Entry]:
-    """Like `scan`, and a gap raises Damaged."""
+    """Like `scan`, but raises Damaged at a gap."""
     for item in scan(objects, after):
         if isinstance(item, Gap):
             raise Damaged(f"The journal in {objects.address} lacks {item}.")
@@ -102,7 +102,7 @@ def entries(objects: Objects, after: int = 0) -> Iterator[Entry]:
 
 
 def gaps(objects: Objects, through: int) -> list[Gap]:
-    """Reads the whole journal, which should reach at least the entry `through`."""
+    """The gaps in the whole journal, which should reach at least the entry `through`."""
     missing, last = [], 0
     for item in scan(objects):
         if isinstance(item, Gap):
@@ -117,12 +117,12 @@ def keep_damaged(objects: Objects, gap: Gap) -> None:
 
 
 def unfinished(objects: Objects, idle_since: datetime) -> dict[str, int]:
-    """The sizes, by key, of the writes that began and have been silent since then. Only a folder shows any."""
-    found = {}
+    """The size, by key, of each partial marker or batch not written to since `idle_since`. Only a folder has any."""
+    sizes = {}
     if isinstance(objects, Folder):
         root = Path(objects.address)
         for path in (path for pattern in layout.UNFINISHED for path in root.glob(pattern)):
             with suppress(FileNotFoundError):  # finished meanwhile
                 if (status := path.stat()).st_mtime < idle_since.timestamp():
-                    found[path.relative_to(root).as_posix()] = status.st_size
-    return found
+                    sizes[path.relative_to(root).as_posix()] = status.st_size
+    return sizes

@@ -18,9 +18,9 @@ CHUNKS = "chunks/"
 JOURNAL = "journal/"
 PROBE = "probe"
 DAMAGED = ".damaged"
-"""Ends the name of the copy that `recover` keeps of a batch that it replaces."""
+"""The suffix of the copy that `recover` keeps of a batch that it replaces."""
 PARTIAL = ".partial"
-"""Ends the name of a file that is still being written."""
+"""The suffix of a file that is still being written."""
 UNFINISHED = tuple(f"{key}.{'[0-9a-f]' * 8}{PARTIAL}" for key in (MARKER, f"{JOURNAL}{'[0-9]' * 9}/{'[0-9]' * 12}"))
 """Globs for the marker and the batches while they are being written."""
 
@@ -31,13 +31,13 @@ class ChunkKey(NamedTuple):
 
 
 def new_chunk_key(chunk_hash: str, upload: str) -> str:
-    """Never used twice, so deleting an old key cannot hit a newer copy of the same chunk."""
+    """A key that is never used twice, so deleting an old key cannot hit a newer copy of the same chunk."""
     return f"{CHUNKS}{chunk_hash[:2]}/{chunk_hash}-{upload}-{os.urandom(4).hex()}"
 
 
 def parse_chunk_key(key: str) -> ChunkKey | None:
-    found = re.match(rf"{CHUNKS}[0-9a-f]{{2}}/([0-9a-f]{{64}})-([0-9a-f]+)-[0-9a-f]{{8}}", key)
-    return ChunkKey(found[1], found[2]) if found else None
+    match = re.match(rf"{CHUNKS}[0-9a-f]{{2}}/([0-9a-f]{{64}})-([0-9a-f]+)-[0-9a-f]{{8}}", key)
+    return ChunkKey(match[1], match[2]) if match else None
 
 
 def journal_key(last: int) -> str:
@@ -45,5 +45,5 @@ def journal_key(last: int) -> str:
 
 
 def parse_journal_key(key: str) -> int | None:
-    found = re.fullmatch(rf"{JOURNAL}\d{{9}}/(\d{{12}})", key)
-    return int(found[1]) if found else None
+    match = re.fullmatch(rf"{JOURNAL}\d{{9}}/(\d{{12}})", key)
+    return int(match[1]) if match else None

@@ -1,4 +1,4 @@
-"""What the store needs of the place where it is kept: keys and bytes."""
+"""The interface of an object store, which `Folder` and `Bucket` implement."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
@@ -17,15 +17,15 @@ class Objects(Protocol):
     """How many small reads are worth making at once."""
 
     def put(self, objects: Iterable[tuple[str, Sequence[Bytes]]]) -> None:
-        """Write each key's parts as one object. None is ever seen half written, and all are durable on return."""
+        """Write each key's parts as one object. Each write is atomic, and all are durable on return."""
 
     def get(self, key: str) -> bytes | None: ...
 
     def list(self, prefix: str, after: str = "") -> Iterator[Listed]:
-        """In order of key. `prefix` ends with a slash."""
+        """The objects under `prefix`, which ends with a slash, in order of key and starting past `after`."""
 
     def delete(self, keys: Sequence[str]) -> None:
-        """Keys that are not there are no error."""
+        """Delete the objects. Missing keys are ignored."""
 
     def check_writable(self, key: str) -> None:
         """Raise what a `put` of a small object with this key would raise now, such as for a full disk."""

@@ -11,46 +11,46 @@ from registry.records.errors import Damaged
 from registry.records.limits import CHUNK_MAX
 from registry.records.recipes import Bytes, ChunkRef, Recipe, Span
 from registry.records.sources import Range
-from registry.store.stream import Fetch, fetch_pieces
+from registry.store.stream import Fetch, fetch_chunks
 
 _FETCHERS = 2
 _KEPT_BATCHES = 2
 
 
 class Chunks:
-    """Where stored files get their bytes. Those that share one can have their chunks fetched together."""
+    """Fetches chunks for stored files. Files that share an instance can have their chunks fetched together."""
 
     def __init__(self, fetch: Fetch) -> None:
         self._fetch = fetch
-        self._awaited: set[ChunkRef] = set()
-        self._coming: Iterator[dict[ChunkRef, memoryview]] = iter(())
-        self._arrived = ChainMap[ChunkRef, memoryview]()
+        self._expected: set[ChunkRef] = set()
+        self._incoming: Iterator[dict[ChunkRef, memoryview]] = iter(())
+        self._fetched = ChainMap[ChunkRef, memoryview]()
 
-    def get(self, piece: ChunkRef) -> memoryview:
-        while piece in self._awaited and (batch := next(self._coming, None)):
-            self._arrived = ChainMap(batch, *self._arrived.maps[: _KEPT_BATCHES - 1])
-            self._awaited.difference_update(batch)
-        return self._arrived.get(piece) or fetch_pieces([piece], self._fetch)[0]
+    def get(self, ref: ChunkRef) -> memoryview:
+        while ref in self._expected and (batch := next(self._incoming, None)):
+            self._fetched = ChainMap(batch, *self._fetched.maps[: _KEPT_BATCHES - 1])
+            self._expected.difference_update(batch)
+        return self._fetched.get(ref) or fetch_chunks([ref], self._fetch)[0]
 
     @contextmanager
     def expecting(self, steps: Iterable[Sequence[ChunkRef]]) -> Iterator[None]:
-        """The pieces of one step stay in one batch, so that a chunk and the base of its difference are read once."""
-        fresh = []
+        """Prefetch the steps' chunks in order. A step stays in one batch, so a delta and its base are read once."""
+        new_steps = []
         for step in steps:
-            fresh.append([piece for piece in dict.fromkeys(step) if piece not in self._awaited])
-            self._awaited.update(step)
-        runs = batches(filter(None, fresh), lambda step: sum(piece.size for piece in step), 2 * CHUNK_MAX)
-        self._coming = coming = ahead(
-            self._batch, ([piece for step in run for piece in step] for run in runs), _FETCHERS
+            new_steps.append([ref for ref in dict.fromkeys(step) if ref not in self._expected])
+            self._expected.update(step)
+        runs = batches(filter(None, new_steps), lambda step: sum(ref.size for ref in step), 2 * CHUNK_MAX)
+        self._incoming = incoming = ahead(
+            self._fetch_batch, ([ref for step in run for ref in step] for run in runs), _FETCHERS
         )
         try:
             yield
         finally:
-            coming.close()
-            self._awaited, self._arrived = set(), ChainMap()
+            incoming.close()
+            self._expected, self._fetched = set(), ChainMap()
 
-    def _batch(self, pieces: list[ChunkRef]) -> dict[ChunkRef, memoryview]:
-        return dict(zip(pieces, fetch_pieces(pieces, self._fetch), strict=True))
+    def _fetch_batch(self, refs: list[ChunkRef]) -> dict[ChunkRef, memoryview]:
+        return dict(zip(refs, fetch_chunks(refs, self._fetch), strict=True))
 
 
 class StoredFile:
@@ -86,7 +86,7 @@ class StoredFile:
 
 
 def stored_files(recipes: Iterable[Recipe], chunks: Chunks) -> dict[str, StoredFile]:
-    # Apart, so that reading payloads does not push out the filler, which is read over and over.
+    # Two caches, so that reading payloads does not push out the filler, which is read over and over.
     filler, payload = lru_cache(2)(chunks.get), lru_cache(2)(chunks.get)
     return {
         recipe.path: StoredFile(recipe, chunks, lambda span: (filler if span.filler else payload)(span.chunk_ref))
@@ -96,9 +96,9 @@ def stored_files(recipes: Iterable[Recipe], chunks: Chunks) -> dict[str, StoredF
 
 @contextmanager
 def fetching_ahead(plan: Iterable[Sequence[Range]]) -> Iterator[None]:
-    """For one thread that will read these, in this order; the ranges of one entry side by side.
+    """Prefetch for one thread that will read the plan's entries in order, and each entry's ranges side by side.
 
-    A wrong plan costs only time. Ranges of files on disk are passed over.
+    A wrong plan costs only time. Ranges of files on disk are ignored.
     """
     steps: dict[Chunks, list[list[ChunkRef]]] = {}
     for ranges in plan:
@@ -106,10 +106,12 @@ def fetching_ahead(plan: Iterable[Sequence[Range]]) -> Iterator[None]:
         for source, offset, length in ranges:
             if isinstance(source, StoredFile) and length:
                 lanes.setdefault(source.chunks, []).append(source.chunk_refs(offset, length))
-        for chunks, pieces in lanes.items():
-            count = max(map(len, pieces))  # of two data types, the wider has more chunks for the same values
-            steps.setdefault(chunks, []).extend([one[at * len(one) // count] for one in pieces] for at in range(count))
+        for chunks, chunk_lanes in lanes.items():
+            count = max(map(len, chunk_lanes))  # of two data types, the wider has more chunks for the same values
+            steps.setdefault(chunks, []).extend(
+                [lane[step * len(lane) // count] for lane in chunk_lanes] for step in range(count)
+            )
     with ExitStack() as stack:
-        for chunks, listed in steps.items():
-            stack.enter_context(chunks.expecting(listed))
+        for chunks, chunk_steps in steps.items():
+            stack.enter_context(chunks.expecting(chunk_steps))
         yield

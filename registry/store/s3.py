@@ -29,7 +29,7 @@ from registry.store.objects import Listed
 _DELETED_AT_ONCE = 1000  # S3's limit
 _READS = 3
 _RIGHTS = "\nIt needs s3:GetObject, s3:PutObject and s3:DeleteObject on the prefix, and s3:ListBucket on the bucket."
-_ASK_FIRST = 2 << 20  # bytes
+_EXPECT_CONTINUE_MIN = 2 << 20  # bytes
 _BROKEN_BODY = (IncompleteReadError, ReadTimeoutError, ResponseStreamingError, SSLError)
 _CONFIG = Config(
     retries={"mode": "standard", "max_attempts": 4},
@@ -46,16 +46,16 @@ class Bucket:
     parallel = 8
 
     def __init__(self, address: str) -> None:
-        found = re.fullmatch("s3://([^/]+)/*(.*?)/*", address)
-        if not found:
+        match = re.fullmatch("s3://([^/]+)/*(.*?)/*", address)
+        if not match:
             raise BadInput("ONNX_REGISTRY_STORAGE must be a folder or s3://bucket/prefix.", "bad-setting")
-        if found[1].endswith("--x-s3"):
+        if match[1].endswith("--x-s3"):
             raise BadInput(
                 f"{address} is a directory bucket, which does not list its keys in order. Use a general purpose one.",
                 "bad-setting",
             )
         self.address = address
-        self._bucket, self._prefix = found[1], f"{found[2]}/" if found[2] else ""
+        self._bucket, self._prefix = match[1], f"{match[2]}/" if match[2] else ""
         try:
             with self._errors():
                 self._client = boto3.session.Session().client("s3", config=_CONFIG)
@@ -63,7 +63,7 @@ class Bucket:
             raise BadInput(f"The AWS settings for {address} cannot be used: {error}", "bad-setting") from None
         for operation in ("DeleteObjects", "PutObject"):
             self._client.meta.events.register(f"before-sign.s3.{operation}", _add_md5)
-        self._client.meta.events.register("before-sign.s3.PutObject", _send_at_once)
+        self._client.meta.events.register("before-sign.s3.PutObject", _drop_expect_header)
 
     def put(self, objects: Iterable[tuple[str, Sequence[Bytes]]]) -> None:
         def send(item: tuple[str, bytes]) -> None:
@@ -89,20 +89,20 @@ class Bucket:
                         raise
 
     def list(self, prefix: str, after: str = "") -> Iterator[Listed]:
-        place = {"Bucket": self._bucket, "Prefix": self._prefix + prefix}
+        location = {"Bucket": self._bucket, "Prefix": self._prefix + prefix}
         with self._errors():
             pages = self._client.get_paginator("list_objects_v2")
-            for page in pages.paginate(**place, **({"StartAfter": self._prefix + after} if after else {})):
+            for page in pages.paginate(**location, **({"StartAfter": self._prefix + after} if after else {})):
                 yield from (
-                    Listed(one["Key"].removeprefix(self._prefix), one["Size"]) for one in page.get("Contents", ())
+                    Listed(item["Key"].removeprefix(self._prefix), item["Size"]) for item in page.get("Contents", ())
                 )
 
     def delete(self, keys: Sequence[str]) -> None:
         for start in range(0, len(keys), _DELETED_AT_ONCE):
-            listed = [{"Key": self._prefix + key} for key in keys[start : start + _DELETED_AT_ONCE]]
+            batch = [{"Key": self._prefix + key} for key in keys[start : start + _DELETED_AT_ONCE]]
             with self._errors():
-                answer = self._client.delete_objects(Bucket=self._bucket, Delete={"Objects": listed, "Quiet": True})
-            if failures := answer.get("Errors"):  # the request as a whole succeeds
+                response = self._client.delete_objects(Bucket=self._bucket, Delete={"Objects": batch, "Quiet": True})
+            if failures := response.get("Errors"):  # the request as a whole succeeds
                 raise Unavailable(
                     f"The store at {self.address} did not delete {failures[0]['Key']}: {failures[0]['Code']}"
                 )
@@ -135,7 +135,7 @@ def _add_md5(request: AWSRequest, **_: object) -> None:
         request.headers["Content-MD5"] = base64.b64encode(digest).decode()
 
 
-def _send_at_once(request: AWSRequest, **_: object) -> None:
-    """boto3 asks leave to send any body, which doubles the time of a small one."""
-    if determine_content_length(request.body) < _ASK_FIRST:
+def _drop_expect_header(request: AWSRequest, **_: object) -> None:
+    """boto3 sends `Expect: 100-continue` with every body, which doubles the time of a small PUT."""
+    if determine_content_length(request.body) < _EXPECT_CONTINUE_MIN:
         del request.headers["Expect"]

@@ -9,18 +9,18 @@ from registry.records.limits import CHUNK_MAX
 from registry.records.recipes import ChunkRef, Span
 
 Fetch = Callable[[list[str]], Sequence[memoryview]]
-"""Gives the checked bytes of the chunks with these hashes."""
+"""Returns the verified bytes of the chunks with these hashes."""
 
 
 def stream(spans: Sequence[Span], fetch: Fetch) -> Generator[tuple[Span, memoryview], None, None]:
-    """The bytes of spans that are in the order of their files."""
+    """Yield each span with its bytes. The spans must be in file order."""
     first_use, last_filler = [], None
     for span in spans:
         first_use.append(not span.filler or span.chunk_ref is not last_filler)
         last_filler = span.chunk_ref if span.filler else last_filler
-    wanted = (span.chunk_ref for span, first in zip(spans, first_use, strict=True) if first)
-    groups = batches(wanted, lambda piece: piece.size, CHUNK_MAX)
-    chunks = chain.from_iterable(ahead(lambda pieces: fetch_pieces(pieces, fetch), groups))
+    to_fetch = (span.chunk_ref for span, first in zip(spans, first_use, strict=True) if first)
+    groups = batches(to_fetch, lambda ref: ref.size, CHUNK_MAX)
+    chunks = chain.from_iterable(ahead(lambda refs: fetch_chunks(refs, fetch), groups))
     filler = memoryview(b"")
     for span, first in zip(spans, first_use, strict=True):
         chunk = next(chunks) if first else filler
@@ -28,8 +28,8 @@ def stream(spans: Sequence[Span], fetch: Fetch) -> Generator[tuple[Span, memoryv
         yield span, chunk[span.start : span.start + span.length]
 
 
-def fetch_pieces(pieces: list[ChunkRef], fetch: Fetch) -> Sequence[memoryview]:
-    chunks = fetch([piece.hash for piece in pieces])
-    if [len(chunk) for chunk in chunks] != [piece.size for piece in pieces]:
+def fetch_chunks(refs: list[ChunkRef], fetch: Fetch) -> Sequence[memoryview]:
+    chunks = fetch([ref.hash for ref in refs])
+    if [len(chunk) for chunk in chunks] != [ref.size for ref in refs]:
         raise Damaged("A recipe gives the wrong size for one of its chunks.", "bad-recipe")
     return chunks

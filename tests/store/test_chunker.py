@@ -17,14 +17,14 @@ from registry.store.stream import stream
 
 
 class Chunks(dict):
-    def cut(self, data, regions, path="file"):
-        def keep(cut, _):
-            self[cut.chunk_ref.hash] = cut.read()
+    def add_file(self, data, payloads, path="file"):
+        def keep(chunk, _):
+            self[chunk.chunk_ref.hash] = chunk.read()
 
-        return chunk_file(path, "graph", MemoryFile(data), regions, keep)
+        return chunk_file(path, "graph", MemoryFile(data), payloads, keep)
 
     def fetch(self, hashes):
-        return [self[one] for one in hashes]
+        return [self[name] for name in hashes]
 
     def assemble(self, *recipes):
         spans = [span for recipe in recipes for span in recipe.spans()]
@@ -37,19 +37,19 @@ def noise(size, seed=0):
 
 @st.composite
 def files(draw):
-    """With regions that may be small, overlap, touch or be out of order."""
+    """A file with payload ranges that may be small, overlap, touch or be out of order."""
     data = draw(st.builds(noise, st.integers(0, 300)) | st.builds(bytes, st.integers(0, 300)))
     ends = draw(st.lists(st.lists(st.integers(0, len(data)), min_size=2, max_size=2).map(sorted), max_size=5))
     return data, [PayloadRange(start, end - start, 4) for start, end in ends]
 
 
 @given(st.lists(files(), min_size=1, max_size=3), st.data())
-def test_cut_files_are_put_together_again_whole_and_at_any_offset(drawn, draws):
+def test_chunked_files_are_put_together_again_whole_and_at_any_offset(drawn, draws):
     chunks = Chunks()
     with pytest.MonkeyPatch.context() as patch:  # small sizes, so that small files meet every boundary
         patch.setattr(chunker, "CHUNK_MAX", 32)
         patch.setattr(chunker, "PAYLOAD_MIN", 8)
-        recipes = [chunks.cut(data, regions, f"file{index}") for index, (data, regions) in enumerate(drawn)]
+        recipes = [chunks.add_file(data, payloads, f"file{index}") for index, (data, payloads) in enumerate(drawn)]
     check_recipes(recipes)
     assert all(chunk_hash(data) == name and len(data) <= 32 for name, data in chunks.items())
     assert chunks.assemble(*recipes) == b"".join(data for data, _ in drawn)
@@ -65,22 +65,22 @@ def test_cut_files_are_put_together_again_whole_and_at_any_offset(drawn, draws):
 
 def test_payload_gives_the_same_chunks_wherever_it_lies():
     payload, chunks = noise(CHUNK_MAX + 12), Chunks()
-    alone = chunks.cut(payload, [PayloadRange(0, len(payload), 4)])
+    alone = chunks.add_file(payload, [PayloadRange(0, len(payload), 4)])
     data = noise(CHUNK_MAX - 1, 1) + payload + b"end"
-    inside = chunks.cut(data, [PayloadRange(CHUNK_MAX - 1, len(payload), 4)])
-    assert [piece.hash for piece in inside.payloads] == [piece.hash for piece in alone.payloads]
-    assert [piece.size for piece in inside.chunk_refs()] == [CHUNK_MAX, 12, CHUNK_MAX, 2]
+    inside = chunks.add_file(data, [PayloadRange(CHUNK_MAX - 1, len(payload), 4)])
+    assert [ref.hash for ref in inside.payloads] == [ref.hash for ref in alone.payloads]
+    assert [ref.size for ref in inside.chunk_refs()] == [CHUNK_MAX, 12, CHUNK_MAX, 2]
     assert chunks.assemble(inside) == data
 
 
 def test_payload_under_the_threshold_stays_with_the_other_bytes():
-    regions = [PayloadRange(0, PAYLOAD_MIN - 1, 1), PayloadRange(PAYLOAD_MIN, PAYLOAD_MIN, 1)]
-    assert [piece.offset for piece in Chunks().cut(noise(2 * PAYLOAD_MIN), regions).payloads] == [PAYLOAD_MIN]
+    payloads = [PayloadRange(0, PAYLOAD_MIN - 1, 1), PayloadRange(PAYLOAD_MIN, PAYLOAD_MIN, 1)]
+    assert [ref.offset for ref in Chunks().add_file(noise(2 * PAYLOAD_MIN), payloads).payloads] == [PAYLOAD_MIN]
 
 
 def test_chunk_of_the_wrong_size_and_reading_past_the_end_are_damage():
     chunks = Chunks()
-    recipe = chunks.cut(b"abcdef", [])
+    recipe = chunks.add_file(b"abcdef", [])
     with pytest.raises(Damaged, match="ends before"):
         stored.stored_files([recipe], stored.Chunks(chunks.fetch))["file"].read(4, 3)
     chunks[recipe.filler[0].hash] = memoryview(b"abc")
@@ -91,10 +91,14 @@ def test_chunk_of_the_wrong_size_and_reading_past_the_end_are_damage():
 def fetching(chunks, monkeypatch):
     """Two files of twelve payloads, read through one fetcher that takes two at a time; and its calls."""
     monkeypatch.setattr(stored, "CHUNK_MAX", PAYLOAD_MIN)
-    regions = [PayloadRange(index * PAYLOAD_MIN, PAYLOAD_MIN, 4) for index in range(12)]
+    payloads = [PayloadRange(index * PAYLOAD_MIN, PAYLOAD_MIN, 4) for index in range(12)]
     data, calls = {path: noise(12 * PAYLOAD_MIN, seed) for seed, path in enumerate("ab")}, []
-    recipes = [chunks.cut(content, regions, path) for path, content in data.items()]
-    return data, stored.stored_files(recipes, stored.Chunks(lambda one: calls.append(one) or chunks.fetch(one))), calls
+    recipes = [chunks.add_file(content, payloads, path) for path, content in data.items()]
+    return (
+        data,
+        stored.stored_files(recipes, stored.Chunks(lambda hashes: calls.append(hashes) or chunks.fetch(hashes))),
+        calls,
+    )
 
 
 def test_planned_chunks_are_fetched_once_and_side_by_side(monkeypatch):

@@ -36,9 +36,9 @@ def test_largest_chunk_comes_back(width):
     assert codec.decode(stored(data, width), codec.chunk_hash(data)) == data
 
 
-def assert_damaged_or_right(non_finite, data):
+def assert_damaged_or_right(corrupted, data):
     try:
-        plain = codec.decode(bytes(non_finite), codec.chunk_hash(data))
+        plain = codec.decode(bytes(corrupted), codec.chunk_hash(data))
     except Damaged:
         return
     assert plain == data
@@ -46,27 +46,27 @@ def assert_damaged_or_right(non_finite, data):
 
 @given(DATA, WIDTHS, st.data())
 def test_changed_byte_never_gives_wrong_bytes(data, width, draws):
-    non_finite = bytearray(stored(data, width))
-    non_finite[draws.draw(st.integers(0, len(non_finite) - 1))] ^= draws.draw(st.integers(1, 255))
-    assert_damaged_or_right(non_finite, data)
+    corrupted = bytearray(stored(data, width))
+    corrupted[draws.draw(st.integers(0, len(corrupted) - 1))] ^= draws.draw(st.integers(1, 255))
+    assert_damaged_or_right(corrupted, data)
 
 
 def test_no_flipped_bit_of_an_object_gives_wrong_bytes():
     data = floats(200)
-    whole = stored(data, 4)
-    assert len(whole) < len(data)  # so it has a compressed plane
-    for bit in range(8 * len(whole)):
-        non_finite = bytearray(whole)
-        non_finite[bit // 8] ^= 1 << bit % 8
-        assert_damaged_or_right(non_finite, data)
+    intact = stored(data, 4)
+    assert len(intact) < len(data)  # so it has a compressed plane
+    for bit in range(8 * len(intact)):
+        corrupted = bytearray(intact)
+        corrupted[bit // 8] ^= 1 << bit % 8
+        assert_damaged_or_right(corrupted, data)
 
 
 @given(DATA, WIDTHS, st.data())
-def test_cut_or_lengthened_object_is_damaged(data, width, draws):
-    whole = stored(data, width)
-    for non_finite in (whole[: draws.draw(st.integers(0, len(whole) - 1))], whole + b"\0"):
+def test_truncated_or_lengthened_object_is_damaged(data, width, draws):
+    intact = stored(data, width)
+    for corrupted in (intact[: draws.draw(st.integers(0, len(intact) - 1))], intact + b"\0"):
         with pytest.raises(Damaged):
-            codec.decode(non_finite, codec.chunk_hash(data))
+            codec.decode(corrupted, codec.chunk_hash(data))
 
 
 def test_sound_object_of_another_chunk_is_damaged():

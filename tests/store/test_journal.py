@@ -52,12 +52,12 @@ def test_missing_batch_is_noticed(objects):
 
 
 @pytest.mark.parametrize(
-    "spoil", [lambda data: b"", lambda data: data[:-1], lambda data: data[:30] + b"\xff" + data[31:]]
+    "damage", [lambda data: b"", lambda data: data[:-1], lambda data: data[:30] + b"\xff" + data[31:]]
 )
-def test_damaged_batch_is_noticed(objects, spoil):
+def test_damaged_batch_is_noticed(objects, damage):
     append(objects, 1, 2)
     key = layout.journal_key(2)
-    objects.put([(key, [spoil(objects.get(key))])])
+    objects.put([(key, [damage(objects.get(key))])])
     with pytest.raises(Damaged, match=key):
         numbers(objects)
 

@@ -28,7 +28,7 @@ def test_listing_and_deleting_go_on_past_one_page(bucket, monkeypatch):
     for after in ["", "p/a/", "p/a/10", *keys]:
         assert list(bucket.list("p/", after)) == [(key, len(key)) for key in keys if key > after]
     bucket.delete(keys[1:])
-    assert [one.key for one in bucket.list("p/")] == keys[:1]
+    assert [item.key for item in bucket.list("p/")] == keys[:1]
     assert list(bucket.list("absent/")) == []
 
 

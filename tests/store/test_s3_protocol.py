@@ -62,10 +62,10 @@ def test_listing_and_deleting_go_on_past_a_thousand_keys(team_stack):
     keys = [f"p/{number % 7}/{number}" for number in range(1010)]
     bucket.put((key, [b"x"]) for key in keys)
     keys.sort()
-    assert [one.key for one in bucket.list("p/")] == keys
-    assert [one.key for one in bucket.list("p/", keys[2])] == keys[3:]
+    assert [item.key for item in bucket.list("p/")] == keys
+    assert [item.key for item in bucket.list("p/", keys[2])] == keys[3:]
     bucket.delete(keys[1:])
-    assert [one.key for one in bucket.list("p/")] == keys[:1]
+    assert [item.key for item in bucket.list("p/")] == keys[:1]
     assert deleted == [1000, 9]
 
 
@@ -84,7 +84,7 @@ def test_object_that_always_breaks_off_is_a_failure_of_the_store(error):
 
 
 def test_denied_read_is_never_a_missing_object():
-    """S3 answers so for a missing key too, to those who may not list."""
+    """S3 also answers AccessDenied for a missing key, if the caller may not list the bucket."""
     bucket, _ = answering(response(b"<Error><Code>AccessDenied</Code></Error>", 403))
     with pytest.raises(Unavailable, match="AccessDenied"):
         bucket.get("a")
@@ -108,7 +108,7 @@ def test_endpoint_with_no_scheme_is_a_bad_setting(monkeypatch):
         Bucket("s3://models/registry")
 
 
-def test_only_a_large_body_waits_for_leave_to_be_sent():
+def test_only_a_large_body_is_sent_with_expect_100_continue():
     for size, asks in ((100_000, False), (4 << 20, True)):
         bucket, requests = answering(response(b""))
         bucket.put([("key", [bytes(size)])])

@@ -10,7 +10,7 @@ WIDTHS = st.sampled_from(codec.WIDTHS)
 
 
 def coded(data, width, base):
-    """The object, and its base if it is a difference."""
+    """The object, and its base if it is a delta."""
     stored = b"".join(codec.encode(data, width, (codec.chunk_hash(base), base)))
     assert codec.base_of(stored) in (None, codec.chunk_hash(base))
     return stored, base if codec.base_of(stored) else None
@@ -29,16 +29,16 @@ def near(width, count, seed=0):
 @given(WIDTHS, st.integers(1000, 140_000), st.integers(0, 99))
 def test_near_values_are_smaller_and_come_back(width, count, seed):
     data, base = near(width, count, seed)
-    stored, under = coded(data, width, base)
+    stored, used_base = coded(data, width, base)
     assert len(stored) < 0.6 * len(data)
-    assert codec.decode(stored, codec.chunk_hash(data), under) == data
+    assert codec.decode(stored, codec.chunk_hash(data), used_base) == data
 
 
 @given(st.binary(min_size=1), st.sampled_from([0, 3, *codec.WIDTHS]), st.data())
 def test_any_bytes_come_back_against_any_base(data, width, draws):
     base = draws.draw(st.just(data) | st.binary(min_size=len(data), max_size=len(data)))
-    stored, under = coded(data, width, base)
-    assert codec.decode(stored, codec.chunk_hash(data), under) == data
+    stored, used_base = coded(data, width, base)
+    assert codec.decode(stored, codec.chunk_hash(data), used_base) == data
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
@@ -49,7 +49,7 @@ def test_unrelated_base_changes_nothing(dtype):
     )
 
 
-def test_difference_with_no_base_or_the_wrong_one_is_damaged():
+def test_delta_with_no_base_or_the_wrong_one_is_damaged():
     data, base = near(4, 2000)
     stored, _ = coded(data, 4, base)
     for wrong in (None, b"", stored, data, base[:-4], base[:-1]):
