@@ -53,7 +53,7 @@ def watching(note):
             from registry.store.s3 import Bucket
 
             put, delete = Bucket.put, Bucket.delete
-            patch.setattr(Bucket, "put", lambda s3, items: put(s3, (note("write", one[0]) or one for one in items)))
+            patch.setattr(Bucket, "put", lambda s3, items: put(s3, (note("write", item[0]) or item for item in items)))
             patch.setattr(Bucket, "delete", lambda s3, keys: [note("unlink", k) or delete(s3, [k]) for k in keys])
         yield
 
@@ -80,7 +80,7 @@ def _failing(step, action, lasting):
 
 
 def fail(step, action):
-    """Gives whether `action` got as far as that write."""
+    """Fail the write numbered `step`. Returns True if `action` got that far."""
     return _failing(step, action, lasting=False)
 
 

@@ -28,7 +28,7 @@ def tuned(model, seed=0, *, only=None, prefix=""):
 
 
 def pulled(registry, ref):
-    """Into a new folder, so that the cache cannot stand in for the store."""
+    """The model's bytes, pulled into a new folder so that the cache cannot stand in for the store."""
     with tempfile.TemporaryDirectory() as folder:
         return Path(registry.pull(ref, folder).path).read_bytes()
 
@@ -52,13 +52,13 @@ def objects(root):
 
 
 def object_of(root, model, name):
-    (tensor,) = (one for one in model.graph.initializer if one.name == name)
+    (tensor,) = (weight for weight in model.graph.initializer if weight.name == name)
     (path,) = root.glob(f"store/chunks/*/{codec.chunk_hash(tensor.raw_data)}-*")
     return path
 
 
-def differences(root):
-    """The base of each chunk that has one."""
+def deltas(root):
+    """Map the hash of each delta-encoded chunk to the hash of its base."""
     return {path.name[:64]: base for path in objects(root) if (base := codec.base_of(path.read_bytes()))}
 
 
@@ -69,7 +69,7 @@ def flip(path, at=None):
 
 
 def put_back(root, backup):
-    """An old database, or with None no database."""
+    """Replace the database with a backup, or delete it if `backup` is None."""
     (root / "registry.db").unlink()
     if backup:
         shutil.copy(backup, root / "registry.db")

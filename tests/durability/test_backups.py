@@ -76,10 +76,10 @@ def test_reads_do_not_each_look_at_the_journal(server, monkeypatch):
 
 
 @pytest.mark.parametrize("hangs", [False, True])
-def test_reads_go_on_while_the_store_is_away_and_still_notice_an_older_database(
+def test_reads_go_on_while_the_store_is_down_and_still_notice_an_older_database(
     registry, root, tmp_path, no_delay, monkeypatch, hangs
 ):
-    def away(*_):
+    def unreachable(*_):
         back.wait(30 if hangs else 0)
         raise Unavailable("The store is away.")
 
@@ -88,7 +88,7 @@ def test_reads_go_on_while_the_store_is_away_and_still_notice_an_older_database(
     registry.push(conv(2), name="net")
     assert registry.show("net").version == 2
     monkeypatch.setattr(consistency, "_LOOKUP_SECONDS", 0.05)
-    monkeypatch.setattr(journal, "head", away)
+    monkeypatch.setattr(journal, "head", unreachable)
     assert registry.show("net").version == 2
     put_back(root, backup)
     with pytest.raises(Conflict, match="registry recover"):

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from registry import Damaged, Registry
-from tests.durability.support import NOW, assert_whole, differences, flip, object_of, objects, pulled, put_back, tuned
+from tests.durability.support import NOW, assert_whole, deltas, flip, object_of, objects, pulled, put_back, tuned
 from tests.support.models import mlp, save
 
 BASE = mlp()
@@ -12,11 +12,11 @@ MODELS = {"net:1": BASE, "net:2": tuned(BASE, only="w0"), "other:1": mlp(1), "tw
 TARGETS = {
     "plain": ("other:1", ["other:1", "twin:1"]),
     "base": ("net:1", ["net:1", "net:2"]),
-    "difference": ("net:2", ["net:2"]),
+    "delta": ("net:2", ["net:2"]),
 }
 
 
-def cut(path):
+def truncate(path):
     path.write_bytes(path.read_bytes()[:-1])
 
 
@@ -24,7 +24,7 @@ def cut(path):
 def filled(registry, root):
     for ref, model in MODELS.items():
         registry.push(model, name=ref.partition(":")[0])
-    assert len(differences(root)) == 1
+    assert len(deltas(root)) == 1
 
 
 def damaged(report):
@@ -35,12 +35,12 @@ def good_copy(ref, tmp_path):
     return save(MODELS[ref], tmp_path / ref.replace(":", "-") / "renamed.onnx")
 
 
-@pytest.mark.parametrize("spoil", [flip, cut, Path.unlink])
+@pytest.mark.parametrize("damage", [flip, truncate, Path.unlink])
 @pytest.mark.parametrize("target", TARGETS)
-def test_damage_is_named_exactly_never_handed_out_and_repaired(registry, root, tmp_path, target, spoil):
+def test_damage_is_named_exactly_never_handed_out_and_repaired(registry, root, tmp_path, target, damage):
     owner, touched = TARGETS[target]
-    spoil(object_of(root, MODELS[owner], "w0"))
-    assert damaged(registry.verify(full=False)) == ([] if spoil is flip else touched)
+    damage(object_of(root, MODELS[owner], "w0"))
+    assert damaged(registry.verify(full=False)) == ([] if damage is flip else touched)
     assert damaged(registry.verify(full=True)) == damaged(registry.verify()) == touched
     for ref, model in MODELS.items():
         if ref in touched:
@@ -50,7 +50,7 @@ def test_damage_is_named_exactly_never_handed_out_and_repaired(registry, root, t
             assert pulled(registry, ref) == model.SerializeToString()
     report = registry.verify(repair=good_copy(owner, tmp_path))
     assert (report.ok, report.repaired, report.versions) == (True, 1, 4)
-    assert registry.gc(older_than=NOW).objects == (spoil is not Path.unlink)
+    assert registry.gc(older_than=NOW).objects == (damage is not Path.unlink)
     assert_whole(registry, MODELS)
     assert [entry.action for entry in registry.log()].count("push") == 4
 
@@ -71,15 +71,17 @@ def test_fine_tune_whose_freed_base_is_damaged_is_repaired_from_its_own_file(reg
     assert_whole(registry, {"net:2": MODELS["net:2"]})
 
 
-@pytest.mark.parametrize(("given", "left"), [(["net:1"], ["net:2"]), (["net:1", "net:2"], [])])
-def test_damage_that_hid_behind_a_damaged_base_is_found_by_the_repair(registry, root, tmp_path, given, left):
+@pytest.mark.parametrize(("good_refs", "still_damaged"), [(["net:1"], ["net:2"]), (["net:1", "net:2"], [])])
+def test_damage_that_hid_behind_a_damaged_base_is_found_by_the_repair(
+    registry, root, tmp_path, good_refs, still_damaged
+):
     for ref in ("net:1", "net:2"):
         flip(object_of(root, MODELS[ref], "w0"))
-    assert damaged(registry.verify(repair=[good_copy(ref, tmp_path) for ref in given])) == left
-    assert damaged(registry.verify(full=True)) == left
+    assert damaged(registry.verify(repair=[good_copy(ref, tmp_path) for ref in good_refs])) == still_damaged
+    assert damaged(registry.verify(full=True)) == still_damaged
 
 
-def test_difference_that_names_the_wrong_base_is_reported_while_it_can_still_be_pulled(registry, root, tmp_path):
+def test_delta_that_names_the_wrong_base_is_reported_while_it_can_still_be_pulled(registry, root, tmp_path):
     flip(object_of(root, MODELS["net:2"], "w0"), at=20)  # only the database now knows its base
     assert damaged(registry.verify(full=True)) == damaged(registry.verify()) == ["net:2"]
     rescued = registry.pull("net:2", tmp_path).path
@@ -109,9 +111,9 @@ def test_objects_that_were_only_away_are_sound_again_when_they_are_back(registry
     assert (registry.gc(older_than=NOW).objects, objects(root)) == (0, before)
 
 
-@pytest.mark.parametrize("spoil", [flip, cut, Path.unlink])
+@pytest.mark.parametrize("damage", [flip, truncate, Path.unlink])
 @pytest.mark.parametrize("which", [1, -1], ids=["middle", "last"])
-def test_damaged_journal_is_reported_and_touches_no_version(registry, root, spoil, which):
-    spoil(sorted(root.glob("store/journal/*/*"))[which])
-    report, code = registry.verify(), "store-behind" if (spoil, which) == (Path.unlink, -1) else "journal"
+def test_damaged_journal_is_reported_and_touches_no_version(registry, root, damage, which):
+    damage(sorted(root.glob("store/journal/*/*"))[which])
+    report, code = registry.verify(), "store-behind" if (damage, which) == (Path.unlink, -1) else "journal"
     assert ([problem.code for problem in report.problems], report.damaged) == ([code], [])

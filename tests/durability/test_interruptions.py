@@ -43,16 +43,16 @@ def copies_of(root, tmp_path):
 @pytest.mark.parametrize("stop", [fail, KILL])
 def test_push_stopped_at_any_write_is_all_or_nothing_and_can_be_repeated(registry, root, tmp_path, stop):
     registry.push(BASE, name="net", alias="production")
-    outcomes = set()
+    latest_versions = set()
     for step, copy in copies_of(root, tmp_path):
         if not stop(step, in_new_registry(push_tuned, copy)):
             break
         with Registry.open(copy) as after:
-            outcomes.add(latest := after.show("net").version)
+            latest_versions.add(latest := after.show("net").version)
             assert_whole(after, {"net:1": BASE, "net:production": (BASE, TUNED)[latest - 1]})
             assert push_tuned(after).version == 2
             assert pulled(after, "net:production") == TUNED.SerializeToString()
-    assert outcomes == {1, 2}
+    assert latest_versions == {1, 2}
     assert step > 15
 
 
@@ -227,7 +227,7 @@ def test_s3_that_drops_out_in_mid_push_loses_nothing(team_stack, registry, monke
 
 
 class Retrying(LocalBackend):
-    """As a client of a server, whose commits run in a process that a test cannot reach."""
+    """Retries as the client of a server does. A real server commits in a process that a test cannot patch."""
 
     in_process = False
 

@@ -1,4 +1,4 @@
-"""Pushes, pulls, deletes and gc at once, over models that share chunks and difference bases."""
+"""Pushes, pulls, deletes and gc at once, over models that share chunks and delta bases."""
 
 import multiprocessing
 import random
@@ -86,7 +86,7 @@ def test_gc_that_frees_the_previous_version_at_any_step_of_a_push_does_not_harm_
     if impatient:
         monkeypatch.setattr(gc, "IDLE_WHEN_HURRIED", NOW)
     registry.push(BASE, name="net")
-    model = FAMILY[2]  # one weight is shared, and the other is a difference
+    model = FAMILY[2]  # one weight is shared, and the other is a delta
     for step in range(1, 100):
         copy, steps = shutil.copytree(root, tmp_path / str(step)), []
         with Registry.open(copy) as pusher, Registry.open(copy) as other:
@@ -125,12 +125,12 @@ def test_pull_that_is_overtaken_by_a_delete_and_gc_says_so_and_writes_nothing(re
 NAMES = st.sampled_from(["a", "b"])
 
 
-class Life(RuleBasedStateMachine):
+class RegistryMachine(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
         self.root = Path(tempfile.mkdtemp())
         self.registry = Registry.open(self.root)
-        self.live, self.binned, self.last, self.aliased, self.backups = {}, {}, {"a": 0, "b": 0}, {}, [None]
+        self.live, self.trashed, self.last, self.aliased, self.backups = {}, {}, {"a": 0, "b": 0}, {}, [None]
         self.push("a", 0)
 
     def teardown(self):
@@ -159,16 +159,16 @@ class Life(RuleBasedStateMachine):
                 self.registry.delete(f"{name}:{number}")
             return
         self.registry.delete(f"{name}:{number}")
-        self.binned[key] = self.live.pop(key)
+        self.trashed[key] = self.live.pop(key)
         if collect:
             self.collect()
 
-    @precondition(lambda self: self.binned)
+    @precondition(lambda self: self.trashed)
     @rule(data=st.data())
     def restore(self, data):
-        key = data.draw(st.sampled_from(sorted(self.binned)))
+        key = data.draw(st.sampled_from(sorted(self.trashed)))
         self.registry.restore("{}:{}".format(*key))
-        self.live[key] = self.binned.pop(key)
+        self.live[key] = self.trashed.pop(key)
 
     @precondition(lambda self: self.live)
     @rule()
@@ -178,8 +178,10 @@ class Life(RuleBasedStateMachine):
 
     @rule()
     def collect(self):
-        assert [(one.name, one.version) for one in self.registry.gc(older_than=NOW).versions] == sorted(self.binned)
-        self.binned.clear()
+        assert [(version.name, version.version) for version in self.registry.gc(older_than=NOW).versions] == sorted(
+            self.trashed
+        )
+        self.trashed.clear()
         assert self.registry.usage().stored_bytes == sum(path.stat().st_size for path in objects(self.root))
         assert self.live or not objects(self.root)
 
@@ -192,14 +194,14 @@ class Life(RuleBasedStateMachine):
 
     @invariant()
     def holds_what_was_acknowledged(self):
-        found = self.registry.search(all_versions=True)
-        assert {(hit.name, hit.version) for hit in found} == set(self.live)
-        assert {hit.name: hit.version for hit in found if hit.aliases} == self.aliased
-        assert {(hit.name, hit.version) for hit in self.registry.trash()} == set(self.binned)
+        hits = self.registry.search(all_versions=True)
+        assert {(hit.name, hit.version) for hit in hits} == set(self.live)
+        assert {hit.name: hit.version for hit in hits if hit.aliases} == self.aliased
+        assert {(hit.name, hit.version) for hit in self.registry.trash()} == set(self.trashed)
         for (name, number), model in self.live.items():
             assert pulled(self.registry, f"{name}:{number}") == FAMILY[model].SerializeToString()
         self.backups.append(shutil.copy(self.root / "registry.db", self.root / f"{len(self.backups)}.backup"))
 
 
 def test_any_sequence_of_changes_and_recoveries_keeps_what_was_acknowledged():
-    run_state_machine_as_test(Life, settings=settings(max_examples=8, stateful_step_count=16))
+    run_state_machine_as_test(RegistryMachine, settings=settings(max_examples=8, stateful_step_count=16))

@@ -8,7 +8,7 @@ import numpy as np
 import zstandard
 from blake3 import blake3
 
-from tests.durability.support import NOW, differences, flip, object_of, tuned
+from tests.durability.support import NOW, deltas, flip, object_of, tuned
 from tests.support.models import mlp, save
 
 
@@ -41,7 +41,7 @@ def read_chunk(store, name, as_base=False):
 
 def read_file(store, recipe):
     filler, data = b"".join(read_chunk(store, name) for name, _, _ in recipe["filler"]), b""
-    for name, _, offset in sorted(recipe["payloads"], key=lambda piece: piece[2]):
+    for name, _, offset in sorted(recipe["payloads"], key=lambda ref: ref[2]):
         gap = offset - len(data)
         data, filler = data + filler[:gap] + read_chunk(store, name), filler[gap:]
     data += filler
@@ -67,7 +67,7 @@ def read_store(store):
                 trash[key] = versions.pop(key)
             case "restore":
                 versions[key] = trash.pop(key)
-    files = {key: {one["path"]: read_file(store, one) for one in recipes} for key, recipes in versions.items()}
+    files = {key: {recipe["path"]: read_file(store, recipe) for recipe in recipes} for key, recipes in versions.items()}
     return files, {alias: number for alias, number in aliases.items() if number}
 
 
@@ -87,7 +87,7 @@ def test_store_can_be_read_from_its_description_alone(registry, root, tmp_path):
     registry.remove_alias("net", "staging")
     registry.delete("net:3")
     registry.restore("net:3")
-    assert len(differences(root)) == 4
+    assert len(deltas(root)) == 4
     bundled = {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*.*")}
     assert read_store(root / "store") == (
         {

@@ -61,7 +61,7 @@ def test_recovery_from_nothing_or_any_backup_gives_the_same_registry(registry, r
             leaked.whoami()
 
 
-def test_backup_from_before_a_base_and_its_difference_changed_places_is_recovered(registry, root, tmp_path):
+def test_backup_from_before_a_base_and_its_delta_changed_places_is_recovered(registry, root, tmp_path):
     for model in (BASE, TUNED):
         registry.push(model, name="net")
     backup = shutil.copy(root / "registry.db", tmp_path)

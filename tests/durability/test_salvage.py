@@ -16,7 +16,7 @@ def batches(root):
 
 @pytest.fixture
 def busy(registry):
-    """A history in which most entries depend on the one before. Gives the model of each version."""
+    """A history in which most entries depend on the one before. Returns the model of each version."""
     registry.create_token("leaked", "admin")
     for seed in (1, 2):
         registry.push(conv(seed), name="net", alias="production")

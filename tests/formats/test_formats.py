@@ -1,4 +1,4 @@
-"""What any release stored opens, whole, in this one."""
+"""A registry written by any earlier release opens in this one with nothing lost."""
 
 import hashlib
 import json

@@ -48,8 +48,8 @@ def fill(registry, folder):
 
 
 def state(registry):
-    """What users put in. Facts are left out, since a later release may derive them better."""
-    kept = (
+    """What users put in. Graph metadata is left out, since a later release may derive it better."""
+    fields = (
         "name",
         "version",
         "digest",
@@ -65,14 +65,14 @@ def state(registry):
     versions = [
         msgspec.to_builtins(registry.show(f"{hit.name}:{hit.version}")) for hit in registry.search(all_versions=True)
     ]
-    found = {
-        "versions": [{key: version[key] for key in kept} for version in versions],
+    snapshot = {
+        "versions": [{key: version[key] for key in fields} for version in versions],
         "trash": [f"{hit.name}:{hit.version}" for hit in registry.trash()],
         "log": [[entry.action, entry.model, entry.version] for entry in registry.log()],
         "tokens": [token.name for token in registry.tokens()],
         "targets": [target.name for target in registry.targets() if not target.shipped],
     }
-    return json.loads(json.dumps(found))
+    return json.loads(json.dumps(snapshot))
 
 
 if __name__ == "__main__":
