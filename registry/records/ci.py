@@ -1,4 +1,4 @@
-"""What `registry ci` is told, and what it finds."""
+"""The settings and the results of `registry ci`."""
 
 from typing import Annotated, Literal
 
@@ -13,14 +13,14 @@ GATES = (*DEFAULT_GATES, "interface", "graph", "weights", "metadata")
 
 
 class CiSettings(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=True):
-    """As in `[tool.onnx-registry]`. There is no address here: a checkout must not choose where a token goes."""
+    """The settings in `[tool.onnx-registry]`. The address is not one: a checkout must not choose where a token goes."""
 
     paths: list[str] = []
     against: str = "latest"
     targets: list[str] = []
     fail_on: list[str] = field(default_factory=lambda: list(DEFAULT_GATES))
     max_growth: Annotated[float, Meta(ge=0)] = 10
-    """Percent."""
+    """How much a model's size may grow, in percent."""
     name: str | None = None
     prefix: str | None = None
     aliases: list[str] = []
@@ -30,7 +30,7 @@ class CiSettings(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=Tru
 
 
 class Gate(Struct):
-    """A gate that said no."""
+    """A gate that failed."""
 
     gate: str
     message: str
@@ -54,7 +54,7 @@ class Review(Struct):
     models: list[Reviewed]
     recording: bool
     reason: str
-    """Why it records, or only reports."""
+    """Why this run records versions, or why it only reports."""
     passed: bool
     left_out: list[str] = []
-    """What the folders held that is part of no model."""
+    """Files in the folders that belong to no model."""

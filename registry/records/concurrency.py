@@ -16,7 +16,7 @@ _Out = TypeVar("_Out")
 
 
 def batches(items: Iterable[_In], size_of: Callable[[_In], int], limit: int) -> Iterator[list[_In]]:
-    """Runs of at most `limit` bytes, or of one item."""
+    """Group items into batches of at most `limit` bytes and BATCH_CHUNKS items. A larger item gets its own batch."""
     batch: list[_In] = []
     size = 0
     for item in items:
@@ -30,7 +30,7 @@ def batches(items: Iterable[_In], size_of: Callable[[_In], int], limit: int) -> 
 
 
 def ahead(work: Callable[[_In], _Out], items: Iterable[_In], workers: int = WORKERS) -> Generator[_Out, None, None]:
-    """`map` on threads, in order, and never far ahead of its reader, so that memory stays bounded."""
+    """Like `map`, on threads. Keeps the order, and runs only a little ahead of the consumer, to bound memory."""
     pool = ThreadPoolExecutor(workers)
     running: deque[Future[_Out]] = deque()
     try:

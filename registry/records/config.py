@@ -1,4 +1,4 @@
-"""Where the registry and the cache are."""
+"""Finds the registry, the cache and the config folder, from arguments and the environment."""
 
 import os
 import re
@@ -11,7 +11,7 @@ from registry.records.text import parse_quantity
 
 _APP = "onnx-registry"
 DATABASE_FILE, STORE_FOLDER, STORE_MARKER = "registry.db", "store", "registry.json"
-_HOST_AND_PORT = re.compile(r"([\w.-]{2,}|\[[0-9a-fA-F:]+]):\d{1,5}(/.*)?")  # one letter is a drive
+_HOST_AND_PORT = re.compile(r"([\w.-]{2,}|\[[0-9a-fA-F:]+]):\d{1,5}(/.*)?")  # a single letter is a Windows drive
 
 
 class Location(Struct, frozen=True):
@@ -27,44 +27,46 @@ class Location(Struct, frozen=True):
 
     @property
     def is_absent(self) -> bool:
-        """It is a folder that holds no registry yet. The first request makes one there."""
+        """True for a folder that has no registry yet. The first request creates one there."""
         if self.is_remote or self.database or self.storage:
             return False
-        marks = (DATABASE_FILE,), (STORE_FOLDER, STORE_MARKER)
-        return not any(os.path.exists(os.path.join(self.address, *parts)) for parts in marks)
+        markers = (DATABASE_FILE,), (STORE_FOLDER, STORE_MARKER)
+        return not any(os.path.exists(os.path.join(self.address, *parts)) for parts in markers)
 
 
-def _address(given: str | os.PathLike[str]) -> str:
-    if isinstance(given, str) and _HOST_AND_PORT.fullmatch(given):
+def _address(location: str | os.PathLike[str]) -> str:
+    if isinstance(location, str) and _HOST_AND_PORT.fullmatch(location):
         raise BadInput(
-            f"{given} looks like a server. Write http://{given} or https://{given}; for a folder, ./{given}.",
+            f"{location} looks like a server. "
+            f"Write http://{location} or https://{location}; for a folder, ./{location}.",
             "bad-address",
         )
-    if "://" not in (given := os.fspath(given)):
-        return os.path.abspath(os.path.expanduser(given))
-    found = re.fullmatch(r"(?i)(https?://[^\s/?#@]+)(/[^\s?#]*)?", given.strip())
-    if not found:  # not repeated in the message, since it may hold a password
+    if "://" not in (location := os.fspath(location)):
+        return os.path.abspath(os.path.expanduser(location))
+    match = re.fullmatch(r"(?i)(https?://[^\s/?#@]+)(/[^\s?#]*)?", location.strip())
+    if not match:  # the message omits the address, which may contain a password
         raise BadInput("A registry is a folder or an address like https://host/path, with no user name.", "bad-address")
-    return found[1].lower() + (found[2] or "").rstrip("/")
+    return match[1].lower() + (match[2] or "").rstrip("/")
 
 
-def locate(given: str | os.PathLike[str] | None = None) -> Location:
-    """The environment's token, database and storage belong to the registry that it names, and to no other."""
-    named = os.environ.get("ONNX_REGISTRY_URL")
-    if given and not (named and _address(named) == _address(given)):
-        return Location(_address(given))
-    if not named:
+def locate(location: str | os.PathLike[str] | None = None) -> Location:
+    """Resolve a location. The environment's token, database and storage apply only to the registry that it names."""
+    default = os.environ.get("ONNX_REGISTRY_URL")
+    if location and not (default and _address(default) == _address(location)):
+        return Location(_address(location))
+    if not default:
         from platformdirs import user_data_dir
 
-        named = user_data_dir(_APP, appauthor=False)
+        default = user_data_dir(_APP, appauthor=False)
     return Location(
-        _address(named), *(os.environ.get(f"ONNX_REGISTRY_{part}") or None for part in ("DATABASE", "STORAGE", "TOKEN"))
+        _address(default),
+        *(os.environ.get(f"ONNX_REGISTRY_{part}") or None for part in ("DATABASE", "STORAGE", "TOKEN")),
     )
 
 
 def cache_folder() -> Path:
-    if named := os.environ.get("ONNX_REGISTRY_CACHE"):
-        return Path(named).expanduser().absolute()
+    if folder := os.environ.get("ONNX_REGISTRY_CACHE"):
+        return Path(folder).expanduser().absolute()
     from platformdirs import user_cache_path
 
     return user_cache_path(_APP, appauthor=False)

@@ -1,4 +1,4 @@
-"""What changed between two models."""
+"""The result of comparing two models."""
 
 from collections.abc import Iterable
 from typing import Any, Literal, get_args
@@ -15,7 +15,7 @@ DIFF_GATES = (*KINDS, "nan")
 
 
 class FieldChange(Struct):
-    """None stands for absent."""
+    """A field's old and new value. None means that the field is absent."""
 
     name: str
     old: Any
@@ -28,7 +28,7 @@ class FileChange(Struct):
     old_size: int | None
     new_size: int | None
     keys: list[FieldChange] = []
-    """For JSON, the first of the keys that differ."""
+    """For a JSON file, the first few keys that differ."""
     changed_keys: int = 0
 
 
@@ -60,7 +60,7 @@ class NodeRef(Struct):
     name: str
     op_type: str
     scope: str = ""
-    """The function or subgraph that it is in."""
+    """The function or subgraph that contains the node."""
     shape_arithmetic: bool = False
 
 
@@ -70,13 +70,13 @@ class NodeChange(Struct):
     op_type: str
     attributes: list[FieldChange]
     inputs: list[FieldChange]
-    """Those that were rewired."""
+    """The inputs that were rewired."""
     scope: str = ""
     shape_arithmetic: bool = False
 
 
 class Replacement(Struct):
-    """Removed nodes of one type whose place added nodes of another took."""
+    """Nodes of the op type `old` that were replaced by nodes of the op type `new`."""
 
     old: str
     new: str
@@ -100,14 +100,14 @@ class TensorRef(Struct):
     type: str
     elements: int
     parameter: bool
-    """False for what only serves the graph: shapes, scalars, scales and zero points."""
+    """False for auxiliary tensors: shapes, scalars, scales and zero points."""
     nans: int = 0
     new_infs: int = 0
-    """Of an added tensor, unless it is a mask like one that the old graph had."""
+    """The infinities in an added tensor. 0 if it is a mask like one that the old graph had."""
 
 
 class TensorChange(Struct):
-    """The figures are over the places where both values are finite, and None where the two are not comparable."""
+    """A changed tensor. Distances cover the elements that are finite in both, and are None if not comparable."""
 
     old: str
     new: str
@@ -118,18 +118,18 @@ class TensorChange(Struct):
     parameter: bool
     max_abs: float | None = None
     relative_l2: float | None = None
-    """Relative to the old, so None too if that was all zeros."""
+    """The L2 distance divided by the old tensor's norm. Also None if the old tensor was all zeros."""
     cosine: float | None = None
     new_nans: int = 0
     note: str = ""
     position: int = 0
-    """Of the node that uses it, in an order that follows the data."""
+    """The position of the node that uses the tensor, in topological order."""
     new_infs: int = 0
     gone_nans: int = 0
-    """Like `gone_infs`, of values that are finite now."""
+    """How many NaNs became finite. `gone_infs` counts the same for infinities."""
     gone_infs: int = 0
     mask_infs: int = 0
-    """A mask's values that stood for an infinity, such as -3.4e38, and now are it. They are not in `new_infs`."""
+    """Mask values that stood for an infinity, such as -3.4e38, and are now infinite. Not counted in `new_infs`."""
 
 
 class TensorChanges(Struct):
@@ -141,12 +141,14 @@ class TensorChanges(Struct):
     identical_parameters: int = 0
 
     def non_finite(self) -> dict[str, list[tuple[str, int]]]:
-        """What the `nan` gate stops, in words, with each tensor's label and count."""
-        nans = [(one.label, one.new_nans) for one in self.changed] + [(one.label, one.nans) for one in self.added]
-        infs = [(one.label, one.new_infs) for one in self.changed] + [(one.label, one.new_infs) for one in self.added]
+        """Return what fails the `nan` gate: for each kind of problem, the label and count of each tensor."""
+        nans = [(tensor.label, tensor.new_nans) for tensor in self.changed]
+        nans += [(tensor.label, tensor.nans) for tensor in self.added]
+        infs = [(tensor.label, tensor.new_infs) for tensor in self.changed]
+        infs += [(tensor.label, tensor.new_infs) for tensor in self.added]
         return {
-            "new NaNs in": [one for one in nans if one[1]],
-            "new infinities in": [one for one in infs if one[1]],
+            "new NaNs in": [(label, count) for label, count in nans if count],
+            "new infinities in": [(label, count) for label, count in infs if count],
         }
 
     def __bool__(self) -> bool:
@@ -163,16 +165,16 @@ class RegionNode(Struct):
 
 
 class Region(Struct):
-    """Changed nodes that touch each other, with their neighbours."""
+    """A connected group of changed nodes, with their neighbours."""
 
     nodes: list[RegionNode]
     edges: list[tuple[int, int, NodeState]]
     count: int
-    """How many regions are like it."""
+    """How many regions have this same pattern."""
 
 
 class GraphDiff(Struct):
-    """`old` or `new` is None for a graph that only one bundle has."""
+    """The changes in one graph. `old` or `new` is None if only one of the bundles has the graph."""
 
     old: str | None
     new: str | None
@@ -201,7 +203,7 @@ class Diff(Struct):
     files: list[FileChange]
     graphs: list[GraphDiff]
     failed_on: list[str] = []
-    """The kinds of change that were asked to fail, and are there."""
+    """The kinds of change in `fail_on` that occurred."""
 
 
 def in_order(kinds: Iterable[str]) -> list[Kind]:
@@ -209,10 +211,10 @@ def in_order(kinds: Iterable[str]) -> list[Kind]:
     return [kind for kind in KINDS if kind in present]
 
 
-def parse_kinds(given: str | Iterable[str], known: Iterable[str] = KINDS) -> list[str]:
-    """From `breaking,graph`, or from several such."""
+def parse_kinds(lists: str | Iterable[str], known: Iterable[str] = KINDS) -> list[str]:
+    """Parse a comma-separated list such as `breaking,graph`, or several such lists."""
     words = [
-        word.strip().lower() for text in ([given] if isinstance(given, str) else given) for word in text.split(",")
+        word.strip().lower() for text in ([lists] if isinstance(lists, str) else lists) for word in text.split(",")
     ]
     if unknown := [word for word in words if word not in known]:
         raise BadInput(f"'{storable(unknown[0], 40)}' is not one of {', '.join(known)}.", "bad-kind")

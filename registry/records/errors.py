@@ -1,4 +1,4 @@
-"""Every failure that users are told about. `code` is stable; the message says what to do next."""
+"""The errors that users see. `code` is stable; the message says what to do next."""
 
 DATA_ADVICE = "Put its data files beside it."
 
@@ -20,13 +20,13 @@ class BadInput(RegistryError):
 
 
 class BadModel(RegistryError):
-    """A file that is not an ONNX model, or is not whole."""
+    """A file that is not a valid ONNX model, or that has missing external data."""
 
     code = "not-a-model"
 
 
 class TooLarge(RegistryError):
-    """Something past one of the stated limits."""
+    """The input exceeds one of the documented limits."""
 
     code = "too-large"
 
@@ -36,7 +36,7 @@ class NotFound(RegistryError):
 
 
 class Conflict(RegistryError):
-    """The request is sound, but not with things as they stand."""
+    """The request is valid, but conflicts with the registry's current state."""
 
     code = "conflict"
 
@@ -60,13 +60,13 @@ class Unauthorized(RegistryError):
 
 
 class Forbidden(RegistryError):
-    """The token is good, but not for this."""
+    """The token is valid, but does not allow this request."""
 
     code = "forbidden"
 
 
 class GateFailed(RegistryError):
-    """A promotion was refused by one of the gates that were asked for."""
+    """A gate failed, so the alias was not moved."""
 
     code = "gate"
 
@@ -80,7 +80,7 @@ def as_registry_error(error: RegistryError | OSError) -> RegistryError:
 
 
 def from_notice(code: str, message: str) -> RegistryError:
-    """The error that a refusal stands for, when it comes as part of an answer."""
+    """Return the error for a refusal that came as a Notice inside a response."""
     if code.startswith("no-such-"):
         return NotFound(message, code)
     kinds = {"name-taken": Conflict, "too-large": TooLarge, "forbidden": Forbidden}

@@ -1,4 +1,4 @@
-"""What reading a model finds out."""
+"""Graph metadata: the records that describe a model's files, graphs and tensors."""
 
 import hashlib
 import re
@@ -8,12 +8,12 @@ from typing import Literal, NamedTuple
 from msgspec import UNSET, Struct, UnsetType
 
 INDEXER = 1
-"""Raised whenever reading a model gives other facts than before, so that `reindex` knows what is out of date."""
+"""Increase this whenever the graph metadata read from a model changes, so that `reindex` knows what is outdated."""
 
 DEFAULT_DOMAIN = "ai.onnx"
 UNKNOWN_TYPE = "?"
 REMOVABLE = "node=removable"
-"""Among a need's settings if the optimiser may take the node out before a kernel is looked for."""
+"""In a requirement's settings if the optimiser may remove the node before the runtime looks for a kernel."""
 FileRole = Literal["graph", "data", "attachment"]
 TensorKind = Literal["initializer", "constant", "sparse", "attribute"]
 
@@ -56,7 +56,7 @@ class Value(Struct):
     shape: list[int | str | None] | None
 
     def pattern(self) -> str:
-        """The type with every dynamic dimension written `?`."""
+        """Return the type with every dynamic dimension written as `?`."""
         if self.shape is None:
             return re.sub(r"(?<=[\[,])(?!\d+[],]|\.\.\.])[^][,()]+(?=[],])", "?", self.type)
         dims = ",".join(str(dim) if isinstance(dim, int) else "?" for dim in self.shape)
@@ -83,7 +83,7 @@ class Weights(Totals):
 
 
 class Tensor(Struct):
-    """Statistics are over finite values, and None where there are none."""
+    """A tensor and its statistics. These cover its finite values, and are None if it has none."""
 
     name: str
     kind: TensorKind
@@ -99,24 +99,24 @@ class Tensor(Struct):
     nans: int | None
     infs: int | None
     digest: str
-    """Of the values, whatever field or file held them."""
+    """A digest of the values, the same whichever field or file stores them."""
     file: str
     offset: int | None
-    """None for a small tensor that lies among the graph's own bytes."""
+    """The data's offset in `file`. None for a small tensor that is stored with the graph's own bytes."""
 
 
 class Requirement(Struct, frozen=True, array_like=True):
-    """Something that a runtime must have. Types are as in ONNX's schemas; an empty one is an absent value."""
+    """Something that a runtime must support. Types are written as in ONNX's schemas; "" is an omitted value."""
 
     kind: Literal["ir", "opset", "type", "op", "depth"]
     name: str = ""
     version: int | None = None
-    """Of the IR or the opset; for an op, the opset that the model imports for it."""
+    """The IR or opset version. For an op, the version of the opset that the model imports for it."""
     inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
     settings: tuple[str, ...] = ()
     body: "tuple[Requirement, ...] | None" = None
-    """What it needs instead where the op has no kernel and is expanded from its function."""
+    """The requirements of the op's function body, which apply instead if the op has no kernel."""
 
 
 class RequirementUse(Struct):
@@ -126,14 +126,14 @@ class RequirementUse(Struct):
 
 
 class Fingerprint(Struct):
-    """Digests that no name, order or layout of a file affects."""
+    """Digests of a graph that do not depend on names, order or file layout."""
 
     structure: str
-    """Of the graph and its opsets, without the weights."""
+    """Covers the graph and its opsets, without the weights."""
     values: str
-    """Of the weights, without the graph."""
+    """Covers the weights, without the graph."""
     computation: str
-    """Of the graph with each weight in its place."""
+    """Covers the graph and the weights, including where each weight is used."""
 
 
 class Graph(Struct):
@@ -151,11 +151,11 @@ class Graph(Struct):
     warnings: list[Notice]
     fingerprint: Fingerprint
     contexts: list[str]
-    """The compiled files that its EPContext nodes name."""
+    """The compiled files that the graph's EPContext nodes refer to."""
     tensors: list[Tensor] | UnsetType = UNSET
     needs: list[RequirementUse] | UnsetType = UNSET
     runtimes: str | UnsetType = UNSET
-    """Which releases of onnxruntime load it, in words."""
+    """The onnxruntime releases that load the graph, as text for display."""
 
 
 class File(Struct):
@@ -166,7 +166,7 @@ class File(Struct):
 
 
 class Contents(Struct):
-    """A set of files and what is in them."""
+    """A set of files and the metadata of their graphs."""
 
     digest: str
     files: list[File]
@@ -178,9 +178,9 @@ def op_label(domain: str, op_type: str) -> str:
 
 
 def signature_digest(graphs: Iterable[tuple[list[Value], list[Value]]]) -> str:
-    """Equal for (inputs, outputs) that differ at most in the labels of their dimensions."""
-    plain = [[[(value.name, value.pattern()) for value in side] for side in graph] for graph in graphs]
-    return hashlib.sha256(ascii(plain).encode()).hexdigest()
+    """Digest each graph's (inputs, outputs), ignoring the names of dynamic dimensions."""
+    signatures = [[[(value.name, value.pattern()) for value in values] for values in graph] for graph in graphs]
+    return hashlib.sha256(ascii(signatures).encode()).hexdigest()
 
 
 def op_order(op: Op) -> tuple[int, str, str, int]:
@@ -200,7 +200,7 @@ def weights_of(by_dtype: dict[str, Totals]) -> Weights:
 class LargeTensor(NamedTuple):
     name: str
     kind: tuple[str, tuple[int, ...]]
-    """Its data type and shape."""
+    """The tensor's data type and shape."""
     path: str
     offset: int
     size: int

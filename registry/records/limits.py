@@ -40,7 +40,7 @@ PAGE_SIZE = 1000
 
 @dataclass(eq=False)
 class PartLimit:
-    """How many of one kind of part the graphs of a version may have together."""
+    """The maximum number of one kind of part, such as nodes, over all the graphs of a version."""
 
     most: int
     what: str

@@ -1,4 +1,4 @@
-"""The log's entries. Every change to a registry is one, and replaying them rebuilds it."""
+"""Log entries. Every change to a registry is an entry, and replaying the entries rebuilds the database."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -32,20 +32,20 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
     provenance: dict[str, str | bool] = {}
     accepted: list[str] = []
     files: list[Recipe] = []
-    """Only in the journal: of a push that made a version, unless it was copied without them, or of a repair."""
+    """Only in the journal. Set for a repair, and for a push that created a version unless copied without files."""
 
     alias: str | None = None
     previous: int | None = None
 
     tags: dict[str, str | None] = {}
     metrics: dict[str, float | None] = {}
-    """In both, None removes."""
+    """In `tags` and `metrics`, None removes the key."""
     replaced: dict[str, str | float] = {}
-    """The values that those had before."""
+    """The previous values of the tags and metrics that changed."""
 
     token: Token | None = None
     secret: str = ""
-    """A new token's SHA-256. Only in the journal."""
+    """The SHA-256 of a new token's secret. Only in the journal."""
 
     target_name: str | None = None
     target: Target | None = None
@@ -53,10 +53,10 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
 
     freed_bytes: int = 0
     lost: int = 0
-    """On the first of the repairs that stand in for entries that the journal has lost: how many there are."""
+    """How many entries the journal lost here. Set on the first of the `repair` entries that replace them."""
 
     def identity(self) -> tuple[object, ...]:
-        """The same in every registry that the entry is copied to."""
+        """Return a key that is the same in every registry that the entry is copied to."""
         return self.at, self.actor, self.action, self.version, self.alias
 
 
@@ -72,7 +72,7 @@ class AliasesThen(Struct):
 
 
 def refuse_renumbering(name: str, theirs: Iterable[Entry], ours: Iterable[Entry]) -> None:
-    """A number names the same bytes for ever, also after they are deleted."""
+    """Raise Conflict if the two logs give one version number to different files, even if those are deleted."""
     digests: dict[int | None, str | None] = {}
     for entry in (entry for entry in (*ours, *theirs) if entry.created):
         if digests.setdefault(entry.version, entry.digest) != entry.digest:

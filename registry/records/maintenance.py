@@ -1,4 +1,4 @@
-"""The answers of deleting, freeing, checking, recovering and copying."""
+"""The results of delete, restore, prune, gc, usage, verify, recover and copy."""
 
 import hashlib
 from collections.abc import Iterable
@@ -20,43 +20,43 @@ class VersionRef(Struct):
 
 
 def plan_digest(versions: Iterable[VersionRef] | None) -> str | None:
-    """Stands for what a dry run listed, and fits in an address however long the list."""
+    """Digest the versions that a dry run listed. Unlike the list, the digest always fits in a URL."""
     if versions is None:
         return None
-    return hashlib.sha256("".join(sorted(f"{one}\n" for one in versions)).encode()).hexdigest()
+    return hashlib.sha256("".join(sorted(f"{version}\n" for version in versions)).encode()).hexdigest()
 
 
-def check_expected(going: Iterable[VersionRef], expect: str | None) -> None:
-    if expect is not None and plan_digest(going) != expect:
+def check_expected(versions: Iterable[VersionRef], expect: str | None) -> None:
+    if expect is not None and plan_digest(versions) != expect:
         raise Conflict(
-            "The versions that would go are no longer those that were shown. Nothing was removed. Run it again.",
+            "The versions to remove have changed since they were shown. Nothing was removed. Run it again.",
             "plan-changed",
         )
 
 
 class TrashResult(Struct):
-    """Versions that went into the trash, or came out of it."""
+    """The versions that were moved to the trash, or restored from it."""
 
     versions: list[VersionRef]
     dry_run: bool = False
     spared: list[VersionRef] = []
-    """Those that `prune` kept only because an alias would roll back to them."""
+    """The versions that `prune` kept only because an alias would roll back to them."""
 
 
 class GcResult(Struct):
     versions: list[VersionRef]
-    """Those that left the trash for good."""
+    """The versions that were purged from the trash."""
     uploads: int
     objects: int
     freed_bytes: int
     dry_run: bool
     waiting_versions: int = 0
-    """Those that stay in the trash, since their time has not come."""
+    """How many versions stay in the trash because they were deleted too recently."""
     waiting_bytes: int = 0
     retained_bytes: int = 0
-    """Deleted but not freed: a versioned bucket keeps them until its lifecycle rule expires them."""
+    """Bytes deleted but not freed: a versioned bucket keeps them until its lifecycle rule expires them."""
     base_bytes: int = 0
-    """Of purged versions' chunks that stay, since other versions are stored as differences from them."""
+    """The size of purged versions' chunks that are kept because other versions' deltas use them as bases."""
     base_users: list[VersionRef] = []
 
 
@@ -65,7 +65,7 @@ class ModelUsage(Struct):
     versions: int
     pushed_bytes: int
     stored_bytes: int
-    """Of the chunks that it uses, which other models may use too."""
+    """The stored size of the model's chunks, including those shared with other models."""
 
 
 class Usage(Struct):
@@ -74,9 +74,9 @@ class Usage(Struct):
     trash_versions: int
     trash_bytes: int
     stored_bytes: int
-    """All chunks, those of the trash included."""
+    """The stored size of all chunks, including those of the trash."""
     models: list[ModelUsage]
-    """The largest."""
+    """The largest models."""
 
 
 class Verified(Struct):
@@ -88,7 +88,7 @@ class Verified(Struct):
     repaired: int = 0
     """How many chunks were replaced."""
     unindexed: list[VersionRef] = []
-    """Versions with no facts, as `recover` leaves those that it cannot read. A search misses them."""
+    """Versions without graph metadata, because `recover` could not read them. Searches miss them."""
     full: bool = True
     """False if the chunks and the journal were only listed, and not read."""
 
@@ -100,15 +100,15 @@ class Verified(Struct):
 class Recovered(Struct):
     entries: int
     versions: int
-    """How many were indexed."""
+    """How many versions were indexed."""
     failed: list[Notice]
-    """Versions that are listed again, but have no facts since their bytes cannot be read."""
+    """Versions that are listed again, but whose bytes cannot be read."""
     rewritten: int = 0
-    """How many entries the journal lacked and got from the database."""
+    """How many missing journal entries were rewritten from the database."""
     lost: list[Notice] = []
-    """What the journal has lost, and what follows from that."""
+    """The entries that the journal has lost, and the consequences."""
     tokens: list[Token] = []
-    """The tokens in force."""
+    """The tokens that are valid now."""
 
 
 class Copied(Struct):

@@ -1,4 +1,4 @@
-"""Answers that are shaped for browsing: a page at a time, however much the registry holds."""
+"""Responses for the web UI's pages. Their size is bounded, however large the registry is."""
 
 from msgspec import Struct
 
@@ -11,7 +11,7 @@ FACETS = ("op", "opset", "domain", "producer", "dtype", "has")
 
 class Facets(Struct):
     counts: dict[str, dict[str, int]]
-    """By search key, then by value: how many of the matching versions have it. Most common first."""
+    """For each search key and value, how many of the matching versions have it. Most common first."""
 
 
 class Vocabulary(Struct):
@@ -35,7 +35,7 @@ class Timeline(Struct):
     aliases: dict[str, int]
     protected: list[str]
     series: dict[str, list[tuple[int, float]]]
-    """`size`, `params` and each `metric:KEY`, by version, for the most recent versions."""
+    """(version, value) pairs of the most recent versions, for `size`, `params` and each `metric:KEY`."""
     rollbacks: dict[str, int] = {}
     """Where a rollback would move each alias that has a version to go back to."""
 

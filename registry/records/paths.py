@@ -1,4 +1,4 @@
-"""The one rule for paths inside a version. They come from models and from servers, so none is trusted."""
+"""Validates the paths of a version's files. They come from models and from servers, so none is trusted."""
 
 import posixpath
 import re
@@ -13,7 +13,7 @@ def normalised(path: str) -> str:
 
 
 def path_fault(path: str) -> str | None:
-    """Why a path cannot be a file of a version, or None if it can."""
+    """Return why a path is not allowed for a file of a version, or None if it is allowed."""
     if path.startswith("/") or re.match("[A-Za-z]:(/|$)", path):
         return "is absolute"
     parts = path.split("/")

@@ -14,13 +14,13 @@ def share_with_group(path: str) -> None:
 
 
 def make_folders(path: str) -> None:
-    """Like `os.makedirs`, and each new folder is shared as its parent is."""
+    """Like `os.makedirs`, but each new folder is shared with the group if its parent is."""
     if not os.path.isdir(path):
         if (parent := os.path.dirname(path)) != path:
             make_folders(parent)
         try:
             os.mkdir(path)
-        except FileExistsError:  # another writer was quicker, unless it is a file
+        except FileExistsError:  # fine if another writer just created the folder, but not if it is a file
             if not os.path.isdir(path):
                 raise
         else:

@@ -1,4 +1,4 @@
-"""What passes between the two halves of a push."""
+"""The records that the client and the registry exchange during a push."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -15,17 +15,17 @@ from registry.records.text import storable
 
 Provenance = dict[str, str | bool]
 Progress = Callable[[int, int], None]
-"""Told how much is done, and how much there is in all."""
+"""A callback that receives the amount done and the total."""
 
 
 class PushOptions(Struct, kw_only=True):
-    """All that a push says of a version, apart from its files."""
+    """Everything that a push specifies for a version, apart from its files."""
 
     name: str
     derived: bool = False
-    """The name came from a file's, so it may meet another model's by accident."""
+    """True if the name was derived from the file's name, so it may clash with another model's by accident."""
     origin: str = ""
-    """A digest of where the file lay."""
+    """A digest of the location that the file was pushed from."""
     signature: str = ""
     aliases: list[str] = []
     tags: dict[str, str] = {}
@@ -34,12 +34,12 @@ class PushOptions(Struct, kw_only=True):
     parent: str | None = None
     provenance: Provenance = {}
     accepted: list[str] = []
-    """Gates that it failed, and was admitted past."""
+    """The gates that failed, and that the user accepted."""
     once: bool = False
     """Do nothing if these files were already pushed under this name from this commit."""
 
     def checked(self) -> "PushOptions":
-        """With its names in their stored form. Raises BadInput."""
+        """Validate the options, and return a copy with names in their stored form. Raises BadInput or TooLarge."""
         check_labels(self.tags, self.metrics)
         if len(self.message) > MESSAGE_CHARS:
             raise TooLarge(f"A message may have {MESSAGE_CHARS:,} characters. Attach longer text as a file.")
@@ -65,7 +65,7 @@ class BaseCandidate(Struct, array_like=True):
 
     name: str
     kind: tuple[str, tuple[int, ...]]
-    """Its data type and shape."""
+    """The tensor's data type and shape."""
     hashes: list[str | None]
     """The hashes of its chunks, in order. None where an overlapping tensor owns the bytes."""
 
@@ -83,7 +83,7 @@ def base_candidates(tensors: Iterable[LargeTensor], recipes: Iterable[Recipe]) -
 
 
 class PrecheckResult(Struct):
-    """What would become of an intent."""
+    """Result of the check before a push."""
 
     refusal: Notice | None = None
     name: str = ""
@@ -121,9 +121,9 @@ class Pushed(Struct):
     """The version that was the latest before this one."""
     changes: list[Kind] = []
     summary: str = ""
-    """How it differs from `previous`, in one line."""
+    """How the version differs from `previous`, in one line."""
     same_as: str | None = None
-    """A version of the model named after the file's folder that has the same files, if the push gave no name."""
+    """If the push gave no name: a version with the same files, in the model named after the file's folder."""
 
     @property
     def ref(self) -> str:
@@ -131,17 +131,17 @@ class Pushed(Struct):
 
     @classmethod
     def predicted(
-        cls, admission: PrecheckResult, digest: str, files: Sequence[File], graphs: Sequence[Graph], aliases: list[str]
+        cls, precheck: PrecheckResult, digest: str, files: Sequence[File], graphs: Sequence[Graph], aliases: list[str]
     ) -> "Pushed":
-        """`path` and `new_bytes` are for the sender to fill in."""
-        created = digest != admission.latest_digest
-        number = admission.next if created or not admission.latest else admission.latest
+        """Predict the result of a push from its precheck. The caller fills in `path` and `new_bytes`."""
+        created = digest != precheck.latest_digest
+        number = precheck.next if created or not precheck.latest else precheck.latest
         warnings = [
             Notice(notice.code, f"{graph.path}: {notice.message}") if len(graphs) > 1 else notice
             for graph in graphs
             for notice in graph.warnings
         ]
-        return cls("", admission.name, number, digest, created, sum(file.size for file in files), 0, warnings, aliases)
+        return cls("", precheck.name, number, digest, created, sum(file.size for file in files), 0, warnings, aliases)
 
 
 class CommitResult(Struct):
@@ -159,4 +159,4 @@ class PushReport(Struct):
     pushed: list[Pushed] = []
     failed: list[Failed] = []
     left_out: list[str] = []
-    """What a folder held that was not pushed."""
+    """Files and folders inside the given folders that were not pushed."""

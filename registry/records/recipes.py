@@ -1,4 +1,4 @@
-"""How a file is put together from chunks."""
+"""Recipes: the list of chunks that make up a file."""
 
 import hashlib
 import re
@@ -19,7 +19,7 @@ is_digest = re.compile("[0-9a-f]{64}").fullmatch
 
 
 class ChunkRef(Struct, array_like=True, frozen=True):
-    """A chunk and where it starts: in the file for a payload, in the stream of other bytes for filler."""
+    """A chunk and its offset: in the file for a payload (tensor data), or among the remaining bytes for filler."""
 
     hash: str
     size: int
@@ -27,7 +27,7 @@ class ChunkRef(Struct, array_like=True, frozen=True):
 
 
 class Span(NamedTuple):
-    """`length` bytes at `offset` of a file are those at `start` of `piece`."""
+    """The `length` bytes at `offset` in a file, which are the bytes at `start` in the chunk `chunk_ref`."""
 
     offset: int
     length: int
@@ -37,7 +37,7 @@ class Span(NamedTuple):
 
 
 class Recipe(File):
-    """Payload chunks lie at their offsets, and the filler chunks, in order, fill every gap between them."""
+    """A file as chunks. Payload chunks lie at their offsets, and filler chunks fill the gaps between them in order."""
 
     payloads: list[ChunkRef]
     filler: list[ChunkRef]
@@ -49,36 +49,36 @@ class Recipe(File):
         return File(self.path, self.role, self.size, self.sha256)
 
     def ranges(self) -> dict[ChunkRef, list[tuple[int, int]]]:
-        """Each chunk, as the offsets and lengths of the file that make it up."""
-        found: dict[ChunkRef, list[tuple[int, int]]] = {}
+        """Map each chunk to the (offset, length) ranges of the file that it consists of."""
+        ranges: dict[ChunkRef, list[tuple[int, int]]] = {}
         for span in self.spans():
-            found.setdefault(span.chunk_ref, []).append((span.offset, span.length))
-        return found
+            ranges.setdefault(span.chunk_ref, []).append((span.offset, span.length))
+        return ranges
 
     def spans(self) -> Iterator[Span]:
         filler = iter(self.filler)
-        current, used, at = ChunkRef("", 0, 0), 0, 0
+        current, used, position = ChunkRef("", 0, 0), 0, 0
         for payload in (*self.payloads, None):
             gap_end = payload.offset if payload else self.size
-            while at < gap_end:
+            while position < gap_end:
                 if used == current.size:
                     current, used = next(filler), 0
-                length = min(gap_end - at, current.size - used)
-                yield Span(at, length, current, used, True)
-                at, used = at + length, used + length
+                length = min(gap_end - position, current.size - used)
+                yield Span(position, length, current, used, True)
+                position, used = position + length, used + length
             if payload:
-                yield Span(at, payload.size, payload, 0, False)
-                at += payload.size
+                yield Span(position, payload.size, payload, 0, False)
+                position += payload.size
 
 
 class Chunk(Struct):
-    """Plain bytes on their way in. `width` is the size of their elements, or 0 if they are no tensor's."""
+    """An uncompressed chunk to upload. `width` is the size of its elements, or 0 if it is not tensor data."""
 
     hash: str
     width: int
     data: memoryview
     base: str | None = None
-    """A stored chunk that may be much like it."""
+    """The hash of a stored chunk that is probably similar, suggested as a delta base."""
 
 
 def version_digest(files: Iterable[File]) -> str:
@@ -117,18 +117,18 @@ def check_paths(paths: Sequence[str]) -> None:
 
 
 def check_recipes(recipes: Sequence[Recipe]) -> None:
-    """Refuse recipes from elsewhere unless `spans` can follow them and their paths are safe to write."""
+    """Validate untrusted recipes: their chunks must add up to the files, and their paths must be safe to write."""
     check_paths([recipe.path for recipe in recipes])
     check_chunk_count(sum(len(recipe.payloads) + len(recipe.filler) for recipe in recipes))
     if not any(recipe.role == "graph" for recipe in recipes):
         raise BadInput("A version needs at least one graph.", "bad-recipe")
     for recipe in recipes:
-        ends = [0, *(piece.offset + piece.size for piece in recipe.payloads)]
-        starts = [*(piece.offset for piece in recipe.payloads), recipe.size]
+        ends = [0, *(chunk.offset + chunk.size for chunk in recipe.payloads)]
+        starts = [*(chunk.offset for chunk in recipe.payloads), recipe.size]
         if not (
             is_digest(recipe.sha256)
-            and all(is_digest(piece.hash) and 0 < piece.size <= CHUNK_MAX for piece in recipe.chunk_refs())
+            and all(is_digest(chunk.hash) and 0 < chunk.size <= CHUNK_MAX for chunk in recipe.chunk_refs())
             and all(end <= start for end, start in zip(ends, starts, strict=True))
-            and sum(piece.size for piece in recipe.chunk_refs()) == recipe.size
+            and sum(chunk.size for chunk in recipe.chunk_refs()) == recipe.size
         ):
             raise BadInput(f"The recipe of {recipe.path} does not add up to a file of its size.", "bad-recipe")

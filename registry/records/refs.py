@@ -1,4 +1,4 @@
-"""Model names, aliases, tags and references: what is allowed, and how they are read."""
+"""Parses and validates model names, aliases, tags and references."""
 
 import math
 import os
@@ -36,14 +36,14 @@ def parse_ref(text: str) -> Ref:
     rest, _, graph = text.partition("#")
     name, at, digest = rest.partition("@")
     if at:
-        found = re.fullmatch("sha256:([0-9a-f]{12,64})", digest.lower())
-        if not found:
+        match = re.fullmatch("sha256:([0-9a-f]{12,64})", digest.lower())
+        if not match:
             is_label = _is_word(digest) and not re.fullmatch("(?i)sha256|[0-9a-f]{12,}", digest)  # as in MLflow
             advice = f" Did you mean {storable(text.replace('@', ':', 1))}?" if is_label and ":" not in name else ""
             raise BadInput(
                 f"'{storable(text)}': after @ write sha256: and 12 to 64 hex digits.{advice}", "bad-reference"
             )
-        return Ref(model_name(name), digest=found[1], graph=graph or None)
+        return Ref(model_name(name), digest=match[1], graph=graph or None)
     name, colon, label = rest.partition(":")
     name = model_name(name)
     if not colon or fold(label) == LATEST:
@@ -56,20 +56,20 @@ def parse_ref(text: str) -> Ref:
 
 
 def is_path(text: str) -> bool:
-    """Where a command takes REF|FILE, an existing file wins, and so does a folder written with a slash at its end."""
+    """True if a REF|FILE argument is a path: an existing file, or a folder written with a trailing slash."""
     if os.path.isfile(text) or (os.path.isdir(text) and (text.endswith(("/", os.sep)) or text in (".", ".."))):
         return True
-    # It cannot be a reference, so the useful error is that the file is missing.
+    # These cannot be references, so "no such file" is the more useful error.
     return os.path.isabs(text) or text.startswith(("./", "../")) or ("#" not in text and text.lower().endswith(".onnx"))
 
 
-def _allowed(char: str) -> bool:
+def _is_name_char(char: str) -> bool:
     # Marks count as letters: Hindi and Thai cannot be written without them.
     return char.isalnum() or char in "._-" or unicodedata.category(char).startswith("M")
 
 
 def _is_word(part: str) -> bool:
-    return all(map(_allowed, part)) and any(map(str.isalnum, part))
+    return all(map(_is_name_char, part)) and any(map(str.isalnum, part))
 
 
 def model_name(text: str) -> str:
@@ -98,8 +98,8 @@ def alias_name(text: str) -> str:
 
 
 def slug(text: str) -> str:
-    """A name made from a file's: `My Model (1)` gives `my-model-1`."""
-    kept = "".join(char if _allowed(char) else " " for char in composed(text).lower())
+    """Make a model name from a file name: `My Model (1)` becomes `my-model-1`."""
+    kept = "".join(char if _is_name_char(char) else " " for char in composed(text).lower())
     return re.sub(r"-* [ -]*", "-", kept).strip("-.")
 
 
@@ -123,7 +123,7 @@ def _check_size(what: str, text: str, limit: int) -> None:
 
 
 def pick_graph(ref: Ref, files: Iterable[File]) -> str:
-    """The path of the graph after `#`. Its file name is enough, where only one has it."""
+    """Return the path of the graph named after `#`. The file name alone is enough if it is unique."""
     paths = [file.path for file in files if file.role == "graph"]
     matching = [path for path in paths if path == ref.graph] or [
         path for path in paths if path.endswith(f"/{ref.graph}")
@@ -136,7 +136,7 @@ def pick_graph(ref: Ref, files: Iterable[File]) -> str:
 
 
 def sole_graph(ref: Ref, files: Sequence[File], advice: str = "Name one after #.") -> str:
-    """The one after `#`, which a version with a single graph does not need."""
+    """Return the path of the graph named after `#`, or of the version's only graph."""
     paths = [file.path for file in files if file.role == "graph"]
     if not ref.graph and len(paths) > 1:
         raise NotFound(f"{ref} has several graphs: {some(paths, 8)}. {advice}", "no-such-graph")

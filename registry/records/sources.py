@@ -11,14 +11,14 @@ class Source(Protocol):
     def size(self) -> int: ...
 
     def read(self, offset: int, length: int) -> Bytes:
-        """Exactly these bytes. Safe to call from several threads."""
+        """Return exactly `length` bytes from `offset`. Thread-safe."""
 
     def peek(self, offset: int) -> Bytes:
-        """At least one byte from `offset` on, and as many more as are cheap to get."""
+        """Return at least one byte from `offset`, and as many more as are cheap to get."""
 
 
 Range = tuple[Source, int, int]
 """An offset and a length in a source."""
 
 Opener = Callable[[str], Source | None]
-"""Finds a file of a version by its path."""
+"""Opens a file of a version by its path. Returns None if there is no such file."""

@@ -1,4 +1,4 @@
-"""What a model needs of a runtime, what a runtime offers, and the verdict."""
+"""Targets (what a runtime supports), and the results of checking a model against them."""
 
 from typing import Literal
 
@@ -11,39 +11,39 @@ RUNTIME = "onnxruntime"
 
 
 class Kernel(Struct, array_like=True, frozen=True):
-    """For each type constraint: the inputs and outputs that it binds (`i0`, `o1`, `i2+`) and its types."""
+    """An implementation of an operator for certain types."""
 
     constraints: tuple[tuple[str, str], ...]
-    """Both separated by spaces."""
+    """For each type constraint: the inputs and outputs that it binds (`i0 o1 i2+`) and its types, space-separated."""
 
 
 class Definition(Struct, array_like=True, frozen=True):
-    """One version of an operator, as a runtime has it."""
+    """One version of an operator, as a runtime implements it."""
 
     since: int
     until: int | None
-    """The last opset, for an op that a vendor lists."""
+    """The last supported opset, for an op from a vendor's list."""
     kernels: tuple[Kernel, ...]
     deprecated: bool = False
     refuses: tuple[str, ...] = ()
-    """Settings, such as `layout=1`, with which its kernel cannot be made."""
+    """Attribute settings, such as `layout=1`, that the kernel rejects."""
     attributes: tuple[str, ...] | None = None
-    """None if it takes any."""
+    """The attributes that the op accepts, or None if it accepts any."""
     most_inputs: int | None = None
 
 
 class Target(Struct):
     name: str
     basis: Literal["kernels", "ops listed"]
-    """A list of ops says nothing of types or attributes, and so promises less."""
+    """What the target was built from. A list of ops has no types or attributes, so its verdicts are less certain."""
     about: str
     ir: int | None
     opsets: dict[str, tuple[int, int]]
     ops: dict[str, list[Definition]]
     types: list[str] = []
-    """The element types that it knows."""
+    """The element types that the runtime supports."""
     compiles: bool = False
-    """It has a provider that compiles subgraphs, whose ops cannot be listed."""
+    """True if the runtime has a provider that compiles subgraphs, whose ops cannot be listed."""
 
 
 class TargetInfo(Struct):
@@ -67,7 +67,7 @@ class Problem(Notice):
     opset: int | None = None
     types: list[str] = field(default_factory=list)
     node: str | None = None
-    """An example."""
+    """The name of one affected node, as an example."""
     count: int = 0
     graph: str = ""
 
@@ -83,7 +83,7 @@ class Check(Struct):
     subject: str
     targets: list[Checked]
     loads_on: list[str]
-    """The shipped onnxruntime releases that load it, oldest first."""
+    """The built-in onnxruntime releases that load the model, oldest first."""
 
     @property
     def fails(self) -> bool:
@@ -91,12 +91,12 @@ class Check(Struct):
 
 
 def releases_text(names: list[str], shipped: list[str]) -> str:
-    """`onnxruntime 1.17 to 1.32`."""
+    """Format releases as ranges, such as `onnxruntime 1.17 to 1.32`."""
     runs: list[list[str]] = []
     for name in names:
         if runs and shipped.index(name) == shipped.index(runs[-1][-1]) + 1:
             runs[-1].append(name)
         else:
             runs.append([name])
-    told = (" to ".join(dict.fromkeys(name.partition("@")[2] for name in (run[0], run[-1]))) for run in runs)
-    return f"{RUNTIME} {', '.join(told)}"
+    ranges = (" to ".join(dict.fromkeys(name.partition("@")[2] for name in (run[0], run[-1]))) for run in runs)
+    return f"{RUNTIME} {', '.join(ranges)}"

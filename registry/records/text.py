@@ -1,4 +1,4 @@
-"""Making a model's or a user's text safe to store and show, and numbers easy to read."""
+"""Text helpers: sanitising for storage and display, and parsing and formatting of numbers and times."""
 
 import re
 import unicodedata
@@ -16,7 +16,7 @@ _UNITS |= {"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40}
 
 
 def storable(value: str | bytes, limit: int = INDEXED_NAME_CHARS) -> str:
-    """Text that every database takes. Protobuf hands back bytes for a name that is not UTF-8."""
+    """Return text that every database accepts. Takes bytes too, which protobuf returns for a name that is not UTF-8."""
     if isinstance(value, str):
         if len(value) <= limit and value.isprintable():
             return value
@@ -26,49 +26,49 @@ def storable(value: str | bytes, limit: int = INDEXED_NAME_CHARS) -> str:
 
 
 def printable(text: str) -> str:
-    """One line that cannot steer a terminal."""
+    """Escape control characters, so that the text is one line and cannot control a terminal."""
     if text.isprintable():
         return text
-    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def composed(text: str) -> str:
-    """NFC. Sorting a run of combining marks takes quadratic time, so one longer than any name is done in parts."""
+    """Normalise to NFC. Sorting combining marks is quadratic, so a run longer than any name is normalised in parts."""
     if text.isascii():
         return text
     return "".join(unicodedata.normalize("NFC", part) for part in _MAYBE_MARKS.split(text))
 
 
 def fold(text: str) -> str:
-    """The form in which text is compared when case does not matter."""
+    """Return the form of the text that is used for case-insensitive comparison."""
     return composed(text.casefold())
 
 
 def parse_quantity(text: str, b: int = 1) -> float:
-    """`100M`, `2GB` or `1.5GiB`. A bare `B` is `b`: a byte, or for parameters a billion."""
-    found = re.fullmatch(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?)\s*([a-z]*)", text.strip().lower())
-    factor = (_UNITS | {"b": b}).get(found[2]) if found else None
-    if not found or not factor:
+    """Parse `100M`, `2GB` or `1.5GiB`. `b` is the value of a bare `B`: 1 for bytes, a billion for parameters."""
+    match = re.fullmatch(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d{1,2})?)\s*([a-z]*)", text.strip().lower())
+    factor = (_UNITS | {"b": b}).get(match[2]) if match else None
+    if not match or not factor:
         raise ValueError(text)
-    return float(found[1]) * factor
+    return float(match[1]) * factor
 
 
 def parse_duration(text: str) -> timedelta:
-    """`90d`, `12h`, `4w`."""
-    found = re.fullmatch(r"(\d{1,5})\s*(s|min|h|d|w)", text.strip().lower())
-    if not found:
+    """Parse a duration such as `90d`, `12h` or `4w`."""
+    match = re.fullmatch(r"(\d{1,5})\s*(s|min|h|d|w)", text.strip().lower())
+    if not match:
         raise ValueError(f"'{storable(text, 40)}' is not a length of time such as 30min, 12h, 90d or 4w.")
-    return timedelta(seconds=int(found[1]) * {"s": 1, "min": 60, "h": 3600, "d": 86400, "w": 604800}[found[2]])
+    return timedelta(seconds=int(match[1]) * {"s": 1, "min": 60, "h": 3600, "d": 86400, "w": 604800}[match[2]])
 
 
 def duration_text(length: timedelta) -> str:
-    """In the largest unit that it is a whole number of."""
+    """Format a duration in the largest unit that divides it exactly."""
     seconds, units = int(length.total_seconds()), {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
     return next(plural(seconds // size, unit) for unit, size in units.items() if not seconds % size)
 
 
 class Period(NamedTuple):
-    """The time that a date or a time stands for, in UTC. `end` is the first moment after it."""
+    """The interval that a date or a time covers, in UTC. `end` is exclusive."""
 
     start: datetime
     end: datetime
@@ -76,7 +76,10 @@ class Period(NamedTuple):
 
 
 def parse_period(text: str, zone: tzinfo | None = None) -> Period:
-    """A day, minute, second or microsecond, as far as it is written. With no zone it is in `zone`, or else local."""
+    """Parse a date or a time as the day, minute, second or microsecond that it covers.
+
+    Text without a zone is read in `zone`, or else in local time.
+    """
     parts = re.fullmatch(
         r"(\d{4}-?(?:\d\d-?\d\d|W\d\d-?\d))(?:[T _]([\d:.,]+))? ?(Z|[-+][\d:]+)?", text.strip().upper()
     )
@@ -104,7 +107,7 @@ def _in_utc(moment: datetime) -> datetime:
 
 
 def parse_moment(text: str) -> datetime:
-    """Local unless it has a zone. A date alone means the end of that day."""
+    """Parse a time, which is local unless it has a zone. A date alone means the end of that day."""
     period = parse_period(text)
     return period.end - timedelta.resolution if period.is_day else period.start
 
@@ -129,7 +132,7 @@ def number_text(value: float | None) -> str:
 
 
 def percent_text(share: float) -> str:
-    """Never rounded to all or nothing unless it is."""
+    """Format a share as a percentage, without ever rounding it to 0% or 100%."""
     if 0 < share < 0.001 or 0.999 < share < 1:
         return "under 0.1%" if share < 0.5 else "over 99.9%"
     return f"{100 * share:,.1f}".removesuffix(".0") + "%"
@@ -140,13 +143,13 @@ def plural(count: int, noun: str) -> str:
 
 
 def some(names: Iterable[str], most: int = 3) -> str:
-    """`a, b, c and 4 more`."""
-    listed = list(names)
-    return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
+    """List the first few names, as in `a, b, c and 4 more`."""
+    all_names = list(names)
+    return ", ".join(all_names[:most]) + (f" and {len(all_names) - most:,} more" if len(all_names) > most else "")
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known word, or nothing."""
+    """Return a "Did you mean" sentence with the closest known word, or "" if none is close."""
     from difflib import get_close_matches
 
     by_fold = {fold(name): name for name in known}

@@ -1,4 +1,4 @@
-"""Who is asking, and what they may do."""
+"""Tokens, roles, and the permission checks on a caller."""
 
 from datetime import datetime
 from fnmatch import fnmatchcase
@@ -17,13 +17,14 @@ class Caller(Struct):
     name: str
     role: TokenRole
     patterns: list[str] = []
-    """If there are any, only models whose names match one may be changed."""
+    """If not empty, the caller may change only the models whose names match one of these."""
 
     def has(self, role: TokenRole) -> bool:
         return ROLES.index(self.role) >= ROLES.index(role)
 
     def may_write(self, model: str) -> bool:
-        return self.has("write") and any(fnmatchcase(fold(model), fold(one)) for one in self.patterns or ["*"])
+        patterns = self.patterns or ["*"]
+        return self.has("write") and any(fnmatchcase(fold(model), fold(pattern)) for pattern in patterns)
 
     def require(self, role: TokenRole) -> None:
         if not self.has(role):

@@ -1,4 +1,4 @@
-"""What the registry says about the models that it holds."""
+"""The records for models, versions, aliases and search results."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -18,7 +18,7 @@ class Version(Contents):
     tags: dict[str, str]
     metrics: dict[str, float]
     provenance: dict[str, str | bool]
-    """Of the push that made the version. The log has that of any later push of it."""
+    """The provenance of the push that created the version. Later pushes of the same files are in the log."""
     message: str
     pushed_at: datetime
     pushed_by: str
@@ -27,13 +27,13 @@ class Version(Contents):
     """The parent, its parent, and so on."""
     children: list[str]
     protected: list[str]
-    """The model's aliases that only an admin moves."""
+    """The model's aliases that only an admin may move."""
     previous: int | None = None
     """The nearest earlier version that is not deleted. A diff compares with it by default."""
 
 
 class Manifest(Struct):
-    """All that it takes to fetch a version."""
+    """A version's files with their recipes: everything needed to download it."""
 
     name: str
     version: int
@@ -55,7 +55,7 @@ class Hit(Struct):
     message: str
     pushed_at: datetime
     share: float | None = None
-    """With `shares-weights:`, the part of that version's large tensors, by bytes, that this one has too."""
+    """With `shares-weights:REF`, the fraction of REF's large tensors, by bytes, that this version also has."""
     metrics: dict[str, float] = {}
     has_nan: bool = False
     deleted_at: datetime | None = None
@@ -70,10 +70,10 @@ class Hits(Struct):
     results: list[Hit]
     next: str | None
     all_versions: bool
-    """False if only the versions in use were searched."""
+    """False if only the versions in use (latest or with an alias) were searched."""
     hints: list[str] = []
     asked_metrics: list[str] = []
-    """The metrics that the order and the query name, in lower case. A key may hold `*`."""
+    """The metric keys that the sort order and the query mention, in lower case. A key may contain `*`."""
 
     def __iter__(self) -> Iterator[Hit]:
         return iter(self.results)
@@ -104,7 +104,7 @@ class OpUse(Struct):
     versions: int
     nodes: int
     reason: str = ""
-    """With `unsupported_by`, one of the things that the target lacks for it."""
+    """With `unsupported_by`, one reason why the target does not support the op."""
 
 
 class Limit(Struct):
@@ -118,7 +118,7 @@ class OpUses(Struct):
     ops: list[OpUse]
     all_versions: bool
     limits: list[Limit] = []
-    """With `unsupported_by`, the IR versions, opsets and types that stand in the way."""
+    """With `unsupported_by`, the IR versions, opsets and types that the target does not support."""
 
 
 class Alias(Struct):
@@ -133,7 +133,7 @@ class ListedAlias(Struct):
     name: str
     alias: str
     version: int | None
-    """None for one that is protected but not set."""
+    """None if the alias is protected but not set."""
     protected: bool
 
 
@@ -153,10 +153,10 @@ class Pulled(Struct):
     version: int
     digest: str
     path: str
-    """The graph; the folder, for a version with several."""
+    """The path of the graph file, or of the folder if the version has several graphs."""
     stale: bool = False
     other_models: list[str] = []
-    """Model files in the output folder that are not this version's. A server may go on loading one of them."""
+    """Model files in the output folder that are not part of this version. A model server may still load them."""
 
 
 class Reindexed(Struct):
