@@ -1,1 +1,1 @@
-"""What can be asked of a registry: the typed requests, and the table of their routes and handlers."""
+"""The typed requests that a registry accepts, and the table of their routes and handlers."""

@@ -1,4 +1,4 @@
-"""Gathers the pages of an answer."""
+"""Fetches all pages of a paginated response."""
 
 from msgspec.structs import replace
 
@@ -10,16 +10,16 @@ from registry.records.versions import Hits, Model
 
 def all_models(backend: Backend) -> list[Model]:
     page = backend.call(ListModels(PAGE_SIZE))
-    found = page.models
+    models = page.models
     while page.next:
         page = backend.call(ListModels(PAGE_SIZE, page.next))
-        found += page.models
-    return found
+        models += page.models
+    return models
 
 
 def all_hits(backend: Backend, request: Search | ListVersions | ListTrash, limit: int | None = None) -> Hits:
-    hits = backend.call(replace(request, limit=_size(limit, 0)))
-    while hits.next and (size := _size(limit, len(hits))):
+    hits = backend.call(replace(request, limit=_page_size(limit, 0)))
+    while hits.next and (size := _page_size(limit, len(hits))):
         page = backend.call(replace(request, limit=size, cursor=hits.next))
         hits.results += page.results
         hits.next = page.next
@@ -27,14 +27,14 @@ def all_hits(backend: Backend, request: Search | ListVersions | ListTrash, limit
 
 
 def all_entries(backend: Backend, ref: str | None = None, limit: int | None = None) -> list[Entry]:
-    """Newest first."""
-    page = backend.call(ReadLog(ref, _size(limit, 0)))
-    found = page.entries
-    while page.next and (size := _size(limit, len(found))):
+    """Return the log entries, newest first."""
+    page = backend.call(ReadLog(ref, _page_size(limit, 0)))
+    entries = page.entries
+    while page.next and (size := _page_size(limit, len(entries))):
         page = backend.call(ReadLog(ref, size, page.next))
-        found += page.entries
-    return found
+        entries += page.entries
+    return entries
 
 
-def _size(limit: int | None, held: int) -> int:
-    return PAGE_SIZE if limit is None else min(PAGE_SIZE, limit - held)
+def _page_size(limit: int | None, fetched: int) -> int:
+    return PAGE_SIZE if limit is None else min(PAGE_SIZE, limit - fetched)

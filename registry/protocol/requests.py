@@ -1,4 +1,4 @@
-"""Everything that can be asked of a registry. Each request names the type of its answer."""
+"""Every request that a registry accepts. Each names the type of its response, and its docstring is shown on /docs."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -23,7 +23,10 @@ Hashes = Annotated[list[Hash], Meta(max_length=REQUEST_HASHES)]
 Seconds = Annotated[int, Meta(ge=0, le=10**10)]
 PlanDigest = Annotated[
     str,
-    Meta(description="Refuse unless just these versions would go: the SHA-256 of their sorted `name:number\\n` lines."),
+    Meta(
+        description="Proceed only if exactly these versions would be removed: "
+        "the SHA-256 of their sorted `name:number\\n` lines."
+    ),
 ]
 TRASH_SECONDS = 7 * 24 * 3600
 UploadId = Annotated[str, Meta(pattern="^[0-9a-f]{16}$", max_length=16)]
@@ -34,11 +37,11 @@ class Request(Struct, Generic[Answer], forbid_unknown_fields=True):
 
 
 class Backend(Protocol):
-    """A registry, wherever it is."""
+    """Runs requests against a registry, either in this process or on a server."""
 
     address: str
     in_process: bool
-    """Both halves of a transfer are this program, so neither needs to check the other's work."""
+    """True if the registry runs in this process, so that neither end of a transfer has to verify the other's work."""
 
     def call(self, request: Request[Answer]) -> Answer: ...
 
@@ -46,19 +49,19 @@ class Backend(Protocol):
 
 
 class Precheck(Request[list[PrecheckResult]]):
-    """Ask whether pushes would be accepted, before any bytes are sent."""
+    """Check whether pushes would be accepted, before any bytes are sent."""
 
     intents: Annotated[list[PushOptions], Meta(max_length=BATCH_CHUNKS)]
 
 
 class FindMissing(Request[list[str]]):
-    """Which of these chunks the registry lacks. Promises nothing about the others."""
+    """List which of these chunks the registry lacks. The others are not leased, so gc may still remove them."""
 
     hashes: Hashes
 
 
 class Lease(Request[Upload]):
-    """Start or extend an upload: keep these chunks until it ends, and say which must be sent."""
+    """Start or extend an upload. Protects these chunks from gc until it ends, and lists those that must be sent."""
 
     hashes: Hashes
     upload: UploadId | None = None
@@ -69,11 +72,11 @@ class SendChunks(Request[None]):
 
     upload: UploadId
     chunks: Iterable[Chunk]
-    """Read one at a time, and from the start again if the request is retried."""
+    """Iterated one chunk at a time, and again from the start if the request is retried."""
 
 
 class CommitLocal(Request[list[CommitResult]]):
-    """End an upload by making versions, with facts that this process worked out. Never taken from outside."""
+    """Finish an upload and create its versions, with graph metadata computed in this process. Has no HTTP route."""
 
     upload: UploadId
     drafts: list[NewVersion]
@@ -81,14 +84,14 @@ class CommitLocal(Request[list[CommitResult]]):
 
 
 class Commit(Request[list[CommitResult]]):
-    """End an upload by making versions. Every byte is read and checked. Sent twice, it happens once."""
+    """Finish an upload and create its versions. Every byte is read and verified. Safe to send twice."""
 
     upload: UploadId
     drafts: Annotated[list[NewVersion], Meta(max_length=BATCH_CHUNKS)]
 
 
 class PushFile(Request[Pushed]):
-    """Make a version of a file that the server has spooled to its own disk. Never taken from outside."""
+    """Create a version from a file that the server has spooled to its own disk. Has no HTTP route."""
 
     spooled: str
     path: str
@@ -96,21 +99,21 @@ class PushFile(Request[Pushed]):
 
 
 class Resolve(Request[Manifest]):
-    """The version that a reference names, with its files' recipes."""
+    """Get the manifest of the version that a reference names: its files, and the chunks of each."""
 
     ref: str
     trash: bool = False
-    """Look in the trash too, if the caller may restore the version."""
+    """Also look in the trash, if the caller may restore the version."""
 
 
 class FetchChunks(Request[list[memoryview]]):
-    """The plain bytes of chunks."""
+    """Download chunks, uncompressed."""
 
     hashes: Hashes
 
 
 class Show(Request[Version]):
-    """All that the index knows of a version."""
+    """Get a version's files, graph metadata, aliases, tags and metrics."""
 
     ref: str
     tensors: bool = False
@@ -119,14 +122,14 @@ class Show(Request[Version]):
 
 
 class ListModels(Request[Models]):
-    """The models, by name."""
+    """List the models, sorted by name."""
 
     limit: int = 100
     cursor: str | None = None
 
 
 class ListVersions(Request[Hits]):
-    """A model's versions, newest first."""
+    """List a model's versions, newest first."""
 
     name: str
     limit: int = 100
@@ -134,7 +137,7 @@ class ListVersions(Request[Hits]):
 
 
 class Search(Request[Hits]):
-    """The versions that match a query."""
+    """Find the versions that match a query."""
 
     q: str = ""
     all_versions: bool = False
@@ -144,7 +147,7 @@ class Search(Request[Hits]):
 
 
 class CountOps(Request[OpUses]):
-    """The operators that the versions matching a query use; with `unsupported_by`, those that a target lacks."""
+    """Count the operators that the matching versions use; with `unsupported_by`, only those that target lacks."""
 
     q: str = ""
     all_versions: bool = False
@@ -152,7 +155,7 @@ class CountOps(Request[OpUses]):
 
 
 class SetAlias(Request[Alias]):
-    """Point an alias at a version. With `expect`, only if it is now at that version, or for 0 not set."""
+    """Point an alias at a version. With `expect`, only if it now points at that version (0 means not set)."""
 
     ref: str
     alias: str
@@ -160,13 +163,13 @@ class SetAlias(Request[Alias]):
 
 
 class ListAliases(Request[Aliases]):
-    """The aliases that are set or protected: of every model, or of one."""
+    """List the aliases that are set or protected, for all models or for the model `name`."""
 
     name: str | None = None
 
 
 class RollBack(Request[Alias]):
-    """Move an alias to the version that it named before. Again, it goes further back."""
+    """Move an alias back to the version that it pointed at before. Each further call goes one step further back."""
 
     name: str
     alias: str
@@ -174,7 +177,7 @@ class RollBack(Request[Alias]):
 
 
 class Protect(Request[Alias]):
-    """Let only admins move an alias, or everyone who may write."""
+    """Allow only admins to move an alias. With `protected` false, anyone with write access may move it again."""
 
     name: str
     alias: str
@@ -182,7 +185,7 @@ class Protect(Request[Alias]):
 
 
 class RemoveAlias(Request[Alias]):
-    """Remove an alias. The version stays."""
+    """Remove an alias. The version that it pointed at is kept."""
 
     name: str
     alias: str
@@ -197,25 +200,28 @@ class SetTags(Request[Labels]):
 
 
 class Reindex(Request[Reindexed]):
-    """Work out facts again from the stored bytes: of one version, of all, or of those that an older release read."""
+    """Rebuild the index from the stored files.
+
+    Covers the version `ref`, or all versions, or with `outdated` those that an older release indexed.
+    """
 
     ref: str | None = None
     outdated: bool = False
 
 
 class Compare(Request[Diff]):
-    """What changed from one version to another."""
+    """Compare two versions."""
 
     old: str
     new: str
 
 
 class WhoAmI(Request[Caller]):
-    """Whose token this is, and what it allows."""
+    """Get the name, role and model patterns of the caller's token."""
 
 
 class CreateToken(Request[NewToken]):
-    """Make a token. Its secret is in this answer and nowhere else."""
+    """Create a token. Its secret appears only in this response."""
 
     name: str
     role: TokenRole
@@ -224,17 +230,17 @@ class CreateToken(Request[NewToken]):
 
 
 class ListTokens(Request[Tokens]):
-    """The tokens that have not been revoked."""
+    """List the tokens that have not been revoked."""
 
 
 class RevokeToken(Request[Token]):
-    """Stop a token from working, at once and on every server."""
+    """Revoke a token. It stops working at once, on every server."""
 
     name: str
 
 
 class ReadLog(Request[LogPage]):
-    """The log, newest first: all of it, or that of one model, version or alias."""
+    """List log entries, newest first: all of them, or those of one model, version or alias."""
 
     ref: str | None = None
     limit: int = 50
@@ -242,7 +248,7 @@ class ReadLog(Request[LogPage]):
 
 
 class GetAliasesAt(Request[AliasesThen]):
-    """What a model's aliases named at a given time."""
+    """Get the versions that a model's aliases pointed at, at a given time."""
 
     name: str
     at: Annotated[datetime, Meta(tz=True)]
@@ -258,14 +264,17 @@ class Delete(Request[TrashResult]):
 
 
 class Restore(Request[TrashResult]):
-    """Bring a version back from the trash. For a model's name: those deleted last, or with `all_versions` all."""
+    """Restore a version from the trash.
+
+    Given a model's name, restore the versions that were deleted last, or with `all_versions` all of them.
+    """
 
     ref: str
     all_versions: bool = False
 
 
 class ListTrash(Request[Hits]):
-    """The versions in the trash."""
+    """List the versions in the trash."""
 
     name: str | None = None
     limit: int = 100
@@ -273,7 +282,10 @@ class ListTrash(Request[Hits]):
 
 
 class Prune(Request[TrashResult]):
-    """Move to the trash what is not in use, not of the last `keep_last`, and older than `older_than` seconds."""
+    """Move to the trash the versions that are not among the last `keep_last` and are older than `older_than` seconds.
+
+    Always keeps the latest version, versions with an alias, and the version that each alias would roll back to.
+    """
 
     name: str = "*"
     keep_last: int | None = None
@@ -283,7 +295,7 @@ class Prune(Request[TrashResult]):
 
 
 class Gc(Request[GcResult]):
-    """Free what has been in the trash for `older_than` seconds, and abandoned uploads."""
+    """Purge the versions that have been in the trash for `older_than` seconds, and remove abandoned uploads."""
 
     older_than: Seconds = TRASH_SECONDS
     dry_run: bool = False
@@ -291,25 +303,25 @@ class Gc(Request[GcResult]):
 
 
 class MeasureUsage(Request[Usage]):
-    """Bytes pushed against bytes stored; with `models`, for the largest models too."""
+    """Get the bytes pushed and the bytes stored: in total and, with `models`, for the largest models."""
 
     models: bool = True
 
 
 class Verify(Request[Verified]):
-    """Read every chunk and the journal; with `full` off, only check that the chunks are there."""
+    """Read and check every chunk and the journal. With `full` false, only check that the chunks exist."""
 
     full: bool = True
 
 
 class Recover(Request[Recovered]):
-    """Bring the database and the store's journal into agreement. `salvage` goes on past what neither has."""
+    """Bring the database and the store's journal back in sync. With `salvage`, skip entries that both have lost."""
 
     salvage: bool = False
 
 
 class ImportHistory(Request[int]):
-    """End an upload by adding entries of another registry's log, and the versions that they made."""
+    """Finish an upload by importing entries of another registry's log, and the versions that they created."""
 
     upload: UploadId
     name: str
@@ -317,36 +329,36 @@ class ImportHistory(Request[int]):
 
 
 class CheckVersion(Request[Check]):
-    """Whether each target loads a version. With none, the oldest onnxruntime that does."""
+    """Check whether each target can load a version. Without targets, find the oldest onnxruntime that loads it."""
 
     ref: str
     target: Annotated[list[str], Meta(max_length=100)] = []
 
 
 class ListTargets(Request[Targets]):
-    """The runtimes that models can be checked against."""
+    """List the targets: the runtimes that models can be checked against."""
 
 
 class GetTarget(Request[Target]):
-    """All that a target offers."""
+    """Get everything that a target supports: IR version, opsets, operators and types."""
 
     name: str
 
 
 class AddTarget(Request[TargetInfo]):
-    """Add a target, or replace the one of its name."""
+    """Add a target, replacing any target of the same name."""
 
     target: Target
 
 
 class RemoveTarget(Request[TargetInfo]):
-    """Remove a target that was added."""
+    """Remove a target that was added. Built-in targets cannot be removed."""
 
     name: str
 
 
 class FindPush(Request[int | None]):
-    """The version that these files became when they were pushed under this name from this commit, if they were."""
+    """Get the version number under which these files were pushed from this git commit, or null if they were not."""
 
     name: str
     digest: str
@@ -354,18 +366,18 @@ class FindPush(Request[int | None]):
 
 
 class CountFacets(Request[Facets]):
-    """How many of the versions that match a query have each op, opset, domain, producer, dtype and trait."""
+    """Count the versions that match a query by op, opset, domain, producer, dtype and trait."""
 
     q: str = ""
     all_versions: bool = False
 
 
 class GetVocabulary(Request[Vocabulary]):
-    """The keys and values that a query can be completed with."""
+    """List the search keys and their known values, for autocompletion."""
 
 
 class GetTimeline(Request[Timeline]):
-    """A model's versions, newest first, each with how it differs from the one before."""
+    """List a model's versions, newest first, each with how it differs from the previous version."""
 
     name: str
     limit: Annotated[int, Meta(le=100)] = 25
@@ -373,7 +385,7 @@ class GetTimeline(Request[Timeline]):
 
 
 class ListTensors(Request[TensorPage]):
-    """A version's tensors, those whose name or type holds `q`."""
+    """List a version's tensors. With `q`, only those whose name or data type contains it."""
 
     ref: str
     q: str = ""
@@ -383,6 +395,6 @@ class ListTensors(Request[TensorPage]):
 
 
 class GetSkeleton(Request[bytes]):
-    """A graph as ONNX, without its large or external tensors' data."""
+    """Download a graph as ONNX without its weights: the data of large and external tensors is left out."""
 
     ref: str

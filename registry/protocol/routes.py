@@ -1,7 +1,7 @@
 """One table of handlers and HTTP routes. The dispatcher, the server, the client and the OpenAPI document all use it.
 
-A request's fields go in the path where it names them; the rest go in the query of a GET or DELETE, and else in a
-JSON body. `/-/` ends a name or a reference, which may itself hold a slash.
+The fields that a route's path names go in the path. The others go in the query string of a GET or DELETE, and in a
+JSON body otherwise. `/-/` marks the end of a name or a reference, which may itself contain a slash.
 """
 
 import re
@@ -14,9 +14,9 @@ from registry.records.tokens import TokenRole
 
 PREFIX = "/api/v1"
 FRAME = struct.Struct("<32sBI")
-"""Before each chunk in a body: its hash, the width of its elements, and its size."""
+"""The header before each chunk in a body: its hash, the width of its elements, and its size."""
 HAS_BASE = 0x80
-"""Added to the width when the hash of a likely base comes between the frame and the chunk."""
+"""A flag in the width byte: the hash of a suggested delta base comes between the header and the chunk."""
 
 
 class Route(NamedTuple):
@@ -24,9 +24,9 @@ class Route(NamedTuple):
     path: str
     role: TokenRole
     repeatable: bool = True
-    """Whether it may be sent again when its answer was lost."""
+    """True if the request is safe to send again when its response was lost."""
     reads_models: bool = False
-    """It runs native code on stored bytes or may take long, so it runs in a process of its own."""
+    """True if the handler runs native code on stored bytes or may take long, so it runs in a separate process."""
 
     @property
     def in_path(self) -> list[str]:
@@ -106,7 +106,7 @@ _TABLE: list[tuple[type[requests.Request[Any]], str, Route | None]] = [
         "copy:import_history",
         Route("POST", "/uploads/{upload}/import", "admin", reads_models=True),
     ),
-    # The server trusts what these say, so they never come from outside.
+    # The server trusts the contents of these requests, so they have no route.
     (requests.CommitLocal, "commit:commit_local", None),
     (requests.PushFile, "verify_upload:push_file", None),
 ]
