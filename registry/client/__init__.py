@@ -1,1 +1,1 @@
-"""The registry's use cases, over HTTP."""
+"""The HTTP client for a registry behind a server."""

@@ -1,4 +1,4 @@
-"""The tokens that `registry login` saved, each under the address that it belongs to."""
+"""The tokens that `registry login` saved, keyed by server address."""
 
 import os
 import tempfile
@@ -24,9 +24,9 @@ def saved() -> dict[str, str]:
 
 
 def save(address: str, token: str | None) -> None:
-    """None forgets it."""
-    tokens = {known: secret for known, secret in (saved() | {address: token}).items() if secret}
+    """Save the token for an address, or remove it if `token` is None."""
+    tokens = {server: secret for server, secret in (saved() | {address: token}).items() if secret}
     path().parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=path().parent, delete=False) as draft:  # readable by its owner alone
-        draft.write(msgspec.json.format(msgspec.json.encode(tokens)))
-    os.replace(draft.name, path())
+    with tempfile.NamedTemporaryFile(dir=path().parent, delete=False) as temporary:  # only its owner can read it
+        temporary.write(msgspec.json.format(msgspec.json.encode(tokens)))
+    os.replace(temporary.name, path())

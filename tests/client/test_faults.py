@@ -36,7 +36,7 @@ def test_push_and_pull_get_past_a_few_faults_at_every_step(server, front, remote
 
 
 @pytest.mark.parametrize("fault", [answered(504), lost], ids=["504", "no answer"])
-def test_fault_that_does_not_pass_is_given_up_on(server, front, remote, fault):
+def test_client_gives_up_on_a_lasting_fault(server, front, remote, fault):
     front.faults[ListModels] = fault
     with pytest.raises(Unavailable, match=server.url):
         remote.models()
@@ -67,7 +67,7 @@ def test_chunk_changed_on_its_way_is_fetched_again_and_never_written(server, fro
 
 
 @pytest.mark.parametrize("losing", [None, 202, 200])
-def test_slow_commit_is_asked_after_and_happens_once(server, front, remote, monkeypatch, losing):
+def test_slow_commit_is_polled_and_happens_once(server, front, remote, monkeypatch, losing):
     state, examine, go, examined = (
         server.app.extensions["registry"],
         verify_upload.analyse_stored,
@@ -92,7 +92,7 @@ def test_slow_commit_is_asked_after_and_happens_once(server, front, remote, monk
     pushed = remote.push(conv(), name="net")
     assert (pushed.version, pushed.created, server.local.versions("net").total) == (1, True, 1)
     assert (examined, to_lose - {None}) == ([True], set())
-    assert [one.status for one in front.of(Commit)].count(202) > RETRIES
+    assert [exchange.status for exchange in front.of(Commit)].count(202) > RETRIES
 
 
 def test_commit_sent_again_after_a_later_push_gives_its_first_answer(server, front, remote):

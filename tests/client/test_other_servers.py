@@ -1,4 +1,4 @@
-"""Servers that lie, or that are no registry at all."""
+"""Servers that send false data, or that are not a registry at all."""
 
 from contextlib import ExitStack
 from itertools import count
@@ -28,7 +28,7 @@ def mock():
 
 @pytest.fixture
 def pull(mock, tmp_path, monkeypatch):
-    """Pulls whatever it is given from a server that offers just that, to the cache and to a folder."""
+    """Pulls the given manifest from a mock server, to the cache and to a folder, and returns the error codes."""
     offered = []
 
     def answer(request):
@@ -38,14 +38,14 @@ def pull(mock, tmp_path, monkeypatch):
 
     def codes(files, digest=None, ref="net"):
         offered.append(Manifest("net", 1, digest or version_digest(files), files))
-        found = set()
+        error_codes = set()
         for output in (None, tmp_path / "a/b/output"):
             try:
                 remote.pull(ref, output)
-                found.add(None)
+                error_codes.add(None)
             except RegistryError as error:
-                found.add(error.code)
-        return found
+                error_codes.add(error.code)
+        return error_codes
 
     monkeypatch.setenv("ONNX_REGISTRY_CACHE", str(tmp_path / "a/b/cache"))
     with Registry.open(mock(answer)) as remote:
@@ -78,7 +78,7 @@ def test_manifest_that_lies_writes_nothing(pull, tmp_path):
 
 
 @pytest.mark.parametrize("status", [301, 302, 307, 308])
-def test_redirect_is_told_and_not_followed(mock, status):
+def test_redirect_is_reported_and_not_followed(mock, status):
     reached = []
     elsewhere = mock(lambda request: reached.append(request) or Response("{}"))
     url = mock(lambda _: Response(status=status, headers={"Location": elsewhere}))

@@ -16,22 +16,23 @@ DOWN = answered(503)
 
 
 def chunks(bodies):
-    """The hashes of the chunks that travelled."""
-    found = []
+    """Return the hashes of the chunks in these bodies."""
+    digests = []
     for body in bodies:
         while body:
             digest, width, size = FRAME.unpack_from(body)
-            found.append(digest)
-            body = body[FRAME.size + len(digest) * bool(width & HAS_BASE) + size :]
-    return found
+            digests.append(digest)
+            base_size = len(digest) if width & HAS_BASE else 0
+            body = body[FRAME.size + base_size + size :]
+    return digests
 
 
 def sent(front):
-    return chunks(one.body for one in front.of(SendChunks) if one.status == 204)
+    return chunks(exchange.body for exchange in front.of(SendChunks) if exchange.status == 204)
 
 
 def fetched(front):
-    return chunks(one.answer for one in front.of(FetchChunks) if one.status == 200)
+    return chunks(exchange.answer for exchange in front.of(FetchChunks) if exchange.status == 200)
 
 
 def tuned():
@@ -56,7 +57,7 @@ def test_pull_of_what_has_not_changed_is_one_request(server, front, remote, outp
     first = remote.pull("net:production", output)
     front.seen.clear()
     assert remote.pull("net:production", output, allow_stale=True) == first
-    assert [one.kind for one in front.seen] == [Resolve]
+    assert [exchange.kind for exchange in front.seen] == [Resolve]
 
 
 def test_push_sends_only_the_chunks_that_the_server_lacks(front, remote):
