@@ -1,1 +1,1 @@
-"""The registry's use cases, one module each."""
+"""The request handlers, one module for each feature."""

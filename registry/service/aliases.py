@@ -22,23 +22,23 @@ def list_aliases(context: Context, request: ListAliases) -> Aliases:
 def set_alias(context: Context, request: SetAlias) -> Alias:
     alias = alias_name(request.alias)
     with context.transaction() as transaction:
-        found = versions.resolve(transaction.connection, request.ref)
-        _expect(transaction.connection, found.name, alias, request.expect)
-        return move_alias(transaction, found.name, alias, found.number)
+        version = versions.resolve(transaction.connection, request.ref)
+        _check_expected(transaction.connection, version.name, alias, request.expect)
+        return move_alias(transaction, version.name, alias, version.number)
 
 
 def remove_alias(context: Context, request: RemoveAlias) -> Alias:
     alias = alias_name(request.alias)
     with context.transaction() as transaction:
-        found = versions.resolve(transaction.connection, Ref(model_name(request.name), alias=alias))
-        return move_alias(transaction, found.name, alias, None)
+        version = versions.resolve(transaction.connection, Ref(model_name(request.name), alias=alias))
+        return move_alias(transaction, version.name, alias, None)
 
 
 def roll_back(context: Context, request: RollBack) -> Alias:
     alias = alias_name(request.alias)
     with context.transaction() as transaction:
         name = versions.resolve(transaction.connection, Ref(model_name(request.name))).name
-        _expect(transaction.connection, name, alias, request.expect)
+        _check_expected(transaction.connection, name, alias, request.expect)
         if not (steps := log_queries.trail(transaction.connection, name, alias)):
             raise NotFound(f"{name} has never had an alias {alias}.", "no-such-alias")
         if not (earlier := log_queries.fallbacks(steps)):
@@ -46,15 +46,15 @@ def roll_back(context: Context, request: RollBack) -> Alias:
         if not versions.find(transaction.connection, Ref(name, earlier[0]), trash=True):
             raise NotFound(
                 f"{name}:{alias} was version {earlier[0]} before, and gc has freed that. "
-                + _next_fallback(transaction.connection, name, alias, earlier[1:]),
+                + _fallback_advice(transaction.connection, name, alias, earlier[1:]),
                 "no-such-version",
             )
-        target = versions.resolve(transaction.connection, Ref(name, earlier[0]))
-        return move_alias(transaction, name, alias, target.number, "rollback")
+        version = versions.resolve(transaction.connection, Ref(name, earlier[0]))
+        return move_alias(transaction, name, alias, version.number, "rollback")
 
 
-def _next_fallback(connection: Connection, name: str, alias: str, numbers: list[int]) -> str:
-    """Only advice: to skip a version unasked would serve an older model than the user expects."""
+def _fallback_advice(connection: Connection, name: str, alias: str, numbers: list[int]) -> str:
+    """Suggest the next version to go back to. Skipping to it unasked would serve an older model than expected."""
     for ref in (Ref(name, number) for number in numbers):
         if versions.find(connection, ref, trash=True):
             restore = "" if versions.find(connection, ref) else f"`registry restore {ref}` and "
@@ -68,12 +68,12 @@ def protect(context: Context, request: Protect) -> Alias:
         name = versions.resolve(transaction.connection, Ref(model_name(request.name))).name
         if (alias in versions.protected_aliases(transaction.connection, name)) != request.protected:
             transaction.record("protect" if request.protected else "unprotect", model=name, alias=alias)
-        current = _current(transaction.connection, name, alias)
+        current = _current_number(transaction.connection, name, alias)
         return Alias(name, alias, current, current, request.protected)
 
 
 def require_movable(connection: Connection, caller: Caller, name: str, alias: str) -> bool:
-    """Gives whether the alias is protected."""
+    """Raise Forbidden unless the caller may move the alias. Returns True if the alias is protected."""
     caller.require_write(name)
     protected = alias in versions.protected_aliases(connection, name)
     if protected and not caller.has("admin"):
@@ -85,18 +85,18 @@ def move_alias(
     transaction: Transaction, name: str, alias: str, number: int | None, action: Literal["alias", "rollback"] = "alias"
 ) -> Alias:
     protected = require_movable(transaction.connection, transaction.caller, name, alias)
-    previous = _current(transaction.connection, name, alias)
+    previous = _current_number(transaction.connection, name, alias)
     if previous != number:
         transaction.record(action, model=name, alias=alias, version=number, previous=previous)
     return Alias(name, alias, number, previous, protected)
 
 
-def _expect(connection: Connection, name: str, alias: str, expect: int | None) -> None:
-    if expect is not None and expect != (current := _current(connection, name, alias) or 0):
+def _check_expected(connection: Connection, name: str, alias: str, expect: int | None) -> None:
+    if expect is not None and expect != (current := _current_number(connection, name, alias) or 0):
         now, expected = (f"version {number}" if number else "not set" for number in (current, expect))
         raise Conflict(f"{name}:{alias} is {now}, where {expected} was expected. It was not moved.", "alias-moved")
 
 
-def _current(connection: Connection, name: str, alias: str) -> int | None:
-    found = versions.find(connection, Ref(name, alias=alias))
-    return found.number if found else None
+def _current_number(connection: Connection, name: str, alias: str) -> int | None:
+    version = versions.find(connection, Ref(name, alias=alias))
+    return version.number if version else None

@@ -1,4 +1,4 @@
-"""A registry in this process: each request goes to its use case."""
+"""The backend for a registry in this process: dispatches each request to its handler."""
 
 import getpass
 import threading
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def run(context: "Context", request: Request[Answer]) -> Answer:
-    if not isinstance(request, requests.Recover | requests.Verify):  # which mend or report what this would refuse
+    if not isinstance(request, requests.Recover | requests.Verify):  # these two repair or report an inconsistency
         context.consistency.check_read()
     answer: Answer = resolve_name(HANDLERS[type(request)])(context, request)
     return answer
@@ -35,7 +35,7 @@ class LocalBackend:
 
     @property
     def context(self) -> "Context":
-        """Opened at the first request, so that a push hashes while SQLAlchemy loads, and a bad file creates nothing."""
+        """Opened on first use, so that a push can hash while SQLAlchemy loads, and a bad file creates no registry."""
         return self._open(create=True)
 
     def call(self, request: Request[Answer]) -> Answer:
@@ -43,7 +43,7 @@ class LocalBackend:
             return run(self._open(create=not isinstance(request, requests.Verify)), request)
         from registry.service.context import open_context
 
-        context = open_context(self._location, Caller(_user(), "admin"), paired=False)
+        context = open_context(self._location, Caller(_user_name(), "admin"), paired=False)
         with closing(context.database):
             answer: Answer = run(context, request)  # type: ignore[assignment]
             return answer
@@ -53,7 +53,7 @@ class LocalBackend:
             if not self._context:
                 from registry.service.context import open_context
 
-                self._context = open_context(self._location, Caller(_user(), "admin"), create=create)
+                self._context = open_context(self._location, Caller(_user_name(), "admin"), create=create)
             return self._context
 
     def close(self) -> None:
@@ -62,11 +62,11 @@ class LocalBackend:
 
 
 def backend_of(context: "Context") -> LocalBackend:
-    """For a use case that is built on other requests."""
+    """Wrap a context in a backend, for a handler that sends requests of its own."""
     return LocalBackend(Location(context.objects.address), context)
 
 
-def _user() -> str:
+def _user_name() -> str:
     try:
         return storable(getpass.getuser())
     except (KeyError, OSError):  # a container's user may have no name

@@ -1,4 +1,4 @@
-"""Turning an upload into versions."""
+"""The precheck before a push, and the commit that turns an upload into versions."""
 
 import msgspec
 from sqlalchemy import Connection, exists, select
@@ -23,7 +23,7 @@ from registry.service.read_chunks import mark_damaged
 def precheck(context: Context, request: Precheck) -> list[PrecheckResult]:
     context.check_current()
     with context.database.read() as connection:
-        results = [_admission(connection, context.caller, intent) for intent in request.intents]
+        results = [_precheck_version(connection, context.caller, options) for options in request.intents]
         for result in results:
             if result.parent or result.latest:
                 base = versions.resolve(connection, result.parent or Ref(result.name, result.latest))
@@ -38,9 +38,9 @@ def find_push(context: Context, request: FindPush) -> int | None:
 
 
 def commit_local(context: Context, request: CommitLocal) -> list[CommitResult]:
-    """A row alone does not show that a chunk of an earlier push can still be read."""
-    files = [file for draft in request.drafts for file in draft.files]
-    mark_damaged(context, (piece.hash for file in files for piece in file.chunk_refs()), except_upload=request.upload)
+    """Read the chunks of earlier pushes before committing: a row alone does not prove that a chunk is readable."""
+    files = [file for new_version in request.drafts for file in new_version.files]
+    mark_damaged(context, (chunk.hash for file in files for chunk in file.chunk_refs()), except_upload=request.upload)
     return commit_verified(context, request)
 
 
@@ -49,30 +49,31 @@ def commit_verified(context: Context, request: CommitLocal) -> list[CommitResult
         if earlier := chunks.outcome_of(transaction.connection, request.upload):
             return msgspec.json.decode(earlier, type=list[CommitResult])
         chunks.touch_upload(transaction.connection, request.upload)
-        files = [file for draft in request.drafts for file in draft.files]
-        chunks.require(transaction.connection, [piece for file in files for piece in file.chunk_refs()])
-        outcomes = [
-            _record(transaction, draft, graphs) for draft, graphs in zip(request.drafts, request.graphs, strict=True)
+        files = [file for new_version in request.drafts for file in new_version.files]
+        chunks.require(transaction.connection, [chunk for file in files for chunk in file.chunk_refs()])
+        results = [
+            _record_push(transaction, new_version, graphs)
+            for new_version, graphs in zip(request.drafts, request.graphs, strict=True)
         ]
-        chunks.end_upload(transaction.connection, request.upload, msgspec.json.encode(outcomes))
-    return outcomes
+        chunks.end_upload(transaction.connection, request.upload, msgspec.json.encode(results))
+    return results
 
 
-def _admission(connection: Connection, caller: Caller, intent: PushOptions) -> PrecheckResult:
+def _precheck_version(connection: Connection, caller: Caller, options: PushOptions) -> PrecheckResult:
     try:
-        intent = intent.checked()
-        caller.require_write(intent.name)
-        for alias in intent.aliases:
-            require_movable(connection, caller, intent.name, alias)
-        model = versions.find_model(connection, intent.name)
-        latest = versions.find(connection, Ref(intent.name)) if model else None
-        if latest and intent.derived:
-            _refuse_stranger(connection, intent, latest)
-        parent = versions.resolve(connection, intent.parent) if intent.parent else None
+        options = options.checked()
+        caller.require_write(options.name)
+        for alias in options.aliases:
+            require_movable(connection, caller, options.name, alias)
+        model = versions.find_model(connection, options.name)
+        latest = versions.find(connection, Ref(options.name)) if model else None
+        if latest and options.derived:
+            _refuse_name_clash(connection, options, latest)
+        parent = versions.resolve(connection, options.parent) if options.parent else None
     except RegistryError as error:
         return PrecheckResult(Notice(error.code, error.message))
     return PrecheckResult(
-        name=model.name if model else intent.name,
+        name=model.name if model else options.name,
         latest=latest.number if latest else None,
         latest_digest=latest.digest if latest else None,
         next=(model.last_number if model else log.lost_count(connection)) + 1,
@@ -80,13 +81,13 @@ def _admission(connection: Connection, caller: Caller, intent: PushOptions) -> P
     )
 
 
-def _refuse_stranger(connection: Connection, intent: PushOptions, latest: versions.VersionRow) -> None:
-    """Most exports are called model.onnx, and must not become versions of each other by accident."""
-    same_place = exists().where(version_rows.c.model_id == latest.model_id, version_rows.c.origin == intent.origin)
+def _refuse_name_clash(connection: Connection, options: PushOptions, latest: versions.VersionRow) -> None:
+    """Refuse a derived name that an unrelated model has. Most exports are called model.onnx, so clashes are common."""
+    same_origin = exists().where(version_rows.c.model_id == latest.model_id, version_rows.c.origin == options.origin)
     same_signature = exists().where(
-        architectures.c.id == latest.architecture_id, architectures.c.signature == intent.signature
+        architectures.c.id == latest.architecture_id, architectures.c.signature == options.signature
     )
-    if not connection.scalar(select(same_signature | same_place)):
+    if not connection.scalar(select(same_signature | same_origin)):
         raise Conflict(
             f"A model named {latest.name} was pushed from somewhere else and has other inputs or outputs. "
             f"Give this one a name with --name NAME, or say --name {latest.name} if it is the next version.",
@@ -94,19 +95,19 @@ def _refuse_stranger(connection: Connection, intent: PushOptions, latest: versio
         )
 
 
-def _record(transaction: Transaction, draft: NewVersion, graphs: list[Graph]) -> CommitResult:
+def _record_push(transaction: Transaction, new_version: NewVersion, graphs: list[Graph]) -> CommitResult:
     signature = signature_digest((graph.inputs, graph.outputs) for graph in graphs)
-    admission = _admission(
-        transaction.connection, transaction.caller, msgspec.structs.replace(draft.intent, signature=signature)
+    check = _precheck_version(
+        transaction.connection, transaction.caller, msgspec.structs.replace(new_version.intent, signature=signature)
     )
-    if admission.refusal:
-        return CommitResult(refusal=admission.refusal)
-    intent = draft.intent.checked()
-    new = contents_of(draft.files, graphs)
-    pushed = Pushed.predicted(admission, new.digest, new.files, graphs, intent.aliases)
-    commit = str(intent.provenance.get("commit", ""))
+    if check.refusal:
+        return CommitResult(refusal=check.refusal)
+    options = new_version.intent.checked()
+    contents = contents_of(new_version.files, graphs)
+    pushed = Pushed.predicted(check, contents.digest, contents.files, graphs, options.aliases)
+    commit = str(options.provenance.get("commit", ""))
     if (
-        intent.once
+        options.once
         and commit
         and (number := log.pushed_from(transaction.connection, pushed.name, pushed.digest, commit))
     ):
@@ -118,21 +119,21 @@ def _record(transaction: Transaction, draft: NewVersion, graphs: list[Graph]) ->
         version=pushed.version,
         digest=pushed.digest,
         created=pushed.created,
-        files=draft.files if pushed.created else [],
-        message=intent.message,
-        parent=admission.parent,
-        origin=intent.origin,
-        provenance=intent.provenance,
-        accepted=intent.accepted,
-        tags=intent.tags,
-        metrics=intent.metrics,
+        files=new_version.files if pushed.created else [],
+        message=options.message,
+        parent=check.parent,
+        origin=options.origin,
+        provenance=options.provenance,
+        accepted=options.accepted,
+        tags=options.tags,
+        metrics=options.metrics,
     )
-    if pushed.created and admission.latest:
-        previous = versions.resolve(transaction.connection, Ref(pushed.name, admission.latest))
+    if pushed.created and check.latest:
+        previous = versions.resolve(transaction.connection, Ref(pushed.name, check.latest))
         (old,), pushed.previous = graph_read.contents(transaction.connection, [previous]), previous.number
         pushed.changes, pushed.summary = summarise(
-            old, new, graph_read.tensor_digests(transaction.connection, previous)
+            old, contents, graph_read.tensor_digests(transaction.connection, previous)
         )
-    for alias in intent.aliases:
+    for alias in options.aliases:
         move_alias(transaction, pushed.name, alias, pushed.version)
     return CommitResult(pushed)

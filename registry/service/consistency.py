@@ -1,4 +1,4 @@
-"""Notices a database or a store that was replaced by an older copy, or by another registry's."""
+"""Detects a database or a store that was replaced by an older copy, or by another registry's."""
 
 import threading
 import time
@@ -28,27 +28,27 @@ class Consistency:
         self._next_lookup = self._next_check = 0.0
 
     def check_write(self) -> int:
-        """Compare both now, and give the number of the last entry.
+        """Compare the database with the store now, and return the number of the last log entry.
 
-        An old database would give out numbers twice, and an old store would get a gap in its journal.
+        An outdated database would assign numbers twice, and an outdated store would get a gap in its journal.
         """
         with self._database.read() as connection:
-            known, journaled = log.head(connection), log.journaled(connection)
+            log_head, journaled = log.head(connection), log.journaled(connection)
             self._check_identity(connection)
-        stored = journal.head(self._objects, max(journaled - 1, 0))
-        if stored < journaled:
+        journal_head = journal.head(self._objects, max(journaled - 1, 0))
+        if journal_head < journaled:
             raise Conflict(
                 f"The store at {self._objects.address} lacks the last changes that its database records. If it is "
                 "not mounted, mount it. If it was restored from a backup, run `registry recover`.",
                 "store-behind",
             )
-        self._journal_head = stored
-        if stored > known:
-            self._check_database()  # which reads it again, since another writer may just have added them
-        return known
+        self._journal_head = journal_head
+        if journal_head > log_head:
+            self._check_database()  # reads the log again, since another writer may just have added entries
+        return log_head
 
     def check_read(self) -> None:
-        """Compare them at most once a second. An old database would answer with old aliases and revoked tokens."""
+        """Compare the two at most once a second. An outdated database would serve old aliases and revoked tokens."""
         with self._lock:
             started = time.monotonic()
             if started < self._next_check:
@@ -60,48 +60,51 @@ class Consistency:
             self._next_check = self._next_lookup
 
     def _refresh_journal_head(self) -> None:
-        """While the store is down or slow, reads go on against the last head that was seen."""
+        """Look up the journal's last entry. While the store is down or slow, reads use the last value seen."""
         if self._lookup and self._lookup.is_alive():
             return
         with self._database.read() as connection:
-            known = log.head(connection)
+            log_head = log.head(connection)
         if self._journal_head is None:
-            self._journal_head = journal.head(self._objects, known)
+            self._journal_head = journal.head(self._objects, log_head)
             return
 
         def look_up() -> None:
             with suppress(Unavailable, OSError):
-                self._journal_head = journal.head(self._objects, known)
+                self._journal_head = journal.head(self._objects, log_head)
 
         self._lookup = threading.Thread(target=look_up, daemon=True)
         self._lookup.start()
         self._lookup.join(_LOOKUP_SECONDS)
 
     def _check_database(self) -> None:
-        stored = self._journal_head or 0  # before the database is read, which can then only be ahead
+        journal_head = (
+            self._journal_head or 0
+        )  # taken before the database is read, so that a concurrent write causes no alarm
         with self._database.read() as connection:
-            known = log.head(connection)
+            log_head = log.head(connection)
             self._check_identity(connection)
-        if stored > known:
+        if journal_head > log_head:
             raise database_behind(
-                self._database, f"lacks the last {stored - known:,} of the changes that its store records"
+                self._database, f"lacks the last {journal_head - log_head:,} of the changes that its store records"
             )
 
     def _check_identity(self, connection: Connection) -> None:
-        if connection.scalar(_IDENTITY) not in (None, self._identity):  # it has none until `recover` ends
+        if connection.scalar(_IDENTITY) not in (None, self._identity):  # the identity is None until `recover` ends
             raise wrong_store(self._database, self._objects, "belongs to another registry")
 
 
-def database_behind(database: Database, how: str) -> Conflict:
+def database_behind(database: Database, problem: str) -> Conflict:
     return Conflict(
-        f"The database at {database.address} {how}. If it was lost or restored from a backup, run `registry recover`.",
+        f"The database at {database.address} {problem}. "
+        "If it was lost or restored from a backup, run `registry recover`.",
         "database-behind",
     )
 
 
-def wrong_store(database: Database, objects: Objects, how: str) -> Conflict:
+def wrong_store(database: Database, objects: Objects, problem: str) -> Conflict:
     return Conflict(
-        f"The store at {objects.address} {how}, so it is not the one that the database at {database.address} "
+        f"The store at {objects.address} {problem}, so it is not the one that the database at {database.address} "
         "describes. Check ONNX_REGISTRY_STORAGE and ONNX_REGISTRY_DATABASE.",
         "wrong-store",
     )

@@ -1,4 +1,4 @@
-"""A database and the store that belongs to it, and the order in which a change reaches both."""
+"""The context that handlers run in: a database, its store, and the transaction that writes to both."""
 
 import logging
 import os
@@ -25,7 +25,7 @@ from registry.store.objects import Objects
 
 
 class Transaction:
-    """A write transaction that is told in log entries."""
+    """A write transaction. Each change is recorded as a log entry and applied to the index."""
 
     def __init__(self, connection: Connection, caller: Caller) -> None:
         self.connection = connection
@@ -50,21 +50,21 @@ class Context:
     consistency: Consistency
     caller: Caller
     heartbeat: Callable[[], None] = lambda: None
-    """Called as long work gets on, so that a watchdog can tell it from a hang."""
+    """Called regularly during long work, so that a watchdog can distinguish it from a hang."""
     before_transaction: Callable[[], None] = lambda: None
-    """Called before each change, so that a server stops treating the job as one that it may cancel."""
+    """Called before each change, so that the server no longer treats the job as cancellable."""
 
     @contextmanager
     def transaction(self, *, frees_space: bool = False, makes_versions: bool = False) -> Iterator[Transaction]:
-        """Commit, then write the journal, so that what is acknowledged outlives the database.
+        """Commit to the database, then write the journal, so that an acknowledged change survives losing the database.
 
-        A store that cannot be written refuses the change beforehand, unless the change `frees_space`; its caller
-        runs inside `freeing_space`. If the store fails only after the commit, see `flush`.
+        If the store is not writable, the change is refused beforehand, unless it `frees_space`; the caller must then be
+        inside `freeing_space`. If the store fails only after the commit, see `flush`.
         """
         self.before_transaction()
-        known = self.consistency.check_write()
+        log_head = self.consistency.check_write()
         if not frees_space:
-            self.objects.check_writable(layout.journal_key(known + 1))
+            self.objects.check_writable(layout.journal_key(log_head + 1))
         with self.database.write() as connection:
             transaction = Transaction(connection, self.caller)
             yield transaction
@@ -86,9 +86,9 @@ class Context:
             self.flush()
 
     def flush(self, *, makes_versions: bool = False) -> None:
-        """Write the journal after a commit. The change stands if that fails, so to call it failed would be false.
+        """Write the journal after a commit. A failure is only a warning, since the change has been made.
 
-        A new version alone is not acknowledged without its entry, or its number could be given out again.
+        With `makes_versions` it is an error: a version that is not in the journal could have its number assigned again.
         """
         try:
             self.write_journal()
@@ -111,19 +111,19 @@ class Context:
         self.consistency.check_write()
 
     def write_journal(self) -> None:
-        """With every pending entry, also those that a writer before us did not get to."""
+        """Write all pending entries to the journal, including those that an earlier writer left unwritten."""
         with self.database.read() as connection:
             pending = log.held(connection)
         if pending:
             journal.append(self.objects, max(pending), list(pending.values()))
-            # If this fails, the next writer only writes them again.
+            # If this fails, the next writer just writes the same entries again.
             with suppress(Unavailable, OSError), self.database.write() as connection:
                 log.release(connection, max(pending))
 
 
 def open_context(location: Location, caller: Caller, *, create: bool = True, paired: bool = True) -> Context:
-    """With `paired` off, as for `recover`, the database may be empty and the store's marker damaged."""
-    objects = _objects(location.storage or os.path.join(location.address, STORE_FOLDER))
+    """Open a registry. With `paired=False`, as for `recover`, the database may be empty and the marker damaged."""
+    objects = _open_store(location.storage or os.path.join(location.address, STORE_FOLDER))
     database = Database(
         location.database or URL.create("sqlite", database=os.path.join(location.address, DATABASE_FILE))
     )
@@ -139,7 +139,7 @@ def open_context(location: Location, caller: Caller, *, create: bool = True, pai
                 raise NotFound(f"There is no registry at {where}.", "no-such-registry")
         if not (location.database and location.storage):
             make_folders(location.address)
-        # With tables and no rows, a server that is still running would call every token unknown.
+        # Checked before the tables are created: with empty tables, a running server would reject every token.
         migrate(database, lambda: _require_no_history(database, objects) if paired else None)
         with database.read() as connection:
             identity = connection.scalar(select(schema.registry.c.identity))
@@ -151,7 +151,7 @@ def open_context(location: Location, caller: Caller, *, create: bool = True, pai
     return Context(database, objects, Consistency(database, objects, identity), caller)
 
 
-def _objects(storage: str) -> Objects:
+def _open_store(storage: str) -> Objects:
     if "://" not in storage:
         return Folder(storage)
     try:
@@ -162,7 +162,7 @@ def _objects(storage: str) -> Objects:
 
 
 def _pair(database: Database, objects: Objects) -> str:
-    """Give a new database and a new store one identity, and refuse any other pair."""
+    """Give a new database and a new store the same identity. Refuses any other pair that does not match."""
     with database.write() as connection:
         marker, identity = journal.read_marker(objects), connection.scalar(select(schema.registry.c.identity))
         if marker and marker.identity == identity:

@@ -1,4 +1,4 @@
-"""Takes in a stretch of a model's history from another registry, with its numbers, times and authors."""
+"""The receiving end of `copy`: imports a model's history with its version numbers, times and authors."""
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -13,51 +13,57 @@ from registry.records.recipes import is_digest, version_digest
 from registry.records.refs import Ref, alias_name, model_name
 from registry.records.text import storable
 from registry.service.context import Context, Transaction
-from registry.service.verify_upload import earlier_outcome, verify_upload
+from registry.service.verify_upload import earlier_result, verify_upload
 
 
 def import_history(context: Context, request: ImportHistory) -> int:
     name = model_name(request.name)
-    entries = [_checked(entry) for entry in request.entries]
-    if earlier := earlier_outcome(context, request.upload):
+    entries = [_validate_entry(entry) for entry in request.entries]
+    if earlier := earlier_result(context, request.upload):
         return msgspec.json.decode(earlier, type=int)
-    examined = iter(verify_upload(context, request.upload, [entry.files for entry in entries if entry.files]))
-    graphs = [next(examined) if entry.files else [] for entry in entries]
+    verified = iter(verify_upload(context, request.upload, [entry.files for entry in entries if entry.files]))
+    graphs = [next(verified) if entry.files else [] for entry in entries]
     with context.transaction(makes_versions=True) as transaction:
         chunks.touch_upload(transaction.connection, request.upload)
         chunks.require(
-            transaction.connection, [piece for entry in entries for file in entry.files for piece in file.chunk_refs()]
+            transaction.connection, [chunk for entry in entries for file in entry.files for chunk in file.chunk_refs()]
         )
-        own = log_queries.of_model(transaction.connection, name)
-        refuse_renumbering(name, entries, own)
-        known, numbers = {entry.identity() for entry in own}, {entry.version for entry in own if entry.created}
-        mentioned = {entry.version for entry in own}
-        for entry, facts in zip(entries, graphs, strict=True):
+        local_log = log_queries.of_model(transaction.connection, name)
+        refuse_renumbering(name, entries, local_log)
+        known_entries, numbers = (
+            {entry.identity() for entry in local_log},
+            {entry.version for entry in local_log if entry.created},
+        )
+        mentioned = {entry.version for entry in local_log}
+        for entry, entry_graphs in zip(entries, graphs, strict=True):
             if entry.action == "repair" and not entry.files:
                 _reserve_numbers(transaction, name, entry.version)
             elif entry.action == "repair":
-                if (entry.version, entry.digest) not in {(push.version, push.digest) for push in own if push.created}:
-                    raise Conflict(f"{name}:{entry.version} never named these bytes here.", "number-taken")
-                _put_back(transaction, replace(entry, model=name), facts)
-            elif entry.identity() not in known:
-                fresh = entry.created and entry.version not in numbers
-                if not fresh and not numbers:
+                if (entry.version, entry.digest) not in {
+                    (push.version, push.digest) for push in local_log if push.created
+                }:
+                    raise Conflict(f"{name}:{entry.version} never had these files at the destination.", "number-taken")
+                _restore_files(transaction, replace(entry, model=name), entry_graphs)
+            elif entry.identity() not in known_entries:
+                is_new = entry.created and entry.version not in numbers
+                if not is_new and not numbers:
                     raise BadInput("A model's history starts with a push.", "bad-entry")
-                # After a salvage, entries that came later than a lost push are here already, and must apply to it.
-                late = entry.version in mentioned
-                files = entry.files if fresh and not late else []
-                _replay(transaction, replace(entry, model=name, created=fresh, files=files), facts)
-                if fresh and late and entry.files:
-                    _put_back(transaction, replace(entry, model=name), facts)
-                numbers |= {entry.version} if fresh else set()
+                # After a salvage, the entries that followed a lost push are already here, and must be applied to it.
+                arrives_late = entry.version in mentioned
+                files = entry.files if is_new and not arrives_late else []
+                _replay(transaction, replace(entry, model=name, created=is_new, files=files), entry_graphs)
+                if is_new and arrives_late and entry.files:
+                    _restore_files(transaction, replace(entry, model=name), entry_graphs)
+                if is_new:
+                    numbers.add(entry.version)
         chunks.end_upload(transaction.connection, request.upload, msgspec.json.encode(len(transaction.entries)))
     return len(transaction.entries)
 
 
-def _checked(entry: Entry) -> Entry:
+def _validate_entry(entry: Entry) -> Entry:
     tags = {key: value or "" for key, value in entry.tags.items()}
     metrics = {key: value or 0 for key, value in entry.metrics.items()}
-    text = PushOptions(
+    options = PushOptions(
         name="-x",
         tags=tags,
         metrics=metrics,
@@ -80,7 +86,11 @@ def _checked(entry: Entry) -> Entry:
     ):
         raise BadInput(f"Entry {entry.seq} is not one that a registry would have written.", "bad-entry")
     return replace(
-        entry, actor=storable(entry.actor), message=text.message, origin=text.origin, provenance=text.provenance
+        entry,
+        actor=storable(entry.actor),
+        message=options.message,
+        origin=options.origin,
+        provenance=options.provenance,
     )
 
 
@@ -91,8 +101,8 @@ def _reserve_numbers(transaction: Transaction, name: str, last: int | None) -> N
         transaction.record("repair", model=name, version=last)
 
 
-def _put_back(transaction: Transaction, entry: Entry, graphs: list[Graph]) -> None:
-    """Give a version that this registry's history knows its files again."""
+def _restore_files(transaction: Transaction, entry: Entry, graphs: list[Graph]) -> None:
+    """Restore the files of a version that is already in this registry's log."""
     assert entry.model
     if not (row := versions.find(transaction.connection, Ref(entry.model, entry.version), trash=True)):
         transaction.record(
@@ -104,11 +114,15 @@ def _put_back(transaction: Transaction, entry: Entry, graphs: list[Graph]) -> No
 
 def _replay(transaction: Transaction, entry: Entry, graphs: list[Graph]) -> None:
     assert entry.model
-    found = (
+    version = (
         versions.find(transaction.connection, Ref(entry.model, entry.version), trash=True) if entry.version else None
     )
-    if found and entry.action == "delete" and versions.aliases_of(transaction.connection, [found.id]):
-        raise Conflict(f"{found} was deleted at the source, and has an alias here. Remove the alias first.", "aliased")
-    if found and entry.alias and not versions.find(transaction.connection, Ref(entry.model, entry.version)):
-        raise Conflict(f"{found} is {entry.alias} at the source, and in the trash here. Restore it first.", "in-trash")
+    if version and entry.action == "delete" and versions.aliases_of(transaction.connection, [version.id]):
+        raise Conflict(
+            f"{version} was deleted at the source, and has an alias here. Remove the alias first.", "aliased"
+        )
+    if version and entry.alias and not versions.find(transaction.connection, Ref(entry.model, entry.version)):
+        raise Conflict(
+            f"{version} is {entry.alias} at the source, and in the trash here. Restore it first.", "in-trash"
+        )
     transaction.record(graphs=graphs, **asdict(entry))

@@ -15,10 +15,10 @@ from registry.store.random_access import Chunks
 
 def compare_versions(context: Context, request: Compare) -> Diff:
     chunks = Chunks(partial(read_chunks, context))  # shared, so that a delta and its base are read together
-    return compare(_open(context, request.old, chunks), _open(context, request.new, chunks))
+    return compare(_open_version(context, request.old, chunks), _open_version(context, request.new, chunks))
 
 
-def _open(context: Context, reference: str, chunks: Chunks) -> OpenVersion:
+def _open_version(context: Context, reference: str, chunks: Chunks) -> OpenVersion:
     manifest = versions.manifest(context, Resolve(reference))
     ref = exact_ref(manifest, parse_ref(reference))
-    return version_from_chunks(ref, manifest, versions.facts(context, Show(ref, tensors=True)), chunks)
+    return version_from_chunks(ref, manifest, versions.indexed_version(context, Show(ref, tensors=True)), chunks)

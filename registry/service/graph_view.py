@@ -1,4 +1,4 @@
-"""A graph without its weights, for a viewer. It costs the same however large they are."""
+"""Serves a graph without its weights, for a viewer. The cost does not depend on the size of the weights."""
 
 from functools import partial
 

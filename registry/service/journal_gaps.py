@@ -1,4 +1,4 @@
-"""Fills the gaps of a store's journal: from the database where it has the entries, and else with stand-ins."""
+"""Fills the gaps in a store's journal: from the database if it has the entries, and otherwise with placeholders."""
 
 from collections.abc import Iterator
 
@@ -18,24 +18,25 @@ from registry.store import journal
 _ENTRIES_PER_BATCH = 500
 
 
-def fill_gaps(context: Context, gaps: list[journal.Gap], known: int) -> int:
-    """`known` is the database's last entry. Gives how many entries came from the database."""
+def fill_gaps(context: Context, gaps: list[journal.Gap], log_head: int) -> int:
+    """Return how many entries were rewritten from the database. `log_head` is the number of its last entry."""
     rewritten = 0
     for gap in gaps:
         journal.keep_damaged(context.objects, gap)
-        for numbers in in_groups(range(gap.first, min(gap.last, known) + 1), _ENTRIES_PER_BATCH):
+        for numbers in in_groups(range(gap.first, min(gap.last, log_head) + 1), _ENTRIES_PER_BATCH):
             context.heartbeat()
             with context.database.read() as connection:
                 entries = [
-                    _whole(connection, entry) for entry in log_queries.between(connection, numbers[0], numbers[-1])
+                    _journal_entry(connection, entry)
+                    for entry in log_queries.between(connection, numbers[0], numbers[-1])
                 ]
             _append(context, entries)
             rewritten += len(entries)
-        if lost := range(max(gap.first, known + 1), gap.last + 1):
-            stand_in = Entry(
+        if lost := range(max(gap.first, log_head + 1), gap.last + 1):
+            placeholder = Entry(
                 seq=0, at=now(), actor=context.caller.name, action="repair", message="this change was lost"
             )
-            _append(context, [replace(stand_in, seq=seq, lost=len(lost) if seq == lost[0] else 0) for seq in lost])
+            _append(context, [replace(placeholder, seq=seq, lost=len(lost) if seq == lost[0] else 0) for seq in lost])
     return rewritten
 
 
@@ -43,8 +44,8 @@ def _append(context: Context, entries: list[Entry]) -> None:
     journal.append(context.objects, entries[-1].seq, [msgspec.json.encode(entry) for entry in entries])
 
 
-def _whole(connection: Connection, entry: Entry) -> Entry:
-    """Add what the log leaves out. If the tables no longer have it, a later entry removed it anyway."""
+def _journal_entry(connection: Connection, entry: Entry) -> Entry:
+    """Add the fields that only the journal stores. If the tables lack the data, a later entry removed it anyway."""
     if entry.action == "token-create" and entry.token:
         return replace(entry, secret=tokens.secret_of(connection, entry.token))
     if entry.action == "target-add":
@@ -57,19 +58,19 @@ def _whole(connection: Connection, entry: Entry) -> Entry:
 
 
 class Losses:
-    """Watches a replay, to say what the entries that are lost may have changed."""
+    """Follows a replay of the journal, to report what the lost entries may have changed."""
 
     def __init__(self) -> None:
         self._gaps: list[str] = []
         self._tokens: set[str] = set()
         self._aliases: set[tuple[str, str]] = set()
-        """Those that were set before a gap, and that no entry has moved since."""
+        """The aliases that were set before a gap, and that no entry has moved since."""
         self._versions: dict[tuple[str, int], None] = {}
-        """Those that an entry after a gap names."""
+        """The versions that an entry after a gap refers to."""
         self._last_time = ""
 
     def note(self, connection: Connection, entry: Entry) -> None:
-        """Call it before the entry is applied."""
+        """Track an entry. Call this before the entry is applied."""
         if entry.lost:
             after = f", made after {self._last_time}" if self._last_time else ""
             self._gaps.append(f"{journal.Gap(entry.seq, entry.seq + entry.lost - 1, [])}{after}")

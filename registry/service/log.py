@@ -1,4 +1,4 @@
-"""Reading the log."""
+"""Handlers that read the log."""
 
 from registry.index import log_queries, versions
 from registry.protocol.requests import GetAliasesAt, ReadLog

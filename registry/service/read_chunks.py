@@ -1,4 +1,4 @@
-"""Handing chunks out, checked."""
+"""Reads chunks from the store, verifies them, and marks the damaged ones."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -22,7 +22,7 @@ def fetch(context: Context, request: FetchChunks) -> list[memoryview]:
 
 
 def _refuse_deleted(context: Context, hashes: list[str]) -> None:
-    """A chunk is handed out only for a version that is live, or that the caller could restore."""
+    """Serve a chunk only if it belongs to a version that is not deleted, or that the caller could restore."""
     with context.database.read() as connection:
         for chunk_hash, trashed_models in chunks.not_live(connection, hashes).items():
             if not any(map(context.caller.may_write, trashed_models)):
@@ -30,7 +30,7 @@ def _refuse_deleted(context: Context, hashes: list[str]) -> None:
 
 
 def mark_damaged(context: Context, hashes: Iterable[str], except_upload: str | None = None) -> None:
-    """Read these chunks, and mark each that is missing or damaged. Those that one upload wrote may be left out."""
+    """Read these chunks, and mark each that is missing or damaged. Skips the chunks that `except_upload` wrote."""
     with context.database.read() as connection:
         rows = chunks.find(connection, hashes).values()
     unread = [row for row in rows if (key := layout.parse_chunk_key(row.key)) and key.upload != except_upload]
@@ -42,31 +42,31 @@ def mark_damaged(context: Context, hashes: Iterable[str], except_upload: str | N
         except Damaged:
             for chunk in batch:
                 with suppress(Damaged, NotFound):
-                    _read(context, chunk)
+                    _read_or_mark(context, chunk)
 
     for _ in ahead(check, batches(unread, lambda chunk: chunk.size, CHUNK_MAX)):
         pass
 
 
 def read_chunks(context: Context, hashes: list[str], limit: int | None = None) -> list[memoryview]:
-    found = _find(context, hashes)
-    if limit and sum(chunk.size for chunk in found) > limit:
+    rows = _find_rows(context, hashes)
+    if limit and sum(chunk.size for chunk in rows) > limit:
         raise TooLarge(f"Ask for at most {size_text(limit)} of chunks at a time.")
     context.heartbeat()
     try:
-        return decode_all(context, found)
+        return decode_all(context, rows)
     except Damaged:
-        return [_read(context, chunk) for chunk in found]  # which finds out what is at fault
+        return [_read_or_mark(context, chunk) for chunk in rows]  # one by one, to find the damaged chunk
 
 
 def decode_stored(context: Context, chunk: chunks.ChunkRow, *, strict: bool = False) -> memoryview:
-    """Raises Damaged. If `strict`, also for an object that could not be read without the database."""
+    """Read one chunk. Raises Damaged; with `strict`, also if the object could not be decoded without the database."""
     return decode_all(context, [chunk], strict=strict)[0]
 
 
-def decode_all(context: Context, found: list[chunks.ChunkRow], *, strict: bool = False) -> list[memoryview]:
-    """Each object is read once, though it may be both asked for and another's base."""
-    needed = {one.hash: one for chunk in found for one in (chunk.base, chunk) if one}  # a base before its differences
+def decode_all(context: Context, rows: list[chunks.ChunkRow], *, strict: bool = False) -> list[memoryview]:
+    """Read and decode chunks. Each object is read once, even if it is both requested and another chunk's base."""
+    needed = {row.hash: row for chunk in rows for row in (chunk.base, chunk) if row}  # each base before its deltas
 
     def get(chunk: chunks.ChunkRow) -> bytes | None:
         return context.objects.get(chunk.key) if chunk.key else None
@@ -79,11 +79,11 @@ def decode_all(context: Context, found: list[chunks.ChunkRow], *, strict: bool =
         if strict and chunk.base and codec.base_of(stored) != chunk.base.hash:
             raise Damaged(f"The stored chunk {chunk.hash[:12]} names the wrong base.")
         plain[chunk.hash] = codec.decode(stored, chunk.hash, plain[chunk.base.hash] if chunk.base else None)
-    return [plain[chunk.hash] for chunk in found]
+    return [plain[chunk.hash] for chunk in rows]
 
 
 def culprit(context: Context, chunk: chunks.ChunkRow) -> chunks.ChunkRow:
-    """Of a chunk that cannot be read and its base, the one at fault."""
+    """For a chunk that cannot be read, return its base if that is damaged, and otherwise the chunk itself."""
     try:
         if chunk.base:
             decode_stored(context, chunk.base)
@@ -98,12 +98,12 @@ def note_damage(context: Context, chunk: chunks.ChunkRow) -> None:
         chunks.mark(connection, at_fault, damaged=True)
 
 
-def _find(context: Context, hashes: list[str]) -> list[chunks.ChunkRow]:
+def _find_rows(context: Context, hashes: list[str]) -> list[chunks.ChunkRow]:
     with context.database.read() as connection:
-        found = chunks.find(connection, hashes)
-    if absent := [one for one in hashes if one not in found]:
+        rows = chunks.find(connection, hashes)
+    if absent := [chunk_hash for chunk_hash in hashes if chunk_hash not in rows]:
         raise _no_such_chunk(absent[0])
-    return [found[one] for one in hashes]
+    return [rows[chunk_hash] for chunk_hash in hashes]
 
 
 def _no_such_chunk(chunk_hash: str) -> NotFound:
@@ -113,13 +113,12 @@ def _no_such_chunk(chunk_hash: str) -> NotFound:
     )
 
 
-def _read(context: Context, chunk: chunks.ChunkRow) -> memoryview:
+def _read_or_mark(context: Context, chunk: chunks.ChunkRow) -> memoryview:
     try:
         return decode_stored(context, chunk)
     except Damaged as error:
-        if (
-            current := _find(context, [chunk.hash])[0]
-        ) != chunk:  # repaired, or freed and pushed again, since we looked
-            return _read(context, current)
+        current = _find_rows(context, [chunk.hash])[0]
+        if current != chunk:  # it was repaired, or freed and pushed again, after its row was read
+            return _read_or_mark(context, current)
         note_damage(context, chunk)
         raise Damaged(f"{error} {_REPAIR}") from None

@@ -1,4 +1,4 @@
-"""Brings a database and its store into agreement again, after either was lost, damaged or restored from a backup."""
+"""Brings a database and its store back in sync after either was lost, damaged or restored from a backup."""
 
 import os
 from collections import defaultdict
@@ -30,26 +30,25 @@ _NEVER = datetime.max.replace(tzinfo=UTC)
 
 
 def recover(context: Context, request: Recover) -> Recovered:
-    """Safe to interrupt and repeat. Until the last entry is in, the two disagree and changes are refused."""
-    identity = _identity(context, request.salvage)
+    """Safe to interrupt and repeat. Until the last entry is replayed, the two disagree and changes are refused."""
+    identity = _store_identity(context, request.salvage)
     with context.database.read() as connection:
         journaled = log.journaled(connection)
-    gaps, stored = journal.gaps(context.objects, journaled), journal.head(context.objects)
-    with context.database.read() as connection:  # last, since beside a writer it would only seem to be behind
-        known = log.head(connection)
-    if not request.salvage and (beyond := next((gap for gap in gaps if gap.last > known), None)):
+    gaps, journal_head = journal.gaps(context.objects, journaled), journal.head(context.objects)
+    with context.database.read() as connection:  # read last, or a concurrent write would make it seem behind
+        log_head = log.head(connection)
+    if not request.salvage and (lost_gap := next((gap for gap in gaps if gap.last > log_head), None)):
         raise Damaged(
-            f"The journal in {context.objects.address} lacks {beyond}. Restore that from a backup of the store, or run "
-            "`registry recover --salvage`, which brings back all the rest and lists what is lost."
+            f"The journal in {context.objects.address} lacks {lost_gap}. Restore that from a backup of the store, "
+            "or run `registry recover --salvage`, which brings back all the rest and lists what is lost."
         )
     report = Recovered(0, 0, [])
-    if gaps or stored > known:
-        _find_chunks(context)
-        report.rewritten = fill_gaps(context, gaps, known)
-        _replay(context, known, report)
-        remove_unneeded_rows(
-            context, scan_chunks(context, now() - IDLE)
-        )  # of what was freed since: they count as damaged
+    if gaps or journal_head > log_head:
+        _sync_chunk_rows(context)
+        report.rewritten = fill_gaps(context, gaps, log_head)
+        _replay(context, log_head, report)
+        # The rows of chunks that gc freed after the backup would otherwise count as damaged.
+        remove_unneeded_rows(context, scan_chunks(context, now() - IDLE))
     with context.database.write() as connection:
         if not connection.scalar(select(schema.registry.c.identity)):
             connection.execute(insert(schema.registry), {"id": 1, "identity": identity})
@@ -64,8 +63,8 @@ def recover(context: Context, request: Recover) -> Recovered:
     return report
 
 
-def _identity(context: Context, salvage: bool) -> str:
-    """The store's, which a salvage into an empty database makes anew if it is lost."""
+def _store_identity(context: Context, salvage: bool) -> str:
+    """Return the store's identity. If it is lost, a salvage into an empty database creates a new one."""
     with context.database.read() as connection:
         identity = connection.scalar(select(schema.registry.c.identity))
     marker, may_replace = None, salvage and not identity
@@ -92,8 +91,8 @@ def _replay(context: Context, after: int, report: Recovered) -> None:
     while batch := list(islice(entries, _ENTRIES_AT_ONCE)):
         context.heartbeat()
         with context.database.write() as connection:
-            known = log.head(connection)  # another recover may be running
-            for entry in (entry for entry in batch if entry.seq > known):
+            log_head = log.head(connection)  # another recover may be running
+            for entry in (entry for entry in batch if entry.seq > log_head):
                 losses.note(connection, entry)
                 apply_entry.apply(connection, entry)
                 report.entries += 1
@@ -101,8 +100,8 @@ def _replay(context: Context, after: int, report: Recovered) -> None:
         report.lost = losses.notices(connection)
 
 
-def _find_chunks(context: Context) -> None:
-    """Makes the rows say what the store has: since the backup, chunks were added, repaired and freed."""
+def _sync_chunk_rows(context: Context) -> None:
+    """Update the chunk rows to match the store: chunks were added, repaired and freed after the backup."""
     copies = defaultdict(list)
     for key, _ in context.objects.list(layout.CHUNKS):
         if (parsed := layout.parse_chunk_key(key)) and not key.endswith(layout.PARTIAL):
@@ -112,50 +111,49 @@ def _find_chunks(context: Context) -> None:
         for chunk in chunks.every(connection):
             if copies.get(chunk.hash) != [chunk.key]:
                 chunks.mark(connection, chunk, damaged=True)
-        wanted = chunks.missing(connection, list(copies))
-    for differences in (False, True):  # bases first
-        for group in in_groups(wanted):
-            candidates = [(one, key) for one in group for key in copies[one]]
-            read = ahead(partial(_checked, context, differences), candidates, max(WORKERS, context.objects.parallel))
-            sound = {written.hash: written for written in read if written}
+        missing = chunks.missing(connection, list(copies))
+    for deltas in (False, True):  # bases first
+        for group in in_groups(missing):
+            candidates = [(chunk_hash, key) for chunk_hash in group for key in copies[chunk_hash]]
+            read = ahead(partial(_verify_object, context, deltas), candidates, max(WORKERS, context.objects.parallel))
+            intact = {written.hash: written for written in read if written}
             with context.database.write() as connection:
-                chunks.adopt(connection, list(sound.values()))
+                chunks.adopt(connection, list(intact.values()))
         with context.database.read() as connection:
-            wanted = chunks.missing(connection, wanted)
-    for one in wanted:
-        for key in copies[one]:
-            _keep_stranded(context, one, key)
+            missing = chunks.missing(connection, missing)
+    for chunk_hash in missing:
+        for key in copies[chunk_hash]:
+            _keep_delta_without_base(context, chunk_hash, key)
 
 
-def _keep_stranded(context: Context, chunk_hash: str, key: str) -> None:
-    """A difference whose base is lost gets its row unchecked, or gc would take what a repair of the base can heal."""
+def _keep_delta_without_base(context: Context, chunk_hash: str, key: str) -> None:
+    """Add an unverified row for a delta whose base is lost, so that gc keeps it until the base is repaired."""
     stored = context.objects.get(key) or b""
     base_hash, size = codec.base_of(stored) or "", codec.size_of(stored)
     if not (is_digest(base_hash) and size):
         return
     with context.database.write() as connection:
-        found = chunks.find(connection, [chunk_hash, base_hash])
-        if chunk_hash in found and found[chunk_hash].key == key:
+        rows = chunks.find(connection, [chunk_hash, base_hash])
+        if chunk_hash in rows and rows[chunk_hash].key == key:
             return
-        if base_hash not in found:
+        if base_hash not in rows:
             chunks.add_lost(connection, {base_hash: size})
-        elif not found[base_hash].damaged:
+        elif not rows[base_hash].damaged:
             return
         chunks.adopt(connection, [chunks.Written(chunk_hash, key, size, len(stored), base_hash)])
 
 
-def _checked(context: Context, difference: bool, candidate: tuple[str, str]) -> chunks.Written | None:
+def _verify_object(context: Context, deltas: bool, candidate: tuple[str, str]) -> chunks.Written | None:
+    """Decode a stored object. Returns None if it is damaged, or is not of the kind that `deltas` selects."""
     chunk_hash, key = candidate
     context.heartbeat()
     with suppress(Damaged):
         stored = context.objects.get(key) or b""
         if not (base_hash := codec.base_of(stored)):
-            return (
-                None
-                if difference
-                else chunks.Written(chunk_hash, key, len(codec.decode(stored, chunk_hash)), len(stored))
-            )
-        if difference:
+            if deltas:
+                return None
+            return chunks.Written(chunk_hash, key, len(codec.decode(stored, chunk_hash)), len(stored))
+        if deltas:
             with context.database.read() as connection:
                 base = chunks.find(connection, [base_hash]).get(base_hash)
             if base and not base.base:

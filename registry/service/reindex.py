@@ -1,4 +1,4 @@
-"""Working out facts again from the stored bytes."""
+"""Rebuilds the index's graph metadata from the stored files."""
 
 from functools import partial
 
@@ -15,26 +15,24 @@ from registry.service.read_chunks import read_chunks
 def reindex(context: Context, request: Reindex) -> Reindexed:
     with context.database.read() as connection:
         if request.ref:
-            wanted = [versions.resolve(connection, request.ref)]
+            rows = [versions.resolve(connection, request.ref)]
         else:
-            query = (
-                versions.VERSION_ROWS.where(schema.versions.c.indexer < INDEXER)
-                if request.outdated
-                else versions.VERSION_ROWS
-            )
-            wanted = [versions.VersionRow(*row) for row in connection.execute(query.order_by(schema.versions.c.id))]
+            query = versions.VERSION_ROWS
+            if request.outdated:
+                query = query.where(schema.versions.c.indexer < INDEXER)
+            rows = [versions.VersionRow(*row) for row in connection.execute(query.order_by(schema.versions.c.id))]
     report = Reindexed(0, [])
-    for found in wanted:
+    for version in rows:
         try:
             with context.database.read() as connection:
-                manifest = versions.manifest(connection, found)
+                manifest = versions.manifest(connection, version)
             graphs = analyse_stored(manifest.files, partial(read_chunks, context))
         except Unavailable:
             raise
         except RegistryError as error:
-            report.failed.append(Notice(error.code, f"{found}: {error}"))
+            report.failed.append(Notice(error.code, f"{version}: {error}"))
             continue
         with context.database.write() as connection:
-            graph_write.replace_facts(connection, found.id, graphs)
+            graph_write.replace_facts(connection, version.id, graphs)
         report.reindexed += 1
     return report

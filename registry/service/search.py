@@ -1,4 +1,4 @@
-"""Questions that the index answers alone."""
+"""Handlers for search, op counts, facets and autocompletion. They read only the index."""
 
 from collections import defaultdict
 
@@ -44,8 +44,9 @@ def vocabulary(context: Context, _: GetVocabulary) -> Vocabulary:
         for key, value in sorted(facets.known_values(connection).values()):
             values[key].append(value)
         values["runs-on"] = values["fails-on"] = [
-            *(one.name for one in targets.added(connection)),
+            *(target.name for target in targets.added(connection)),
             *builtin.names()[::-1],
         ]
         values["alias"] = sorted(connection.scalars(select(schema.aliases.c.name).distinct().limit(200)))
-    return Vocabulary({key: one.meaning for key, one in FILTERS.items()}, {**values, "has": list(TRAITS)})
+    meanings = {key: search_filter.meaning for key, search_filter in FILTERS.items()}
+    return Vocabulary(meanings, {**values, "has": list(TRAITS)})

@@ -12,9 +12,9 @@ from registry.service.context import Context
 def set_tags(context: Context, request: SetTags) -> Labels:
     check_labels({key: value or "" for key, value in request.tags.items()}, request.metrics)
     with context.transaction() as transaction:
-        found = versions.resolve(transaction.connection, request.ref)
-        context.caller.require_write(found.name)
-        labels = versions.labels_of(transaction.connection, found)
+        version = versions.resolve(transaction.connection, request.ref)
+        context.caller.require_write(version.name)
+        labels = versions.labels_of(transaction.connection, version)
         old_tags, old_metrics = (
             {fold(key): value for key, value in old.items()} for old in (labels.tags, labels.metrics)
         )
@@ -22,7 +22,7 @@ def set_tags(context: Context, request: SetTags) -> Labels:
         for key, value in request.tags.items():
             if value is None and fold(key) not in old_tags:
                 if fold(key) not in old_metrics:
-                    raise NotFound(f"{found} has no tag or metric {key}.", "no-such-tag")
+                    raise NotFound(f"{version} has no tag or metric {key}.", "no-such-tag")
                 metrics[key] = None
                 del tags[key]
         replaced = {
@@ -33,6 +33,6 @@ def set_tags(context: Context, request: SetTags) -> Labels:
         }
         if tags or metrics:
             transaction.record(
-                "tag", model=found.name, version=found.number, tags=tags, metrics=metrics, replaced=replaced
+                "tag", model=version.name, version=version.number, tags=tags, metrics=metrics, replaced=replaced
             )
-        return versions.labels_of(transaction.connection, found)
+        return versions.labels_of(transaction.connection, version)

@@ -13,14 +13,14 @@ from registry.records.graph import DEFAULT_DOMAIN
 from registry.records.targets import Check, Target, TargetInfo, Targets
 from registry.records.text import fold, storable
 from registry.service.context import Context
-from registry.service.versions import facts
+from registry.service.versions import indexed_version
 
 
 def check(context: Context, request: CheckVersion) -> Check:
-    version = facts(context, Show(request.ref))
+    version = indexed_version(context, Show(request.ref))
     with context.database.read() as connection:
-        wanted = [targets.get(connection, name) for name in request.target]
-    return compat_check.check(f"{version.name}:{version.version}", version.graphs, wanted)
+        requested = [targets.get(connection, name) for name in request.target]
+    return compat_check.check(f"{version.name}:{version.version}", version.graphs, requested)
 
 
 def get(context: Context, request: GetTarget) -> Target:
@@ -36,11 +36,10 @@ def list_targets(context: Context, _: ListTargets) -> Targets:
 
 
 def add(context: Context, request: AddTarget) -> TargetInfo:
-    name = _own_name(context, request.target.name)
+    name = _editable_name(context, request.target.name)
     target = msgspec.structs.replace(request.target, name=name, about=storable(request.target.about))
-    for places, _ in (
-        one for listed in target.ops.values() for op in listed for kernel in op.kernels for one in kernel.constraints
-    ):
+    kernels = (kernel for definitions in target.ops.values() for op in definitions for kernel in op.kernels)
+    for places, _ in (constraint for kernel in kernels for constraint in kernel.constraints):
         if not re.fullmatch(r"([io]\d{1,4}\+? ?)+", places) or re.search(r"[\d+][io]", places):
             raise BadInput(f"'{storable(places, 40)}' does not name a kernel's inputs and outputs.", "bad-target")
     with context.transaction() as transaction:
@@ -49,18 +48,18 @@ def add(context: Context, request: AddTarget) -> TargetInfo:
 
 
 def remove(context: Context, request: RemoveTarget) -> TargetInfo:
-    name = _own_name(context, request.name)
+    name = _editable_name(context, request.name)
     with context.transaction() as transaction:
         target = targets.get(transaction.connection, name)
         transaction.record("target-remove", target_name=name)
     return _info(target)
 
 
-def _own_name(context: Context, given: str) -> str:
+def _editable_name(context: Context, text: str) -> str:
     if context.caller.patterns:
-        raise Forbidden(f"Targets are the whole team's, and the token {context.caller.name} is limited to some models.")
-    if not re.fullmatch(r"\w[\w.@+-]{0,127}", name := fold(given)):
-        raise BadInput(f"'{storable(given, 80)}' cannot name a target. Use letters, digits and ._-@.", "bad-name")
+        raise Forbidden(f"Targets apply to all models, and the token {context.caller.name} is limited to some models.")
+    if not re.fullmatch(r"\w[\w.@+-]{0,127}", name := fold(text)):
+        raise BadInput(f"'{storable(text, 80)}' cannot name a target. Use letters, digits and ._-@.", "bad-name")
     if builtin.full_name(name):
         raise BadInput(f"{name} comes with onnx-registry, and cannot be changed. Choose another name.", "bad-name")
     return name
@@ -68,10 +67,11 @@ def _own_name(context: Context, given: str) -> str:
 
 def _info(target: Target) -> TargetInfo:
     built_in = target.name in builtin.names()
-    count = (
-        builtin.op_count(target.name)
-        if built_in
-        else sum(target.basis != "kernels" or any(one.kernels for one in listed) for listed in target.ops.values())
-    )
+    if built_in:
+        count = builtin.op_count(target.name)
+    elif target.basis == "kernels":
+        count = sum(any(op.kernels for op in definitions) for definitions in target.ops.values())
+    else:
+        count = len(target.ops)
     newest = target.opsets[DEFAULT_DOMAIN][1] if DEFAULT_DOMAIN in target.opsets else None
     return TargetInfo(target.name, target.basis, target.about, target.ir, newest, count, built_in)

@@ -1,4 +1,4 @@
-"""What the pages ask for. Each answer is about as long for a large model as for a small one."""
+"""Lists a version's tensors a page at a time, so that the response stays small for a large model."""
 
 from typing import Any
 
@@ -29,32 +29,32 @@ def list_tensors(context: Context, request: ListTensors) -> TensorPage:
     check_limit(request.limit)
     if (key := TENSOR_SORTS.get(request.sort.removeprefix("-"))) is None:
         raise BadInput(f"Tensors are sorted by {', '.join(TENSOR_SORTS)}.", "bad-sort")
-    place: tuple[int] = decode_cursor(request.cursor, tuple[int]) if request.cursor else (0,)
-    ref, start = parse_ref(request.ref), min(max(place[0], 0), 2**31 - 2000)
+    cursor: tuple[int] = decode_cursor(request.cursor, tuple[int]) if request.cursor else (0,)
+    ref, start = parse_ref(request.ref), min(max(cursor[0], 0), 2**31 - 2000)
     with context.database.read() as connection:
-        found = versions.resolve(connection, ref)
-        wanted = [_tensors.version_id == found.id]
+        version = versions.resolve(connection, ref)
+        conditions = [_tensors.version_id == version.id]
         if ref.graph:
-            files = graph_read.contents(connection, [found])[0].files
-            wanted.append(
+            files = graph_read.contents(connection, [version])[0].files
+            conditions.append(
                 _tensors.graph == [file.path for file in files if file.role == "graph"].index(pick_graph(ref, files))
             )
         order = [] if request.sort == "position" else [key.desc() if request.sort.startswith("-") else key]
-        page = select(*(_tensors[field] for field in Tensor.__struct_fields__)).where(*wanted)
+        page = select(*(_tensors[field] for field in Tensor.__struct_fields__)).where(*conditions)
         page = page.order_by(*order, _tensors.graph, _tensors.position)
         if request.q:
-            places = _matching_places(connection, page, request.q)
-            total = len(places)
-            page = page.where(tuple_(_tensors.graph, _tensors.position).in_(places[start : start + request.limit]))
+            positions = _matching_positions(connection, page, request.q)
+            total = len(positions)
+            page = page.where(tuple_(_tensors.graph, _tensors.position).in_(positions[start : start + request.limit]))
         else:
-            total = connection.execute(select(func.count()).select_from(schema.tensors).where(*wanted)).scalar_one()
+            total = connection.execute(select(func.count()).select_from(schema.tensors).where(*conditions)).scalar_one()
             page = page.offset(start).limit(request.limit)
         tensors = [Tensor(*row) for row in connection.execute(page)]
     return TensorPage(total, tensors, encode_cursor([start + len(tensors)]) if start + len(tensors) < total else None)
 
 
-def _matching_places(connection: Connection, tensors: Select[Any], pattern: str) -> list[tuple[int, int]]:
-    """The graph and position of each tensor whose name or type holds the pattern, in the query's order.
+def _matching_positions(connection: Connection, tensors: Select[Any], pattern: str) -> list[tuple[int, int]]:
+    """Return the graph and position of each tensor whose name or type contains the pattern, in the query's order.
 
     This is not done in SQL, where `lower` knows only ASCII on SQLite and depends on the locale on PostgreSQL.
     """
@@ -65,11 +65,11 @@ def _matching_places(connection: Connection, tensors: Select[Any], pattern: str)
     return [
         (graph, position)
         for graph, position, name, dtype in rows
-        if _holds_in_order(fold(name), parts) or _holds_in_order(dtype, parts)
+        if _contains_in_order(fold(name), parts) or _contains_in_order(dtype, parts)
     ]
 
 
-def _holds_in_order(text: str, parts: list[str]) -> bool:
+def _contains_in_order(text: str, parts: list[str]) -> bool:
     for part in parts:
         _, separator, text = text.partition(part)
         if not separator:

@@ -1,4 +1,4 @@
-"""A model's page: its versions with their changes, and its trends."""
+"""The data for a model's page: its versions with their changes, and its size and metrics over time."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -23,12 +23,12 @@ def timeline(context: Context, request: GetTimeline) -> Timeline:
     with context.database.read() as connection:
         latest = versions.resolve(connection, Ref(model_name(request.name)))
         steps = _steps(connection, latest.model_id, page.results)
-        named = (
+        alias_query = (
             select(schema.aliases.c.name, _rows.number)
             .join(schema.versions)
             .where(schema.aliases.c.model_id == latest.model_id)
         )
-        aliases = dict(sorted(map(tuple, connection.execute(named))))
+        aliases = dict(sorted(map(tuple, connection.execute(alias_query))))
         protected = versions.protected_aliases(connection, latest.name)
         series, rollbacks = _series(connection, latest.model_id), _rollbacks(connection, latest)
         return Timeline(latest.name, page.total, steps, page.next, aliases, protected, series, rollbacks)
@@ -64,10 +64,10 @@ def _series(connection: Connection, model_id: int) -> dict[str, list[tuple[int, 
         _rows.model_id == model_id, versions.LIVE
     )
     rows = connection.execute(recent.order_by(_rows.number.desc()).limit(_TREND_VERSIONS)).all()
-    measured, series = versions.metrics_of(connection, [row.id for row in rows]), defaultdict(list)
+    metrics, series = versions.metrics_of(connection, [row.id for row in rows]), defaultdict(list)
     for row in reversed(rows):
         values = {"size": row.size, "params": row.parameters} | {
-            f"metric:{key}": one for key, one in measured[row.id].items()
+            f"metric:{key}": value for key, value in metrics[row.id].items()
         }
         for key, value in values.items():
             series[key].append((row.number, value))

@@ -1,4 +1,4 @@
-"""Making, checking and revoking tokens."""
+"""Creates, authenticates and revokes tokens."""
 
 import hashlib
 import re
@@ -51,7 +51,7 @@ def create(context: Context, request: CreateToken) -> NewToken:
     if request.expires_at and not now().timestamp() < request.expires_at.timestamp() < 2**37:
         raise BadInput("A token must expire in the future.")
     token = Token(request.name, request.role, request.patterns, created_at=now(), expires_at=request.expires_at)
-    secret = f"onnxreg_{secrets.token_hex(32)}"  # the prefix lets secret scanners know it
+    secret = f"onnxreg_{secrets.token_hex(32)}"  # the prefix lets secret scanners recognise it
     with context.transaction() as transaction:
         if tokens.named(transaction.connection, token.name):
             raise Conflict(f"There is already a token named {token.name}. Revoke it first.", "token-exists")
@@ -73,7 +73,7 @@ def revoke(context: Context, request: RevokeToken) -> Token:
 
 
 def for_browser(context: Context) -> str:
-    """An admin's token for whoever started the server. Those of earlier days are cleared away."""
+    """Create a one-day admin token for whoever started the server, and revoke the expired ones."""
     for token in list_tokens(context, ListTokens()).tokens:
         if re.fullmatch("browser-[0-9a-f]{6}", token.name) and token.expires_at and token.expires_at < now():
             revoke(context, RevokeToken(token.name))

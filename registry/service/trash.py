@@ -1,4 +1,4 @@
-"""Deleting into the trash, by name or by retention, and bringing back."""
+"""`rm`, `prune` and `restore`: moving versions to the trash and back."""
 
 from collections import defaultdict
 from fnmatch import fnmatchcase
@@ -28,21 +28,23 @@ def _is_whole_model(reference: str) -> bool:
 
 def delete(context: Context, request: Delete) -> TrashResult:
     if parse_ref(request.ref).graph:
-        raise BadInput("A version is removed whole. Leave out the #graph.")
+        raise BadInput("A single graph cannot be removed from a version. Leave out the #graph.")
     with context.freeing_space(dry_run=request.dry_run), context.transaction(frees_space=True) as transaction:
-        found = versions.resolve(transaction.connection, request.ref)
-        context.caller.require_write(found.name)
+        version = versions.resolve(transaction.connection, request.ref)
+        context.caller.require_write(version.name)
         if _is_whole_model(request.ref) and not request.all_versions:
             raise BadInput(
-                f"{found.name} is a whole model. Name a version, such as {found}, or add --all-versions.", "whole-model"
+                f"{version.name} is a whole model. Name a version, such as {version}, or add --all-versions.",
+                "whole-model",
             )
         if request.all_versions and not _is_whole_model(request.ref):
-            raise BadInput(f"--all-versions takes a model's name alone: {found.name}.")
-        going = rows.c.model_id == found.model_id if request.all_versions else rows.c.id == found.id
-        if held := transaction.connection.execute(select(aliases.c.name, rows.c.number).join(rows).where(going)).all():
-            listed = some(f"{found.name}:{number} is {alias}" for alias, number in sorted(map(tuple, held)))
-            raise Conflict(f"{listed}. Move or remove the alias first.", "aliased")
-        return _bin(transaction, gc.version_refs(transaction.connection, going, versions.LIVE), request)
+            raise BadInput(f"--all-versions takes a model's name alone: {version.name}.")
+        selected = rows.c.model_id == version.model_id if request.all_versions else rows.c.id == version.id
+        alias_query = select(aliases.c.name, rows.c.number).join(rows).where(selected)
+        if aliased := transaction.connection.execute(alias_query).all():
+            summary = some(f"{version.name}:{number} is {alias}" for alias, number in sorted(map(tuple, aliased)))
+            raise Conflict(f"{summary}. Move or remove the alias first.", "aliased")
+        return _move_to_trash(transaction, gc.version_refs(transaction.connection, selected, versions.LIVE), request)
 
 
 def prune(context: Context, request: Prune) -> TrashResult:
@@ -52,19 +54,20 @@ def prune(context: Context, request: Prune) -> TrashResult:
         raise BadInput("--keep-last and --older-than cannot be negative.")
     with context.freeing_space(dry_run=request.dry_run), context.transaction(frees_space=True) as transaction:
         expired, live = _expired(transaction.connection, request)
-        expired = [one for one in expired if context.caller.may_write(one.name)]
-        trails = log_queries.current_trails(transaction.connection, (one.name for one in expired))
-        previous = {
+        expired = [version for version in expired if context.caller.may_write(version.name)]
+        trails = log_queries.current_trails(transaction.connection, (version.name for version in expired))
+        rollback_versions = {
             (name, next((number for number in log_queries.fallbacks(steps) if number in live[name]), None))
             for (name, _), steps in trails.items()
         }
-        moved = _bin(transaction, [one for one in expired if (fold(one.name), one.version) not in previous], request)
-        moved.spared = [one for one in expired if (fold(one.name), one.version) in previous]
-    return moved
+        selected = [version for version in expired if (fold(version.name), version.version) not in rollback_versions]
+        result = _move_to_trash(transaction, selected, request)
+        result.spared = [version for version in expired if (fold(version.name), version.version) in rollback_versions]
+    return result
 
 
 def _expired(connection: Connection, request: Prune) -> tuple[list[VersionRef], dict[str, set[int]]]:
-    """Those not in use that every given rule lets go; and the numbers of all that are live, by folded name."""
+    """Return the unused versions that no retention rule keeps, and all live version numbers by folded model name."""
     if "*" not in request.name:
         versions.resolve(connection, Ref(model_name(request.name)))
     before = gc.ago(request.older_than or 0)
@@ -76,38 +79,39 @@ def _expired(connection: Connection, request: Prune) -> tuple[list[VersionRef], 
         surplus = len(seen) > (request.keep_last or 0) and (request.older_than is None or row.pushed_at <= before)
         if surplus and not row.in_use and fnmatchcase(row.name_folded, fold(request.name)):
             expired.append(VersionRef(row.name, row.number, row.size))
-    return sorted(expired, key=lambda one: (fold(one.name), one.version)), live
+    return sorted(expired, key=lambda version: (fold(version.name), version.version)), live
 
 
-def _bin(transaction: Transaction, going: list[VersionRef], request: Delete | Prune) -> TrashResult:
-    check_expected(going, request.expect)
+def _move_to_trash(transaction: Transaction, selected: list[VersionRef], request: Delete | Prune) -> TrashResult:
+    check_expected(selected, request.expect)
     at = now()  # the same for all, so that `restore NAME` can undo them together
-    for one in () if request.dry_run else going:
-        transaction.record("delete", model=one.name, version=one.version, at=at)
-    return TrashResult(going, request.dry_run)
+    if not request.dry_run:
+        for version in selected:
+            transaction.record("delete", model=version.name, version=version.version, at=at)
+    return TrashResult(selected, request.dry_run)
 
 
 def restore(context: Context, request: Restore) -> TrashResult:
     ref = parse_ref(request.ref)
     with context.transaction() as transaction:
         model = versions.find_model(transaction.connection, ref.name)
-        wanted = [~versions.LIVE, rows.c.model_id == (model.id if model else None)]
+        conditions = [~versions.LIVE, rows.c.model_id == (model.id if model else None)]
         if ref.number is not None:
-            wanted.append(rows.c.number == ref.number)
+            conditions.append(rows.c.number == ref.number)
         elif ref.digest:
-            wanted.append(rows.c.digest.startswith(ref.digest))
+            conditions.append(rows.c.digest.startswith(ref.digest))
         elif not _is_whole_model(request.ref):
             raise BadInput(f"What is in the trash has no alias. Give its number: `registry list {ref.name} --trash`.")
         elif not request.all_versions:
-            wanted.append(
+            conditions.append(
                 rows.c.deleted_at
-                == select(func.max(rows.c.deleted_at)).where(*wanted).correlate(None).scalar_subquery()
+                == select(func.max(rows.c.deleted_at)).where(*conditions).correlate(None).scalar_subquery()
             )
-        if not (found := gc.version_refs(transaction.connection, *wanted)):
+        if not (restored := gc.version_refs(transaction.connection, *conditions)):
             raise NotFound(f"{ref} is not in the trash. `registry list --trash` shows what is.", "not-in-trash")
-        for one in found:
-            transaction.record("restore", model=one.name, version=one.version)
-        return TrashResult(found)
+        for version in restored:
+            transaction.record("restore", model=version.name, version=version.version)
+        return TrashResult(restored)
 
 
 def list_trash(context: Context, request: ListTrash) -> Hits:

@@ -1,4 +1,4 @@
-"""Taking chunks in."""
+"""Handlers for uploads: leasing chunks and storing them."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from registry.service.context import Context
 from registry.service.read_chunks import decode_stored, note_damage
 from registry.store import codec, layout
 
-_MISSES = 3  # bases in a row that did not pay, after which a batch is taken for unrelated weights
+_MAX_MISSES = 3  # after this many bases in a row save no space, the rest of the batch is not delta-encoded
 
 
 def find_missing(context: Context, request: FindMissing) -> list[str]:
@@ -41,16 +41,19 @@ def store(context: Context, request: SendChunks) -> None:
             if chunk.hash in written:
                 continue
             context.heartbeat()
-            base = _base(context, chunk) if chunk.base and misses < _MISSES else None
+            base = _delta_base(context, chunk) if chunk.base and misses < _MAX_MISSES else None
             parts = codec.encode(chunk.data, chunk.width, base)
             key, base_hash = layout.new_chunk_key(chunk.hash, request.upload), codec.base_of(parts[0])
-            misses = 0 if base_hash else misses + bool(base)
+            if base_hash:
+                misses = 0
+            elif base:
+                misses += 1
             written[chunk.hash] = chunks.Written(chunk.hash, key, len(chunk.data), sum(map(len, parts)), base_hash)
             yield key, parts
 
     try:
         context.objects.put(encoded())
-    except FileNotFoundError:  # gc takes the half-written files of an upload that it ends
+    except FileNotFoundError:  # gc deletes the half-written files of an upload that it ends
         with context.database.read() as connection:
             chunks.check_upload(connection, request.upload)
         raise
@@ -59,23 +62,22 @@ def store(context: Context, request: SendChunks) -> None:
         repairs = chunks.attach(connection, list(written.values()))
         chunks.lease(connection, request.upload, written)
     if repairs:
-        with (
-            context.transaction() as transaction
-        ):  # in the journal, so that a backup which names the old objects is noticed
+        # Logged, so that a restored database that still refers to the old objects is detected as outdated.
+        with context.transaction() as transaction:
             chunks.touch_upload(transaction.connection, request.upload)
             chunks.adopt(transaction.connection, repairs)
             transaction.record("repair")
 
 
-def _base(context: Context, chunk: Chunk) -> tuple[str, memoryview] | None:
-    """What the sender guessed, or if that is a difference, its base. A repair leans on nothing."""
+def _delta_base(context: Context, chunk: Chunk) -> tuple[str, memoryview] | None:
+    """Return the base that the client suggested or, if that is a delta, its base. Repairs are never delta-encoded."""
     assert chunk.base
     with context.database.read() as connection:
-        found = chunks.find(connection, [chunk.hash, chunk.base])
-    guess = found.get(chunk.base)
-    if chunk.hash in found or not guess or not guess.usable or guess.size != len(chunk.data):
+        rows = chunks.find(connection, [chunk.hash, chunk.base])
+    suggested = rows.get(chunk.base)
+    if chunk.hash in rows or not suggested or not suggested.usable or suggested.size != len(chunk.data):
         return None
-    base = guess.base or guess
+    base = suggested.base or suggested
     try:
         return base.hash, decode_stored(context, base)
     except Damaged:

@@ -24,23 +24,27 @@ _LISTED_PROBLEMS = 100
 def verify(context: Context, request: Verify) -> Verified:
     report = Verified(0, 0, 0, [], list(_journal_problems(context, request.full)), full=request.full)
     with context.database.read() as connection:
-        found = chunks.every(connection)
-    sizes = dict(context.objects.list(layout.CHUNKS))  # after the rows, since an object comes before its row
+        rows = chunks.every(connection)
+    sizes = dict(context.objects.list(layout.CHUNKS))  # after the rows, since an object is written before its row
 
     def faults(batch: list[chunks.ChunkRow]) -> list[tuple[chunks.ChunkRow, str | None]]:
         context.heartbeat()
         suspect = request.full and not _readable(context, batch)
-        # A mark is looked at again: the store may only have been away.
+        # A chunk marked as damaged is read again: the store may only have been unreachable.
         return [(chunk, _fault(context, chunk, sizes.get(chunk.key), suspect or chunk.damaged)) for chunk in batch]
 
-    checked = [one for batch in ahead(faults, batches(found, lambda chunk: chunk.size, CHUNK_MAX)) for one in batch]
-    report.chunks, report.read_bytes = len(found), sum(chunk.size for chunk in found) * request.full
-    if news := [(chunk, fault) for chunk, fault in checked if bool(fault) != chunk.damaged]:
+    checked = [
+        result for batch in ahead(faults, batches(rows, lambda chunk: chunk.size, CHUNK_MAX)) for result in batch
+    ]
+    report.chunks = len(rows)
+    if request.full:
+        report.read_bytes = sum(chunk.size for chunk in rows)
+    if changed := [(chunk, fault) for chunk, fault in checked if bool(fault) != chunk.damaged]:
         with context.database.write() as connection:
-            for chunk, fault in news:
+            for chunk, fault in changed:
                 chunks.mark(connection, chunk, damaged=bool(fault))
     _check_versions(context, report, {chunk.hash: fault for chunk, fault in checked if fault})
-    _check_facts(context, report)
+    _check_indexed(context, report)
     if unlisted := report.problems[_LISTED_PROBLEMS:]:
         report.problems[_LISTED_PROBLEMS:] = [Notice("more", f"{plural(len(unlisted), 'more problem')} not listed.")]
     return report
@@ -84,31 +88,33 @@ def _journal_problems(context: Context, full: bool) -> Iterator[Notice]:
 
 
 def _check_versions(context: Context, report: Verified, faults: dict[str, str]) -> None:
-    """Against the rows as they are now: a chunk that gc or a repair took away meanwhile is no damage."""
-    after, told = 0, set[str]()
+    """Check each version against the current rows: a chunk that gc or a repair removed meanwhile is not damage."""
+    after, reported = 0, set[str]()
     page = versions.VERSION_ROWS.order_by(schema.versions.c.id).limit(_VERSIONS_AT_ONCE)
     while True:
         with context.database.read() as connection:
-            listed = [versions.VersionRow(*row) for row in connection.execute(page.where(schema.versions.c.id > after))]
-            if not listed:
+            batch = [versions.VersionRow(*row) for row in connection.execute(page.where(schema.versions.c.id > after))]
+            if not batch:
                 return
-            problems = {one: list(_version_problems(connection, one, faults)) for one in listed}
+            problems = {version: list(_version_problems(connection, version, faults)) for version in batch}
             report.damaged += gc.version_refs(
-                connection, schema.versions.c.id.in_([one.id for one in listed if problems[one]])
+                connection, schema.versions.c.id.in_([version.id for version in batch if problems[version]])
             )
-        for notice in (notice for notices in problems.values() for notice in notices if notice.message not in told):
-            told.add(notice.message)
+        for notice in (notice for notices in problems.values() for notice in notices if notice.message not in reported):
+            reported.add(notice.message)
             report.problems.append(notice)
-        report.versions, after = report.versions + len(listed), listed[-1].id
+        report.versions, after = report.versions + len(batch), batch[-1].id
 
 
-def _check_facts(context: Context, report: Verified) -> None:
+def _check_indexed(context: Context, report: Verified) -> None:
     with context.database.read() as connection:
         report.unindexed = gc.version_refs(connection, schema.versions.c.architecture_id.is_(None))
     damaged = set(map(str, report.damaged))  # they need a repair first, which indexes them
-    if whole := [ref for ref in map(str, report.unindexed) if ref not in damaged]:
+    if intact := [ref for ref in map(str, report.unindexed) if ref not in damaged]:
         advice = "Run `registry reindex --outdated`."
-        report.problems.insert(0, Notice("not-indexed", f"Not indexed, so searches miss them: {some(whole)}. {advice}"))
+        report.problems.insert(
+            0, Notice("not-indexed", f"Not indexed, so searches miss them: {some(intact)}. {advice}")
+        )
 
 
 def _version_problems(connection: Connection, version: versions.VersionRow, faults: dict[str, str]) -> Iterator[Notice]:
@@ -119,12 +125,12 @@ def _version_problems(connection: Connection, version: versions.VersionRow, faul
         return
     if version_digest(files) != version.digest:
         yield Notice("bad-recipe", f"The files of {version} do not have its digest.")
-    pieces = [piece for file in files for piece in file.chunk_refs()]
-    found = chunks.find(connection, (piece.hash for piece in pieces))
-    for piece in pieces:
-        chunk = found.get(piece.hash)
+    chunk_refs = [chunk_ref for file in files for chunk_ref in file.chunk_refs()]
+    rows = chunks.find(connection, (chunk_ref.hash for chunk_ref in chunk_refs))
+    for chunk_ref in chunk_refs:
+        chunk = rows.get(chunk_ref.hash)
         if not chunk or not chunk.usable:
-            culprit = chunk.base.hash if chunk and chunk.base and chunk.base.damaged else piece.hash
+            bad_hash = chunk.base.hash if chunk and chunk.base and chunk.base.damaged else chunk_ref.hash
             yield Notice(
-                "damaged", f"The chunk {culprit[:12]} is {faults.get(culprit, 'damaged' if chunk else 'missing')}."
+                "damaged", f"The chunk {bad_hash[:12]} is {faults.get(bad_hash, 'damaged' if chunk else 'missing')}."
             )

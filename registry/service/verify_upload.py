@@ -1,4 +1,4 @@
-"""Pushes from another machine, of which nothing is believed until it has been worked out here."""
+"""Commits pushes from another machine. The client is not trusted: every upload is read and analysed here."""
 
 import time
 from pathlib import Path
@@ -24,14 +24,17 @@ _RENEW_SECONDS = 30
 
 
 def commit(context: Context, request: Commit) -> list[CommitResult]:
-    if earlier := earlier_outcome(context, request.upload):
+    if earlier := earlier_result(context, request.upload):
         return msgspec.json.decode(earlier, type=list[CommitResult])
-    graphs = verify_upload(context, request.upload, [draft.files for draft in request.drafts], new=True)
+    graphs = verify_upload(context, request.upload, [version.files for version in request.drafts], new=True)
     return commit_verified(context, CommitLocal(request.upload, request.drafts, graphs))
 
 
-def earlier_outcome(context: Context, upload: str) -> bytes | None:
-    """Of a request that is sent again. The first may have failed between its commit and the journal."""
+def earlier_result(context: Context, upload: str) -> bytes | None:
+    """Return the stored result if this upload was already committed.
+
+    Also writes the journal, since the first request may have failed between its commit and the journal.
+    """
     with context.database.read() as connection:
         earlier = chunks.outcome_of(connection, upload)
     if earlier:
@@ -45,15 +48,15 @@ def verify_upload(
     for files in versions:
         check_recipes(files)
     with context.database.write() as connection:
-        if not chunks.outcome_of(connection, upload):  # or a twin of this request has just finished
+        if not chunks.outcome_of(connection, upload):  # a duplicate of this request may just have finished
             chunks.touch_upload(connection, upload)
-            pieces = [piece for files in versions for file in files for piece in file.chunk_refs()]
-            chunks.lease(connection, upload, chunks.require(connection, pieces))
+            chunk_refs = [chunk for files in versions for file in files for chunk in file.chunk_refs()]
+            chunks.lease(connection, upload, chunks.require(connection, chunk_refs))
     renewed = time.monotonic()
 
     def fetch(hashes: list[str]) -> list[memoryview]:
         nonlocal renewed
-        if time.monotonic() - renewed > _RENEW_SECONDS:  # or gc would take a long examination for an abandoned upload
+        if time.monotonic() - renewed > _RENEW_SECONDS:  # or gc would mistake a long analysis for an abandoned upload
             renewed = time.monotonic()
             with context.database.write() as connection:
                 if not chunks.outcome_of(connection, upload):
@@ -62,11 +65,11 @@ def verify_upload(
 
     try:
         return [analyse_stored(files, fetch, new=new) for files in versions]
-    except Damaged:  # find them all, so that the client's next try repairs them all
-        mark_damaged(context, (piece.hash for files in versions for file in files for piece in file.chunk_refs()))
+    except Damaged:  # mark every damaged chunk, so that the client's next attempt repairs them all
+        mark_damaged(context, (chunk.hash for files in versions for file in files for chunk in file.chunk_refs()))
         raise
 
 
 def push_file(context: Context, request: PushFile) -> Pushed:
-    found = gather_alone(request.path, DiskFile(Path(request.spooled)))
-    return push_version(backend_of(context), pending_version(request.path, found, request.intent))
+    fileset = gather_alone(request.path, DiskFile(Path(request.spooled)))
+    return push_version(backend_of(context), pending_version(request.path, fileset, request.intent))

@@ -24,8 +24,8 @@ def manifest(context: Context, request: Resolve) -> Manifest:
         return versions.manifest(connection, _resolve(context, connection, request))
 
 
-def facts(context: Context, request: Show) -> Version:
-    """As indexed, with its needs and no verdict on them."""
+def indexed_version(context: Context, request: Show) -> Version:
+    """Return a version as the index has it: with its requirements, but not checked against any runtime."""
     ref = parse_ref(request.ref)
     with context.database.read() as connection:
         version = graph_read.version(connection, _resolve(context, connection, request), tensors=request.tensors)
@@ -36,7 +36,7 @@ def facts(context: Context, request: Show) -> Version:
 
 
 def show(context: Context, request: Show) -> Version:
-    version = facts(context, request)
+    version = indexed_version(context, request)
     version.graphs = [for_display(graph, tensors=request.tensors, needs=request.needs) for graph in version.graphs]
     return version
 
@@ -49,5 +49,7 @@ def list_models(context: Context, request: ListModels) -> Models:
 def list_versions(context: Context, request: ListVersions) -> Hits:
     with context.database.read() as connection:
         latest = versions.resolve(connection, Ref(model_name(request.name)))
-        own = Compiled((schema.versions.c.model_id == latest.model_id) & versions.LIVE, True, QueryContext(connection))
-        return results.search(connection, own, "version", request.limit, request.cursor)
+        query = Compiled(
+            (schema.versions.c.model_id == latest.model_id) & versions.LIVE, True, QueryContext(connection)
+        )
+        return results.search(connection, query, "version", request.limit, request.cursor)

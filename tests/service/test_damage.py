@@ -16,11 +16,13 @@ def flip(path):
     path.write_bytes(data)
 
 
-@pytest.mark.parametrize("spoil", [flip, Path.unlink, lambda path: path.write_bytes(b"")], ids=["flip", "gone", "cut"])
-def test_damaged_chunk_is_never_handed_out_and_the_next_push_repairs_it(registry, root, isolated, tmp_path, spoil):
+@pytest.mark.parametrize(
+    "damage", [flip, Path.unlink, lambda path: path.write_bytes(b"")], ids=["flip", "gone", "empty"]
+)
+def test_damaged_chunk_is_never_handed_out_and_the_next_push_repairs_it(registry, root, isolated, tmp_path, damage):
     for name in ("net", "twin"):
         registry.push(mlp(), name=name)
-    spoil(largest_chunk(root))
+    damage(largest_chunk(root))
     for output in (None, tmp_path):
         with pytest.raises(Damaged, match="Push the same files again"):
             registry.pull("net", output)
@@ -31,7 +33,7 @@ def test_damaged_chunk_is_never_handed_out_and_the_next_push_repairs_it(registry
     assert registry.push(mlp(), name="net").new_bytes == 0
 
 
-def test_reindex_reports_a_damaged_version_keeps_its_facts_and_goes_on(registry, root):
+def test_reindex_reports_a_damaged_version_keeps_its_graph_metadata_and_goes_on(registry, root):
     registry.push(mlp(), name="net")
     registry.push(conv(), name="sound")
     shown = registry.show("net", tensors=True)
