@@ -1,4 +1,4 @@
-"""The Python API: a thin front over the use cases, wherever they run."""
+"""The Python API. Each method sends requests to a backend, which is a local registry or a server."""
 
 import math
 import os
@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 
 @all_guarded
 class Registry:
-    """A registry of ONNX models. Every method raises `RegistryError`, and may be called from several threads."""
+    """A registry of ONNX models. Methods raise `RegistryError` on failure, and are thread-safe."""
 
     def __init__(self, backend: requests.Backend) -> None:
         self._backend = backend
@@ -51,15 +51,18 @@ class Registry:
     @classmethod
     @guarded
     def open(cls, location: AnyPath | None = None, *, token: str | None = None) -> Self:
-        """The registry in a folder or at an address; by default the one that ONNX_REGISTRY_URL names, or your own."""
-        where = config.locate(location)
-        if where.is_remote:
+        """Open the registry in a folder or at a server's address.
+
+        The default is ONNX_REGISTRY_URL or, if that is not set, your own local registry.
+        """
+        resolved = config.locate(location)
+        if resolved.is_remote:
             from registry.client.backend import RemoteBackend
 
-            return cls(RemoteBackend(where.address, token or where.token))
+            return cls(RemoteBackend(resolved.address, token or resolved.token))
         from registry.service.backend import LocalBackend
 
-        return cls(LocalBackend(where))
+        return cls(LocalBackend(resolved))
 
     @property
     def address(self) -> str:
@@ -89,7 +92,7 @@ class Registry:
         dry_run: bool = False,
         progress: Progress | None = None,
     ) -> Pushed:
-        """Make one version: of a file, a ModelProto or, with `bundle`, a whole folder."""
+        """Push a file, a ModelProto or, with `bundle`, a whole folder as one version."""
         push = self._push(push_options(name, alias, tags, metrics, message, parent), attach, bundle, dry_run, progress)
         return push.push_model(Path(model) if isinstance(model, str | os.PathLike) else model)
 
@@ -108,13 +111,16 @@ class Registry:
         dry_run: bool = False,
         progress: Progress | None = None,
     ) -> PushReport:
-        """Push files, and every model under folders. One that fails is in the report, and does not stop the others."""
+        """Push several files, and every model under the given folders.
+
+        A model that fails is listed in the report's `failed`, and does not stop the others.
+        """
         push = self._push(push_options(name, alias, tags, metrics, message, parent), attach, bundle, dry_run, progress)
         return push.push_all(as_paths(paths))
 
     def _push(
         self,
-        intent: PushOptions,
+        options: PushOptions,
         attach: AnyPath | Iterable[AnyPath],
         bundle: bool,
         dry_run: bool,
@@ -123,7 +129,7 @@ class Registry:
         from registry.ci.provenance import Origins
         from registry.transfer.push.push import Push
 
-        return Push(self._backend, intent, as_paths(attach), Origins().of, bundle, dry_run, progress)
+        return Push(self._backend, options, as_paths(attach), Origins().of, bundle, dry_run, progress)
 
     def pull(
         self,
@@ -137,7 +143,10 @@ class Registry:
         layout: Literal["triton"] | None = None,
         progress: Progress | None = None,
     ) -> Pulled:
-        """Fetch a version into the cache, or into the folder `output`. `path` is ready for a runtime."""
+        """Download a version into the cache, or into the folder `output`.
+
+        The result's `path` can be passed straight to a runtime.
+        """
         from registry.transfer.pull.cache import Cache
         from registry.transfer.pull.pull import Pull
 
@@ -151,51 +160,55 @@ class Registry:
         return pull.run(Path(output) if output else None, format, force=force, offline=offline, allow_stale=allow_stale)
 
     def show(self, ref: str, *, tensors: bool = False) -> Version:
-        """All that is known of a version."""
+        """Return a version's files, graph metadata, aliases, tags and metrics."""
         return self._backend.call(requests.Show(ref, tensors))
 
     @staticmethod
     @guarded
     def inspect(path: AnyPath, *, tensors: bool = False) -> Contents:
-        """The same facts, of a file or folder that need not be in any registry."""
+        """Return the files and graph metadata of a file or folder on disk. It need not be in a registry."""
         from registry.reader.inspect import inspect
 
         return inspect(Path(path), tensors=tensors)
 
     def diff(self, old: AnyPath, new: AnyPath | None = None, *, fail_on: str | Iterable[str] = ()) -> Diff:
-        """What changed from one model to another, or in one version since the previous one.
+        """Compare two models or, without `new`, a version with its previous version.
 
-        Each is a reference or a file; an existing file wins. `failed_on` lists the kinds of `fail_on` that apply.
+        Each argument is a reference or a path; an existing file takes precedence. The result's `failed_on` lists the
+        kinds of change in `fail_on` that occurred.
         """
-        wanted = parse_kinds(as_words(fail_on), DIFF_GATES)
+        gates = parse_kinds(as_words(fail_on), DIFF_GATES)
         if new is None:
             old, new = self._with_previous(os.fspath(old))
         if isinstance(old, str) and isinstance(new, str) and not (is_path(old) or is_path(new)):
-            diff = self._backend.call(requests.Compare(old, new))  # the registry compares them, next to the weights
+            diff = self._backend.call(requests.Compare(old, new))  # runs where the weights are stored
         else:
             from registry.diff.compare import compare
             from registry.reader.open_version import open_version
 
             diff = compare(open_version(self._backend, old), open_version(self._backend, new))
-        if wanted:
+        if gates:
             from registry.ci.gates import failing_gates
 
             graphs = []
-            if "nan" in wanted and not all(graph.old for graph in diff.graphs):  # an added graph lists no tensors
+            if "nan" in gates and not all(graph.old for graph in diff.graphs):  # an added graph lists no tensors
                 is_stored = isinstance(new, str) and not is_path(new)
                 graphs = (self.show(diff.new.label) if is_stored else self.inspect(new)).graphs
-            diff.failed_on = [gate.gate for gate in failing_gates(wanted, graphs, diff, None, math.inf)]
+            diff.failed_on = [gate.gate for gate in failing_gates(gates, graphs, diff, None, math.inf)]
         return diff
 
     def _with_previous(self, reference: str) -> tuple[str, str]:
         version, (_, hash_sign, graph) = self.show(reference.partition("#")[0]), reference.partition("#")
         exact = f"{version.name}:{version.version}"
         if not version.previous:
-            raise NotFound(f"{exact} has no earlier version to compare with. Name both sides.", "no-such-version")
+            raise NotFound(f"{exact} has no earlier version to compare with. Name both versions.", "no-such-version")
         return f"{version.name}:{version.previous}{hash_sign}{graph}", f"{exact}{hash_sign}{graph}"
 
     def check(self, subject: AnyPath, targets: str | Iterable[str] = ()) -> Check:
-        """Whether each target loads a version or a file. With none, the oldest onnxruntime that does."""
+        """Check whether each target can load a version or a file.
+
+        Without targets, find the oldest onnxruntime release that loads it.
+        """
         if isinstance(subject, str) and not is_path(subject):
             return self._backend.call(requests.CheckVersion(subject, as_words(targets)))
         from registry.reader.check import check_file
@@ -206,7 +219,7 @@ class Registry:
         return self._backend.call(requests.ListTargets()).targets
 
     def add_target(self, name: str, file: AnyPath | None = None) -> TargetInfo:
-        """Of a file that lists ops, or else of the onnxruntime that is installed here."""
+        """Add a target from a file that lists ops or, without `file`, from the installed onnxruntime."""
         from registry.compat.targets import installed, op_list
 
         return self._backend.call(
@@ -227,22 +240,23 @@ class Registry:
         message: str = "",
         **overrides: Any,
     ) -> Review:
-        """What `registry ci` does. `overrides` are settings of [tool.onnx-registry], with `_` for `-`."""
+        """Run `registry ci`. `overrides` are settings of [tool.onnx-registry], with `_` in place of `-`."""
         from registry.ci.pyproject import project_settings, with_overrides
         from registry.ci.review import review
 
-        overrides |= {"paths": given} if (given := as_paths(paths)) else {}
-        chosen = with_overrides(project_settings(Path()), overrides)
+        if model_paths := as_paths(paths):
+            overrides["paths"] = model_paths
+        settings = with_overrides(project_settings(Path()), overrides)
         return review(
-            self._backend, chosen, push_options(None, (), tags, metrics, message, None), as_words(accept), record
+            self._backend, settings, push_options(None, (), tags, metrics, message, None), as_words(accept), record
         )
 
     def models(self) -> list[Model]:
-        """Every model, by name."""
+        """List every model, sorted by name."""
         return all_models(self._backend)
 
     def versions(self, name: str, *, limit: int | None = None) -> Hits:
-        """A model's versions, newest first."""
+        """List a model's versions, newest first."""
         return all_hits(self._backend, requests.ListVersions(name), limit)
 
     def search(
@@ -254,14 +268,17 @@ class Registry:
         sort: str = "pushed",
         cursor: str | None = None,
     ) -> Hits:
-        """The versions that match: all of them, or `limit`, with `next` as the `cursor` for more."""
+        """Return the versions that match a query.
+
+        With `limit`, return at most that many; pass the result's `next` as `cursor` to get the next page.
+        """
         from registry.index.search.dates import ask_in_local_time
 
         request = requests.Search(query, all_versions, sort=sort, cursor=cursor)
         return ask_in_local_time(query, lambda text: all_hits(self._backend, replace(request, q=text), limit))
 
     def ops(self, query: str = "", *, all_versions: bool = False, unsupported_by: str | None = None) -> OpUses:
-        """The operators that the matching versions use, or those of them that a target lacks."""
+        """Count the operators that the matching versions use; with `unsupported_by`, only those that target lacks."""
         from registry.index.search.dates import ask_in_local_time
 
         return ask_in_local_time(
@@ -269,7 +286,7 @@ class Registry:
         )
 
     def aliases(self, name: str | None = None) -> list[ListedAlias]:
-        """Those that are set or protected: of every model, or of one."""
+        """List the aliases that are set or protected, for all models or for the model `name`."""
         return self._backend.call(requests.ListAliases(name)).aliases
 
     def set_alias(
@@ -281,7 +298,11 @@ class Registry:
         fail_on: str | Iterable[str] = (),
         targets: str | Iterable[str] = (),
     ) -> Alias:
-        """With `expect`, only if the alias is now at that version, or for 0 not set. Gates raise `GateFailed`."""
+        """Point an alias at a version.
+
+        With `expect`, move it only if it now points at that version (0 means that it must not be set). Raises
+        `GateFailed` if a gate from `fail_on` or `targets` fails.
+        """
         if fail_on or targets:
             from registry.ci.promote import promote
 
@@ -289,11 +310,11 @@ class Registry:
         return self._backend.call(requests.SetAlias(ref, alias, expect))
 
     def rollback(self, name: str, alias: str) -> Alias:
-        """Move an alias to the version that it named before. Again, it goes further back."""
+        """Move an alias back to the version that it pointed at before. Each further call goes one step further back."""
         return self._backend.call(requests.RollBack(name, alias))
 
     def protect(self, name: str, alias: str, protected: bool = True) -> Alias:
-        """Let only admins move an alias."""
+        """Allow only admins to move an alias. `protected=False` lifts the protection."""
         return self._backend.call(requests.Protect(name, alias, protected))
 
     def remove_alias(self, name: str, alias: str) -> Alias:
@@ -303,19 +324,25 @@ class Registry:
         self, ref: str, tags: Mapping[str, str | None] | None = None, *, metrics: Mapping[str, float] | None = None
     ) -> Labels:
         """Set tags and metrics. A tag set to None is removed."""
-        given = {key: None if value is None else str(value) for key, value in (tags or {}).items()}
-        return self._backend.call(requests.SetTags(ref, given, as_numbers(metrics)))
+        text_tags = {key: None if value is None else str(value) for key, value in (tags or {}).items()}
+        return self._backend.call(requests.SetTags(ref, text_tags, as_numbers(metrics)))
 
     def reindex(self, ref: str | None = None, *, outdated: bool = False) -> Reindexed:
-        """Work out facts again from the stored bytes: of one version, of all, or of those an older release read."""
+        """Rebuild the index from the stored files.
+
+        Covers the version `ref`, or all versions, or with `outdated` those that an older release indexed.
+        """
         return self._backend.call(requests.Reindex(ref, outdated))
 
     def log(self, ref: str | None = None, *, limit: int | None = None) -> list[Entry]:
-        """Newest first: of everything, or of one model, version or alias."""
+        """Return log entries, newest first: all of them, or those of one model, version or alias."""
         return all_entries(self._backend, ref, limit)
 
     def aliases_at(self, name: str, at: datetime | str) -> AliasesThen:
-        """What the model's aliases named then. A time with no zone is local, and a date alone is its end."""
+        """Return the versions that a model's aliases pointed at, at the time `at`.
+
+        A time without a zone is local time, and a date alone means the end of that day.
+        """
         return self._backend.call(requests.GetAliasesAt(name, as_moment(at)))
 
     def delete(
@@ -325,7 +352,7 @@ class Registry:
         return self._backend.call(requests.Delete(ref, all_versions, dry_run, plan_digest(expect)))
 
     def restore(self, ref: str, *, all_versions: bool = False) -> TrashResult:
-        """Bring a version back; for a model's name, those that were deleted last."""
+        """Restore a version from the trash. Given a model's name, restore the versions that were deleted last."""
         return self._backend.call(requests.Restore(ref, all_versions))
 
     def trash(self, name: str | None = None) -> Hits:
@@ -340,7 +367,10 @@ class Registry:
         dry_run: bool = False,
         expect: Iterable[VersionRef] | None = None,
     ) -> TrashResult:
-        """Move to the trash what every given rule lets go, but the latest, the aliased and each alias's previous."""
+        """Move old versions to the trash: those that neither `keep_last` nor `older_than` keeps.
+
+        Always keeps the latest version, versions with an alias, and the version that each alias would roll back to.
+        """
         seconds = None if older_than is None else int(as_duration(older_than).total_seconds())
         return self._backend.call(requests.Prune(name, keep_last, seconds, dry_run, plan_digest(expect)))
 
@@ -351,7 +381,7 @@ class Registry:
         dry_run: bool = False,
         expect: Iterable[VersionRef] | None = None,
     ) -> GcResult:
-        """Free what has been in the trash that long, and abandoned uploads."""
+        """Purge the versions that have been in the trash for `older_than`, and remove abandoned uploads."""
         return self._backend.call(
             requests.Gc(int(as_duration(older_than).total_seconds()), dry_run, plan_digest(expect))
         )
@@ -360,7 +390,10 @@ class Registry:
         return self._backend.call(requests.MeasureUsage())
 
     def verify(self, *, full: bool = True, repair: AnyPath | Iterable[AnyPath] = ()) -> Verified:
-        """Read every stored byte, or with `full=False` only list it. `repair` names good copies to heal from."""
+        """Read and check every stored byte. With `full=False`, only check that the objects exist.
+
+        `repair` names intact copies of model files, from which damaged chunks are replaced.
+        """
         if paths := as_paths(repair):
             from registry.transfer.repair import repair_from
 
@@ -368,7 +401,10 @@ class Registry:
         return self._backend.call(requests.Verify(full))
 
     def recover(self, *, salvage: bool = False) -> Recovered:
-        """Bring a lost or older database, or an older store, up to date. `salvage` goes on past a damaged journal."""
+        """Bring a lost or outdated database, or an outdated store, up to date.
+
+        With `salvage`, continue past damaged or missing journal entries.
+        """
         return self._backend.call(requests.Recover(salvage))
 
     def copy_to(
@@ -380,9 +416,9 @@ class Registry:
         dry_run: bool = False,
         progress: Progress | None = None,
     ) -> Copied:
-        """Copy all models, or those named, with their numbers and history. Only what is missing is sent.
+        """Copy all models, or those in `names`, with their version numbers and history.
 
-        `restore` also brings back the versions that the destination has deleted or lost.
+        Only what the destination lacks is sent. `restore` also brings back the versions that it has deleted or lost.
         """
         from registry.transfer.copy import copy
 
@@ -398,7 +434,7 @@ class Registry:
     def create_token(
         self, name: str, role: TokenRole, *, patterns: Iterable[str] = (), expires: Duration | None = None
     ) -> NewToken:
-        """`patterns`, such as `nlp/*`, limit which models a write token may change."""
+        """Create a token. `patterns`, such as `nlp/*`, limit which models a write token may change."""
         return self._backend.call(
             requests.CreateToken(
                 name, role, as_words(patterns), None if expires is None else now() + as_duration(expires)

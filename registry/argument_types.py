@@ -26,33 +26,33 @@ _DESCRIPTIONS: dict[object, str] = {
 
 
 def checked(name: str, value: Any, hint: Any, namespace: Mapping[str, Any]) -> Any:
-    """The value in plain types: NumPy's scalars become Python's, and any iterable a list. Raises BadInput.
+    """Return the value in built-in types: a NumPy scalar becomes Python's, and any iterable a list.
 
-    `namespace` resolves annotations that are written as strings.
+    Raises BadInput if the value does not match `hint`. `namespace` resolves annotations written as strings.
     """
-    options = _options(hint, namespace)
+    options = _union_members(hint, namespace)
     for option in options:
         kind, inner = get_origin(option) or option, get_args(option)
         if kind is Mapping and isinstance(value, Mapping):
             return _checked_mapping(name, value, inner, namespace)
         if kind is Iterable and isinstance(value, str) and inner == (str,):
-            return checked(name, value, str, namespace)  # one word stands for a list of one
+            return checked(name, value, str, namespace)  # a single string counts as a list of one
         try:
-            plain = _plain(value, kind)
+            plain = _convert(value, kind)
         except (TypeError, ValueError, OverflowError):
             continue
         if kind is Iterable:
             return [checked(f"each item of {name}", item, inner[0], namespace) for item in plain]
         return plain
-    wanted = " or ".join(dict.fromkeys(_describe(option) for option in options if option is not NoneType))
-    raise wrong_type(value, f"{wanted} as {name}")
+    expected = " or ".join(dict.fromkeys(_describe(option) for option in options if option is not NoneType))
+    raise wrong_type(value, f"{expected} as {name}")
 
 
 def _checked_mapping(
     name: str, mapping: Mapping[Any, Any], hints: tuple[Any, ...], namespace: Mapping[str, Any]
 ) -> dict[Any, Any]:
-    # A tag takes whatever has a text form, and a metric whatever float() takes; `arguments` converts both.
-    value_hint = Any if {str, float} & {*_options(hints[1], namespace)} else hints[1]
+    # A tag accepts anything that str() does, and a metric anything that float() does. They are converted later.
+    value_hint = Any if {str, float} & {*_union_members(hints[1], namespace)} else hints[1]
     return {
         checked(f"each key of {name}", key, hints[0], namespace): checked(
             f"each value of {name}", value, value_hint, namespace
@@ -61,21 +61,25 @@ def _checked_mapping(
     }
 
 
-def _options(hint: Any, namespace: Mapping[str, Any]) -> list[Any]:
+def _union_members(hint: Any, namespace: Mapping[str, Any]) -> list[Any]:
     if isinstance(hint, str):
         # A name stays a string if it is not imported: ModelProto would cost every command the import of onnx.
         names = [part.strip() for part in hint.split("|")]
         hints = [NoneType if name == "None" else namespace.get(name, name) for name in names]
-        return [option for part in hints for option in ([part] if isinstance(part, str) else _options(part, namespace))]
+        return [
+            option
+            for part in hints
+            for option in ([part] if isinstance(part, str) else _union_members(part, namespace))
+        ]
     if get_origin(hint) in (Union, UnionType):
-        return [option for part in get_args(hint) for option in _options(part, namespace)]
-    if get_origin(hint) is Literal:  # the method knows best what to say of a wrong word
+        return [option for part in get_args(hint) for option in _union_members(part, namespace)]
+    if get_origin(hint) is Literal:  # the method gives a better error for a wrong choice
         return [type(choice) for choice in get_args(hint)]
     return [hint]
 
 
-def _plain(value: Any, kind: Any) -> Any:
-    """Raises TypeError if the value is not of this kind."""
+def _convert(value: Any, kind: Any) -> Any:
+    """Convert the value to the type `kind`. Raises TypeError if it is not of that type."""
     if kind is Any:
         return value
     if kind is str:
@@ -112,7 +116,7 @@ _Result = TypeVar("_Result")
 
 
 def guarded(method: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """Holds every argument to its annotation, and turns an OSError into a RegistryError."""
+    """Check every argument against its annotation, and turn an OSError into a RegistryError."""
     positional = method.__code__.co_varnames[: method.__code__.co_argcount]
 
     def check(name: str, value: Any) -> Any:
@@ -130,9 +134,9 @@ def guarded(method: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Resu
     return call
 
 
-def all_guarded(kind: type[_Result]) -> type[_Result]:
-    """Guards each public method of instances, so that a new one cannot be forgotten."""
-    for name, member in list(vars(kind).items()):
+def all_guarded(cls: type[_Result]) -> type[_Result]:
+    """Apply `guarded` to every public instance method, so that a new method cannot be forgotten."""
+    for name, member in list(vars(cls).items()):
         if isinstance(member, FunctionType) and not name.startswith("_"):
-            setattr(kind, name, guarded(member))
-    return kind
+            setattr(cls, name, guarded(member))
+    return cls

@@ -1,4 +1,4 @@
-"""Turns what callers of the Python API pass into what requests hold."""
+"""Converts the arguments of the Python API to the types that requests use."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -17,36 +17,36 @@ Duration = timedelta | str
 _Value = TypeVar("_Value")
 
 
-def wrong_type(given: object, wanted: str) -> BadInput:
-    kind = type(given).__name__
+def wrong_type(value: object, expected: str) -> BadInput:
+    kind = type(value).__name__
     if kind == "ModelProto":
-        wanted += ". Only push takes a ModelProto: write it with onnx.save, and pass the path"
-    elif hasattr(given, "ref"):
-        wanted += ". For that version, pass its .ref"
-    return BadInput(f"Got a value of type {kind}. Pass {wanted}.")
+        expected += ". Only push takes a ModelProto: write it with onnx.save, and pass the path"
+    elif hasattr(value, "ref"):
+        expected += ". For that version, pass its .ref"
+    return BadInput(f"Got a value of type {kind}. Pass {expected}.")
 
 
-def as_duration(given: Duration) -> timedelta:
-    return _parsed(given, parse_duration) if isinstance(given, str) else given
+def as_duration(duration: Duration) -> timedelta:
+    return _parse_argument(duration, parse_duration) if isinstance(duration, str) else duration
 
 
-def as_moment(given: datetime | str) -> datetime:
-    return _parsed(given, parse_moment) if isinstance(given, str) else given.astimezone()
+def as_moment(moment: datetime | str) -> datetime:
+    return _parse_argument(moment, parse_moment) if isinstance(moment, str) else moment.astimezone()
 
 
-def _parsed(given: str, parse: Callable[[str], _Value]) -> _Value:
+def _parse_argument(text: str, parse: Callable[[str], _Value]) -> _Value:
     try:
-        return parse(given)
+        return parse(text)
     except ValueError as error:
         raise BadInput(str(error)) from None
 
 
-def as_words(given: str | Iterable[str]) -> list[str]:
-    return [given] if isinstance(given, str) else list(given)
+def as_words(words: str | Iterable[str]) -> list[str]:
+    return [words] if isinstance(words, str) else list(words)
 
 
-def as_paths(given: AnyPath | Iterable[AnyPath]) -> list[Path]:
-    return [Path(given)] if isinstance(given, str | os.PathLike) else list(map(Path, given))
+def as_paths(paths: AnyPath | Iterable[AnyPath]) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
 
 
 def as_numbers(metrics: Mapping[str, float] | None) -> dict[str, float]:
@@ -64,7 +64,7 @@ def push_options(
     message: str,
     parent: str | None,
 ) -> PushOptions:
-    intent = PushOptions(
+    options = PushOptions(
         name="unnamed" if name is None else name,
         aliases=as_words(alias),
         tags={key: str(value) for key, value in (tags or {}).items()},
@@ -72,4 +72,4 @@ def push_options(
         message=message,
         parent=parent,
     ).checked()
-    return replace(intent, name="") if name is None else intent
+    return replace(options, name="") if name is None else options

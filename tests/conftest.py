@@ -56,7 +56,7 @@ def cli():
 
 @pytest.fixture(scope="session")
 def real_export():
-    """Downloads a public export. CI must have it; elsewhere its tests are left out when it cannot be had."""
+    """Downloads a public export. If that fails, its tests fail in CI and are skipped elsewhere."""
 
     def download(file="onnx/model.onnx"):
         from huggingface_hub import hf_hub_download

@@ -56,12 +56,12 @@ def test_removing_a_tag_that_is_not_there_changes_nothing(registry, refused):
 
 
 def test_aliases_are_listed_with_those_that_are_only_protected(registry):
-    def listed(*name):
-        return [(one.name, one.alias, one.version, one.protected) for one in registry.aliases(*name)]
+    def aliases_of(*name):
+        return [(alias.name, alias.alias, alias.version, alias.protected) for alias in registry.aliases(*name)]
 
     for name in ("nlp/Net", "a"):
         registry.push(conv(), name=name, alias="staging")
     registry.protect("a", "staging")
     registry.protect("nlp/net", "production")
-    assert listed("nlp/net") == [("nlp/Net", "production", None, True), ("nlp/Net", "staging", 1, False)]
-    assert listed() == [("a", "staging", 1, True), *listed("nlp/net")]
+    assert aliases_of("nlp/net") == [("nlp/Net", "production", None, True), ("nlp/Net", "staging", 1, False)]
+    assert aliases_of() == [("a", "staging", 1, True), *aliases_of("nlp/net")]

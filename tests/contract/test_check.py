@@ -32,7 +32,7 @@ def test_check_search_ops_and_show_agree(registry, tmp_path):
         path = save(model, tmp_path / f"{name}.onnx")
         registry.push(path)
         stored, on_disk = (registry.check(subject, [OLD, MIDDLE]) for subject in (name, path))
-        assert [one.verdict for one in stored.targets] == verdicts
+        assert [checked.verdict for checked in stored.targets] == verdicts
         assert (stored.targets, stored.loads_on) == (on_disk.targets, on_disk.loads_on)
         assert registry.show(name).graphs[0].runtimes == registry.inspect(path).graphs[0].runtimes
         assert registry.show(name).graphs[0].runtimes.startswith(runtimes)
@@ -57,7 +57,9 @@ def test_cause_names_the_op_its_types_a_node_and_the_way_out(registry):
     assert (
         registry.check("recent", "ONNXRuntime@1.16.3").targets[0].problems[0].advice.startswith("use onnxruntime 1.18")
     )
-    assert [(one.target, one.verdict) for one in registry.check("recent").targets] == [("onnxruntime@1.18", "loads")]
+    assert [(checked.target, checked.verdict) for checked in registry.check("recent").targets] == [
+        ("onnxruntime@1.18", "loads")
+    ]
 
 
 def test_bundle_fails_if_one_of_its_graphs_does(registry, bundle, tmp_path):
@@ -74,7 +76,7 @@ def test_listed_target_is_added_replaced_and_removed(registry, tmp_path, refused
     registry.push(conv(), name="cnn")
     added = registry.add_target("NPU", listing(tmp_path, "ir 9\nopset 11..17\nConv"))
     assert (added.name, added.basis, added.ir, added.opset, added.ops) == ("npu", "ops listed", 9, 17, 1)
-    assert [one for one in registry.targets() if not one.shipped] == [added]
+    assert [target for target in registry.targets() if not target.shipped] == [added]
     assert names(registry, "runs-on:npu") == {"cnn"}
     for text, code in [
         ("Relu", "op-not-listed"),

@@ -51,7 +51,7 @@ def test_copy_there_and_back_keeps_numbers_labels_history_and_trash(registry, la
             assert copy.push(conv(3), name="net").version == 6
 
 
-def test_later_copy_sends_only_the_news_and_refuses_a_number_that_names_other_bytes(registry, laptop):
+def test_later_copy_sends_only_what_is_new_and_refuses_a_number_that_names_other_bytes(registry, laptop):
     for name in ("clash", "net", "unwanted"):
         laptop.push(mlp(), name=name)
     registry.push(conv(), name="clash")

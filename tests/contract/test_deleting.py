@@ -7,8 +7,8 @@ from tests.durability.support import NOW, assert_whole, tuned
 from tests.support.models import conv, mlp
 
 
-def numbers(moved):
-    return [one.version for one in moved.versions]
+def numbers(result):
+    return [ref.version for ref in result.versions]
 
 
 def test_versions_go_to_the_trash_by_name_or_retention_and_come_back(registry, refused):
@@ -55,7 +55,7 @@ def test_gc_frees_what_its_dry_run_said_and_numbers_are_not_given_out_again(regi
     usage = registry.usage()
     assert (usage.versions, usage.pushed_bytes) == (1, sizes[1])
     assert (usage.trash_versions, usage.trash_bytes) == (2, sizes[0] + sizes[2])
-    assert [(one.name, one.versions, one.pushed_bytes) for one in usage.models] == [("net", 1, sizes[1])]
+    assert [(model.name, model.versions, model.pushed_bytes) for model in usage.models] == [("net", 1, sizes[1])]
     assert (numbers(early := registry.gc()), early.objects) == ([], 0)
     plan = registry.gc(older_than=NOW, dry_run=True)
     assert registry.usage() == usage
@@ -79,7 +79,7 @@ def test_prune_spares_what_each_alias_would_roll_back_to(registry):
     for seed, aliases in enumerate((["production"], ["production", "old"], ["production"], ["old"], ["production"])):
         registry.push(conv(seed), name="Net", alias=aliases)
     plan = registry.prune(keep_last=1, dry_run=True)
-    assert (numbers(plan), [one.version for one in plan.spared]) == ([1], [2, 3])
+    assert (numbers(plan), [ref.version for ref in plan.spared]) == ([1], [2, 3])
     registry.remove_alias("net", "old")
     assert numbers(registry.prune(keep_last=1, dry_run=True)) == [1, 2, 4]
     registry.delete("net:3")

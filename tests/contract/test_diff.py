@@ -16,11 +16,11 @@ def test_conv_pulled_as_json_and_given_pads_shows_that_one_attribute(registry, t
     text["graph"]["node"][0]["attribute"].append({"name": "pads", "type": "INTS", "ints": [1, 1, 1, 1]})
     path.write_text(json.dumps(text))
     registry.push(path, name="net")
-    found = registry.diff("net:1", "net:2")
-    (graph,) = found.graphs
+    diff = registry.diff("net:1", "net:2")
+    (graph,) = diff.graphs
     (node,) = graph.nodes.changed
-    assert found.changes == ["graph"] and not (graph.nodes.added or graph.nodes.removed or node.inputs)
-    assert [(one.name, one.old, one.new) for one in node.attributes] == [("pads", None, [1, 1, 1, 1])]
+    assert diff.changes == ["graph"] and not (graph.nodes.added or graph.nodes.removed or node.inputs)
+    assert [(change.name, change.old, change.new) for change in node.attributes] == [("pads", None, [1, 1, 1, 1])]
 
 
 def test_versions_and_files_give_the_same_diff_in_any_mix(registry, tmp_path):
@@ -29,24 +29,24 @@ def test_versions_and_files_give_the_same_diff_in_any_mix(registry, tmp_path):
         registry.push(path, name="net")
     expected = registry.diff(old, new)
     assert expected.changes == ["weights", "graph"]
-    for sides in (("net:1", "net:2"), (old, "net"), ("net:1", new)):
-        assert registry.diff(*sides).graphs == expected.graphs
+    for pair in (("net:1", "net:2"), (old, "net"), ("net:1", new)):
+        assert registry.diff(*pair).graphs == expected.graphs
 
 
 def test_new_opset_names_the_operators_that_it_redefines(registry):
     for opset in (13, 17):
         registry.push(mlp(width=4, opset=opset), name="net")
-    found = registry.diff("net:1", "net:2")
-    (opset,) = found.graphs[0].opsets
-    assert (found.changes, opset.domain, opset.old, opset.new) == (["graph"], "ai.onnx", 13, 17)
-    assert [(one.name, one.old, one.new) for one in opset.redefined] == [("Add", 13, 14), ("Relu", 13, 14)]
+    diff = registry.diff("net:1", "net:2")
+    (opset,) = diff.graphs[0].opsets
+    assert (diff.changes, opset.domain, opset.old, opset.new) == (["graph"], "ai.onnx", 13, 17)
+    assert [(change.name, change.old, change.new) for change in opset.redefined] == [("Add", 13, 14), ("Relu", 13, 14)]
 
 
 def test_op_histogram_has_only_the_counts_that_differ(registry):
     for activation in ("Relu", "Tanh"):
         registry.push(mlp(width=4, activation=activation), name="net")
     ops = registry.diff("net:1", "net:2").graphs[0].ops
-    assert [(one.op_type, one.old, one.new) for one in ops] == [("Relu", 2, 0), ("Tanh", 0, 2)]
+    assert [(op.op_type, op.old, op.new) for op in ops] == [("Relu", 2, 0), ("Tanh", 0, 2)]
 
 
 @pytest.fixture
@@ -57,16 +57,16 @@ def attached(registry, tmp_path):
             for name, content in files.items():
                 (folder / name).write_text(content if isinstance(content, str) else json.dumps(content))
             pushed = registry.push(conv(), name="net", attach=[folder / name for name in files])
-        found = registry.diff("net:1", "net:2")
-        assert found.changes == pushed.changes == ["files"]
-        return found.files
+        diff = registry.diff("net:1", "net:2")
+        assert diff.changes == pushed.changes == ["files"]
+        return diff.files
 
     return attached
 
 
 def test_attachments_added_removed_and_changed(attached):
     files = attached({"a.txt": "1", "b.json": "{", "same.txt": "s"}, {"b.json": "{{", "c.txt": "333", "same.txt": "s"})
-    assert [(one.path, one.change, one.old_size, one.new_size, one.keys) for one in files] == [
+    assert [(file.path, file.change, file.old_size, file.new_size, file.keys) for file in files] == [
         ("a.txt", "removed", 1, None, []),
         ("b.json", "changed", 1, 2, []),
         ("c.txt", "added", None, 3, []),
@@ -77,7 +77,7 @@ def test_json_attachment_is_compared_by_key(attached):
     old = {"normalizer": {"lowercase": True, "strip": None}, "flag": 1, "ids": [1, 2], ".": 5}
     new = {"normalizer": {"lowercase": False}, "flag": True, "ids": [1, 3], ".": 6}
     (file,) = attached({"tokenizer.json": old}, {"tokenizer.json": new})
-    assert [(one.name, one.old, one.new) for one in file.keys] == [
+    assert [(key.name, key.old, key.new) for key in file.keys] == [
         ("normalizer.lowercase", True, False),
         ("normalizer.strip", "null", None),
         ("flag", 1, True),
@@ -102,9 +102,12 @@ def test_bundles_are_compared_graph_by_graph(registry, bundle):
     save(mlp(3, width=4, activation="Tanh"), bundle / "onnx/decoder.onnx")
     (bundle / "tokenizer.json").write_text('{"a": 1}')
     assert registry.push(bundle, bundle=True).changes == ["files", "weights"]
-    found = registry.diff("whisper:1", "whisper:2")
-    assert {one.new: one.changes for one in found.graphs} == {"onnx/decoder.onnx": ["weights"], "onnx/encoder.onnx": []}
-    assert registry.diff("whisper:1", f"{bundle}/").graphs == found.graphs
+    diff = registry.diff("whisper:1", "whisper:2")
+    assert {graph.new: graph.changes for graph in diff.graphs} == {
+        "onnx/decoder.onnx": ["weights"],
+        "onnx/encoder.onnx": [],
+    }
+    assert registry.diff("whisper:1", f"{bundle}/").graphs == diff.graphs
     assert registry.diff("whisper:1#encoder.onnx", "whisper:2#encoder.onnx").changes == []
     assert registry.diff("whisper:1#decoder.onnx", bundle / "onnx/decoder.onnx").changes == ["weights"]
 
@@ -115,7 +118,7 @@ def test_graph_removed_from_a_bundle_breaks_callers_and_one_added_does_not(regis
     pushed = registry.push(bundle, bundle=True)
     removed, added = registry.diff("whisper:1", "whisper:2"), registry.diff("whisper:2", "whisper:1")
     assert pushed.changes == removed.changes == [*added.changes, "breaking"]
-    assert [(one.kind, one.reason) for found in (removed, added) for one in found.graphs[1].interface] == [
+    assert [(change.kind, change.reason) for diff in (removed, added) for change in diff.graphs[1].interface] == [
         ("graph-removed", "callers that load it fail"),
         ("graph-added", "callers can ignore it"),
     ]
@@ -124,8 +127,8 @@ def test_graph_removed_from_a_bundle_breaks_callers_and_one_added_does_not(regis
 def test_graph_renamed_in_a_bundle_breaks_callers(registry, bundle):
     registry.push(bundle, bundle=True)
     (bundle / "onnx/decoder.onnx").rename(bundle / "onnx/head.onnx")
-    pushed, found = registry.push(bundle, bundle=True), registry.diff("whisper:1", "whisper:2")
-    assert pushed.changes == found.changes == ["interface", "breaking"]
+    pushed, diff = registry.push(bundle, bundle=True), registry.diff("whisper:1", "whisper:2")
+    assert pushed.changes == diff.changes == ["interface", "breaking"]
     assert pushed.summary.startswith("breaks callers (graph onnx/decoder.onnx: callers load it by its old path)")
 
 
@@ -165,7 +168,7 @@ def with_weights_exchanged():
     ],
     ids=["retrained", "tuned", "exchanged", "op", "opset", "producer", "import", "label", "batch"],
 )
-def test_push_tells_in_one_line_what_the_full_diff_finds(registry, new, changes, summary):
+def test_push_summarises_in_one_line_what_the_full_diff_finds(registry, new, changes, summary):
     registry.push(small(), name="net")
     pushed = registry.push(new, name="net")
     assert pushed.changes == registry.diff("net:1", "net:2").changes == changes
@@ -189,8 +192,11 @@ def test_same_graph_finds_other_weights_and_names_but_no_other_structure(registr
 
 def test_same_graph_tells_apart_wirings_of_look_alike_nodes(registry):
     for name, (added, multiplied) in {"apart": ("qq", "kk"), "crossed": ("qk", "qk")}.items():
-        nodes = [helper.make_node("MatMul", ["x", f"w{one}"], [one]) for one in "qk"]
+        nodes = [helper.make_node("MatMul", ["x", f"w{value_name}"], [value_name]) for value_name in "qk"]
         nodes += [helper.make_node("Add", [*added], ["y"]), helper.make_node("Mul", [*multiplied], ["z"])]
-        weights, outputs = [weight("wq", (2, 2), 1), weight("wk", (2, 2), 2)], [value(one, [2]) for one in "yz"]
+        weights, outputs = (
+            [weight("wq", (2, 2), 1), weight("wk", (2, 2), 2)],
+            [value(value_name, [2]) for value_name in "yz"],
+        )
         registry.push(make_model(nodes, [value("x", [2])], outputs, weights), name=name)
     assert [hit.name for hit in registry.search("same-graph:apart")] == ["apart"]

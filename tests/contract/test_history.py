@@ -5,7 +5,7 @@ from registry import Conflict, Forbidden, NotFound
 from tests.support.models import conv
 
 
-def test_log_tells_who_moved_what_and_what_aliases_named_at_each_time(registry, refused):
+def test_log_shows_who_moved_what_and_what_aliases_named_at_each_time(registry, refused):
     for seed in range(3):
         registry.push(conv(seed), name="net", alias="production", parent="net" if seed else None, tags={"team": "a"})
     registry.push(conv(), name="child", parent="net:2")
@@ -31,10 +31,10 @@ def test_log_tells_who_moved_what_and_what_aliases_named_at_each_time(registry, 
     assert registry.aliases_at("net", datetime.now(UTC) - timedelta(days=1)).aliases == {}
     (label,) = (entry for entry in registry.log("net:1") if entry.action == "tag")
     assert (label.tags, label.replaced, label.actor) == ({"team": "b"}, {"team": "a"}, registry.whoami().name)
-    whole = registry.log()
-    assert [entry.seq for entry in whole] == list(range(len(whole), 0, -1))
-    assert registry.log(limit=2) == whole[:2]
-    assert not any(entry.secret or entry.files for entry in whole)
+    full_log = registry.log()
+    assert [entry.seq for entry in full_log] == list(range(len(full_log), 0, -1))
+    assert registry.log(limit=2) == full_log[:2]
+    assert not any(entry.secret or entry.files for entry in full_log)
     with refused(NotFound, "no-such-model"):
         registry.log("absent")
 
@@ -69,7 +69,7 @@ def test_write_token_cannot_move_a_protected_alias_or_touch_other_models(server,
                 attempt()
         assert admin.log() == before
         assert admin.rollback("net", "production").protected
-        assert [str(one) for one in writer.prune(keep_last=0).versions] == ["net:1"]
+        assert [str(ref) for ref in writer.prune(keep_last=0).versions] == ["net:1"]
         admin.protect("net", "production", False)
         assert writer.set_alias("net:3", "production").previous == 2
     assert admin.log(limit=1)[0].actor == "ci"

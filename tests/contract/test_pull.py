@@ -134,8 +134,8 @@ def test_edited_or_deleted_cache_file_is_fetched_again(registry, refused):
         path.write_bytes(bytes(path.stat().st_size))
         os.utime(path, (later, later))
 
-    for spoil in (overwrite, lambda: path.write_bytes(b"short"), path.unlink):
-        spoil()
+    for damage in (overwrite, lambda: path.write_bytes(b"short"), path.unlink):
+        damage()
         with refused(NotFound, "not-cached"):
             registry.pull("net", offline=True)
         assert Path(registry.pull("net").path).read_bytes() == conv().SerializeToString()

@@ -56,11 +56,11 @@ def test_bad_names_and_labels_are_refused_and_store_nothing(registry, refused):
 
 def test_derived_name_is_refused_for_another_signature_from_another_place(registry, tmp_path, refused):
     registry.push(save(conv(), tmp_path / "a/model.onnx"))
-    stranger = save(mlp(width=4), tmp_path / "b/model.onnx")
+    unrelated = save(mlp(width=4), tmp_path / "b/model.onnx")
     for dry_run in (True, False):
         with refused(Conflict, "name-taken", "--name model"):
-            registry.push(stranger, dry_run=dry_run)
-    assert registry.push(stranger, name="model").version == 2
+            registry.push(unrelated, dry_run=dry_run)
+    assert registry.push(unrelated, name="model").version == 2
 
 
 def test_derived_name_is_accepted_from_the_same_place_or_with_the_same_signature(registry, tmp_path):
@@ -101,7 +101,7 @@ def test_labels_message_and_parent_are_kept(registry):
     assert (shown.metrics, shown.message, shown.parent) == ({"accuracy": 0.5}, "more data", "base:1")
 
 
-def test_dry_run_foresees_the_push_and_changes_nothing(registry):
+def test_dry_run_predicts_the_push_and_changes_nothing(registry):
     registry.push(mlp(layers=1), name="net", alias="staging")
     predicted = registry.push(mlp(layers=2), name="net", alias="staging", dry_run=True)
     assert registry.show("net").version == registry.show("net:staging").version == 1
@@ -140,10 +140,10 @@ def test_same_graph_file_with_other_data_is_a_new_version(registry, tmp_path):
 
 
 def test_progress_rises_to_its_total(registry):
-    told = []
-    registry.push(mlp(), name="net", progress=lambda done, total: told.append((done, total)))
-    assert told == sorted(told)
-    assert told[-1][0] == told[-1][1]
+    updates = []
+    registry.push(mlp(), name="net", progress=lambda done, total: updates.append((done, total)))
+    assert updates == sorted(updates)
+    assert updates[-1][0] == updates[-1][1]
 
 
 def test_attachments_keep_their_place_beside_the_model_and_hidden_files_stay_out(registry, tmp_path):

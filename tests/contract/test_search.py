@@ -43,8 +43,8 @@ def zoo(registry, tmp_path):
 
 def check(registry, expected):
     """`expected` maps a query to the last parts of the names that it finds."""
-    found = {query: {hit.name.rpartition("/")[2] for hit in registry.search(query)} for query in expected}
-    assert found == {query: set(names.split()) for query, names in expected.items()}
+    matches = {query: {hit.name.rpartition("/")[2] for hit in registry.search(query)} for query in expected}
+    assert matches == {query: set(names.split()) for query, names in expected.items()}
 
 
 def refs(hits):
@@ -228,9 +228,9 @@ def test_push_between_pages_repeats_no_row(registry):
 
 
 def test_bad_sort_limit_and_cursor_are_refused(registry, refused):
-    for option, given in {"sort": "colour", "limit": 0, "cursor": "nonsense"}.items():
+    for option, bad_value in {"sort": "colour", "limit": 0, "cursor": "nonsense"}.items():
         with refused(BadInput, f"bad-{option}"):
-            registry.search(**{option: given})
+            registry.search(**{option: bad_value})
 
 
 def test_ops_counts_the_versions_and_nodes_that_match(registry):

@@ -15,7 +15,9 @@ def test_show_gives_the_header_signature_ops_and_weights(registry):
         ("Add", 14, 2),
         ("Relu", 14, 2),
     }
-    assert [(one.name, one.type, one.shape) for one in graph.inputs] == [("x", "float32[batch,160]", ["batch", 160])]
+    assert [(value.name, value.type, value.shape) for value in graph.inputs] == [
+        ("x", "float32[batch,160]", ["batch", 160])
+    ]
     assert (graph.weights.tensors, graph.weights.parameters) == (4, 2 * 161 * 160)
     assert not graph.tensors
 
@@ -29,7 +31,7 @@ def test_show_with_tensors_gives_their_statistics(registry):
         assert (tensor.min, tensor.max, tensor.mean, tensor.std) == pytest.approx(expected)
 
 
-def test_pushed_version_has_the_facts_of_its_files_before_and_after_reindex(registry, bundle):
+def test_pushed_version_has_the_graph_metadata_of_its_files_before_and_after_reindex(registry, bundle):
     registry.push(bundle, bundle=True, alias="production", tags={"team": "speech"}, message="multilingual")
     shown, inspected = registry.show("whisper", tensors=True), registry.inspect(bundle, tensors=True)
     assert (shown.digest, shown.files, shown.graphs) == (inspected.digest, inspected.files, inspected.graphs)
