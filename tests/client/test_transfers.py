@@ -6,7 +6,7 @@ import pytest
 from registry import Unavailable
 from registry.protocol.requests import Commit, FetchChunks, Resolve, SendChunks
 from registry.protocol.routes import FRAME, HAS_BASE
-from registry.store import stream
+from registry.records import concurrency
 from registry.transfer.push import chunk_uploader
 from tests.server.harness import answered, in_turn, passed
 from tests.support.models import mlp, save, weight
@@ -43,7 +43,7 @@ def tuned():
 
 @pytest.fixture
 def one_chunk_a_request(monkeypatch):
-    monkeypatch.setattr(stream, "BATCH_CHUNKS", 1)
+    monkeypatch.setattr(concurrency, "BATCH_CHUNKS", 1)
     monkeypatch.setattr(chunk_uploader, "WORKERS", 1)
 
 
