@@ -11,13 +11,13 @@ if TYPE_CHECKING:
     from registry.records.versions import Alias
 
 
-@click.group(cls=Group, short_help="Give versions names that can be moved.")
+@click.group(cls=Group, short_help="Manage aliases: movable names for versions.")
 def alias() -> None:
     """\b
       registry alias set bert:3 production
       registry alias rollback bert production
 
-    Give versions names, such as production, that can be moved to another version.
+    An alias is a name, such as production, that points at a version and can be moved to another.
     """
 
 
@@ -28,19 +28,31 @@ def list_(model: str | None) -> None:
       registry alias list
       registry alias list bert
 
-    List the aliases of every model, or of one, and which of them only an admin moves.
+    List the aliases of all models, or of NAME, and which are protected (only an admin can move those).
     """
-    found = open_registry().aliases(model)
-    rows = [(bold(f"{one.name}:{one.alias}"), one.version or "not set", "yes" * one.protected) for one in found]
-    emit({"aliases": found}, lambda _: table(["alias", ">version", "protected"], rows))
+    aliases = open_registry().aliases(model)
+    rows = [
+        (bold(f"{entry.name}:{entry.alias}"), entry.version or "not set", "yes" if entry.protected else "")
+        for entry in aliases
+    ]
+    emit({"aliases": aliases}, lambda _: table(["alias", ">version", "protected"], rows))
 
 
 @alias.command("set", short_help="Point an alias at a version.")
 @click.argument("ref", shell_complete=references)
 @click.argument("name", metavar="ALIAS")
-@click.option("--expect", type=click.IntRange(0), metavar="VERSION", help="Only if it is now there; 0 for not set.")
 @click.option(
-    "--fail-on", multiple=True, metavar="GATE,...", callback=gates, help="Exit 3, as `ci` would, and do not move it."
+    "--expect",
+    type=click.IntRange(0),
+    metavar="VERSION",
+    help="Move the alias only if it points at this version now (0: not set).",
+)
+@click.option(
+    "--fail-on",
+    multiple=True,
+    metavar="GATE,...",
+    callback=gates,
+    help="If one of these `ci` gates fails, exit 3 and leave the alias as it is.",
 )
 @target_option
 def set_(ref: str, name: str, expect: int | None, fail_on: list[str], targets: tuple[str, ...]) -> None:
@@ -74,7 +86,7 @@ def rollback(model: str, name: str | None) -> None:
     """\b
       registry alias rollback bert production
 
-    Move an alias to the version that it named before. A second rollback goes further back.
+    Move an alias to the version that it pointed at before. A second rollback goes further back.
     """
     emit(open_registry().rollback(*_model_and_alias(model, name)), _lines)
 
@@ -82,20 +94,18 @@ def rollback(model: str, name: str | None) -> None:
 @alias.command(short_help="Let only admins move an alias.")
 @click.argument("model", shell_complete=references)
 @click.argument("name", metavar="[ALIAS]", required=False)
-@click.option("--off", is_flag=True, help="Let anyone who may write move it again.")
+@click.option("--off", is_flag=True, help="Remove the protection.")
 def protect(model: str, name: str | None, off: bool) -> None:
     """\b
       registry alias protect bert production
 
     Let only admins move, roll back or remove an alias.
     """
-    done = open_registry().protect(*_model_and_alias(model, name), not off)
-    emit(
-        done,
-        lambda done: [line(bold(f"{done.name}:{done.alias}"), " is no longer protected" if off else " is protected")],
-    )
-    if done.version is None and not off:
-        warn(f"{done.name} has no alias {done.alias} yet. `registry alias list {done.name}` shows those that it has.")
+    entry = open_registry().protect(*_model_and_alias(model, name), not off)
+    status = " is no longer protected" if off else " is protected"
+    emit(entry, lambda _: [line(bold(f"{entry.name}:{entry.alias}"), status)])
+    if entry.version is None and not off:
+        warn(f"{entry.name} has no alias {entry.alias} yet. `registry alias list {entry.name}` shows its aliases.")
 
 
 def _model_and_alias(model: str, name: str | None) -> tuple[str, str]:

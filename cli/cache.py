@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from registry.records.versions import Cached
 
 
-@click.group(cls=Group, short_help="See and empty the cache of pulled versions.")
+@click.group(cls=Group, short_help="List or clear the cache of pulled versions.")
 def cache() -> None:
     """\b
       registry cache list
@@ -30,7 +30,10 @@ def list_() -> None:
     from registry.transfer.pull.cache import Cache
 
     entries = Cache.default().entries()
-    rows = [(bold(f"{one.name}:{one.version}"), size_text(one.size), when(one.used_at), one.path) for one in entries]
+    rows = [
+        (bold(f"{entry.name}:{entry.version}"), size_text(entry.size), when(entry.used_at), entry.path)
+        for entry in entries
+    ]
     emit({"cached": entries}, lambda _: table(["version", ">size", "used", "folder"], rows))
 
 
@@ -44,11 +47,11 @@ def clear(dry_run: bool, yes: bool) -> None:
     """
     from registry.transfer.pull.cache import Cache
 
-    found = Cache.default()
-    entries = found.entries()
+    local_cache = Cache.default()
+    entries = local_cache.entries()
     if not dry_run:
         confirm(f"Remove {_amount(entries)} from the cache?", yes)
-        found.clear()
+        local_cache.clear()
     emit({"removed": entries}, lambda _: [f"{'Would remove' if dry_run else 'Removed'} {_amount(entries)}."])
 
 

@@ -16,7 +16,10 @@ _FILE = click.Path(path_type=Path, dir_okay=False)
 
 @contextmanager
 def _commands_paused(*, err: bool = False) -> Iterator[None]:
-    """GitHub's runner obeys commands that it finds in a log. It reads the streams apart, so each has its own pause."""
+    """Stops GitHub's runner from obeying workflow commands in our output.
+
+    The runner reads stdout and stderr separately, so each needs its own pause.
+    """
     if not os.environ.get("GITHUB_ACTIONS") or wants_json():
         yield
         return
@@ -42,36 +45,50 @@ class _Ci(Command):
 
 @click.command(cls=_Ci, short_help="Check exported models, and record those that pass.")
 @click.argument("paths", metavar="[PATH]...", nargs=-1)
-@click.option("--against", metavar="ALIAS", help="The baseline. Default: latest.")
+@click.option("--against", metavar="ALIAS", help="The baseline to compare with. Default: latest.")
 @target_option
 @click.option(
-    "--fail-on", multiple=True, metavar="GATE,...", callback=gates, help="Default: breaking, target, nan, files, size."
+    "--fail-on",
+    multiple=True,
+    metavar="GATE,...",
+    callback=gates,
+    help="The gates to enforce. Default: breaking, target, nan, files, size.",
 )
 @click.option(
-    "--max-growth", type=click.FloatRange(0), metavar="PERCENT", help="What the size gate allows. Default: 10."
+    "--max-growth",
+    type=click.FloatRange(0),
+    metavar="PERCENT",
+    help="How much growth the size gate allows. Default: 10.",
 )
 @click.option(
-    "--accept", multiple=True, metavar="GATE", callback=gates, help="Admit an intended change; the log says so."
+    "--accept",
+    multiple=True,
+    metavar="GATE",
+    callback=gates,
+    help="Let an intended change pass this gate. This is noted in the log.",
 )
-@click.option("--record/--no-record", default=None, help="Default: record on the main branch only.")
-@click.option("--main-branch", help="Default: what the CI system says, or else main or master.")
-@click.option("--name", help="The name, for one model.")
-@click.option("--prefix", help="What names start with. Default: the repository's name.")
-@click.option("--alias", "aliases", multiple=True, help="Point this alias at what is recorded.")
+@click.option(
+    "--record/--no-record", default=None, help="Whether to push the models that pass. Default: only on the main branch."
+)
+@click.option("--main-branch", help="The main branch's name. Default: from the CI system, or else main or master.")
+@click.option("--name", help="The model's name, if there is only one model.")
+@click.option("--prefix", help="A prefix for model names. Default: the repository's name.")
+@click.option("--alias", "aliases", multiple=True, help="Point this alias at each recorded version.")
 @click.option("--tag", "tags", multiple=True, metavar="KEY=VALUE", callback=pairs, help="Set a tag.")
 @click.option("--metric", "metrics", multiple=True, metavar="KEY=NUMBER", callback=numbers, help="Set a metric.")
-@click.option("-m", "--message", default="", help="Say what this version is.")
+@click.option("-m", "--message", default="", help="A description of this version.")
 @click.option("--attach", multiple=True, metavar="PATH", help="A file or folder to keep with each model.")
-@click.option("--bundle", is_flag=True, default=None, help="Each PATH is a folder that makes one version.")
-@click.option("--report", type=_FILE, help="Write the Markdown report here too.")
+@click.option("--bundle", is_flag=True, default=None, help="Treat each PATH as a folder that becomes a single version.")
+@click.option("--report", type=_FILE, help="Also write the Markdown report to this file.")
 @click.option("--outputs", type=_FILE, help="Write the results here as a dotenv file.")
 def ci(report: Path | None, outputs: Path | None, **options: Any) -> None:
     """\b
       registry ci exports/ --against production --target onnxruntime@1.20
       registry ci exports/ --accept breaking
 
-    Compare each model with its baseline, check targets, and exit 3 if a gate says no. On the main branch, record
-    those that pass. Settings may be in [tool.onnx-registry] of pyproject.toml; options override them.
+    Compare each model with its baseline, check targets, and exit 3 if a gate fails. On the main branch, record
+    (push) the models that pass. Settings may be in [tool.onnx-registry] of pyproject.toml; options
+    override them.
     """
     from registry.ci.outputs import publish
     from registry.report.ci import review_reports
@@ -80,7 +97,7 @@ def ci(report: Path | None, outputs: Path | None, **options: Any) -> None:
         review = open_registry().ci(**{name: value for name, value in options.items() if value not in (None, (), [])})
         publish(review, report, outputs)
     except (RegistryError, OSError):
-        click.get_current_context().with_resource(_commands_paused(err=True))  # until the error has been told
+        click.get_current_context().with_resource(_commands_paused(err=True))  # until the error is printed
         raise
     with _commands_paused():
         emit_reports(review, review_reports(review))

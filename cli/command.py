@@ -1,4 +1,4 @@
-"""What all commands share: --registry, --json, and how a failure is told."""
+"""What all commands share: --registry, --json, error output, confirmation and option parsers."""
 
 import json
 import os
@@ -28,10 +28,15 @@ def _remember(context: click.Context, option: click.Parameter, value: object) ->
 
 
 def shared_options() -> list[click.Parameter]:
-    """They may come before the command's name or after it."""
+    """--registry and --json, which may come before or after the command's name."""
     common: dict[str, Any] = {"expose_value": False, "callback": _remember, "is_eager": True}
     return [
-        click.Option(["--registry"], metavar="FOLDER|URL", help="Default: $ONNX_REGISTRY_URL, or your own.", **common),
+        click.Option(
+            ["--registry"],
+            metavar="FOLDER|URL",
+            help="The registry to use. Default: $ONNX_REGISTRY_URL, or a local one in your user data folder.",
+            **common,
+        ),
         click.Option(["--json"], is_flag=True, help="Print JSON.", **common),
     ]
 
@@ -40,54 +45,54 @@ def wants_json() -> bool:
     return bool(click.get_current_context().meta.get("registry.json"))
 
 
-def given_registry() -> str | None:
+def registry_option() -> str | None:
     return click.get_current_context().meta.get("registry.registry")
 
 
-def open_registry(place: str | None = None) -> "Registry":
+def open_registry(address: str | None = None) -> "Registry":
     from registry.api import Registry
 
-    context, place = click.get_current_context(), given_registry() if place is None else place
-    context.with_resource(announce_new_registry(place))
-    return context.with_resource(Registry.open(place))
+    context, address = click.get_current_context(), registry_option() if address is None else address
+    context.with_resource(announce_new_registry(address))
+    return context.with_resource(Registry.open(address))
 
 
 @contextmanager
-def announce_new_registry(place: str | None) -> Iterator[None]:
-    """A mistyped folder becomes a new registry, which must not pass for the one that was meant."""
+def announce_new_registry(address: str | None) -> Iterator[None]:
+    """Prints a note if the block creates a registry, so that a mistyped folder does not go unnoticed."""
     from registry.records.config import locate
 
-    where = locate(place)
-    was_absent = bool(place or os.environ.get("ONNX_REGISTRY_URL")) and where.is_absent and not wants_json()
+    location = locate(address)
+    was_absent = bool(address or os.environ.get("ONNX_REGISTRY_URL")) and location.is_absent and not wants_json()
     try:
         yield
     finally:
-        if was_absent and not where.is_absent:
-            click.secho(f"Created a new registry at {printable(where.address)}.", dim=True, err=True)
+        if was_absent and not location.is_absent:
+            click.secho(f"Created a new registry at {printable(location.address)}.", dim=True, err=True)
 
 
 def finish(status: int) -> NoReturn:
     click.get_current_context().exit(status)
 
 
-def say_error(message: str) -> None:
+def print_error(message: str) -> None:
     click.echo(click.style("error: ", fg="red", bold=True) + "\n".join(map(printable, message.split("\n"))), err=True)
 
 
 def fail_with(failures: "Sequence[Notice]") -> None:
-    """For work that goes on past a failure."""
+    """Prints each failure and exits 1 if there are any. For commands that continue after a failure."""
     for failure in failures:
-        say_error(failure.message)
+        print_error(failure.message)
     if failures:
         finish(FAILED)
 
 
 def print_json(text: str) -> None:
-    """GitHub's runner obeys `##[command]` anywhere in a line, so it is spelt with an escape. The value is the same."""
+    """Escapes `##`, because GitHub's runner obeys `##[command]` anywhere in a line. The JSON value is unchanged."""
     click.echo(re.sub("#(?=#)", r"\\u0023", text).encode())  # bytes, so that it is UTF-8 in any locale
 
 
-def _print_error(code: str, message: str) -> None:
+def _print_json_error(code: str, message: str) -> None:
     print_json(json.dumps({"error": {"code": code, "message": message.encode(errors="backslashreplace").decode()}}))
 
 
@@ -104,9 +109,9 @@ class Command(click.Command):
         except (RegistryError, OSError) as raised:
             error = as_registry_error(raised)
             if wants_json():
-                _print_error(error.code, error.message)
+                _print_json_error(error.code, error.message)
             else:
-                say_error(error.message)
+                print_error(error.message)
             ctx.exit(GATE if isinstance(error, GateFailed) else FAILED)
 
 
@@ -135,26 +140,28 @@ def _usage_in_json(context: click.Context) -> Iterator[None]:
     except click.UsageError as error:
         if not context.meta.get("registry.json"):
             raise
-        _print_error("wrong-usage", error.format_message())
+        _print_json_error("wrong-usage", error.format_message())
         context.exit(WRONG_USAGE)
 
 
-def pairs(_: click.Context, __: click.Parameter, given: Sequence[str]) -> dict[str, str]:
-    if wrong := [text for text in given if "=" not in text]:
+def pairs(_: click.Context, __: click.Parameter, values: Sequence[str]) -> dict[str, str]:
+    if wrong := [text for text in values if "=" not in text]:
         raise click.BadParameter(f"'{printable(wrong[0])}' is not KEY=VALUE.")
-    return dict(text.split("=", 1) for text in given)
+    return dict(text.split("=", 1) for text in values)
 
 
-def numbers(context: click.Context, option: click.Parameter, given: Sequence[str]) -> dict[str, float]:
+def numbers(context: click.Context, option: click.Parameter, values: Sequence[str]) -> dict[str, float]:
     try:
-        return {key: float(value) for key, value in pairs(context, option, given).items()}
+        return {key: float(value) for key, value in pairs(context, option, values).items()}
     except ValueError as error:
         raise click.BadParameter(f"a metric must be a number ({printable(str(error))}).") from None
 
 
 def destructive(command: _Callback) -> _Callback:
-    command = click.option("-y", "--yes", is_flag=True, help="Do not ask. Needed without a terminal.")(command)
-    return click.option("--dry-run", is_flag=True, help="Say what would go, and remove nothing.")(command)
+    command = click.option(
+        "-y", "--yes", is_flag=True, help="Do not ask for confirmation. Required when there is no terminal."
+    )(command)
+    return click.option("--dry-run", is_flag=True, help="Show what would be removed, without removing it.")(command)
 
 
 def confirm(question: str, yes: bool) -> None:
@@ -165,29 +172,29 @@ def confirm(question: str, yes: bool) -> None:
     click.confirm(printable(question), abort=True, err=True)
 
 
-def duration(_: click.Context, __: click.Parameter, given: str | None) -> timedelta | None:
+def duration(_: click.Context, __: click.Parameter, text: str | None) -> timedelta | None:
     try:
-        return None if given is None else parse_duration(given)
+        return None if text is None else parse_duration(text)
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
 
 
-def _one_of(given: Sequence[str], known: Sequence[str]) -> list[str]:
+def _parse_kinds(values: Sequence[str], known: Sequence[str]) -> list[str]:
     from registry.records.diff import parse_kinds
 
     try:
-        return parse_kinds(given, known)
+        return parse_kinds(values, known)
     except RegistryError as error:
         raise click.BadParameter(error.message) from None
 
 
-def kinds(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[str]:
+def kinds(_: click.Context, __: click.Parameter, values: Sequence[str]) -> list[str]:
     from registry.records.diff import DIFF_GATES
 
-    return _one_of(given, DIFF_GATES)
+    return _parse_kinds(values, DIFF_GATES)
 
 
-def gates(_: click.Context, __: click.Parameter, given: Sequence[str]) -> list[str]:
+def gates(_: click.Context, __: click.Parameter, values: Sequence[str]) -> list[str]:
     from registry.records.ci import GATES
 
-    return _one_of(given, GATES)
+    return _parse_kinds(values, GATES)

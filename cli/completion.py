@@ -14,24 +14,24 @@ def references(context: click.Context, _: click.Parameter, typed: str) -> list[C
 
     name, colon, _label = typed.partition(":")
     try:
-        if locate(place := context.meta.get("registry.registry")).is_absent:  # a tab must not create one
+        if locate(address := context.meta.get("registry.registry")).is_absent:  # completion must not create a registry
             return []
-        with Registry.open(place) as registry:
+        with Registry.open(address) as registry:
             if colon:
                 hits = registry.versions(name, limit=200)
-                found = [f"{name}:{label}" for hit in hits for label in (*hit.aliases, hit.version)]
+                candidates = [f"{name}:{label}" for hit in hits for label in (*hit.aliases, hit.version)]
             else:
-                found = [model.name for model in registry.models()]
+                candidates = [model.name for model in registry.models()]
     except RegistryError:
         return []
-    return [CompletionItem(one) for one in found if one.casefold().startswith(typed.casefold())]
+    return [CompletionItem(candidate) for candidate in candidates if candidate.casefold().startswith(typed.casefold())]
 
 
 def references_or_files(context: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
     return references(context, parameter, typed) or [CompletionItem(typed, type="file")]
 
 
-@click.command(cls=Command, short_help="Print the script that completes commands and names.")
+@click.command(cls=Command, short_help="Print a shell completion script.")
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def completion(shell: str) -> None:
     """\b
@@ -40,7 +40,7 @@ def completion(shell: str) -> None:
 
     Print the script that lets your shell complete commands, options and model names.
     """
-    kind = get_completion_class(shell)
-    assert kind
-    script = kind(click.get_current_context().find_root().command, {}, "registry", "_REGISTRY_COMPLETE").source()
+    completer = get_completion_class(shell)
+    assert completer
+    script = completer(click.get_current_context().find_root().command, {}, "registry", "_REGISTRY_COMPLETE").source()
     emit({"script": script}, lambda _: [Styled(script)])

@@ -17,19 +17,19 @@ if TYPE_CHECKING:
 @click.argument("destination")
 @click.argument("names", metavar="[NAME]...", nargs=-1)
 @click.option("--restore", is_flag=True, help="Also bring back the versions that DESTINATION has deleted or lost.")
-@click.option("--dry-run", is_flag=True, help="Say what would be copied.")
+@click.option("--dry-run", is_flag=True, help="Show what would be copied, without copying it.")
 def copy(source: str, destination: str, names: tuple[str, ...], restore: bool, dry_run: bool) -> None:
     """\b
       registry copy https://models.example.com /backups/models
       registry copy ./registry https://models.example.com 'nlp/*'
       registry copy /backups/models https://models.example.com bert --restore
 
-    Copy models with their numbers, aliases, tags and history. Repeated, it sends only what is new.
+    Copy models with their version numbers, aliases, tags and history. A repeated copy sends only what is new.
     """
     from registry.records.config import locate
 
-    if (where := locate(source)).is_absent:
-        raise NotFound(f"There is no registry at {where.address}.", "no-such-registry")
+    if (location := locate(source)).is_absent:
+        raise NotFound(f"There is no registry at {location.address}.", "no-such-registry")
     with progress("Copying") as update:
         report = open_registry(source).copy_to(
             open_registry(destination), names, restore=restore, dry_run=dry_run, progress=update

@@ -1,5 +1,3 @@
-from typing import TYPE_CHECKING
-
 import click
 
 from registry.cli.command import GATE, Command, finish, kinds, open_registry
@@ -7,9 +5,6 @@ from registry.cli.completion import references_or_files
 from registry.cli.output import Styled, emit, note
 from registry.cli.report import emit_reports
 from registry.records.text import printable
-
-if TYPE_CHECKING:
-    pass
 
 
 @click.command(cls=Command, short_help="Show what changed between two models.")
@@ -20,11 +15,11 @@ if TYPE_CHECKING:
     multiple=True,
     metavar="KIND,...",
     callback=kinds,
-    help="Exit 3 on a change of: metadata, files, weights, graph, interface, breaking. Or on nan, as ci does.",
+    help="Exit 3 on these kinds of change: metadata, files, weights, graph, interface, breaking, nan (as in `ci`).",
 )
 @click.option("--detail", is_flag=True, help="List every node and tensor.")
 @click.option(
-    "--format", "form", type=click.Choice(["text", "markdown", "html"]), default="text", help="How to print it."
+    "--format", "form", type=click.Choice(["text", "markdown", "html"]), default="text", help="Output format."
 )
 def diff(old: str, new: str | None, fail_on: list[str], detail: bool, form: str) -> None:
     """\b
@@ -40,13 +35,13 @@ def diff(old: str, new: str | None, fail_on: list[str], detail: bool, form: str)
 
     if new is None and is_path(old):
         raise click.UsageError(printable(f"A file has no version before it. Name one: registry diff REF {old}"))
-    found = open_registry().diff(old, new, fail_on=fail_on)
+    result = open_registry().diff(old, new, fail_on=fail_on)
     if form == "html":
         from registry.report.html import to_html
 
-        emit(found, lambda _: [Styled(to_html(found))])
+        emit(result, lambda _: [Styled(to_html(result))])
     else:
-        emit_reports(found, [diff_report(found, detail=detail)], form)
-    if found.failed_on:
-        note(f"Failed on: {', '.join(found.failed_on)}.")
+        emit_reports(result, [diff_report(result, detail=detail)], form)
+    if result.failed_on:
+        note(f"Failed on: {', '.join(result.failed_on)}.")
         finish(GATE)

@@ -12,18 +12,18 @@ from registry.records.text import count_text, fold, size_text
 if TYPE_CHECKING:
     from registry.records.versions import Hit, Hits, Model
 
-_MOST_METRICS = 4
+_MAX_METRIC_COLUMNS = 4
 
 
 @click.command("list", cls=Command, short_help="List the models, or one model's versions.")
 @click.argument("name", required=False, shell_complete=references)
-@click.option("--trash", is_flag=True, help="List what was deleted and can be restored.")
+@click.option("--trash", is_flag=True, help="List the deleted versions that can be restored.")
 def list_(name: str | None, trash: bool) -> None:
     """\b
       registry list
       registry list bert
 
-    List the models, or the versions of one.
+    List all models, or the versions of the model NAME.
     """
     if trash:
         emit(open_registry().trash(name), hit_lines)
@@ -56,10 +56,11 @@ def _model_lines(models: "list[Model]") -> Iterator[str]:
 
 
 def hit_lines(hits: "Hits", metrics: Sequence[str] = ()) -> Iterator[str]:
-    """With a column for each metric that the search named, or that `metrics` matches."""
+    """A table of versions, with a column for each metric that matches `metrics`, or else that the search named."""
     present = dict.fromkeys(fold(key) for hit in hits for key in hit.metrics)
-    asked = (key for one in metrics or hits.asked_metrics for key in present if key == one or fnmatchcase(key, one))
-    keys = list(dict.fromkeys(asked))[:_MOST_METRICS]
+    patterns = metrics or hits.asked_metrics
+    matching = (key for pattern in patterns for key in present if key == pattern or fnmatchcase(key, pattern))
+    keys = list(dict.fromkeys(matching))[:_MAX_METRIC_COLUMNS]
     headings = ["version", "", "aliases", *(f">{key}" for key in keys), ">shared", ">opset", ">params", ">size"]
     return table(
         [*headings, "producer", "pushed", "deleted", "message"],

@@ -13,17 +13,22 @@ if TYPE_CHECKING:
     from registry.records.log import AliasesThen, Entry
 
 
-def _moment(_: click.Context, __: click.Parameter, given: str | None) -> datetime | None:
+def _parse_time(_: click.Context, __: click.Parameter, text: str | None) -> datetime | None:
     try:
-        return parse_moment(given) if given else None
+        return parse_moment(text) if text else None
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
 
 
 @click.command(cls=Command, short_help="Show who changed what, and when.")
 @click.argument("ref", metavar="[NAME]", required=False, shell_complete=references)
-@click.option("--limit", type=click.IntRange(1), default=50, show_default=True, help="How many entries.")
-@click.option("--at", metavar="TIME", callback=_moment, help="Show what the aliases named then. A date means its end.")
+@click.option("--limit", type=click.IntRange(1), default=50, show_default=True, help="The maximum number of entries.")
+@click.option(
+    "--at",
+    metavar="TIME",
+    callback=_parse_time,
+    help="Show where the aliases pointed at this time. A date means the end of that day.",
+)
 def log(ref: str | None, limit: int, at: datetime | None) -> None:
     """\b
       registry log bert
@@ -41,9 +46,9 @@ def log(ref: str | None, limit: int, at: datetime | None) -> None:
     name, _, alias = ref.partition(":")
     if alias.isdecimal():
         raise click.UsageError("--at takes a model or an alias, not a version's number.")
-    then = open_registry().aliases_at(name, at)
-    then.aliases = {one: number for one, number in then.aliases.items() if alias.casefold() in ("", one)}
-    emit(then, _alias_lines)
+    snapshot = open_registry().aliases_at(name, at)
+    snapshot.aliases = {key: number for key, number in snapshot.aliases.items() if not alias or key == alias.casefold()}
+    emit(snapshot, _alias_lines)
 
 
 def _entry_lines(entries: "list[Entry]") -> Iterator[str]:
@@ -51,10 +56,13 @@ def _entry_lines(entries: "list[Entry]") -> Iterator[str]:
 
     return table(
         ["when", "who", "model", "what"],
-        ((dim(when(one.at)), one.actor, bold(one.model) if one.model else "", entry_text(one)) for one in entries),
+        (
+            (dim(when(entry.at)), entry.actor, bold(entry.model) if entry.model else "", entry_text(entry))
+            for entry in entries
+        ),
     )
 
 
-def _alias_lines(then: "AliasesThen") -> list[str]:
-    told = [f"{then.name}:{alias} was version {number}" for alias, number in then.aliases.items()]
-    return told or [f"It named no version at {when(then.at)}."]
+def _alias_lines(snapshot: "AliasesThen") -> list[str]:
+    lines = [f"{snapshot.name}:{alias} was version {number}" for alias, number in snapshot.aliases.items()]
+    return lines or [f"It named no version at {when(snapshot.at)}."]

@@ -4,14 +4,14 @@ import sys
 
 import click
 
-from registry.cli.command import Command, given_registry, open_registry, wants_json
+from registry.cli.command import Command, open_registry, registry_option, wants_json
 from registry.cli.output import emit, note
 
 
 def _server(address: str | None) -> str:
     from registry.records.config import locate
 
-    if not (location := locate(address or given_registry())).is_remote:
+    if not (location := locate(address or registry_option())).is_remote:
         raise click.UsageError("Give the server's address, such as https://models.example.com.")
     return location.address
 
@@ -23,7 +23,7 @@ def login(address: str | None) -> None:
       registry login https://models.example.com
       registry login https://models.example.com < token.txt
 
-    Check a token and save it for that address alone. It is asked for, or read from stdin.
+    Check a token and save it for this address only. The token is read from a prompt, or from stdin.
     """
     from registry.api import Registry
     from registry.client import credentials
@@ -40,19 +40,19 @@ def login(address: str | None) -> None:
         note(f"To use it for every command, set ONNX_REGISTRY_URL={address}")
 
 
-@click.command(cls=Command, short_help="Say who you are to the registry, and which it is.")
+@click.command(cls=Command, short_help="Show the current registry, and your name and role.")
 def whoami() -> None:
     """\b
       registry whoami
 
-    Say which registry commands use, under what name, and with what role.
+    Show which registry the commands use, and your name and role there.
     """
     from msgspec.structs import asdict
 
     caller = (registry := open_registry()).whoami()
-    limit = f", for {', '.join(caller.patterns)}" if caller.patterns else ""
-    told = f"{caller.name} ({caller.role}{limit}) at {registry.address}"
-    emit(asdict(caller) | {"url": registry.address}, lambda _: [told])
+    scope = f", for {', '.join(caller.patterns)}" if caller.patterns else ""
+    text = f"{caller.name} ({caller.role}{scope}) at {registry.address}"
+    emit(asdict(caller) | {"url": registry.address}, lambda _: [text])
 
 
 @click.command(cls=Command, short_help="Forget the token saved for a server.")

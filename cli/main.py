@@ -84,7 +84,7 @@ for command in (
 
 
 def run() -> None:
-    """`main`, with the settings that suit a process of our own and would be rude in a library."""
+    """Runs `main` with process-wide settings, which a library must not impose on its caller."""
     tune_process()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -94,4 +94,4 @@ def run() -> None:
     try:
         main(prog_name="registry", windows_expand_args=False)
     finally:
-        freeze()  # spares the collection at exit
+        freeze()  # skips the garbage collection at exit

@@ -38,15 +38,15 @@ def line(*parts: object) -> Styled:
 
 
 def emit(result: _Result, render: Callable[[_Result], Iterable[str]]) -> None:
-    """The result as JSON, or as the lines that `render` gives."""
+    """Prints the result as JSON under --json, or else as the lines that `render` returns."""
     if wants_json():
         import msgspec
 
         try:
             print_json(msgspec.json.format(msgspec.json.encode(result)).decode())
-        except UnicodeEncodeError:  # a path that is not UTF-8, which only escapes can spell
+        except UnicodeEncodeError:  # a path that is not UTF-8, which JSON can only hold as escapes
             print_json(json.dumps(msgspec.to_builtins(result), indent=2))
-    elif lines := [line(one) for one in render(result)]:
+    elif lines := [line(text) for text in render(result)]:
         click.echo("\n".join(lines))
 
 
@@ -62,9 +62,9 @@ def when(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M}"
 
 
-def clipped(text: str, most: int) -> str:
+def clipped(text: str, max_length: int) -> str:
     first = text.strip().split("\n")[0].rstrip()
-    return first if len(first) <= most and first == text.strip() else first[: most - 1] + "…"
+    return first if len(first) <= max_length and first == text.strip() else first[: max_length - 1] + "…"
 
 
 def bar(value: float, largest: float, width: int = 28) -> Styled:
@@ -78,11 +78,12 @@ def _width(cell: str) -> int:
     text = click.unstyle(cell) if "\x1b" in cell else cell
     if text.isascii():
         return len(text)
-    return sum(0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF") for char in text)
+    spacing = (char for char in text if not unicodedata.combining(char))
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in spacing)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> Iterator[Styled]:
-    """A heading that starts with `>` is of a column of numbers. Columns with nothing in them are left out."""
+    """Aligned lines. A heading that starts with `>` marks a right-aligned column. Empty columns are left out."""
     cells = [[line(cell) for cell in row] for row in rows]
     used = [index for index in range(len(headings)) if any(row[index] for row in cells)]
     if cells and any(heading.strip(">") for heading in headings):
@@ -98,17 +99,19 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], indent: str
 
 @contextmanager
 def progress(label: str) -> Iterator[Callable[[int, int], None] | None]:
-    """A bar on a terminal, once the work has taken long enough to need one."""
+    """Yields a callback that draws a progress bar once the work has taken a while, or None without a terminal."""
     if not sys.stderr.isatty():
         yield None
         return
-    start, steps, shown = time.monotonic(), 1000, list[Any]()
+    start, steps = time.monotonic(), 1000
+    progress_bar: Any = None
     with ExitStack() as stack:
 
         def update(done: int, total: int) -> None:
+            nonlocal progress_bar
             if time.monotonic() - start > 0.7:
-                if not shown:
-                    shown.append(stack.enter_context(click.progressbar(length=steps, label=label, file=sys.stderr)))
-                shown[0].update(steps * done // max(total, 1) - shown[0].pos)
+                if progress_bar is None:
+                    progress_bar = stack.enter_context(click.progressbar(length=steps, label=label, file=sys.stderr))
+                progress_bar.update(steps * done // max(total, 1) - progress_bar.pos)
 
         yield update

@@ -9,25 +9,31 @@ from registry.cli.output import emit, progress, warn
 from registry.records.text import some
 
 
-@click.command(cls=Command, short_help="Fetch a version and print its path.")
+@click.command(cls=Command, short_help="Download a version and print its path.")
 @click.argument("ref", shell_complete=references)
 @click.option("-o", "--output", metavar="DIR", type=click.Path(path_type=Path), help="Write here, not to the cache.")
 @click.option("--force", is_flag=True, help="Overwrite files that differ.")
-@click.option("--offline", is_flag=True, help="Use the last answer, and do not ask the registry.")
-@click.option("--allow-stale", is_flag=True, help="Use the last answer if the registry cannot be reached.")
+@click.option(
+    "--offline",
+    is_flag=True,
+    help="Do not contact the registry: use the version that REF resolved to at the last pull.",
+)
+@click.option("--allow-stale", is_flag=True, help="Fall back to --offline if the registry cannot be reached.")
 @click.option(
     "--format",
     type=click.Choice(["json", "textproto", "onnxtxt", "onnx"]),
     help="Convert the graph, and write it to DIR or the current folder.",
 )
-@click.option("--layout", type=click.Choice(["triton"]), help="Write a model repository, to DIR or ./model_repository.")
+@click.option(
+    "--layout", type=click.Choice(["triton"]), help="Write a Triton model repository to DIR or ./model_repository."
+)
 def pull(ref: str, **options: Any) -> None:
     """\b
       registry pull bert:production
       registry pull bert:3 -o models/bert
       registry pull tiny --format json     # to edit and push again
 
-    Fetch a version, checked byte for byte, and print the path of its model.
+    Download a version, verify its checksums, and print the path of its model file.
     """
     with progress("Pulling") as update:
         pulled = open_registry().pull(ref, progress=update, **options)

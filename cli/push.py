@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from registry.cli.command import FAILED, Command, finish, numbers, open_registry, pairs, say_error, wants_json
+from registry.cli.command import FAILED, Command, finish, numbers, open_registry, pairs, print_error, wants_json
 from registry.cli.output import Styled, bold, dim, emit, line, note, progress, styled, warn
 from registry.records.text import plural, size_text, some
 
@@ -16,20 +16,20 @@ _PATH = click.Path(path_type=Path, readable=False)
 
 @click.command(cls=Command, short_help="Store models and index what is in them.")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=_PATH)
-@click.option("--name", help="The model's name. Default: from the file's.")
+@click.option("--name", help="The model's name. Default: derived from the file's path.")
 @click.option("--alias", multiple=True, help="Point this alias at the version.")
 @click.option("--tag", "tags", multiple=True, metavar="KEY=VALUE", callback=pairs, help="Set a tag.")
 @click.option("--metric", "metrics", multiple=True, metavar="KEY=NUMBER", callback=numbers, help="Set a metric.")
-@click.option("-m", "--message", default="", help="Say what this version is.")
+@click.option("-m", "--message", default="", help="A description of this version.")
 @click.option("--attach", multiple=True, type=_PATH, help="A file or folder to keep with the model.")
 @click.option("--parent", metavar="REF", help="The version that this one was made from.")
-@click.option("--bundle", is_flag=True, help="Make one version of a whole folder.")
-@click.option("--dry-run", is_flag=True, help="Say what would happen, and store nothing.")
+@click.option("--bundle", is_flag=True, help="Push a whole folder as a single version.")
+@click.option("--dry-run", is_flag=True, help="Show what would be pushed, without storing anything.")
 def push(paths: tuple[Path, ...], **options: Any) -> None:
     """\b
       registry push model.onnx --name bert --alias staging --metric accuracy=0.91
-      registry push exports/             # a model of each .onnx file
-      registry push whisper/ --bundle    # one version of the whole folder
+      registry push exports/             # each .onnx file as its own model
+      registry push whisper/ --bundle    # the whole folder as one version
 
     Store models, with their external data, and index what is in them.
     """
@@ -47,18 +47,18 @@ def push(paths: tuple[Path, ...], **options: Any) -> None:
             advice = " --attach keeps a file with a model, and --bundle makes one version of a whole folder."
             note(f"Left out: {some(report.left_out, 5)}.{'' if options['bundle'] else advice}")
         for failed in report.failed:
-            say_error(_with_path(failed.path, failed.message))
+            print_error(_with_path(failed.path, failed.message))
         if len(report.pushed) + len(report.failed) > 1:
-            outcome = "to push" if options["dry_run"] else "pushed"
+            verb = "to push" if options["dry_run"] else "pushed"
             created = sum(pushed.created for pushed in report.pushed)
             unchanged = f", {len(report.pushed) - created:,} unchanged" if created < len(report.pushed) else ""
-            note(f"{plural(created, 'model')} {outcome}{unchanged}, {len(report.failed):,} failed.")
+            note(f"{plural(created, 'model')} {verb}{unchanged}, {len(report.failed):,} failed.")
     if report.failed:
         finish(FAILED)
 
 
 def _with_path(path: str, message: str) -> str:
-    """The reader knows a file by its name in the version, and the user by the path that they gave."""
+    """Makes an error message name the path that the user gave. The reader only knows the file's name."""
     if path in message:
         return message
     name = Path(path).name

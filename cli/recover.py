@@ -12,15 +12,15 @@ if TYPE_CHECKING:
     from registry.records.maintenance import Recovered
 
 
-@click.command(cls=Command, short_help="Bring a lost or older database, or an older store, up to date.")
-@click.option("--salvage", is_flag=True, help="Go on past a damaged journal, and list what is lost.")
+@click.command(cls=Command, short_help="Rebuild a lost database, or resync it with the store.")
+@click.option("--salvage", is_flag=True, help="Skip damaged parts of the journal, and list what is lost.")
 def recover(salvage: bool) -> None:
     """\b
       registry recover
       registry recover --salvage
 
-    Replay the store's journal into a database that is empty or older, and rewrite from the database what the journal
-    lacks. Ends by listing the tokens in force.
+    If the database is empty or older than the store, replay the store's journal into it. If the store is older,
+    write the missing journal entries from the database. Then list the tokens that are valid.
     """
     report = open_registry().recover(salvage=salvage)
     emit(report, _recovery_lines)

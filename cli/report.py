@@ -1,4 +1,4 @@
-"""A story on the terminal."""
+"""Prints reports on the terminal."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -13,20 +13,24 @@ _SIGNS = {"+": "green", "-": "red", "~": "yellow", "!": "red"}
 _INDENT = " " * 10
 
 
-def emit_reports(result: object, stories: "list[Report]", form: str = "text") -> None:
+def emit_reports(result: object, reports: "list[Report]", form: str = "text") -> None:
     from registry.report.markdown import to_markdown
 
     def lines(_: object) -> Iterator[str]:
-        for number, story in enumerate(stories):
-            yield from [""] * bool(number)
-            yield from [Styled(to_markdown(story).rstrip())] if form == "markdown" else _lines(story)
+        for number, report in enumerate(reports):
+            if number > 0:
+                yield ""
+            if form == "markdown":
+                yield Styled(to_markdown(report).rstrip())
+            else:
+                yield from _lines(report)
 
     emit(result, lines)
 
 
-def _lines(story: "Report") -> Iterator[str]:
-    yield line(bold(story.title), "  ", dim(story.summary))
-    for part in story.parts:
+def _lines(report: "Report") -> Iterator[str]:
+    yield line(bold(report.title), "  ", dim(report.summary))
+    for part in report.parts:
         if part.title:
             yield from ("", styled(part.title, bold=True, underline=True))
         for section in part.sections:

@@ -12,9 +12,11 @@ from registry.records.text import plural
 if TYPE_CHECKING:
     from registry.records.versions import OpUses
 
-# With no short options, not even -h, `-op:Loop` and `-has:nan` reach the query whole.
+# These commands have no short options, not even -h, so that click passes `-op:Loop` and `-has:nan` on as query terms.
 _QUERY_SETTINGS = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
-_all_versions = click.option("--all-versions", is_flag=True, help="Not only each model's latest and aliased versions.")
+_all_versions = click.option(
+    "--all-versions", is_flag=True, help="Include all versions, not only each model's latest and aliased ones."
+)
 
 
 def _query(context: click.Context, _: click.Parameter, words: tuple[str, ...]) -> str:
@@ -28,9 +30,9 @@ def _query(context: click.Context, _: click.Parameter, words: tuple[str, ...]) -
 
 
 def _requoted(word: str) -> str:
-    """The shell has taken the quotes off tag:note="two words". A whole query in one argument stays as it is."""
-    found = re.fullmatch(r'(-?(?:tag|meta):[^\s="]+=)([^:"()]*\s[^:"()]*)', word)
-    return f'{found[1]}"{found[2]}"' if found and not re.search(r"\s(-|OR\b|AND\b)", word) else word
+    """Restores the quotes that the shell removed from tag:note="two words". A whole query is left as it is."""
+    match = re.fullmatch(r'(-?(?:tag|meta):[^\s="]+=)([^:"()]*\s[^:"()]*)', word)
+    return f'{match[1]}"{match[2]}"' if match and not re.search(r"\s(-|OR\b|AND\b)", word) else word
 
 
 def _scope(all_versions: bool) -> str:
@@ -40,11 +42,14 @@ def _scope(all_versions: bool) -> str:
 @click.command(cls=Command, context_settings=_QUERY_SETTINGS, short_help="Find models by op, opset and more.")
 @click.argument("query", nargs=-1, callback=_query)
 @_all_versions
-@click.option("--limit", type=click.IntRange(1), default=50, show_default=True, help="How many to list.")
+@click.option("--limit", type=click.IntRange(1), default=50, show_default=True, help="The maximum number of results.")
 @click.option(
-    "--sort", default="pushed", metavar="KEY", help="pushed, name, size, params, opset or metric:KEY; -KEY reverses."
+    "--sort",
+    default="pushed",
+    metavar="KEY",
+    help="Sort by pushed, name, size, params, opset or metric:KEY; -KEY reverses.",
 )
-@click.option("--cursor", help="Go on from the `next` of an earlier --json page.")
+@click.option("--cursor", help="Get the next page: pass the `next` value of an earlier --json result.")
 def search(query: str, all_versions: bool, limit: int, sort: str, cursor: str | None) -> None:
     """\b
       registry search op:Conv -op:Loop
@@ -75,7 +80,7 @@ def search(query: str, all_versions: bool, limit: int, sort: str, cursor: str | 
 @click.command(cls=Command, context_settings=_QUERY_SETTINGS, short_help="Count the operators that models use.")
 @click.argument("query", nargs=-1, callback=_query)
 @_all_versions
-@click.option("--unsupported-by", metavar="T", help="Only what stands in the way of this target.")
+@click.option("--unsupported-by", metavar="TARGET", help="List only what this target does not support.")
 def ops(query: str, all_versions: bool, unsupported_by: str | None) -> None:
     """\b
       registry ops

@@ -2,20 +2,26 @@ import sys
 
 import click
 
-from registry.cli.command import Command, announce_new_registry, given_registry
+from registry.cli.command import Command, announce_new_registry, registry_option
 from registry.cli.output import bold, emit, line, note
 from registry.records.errors import BadInput
 
 
 @click.command(cls=Command, short_help="Serve the registry to a team.")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on; 0.0.0.0 for all.")
-@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 picks a free one.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8000,
+    show_default=True,
+    help="The port to listen on; 0 picks a free one.",
+)
 @click.option(
     "--workers",
     type=click.IntRange(1),
     default=1,
     envvar="ONNX_REGISTRY_WORKERS",
-    help="Processes that answer requests.",
+    help="The number of worker processes.",
 )
 @click.option(
     "--idle-timeout",
@@ -26,9 +32,17 @@ from registry.records.errors import BadInput
     metavar="SECONDS",
     help="Drop a connection that makes no progress for this long.",
 )
-@click.option("--public-url", envvar="ONNX_REGISTRY_PUBLIC_URL", metavar="URL", help="What users type, behind a proxy.")
 @click.option(
-    "--allowed-host", multiple=True, envvar="ONNX_REGISTRY_ALLOWED_HOSTS", help="Another name that it answers to."
+    "--public-url",
+    envvar="ONNX_REGISTRY_PUBLIC_URL",
+    metavar="URL",
+    help="The URL that users reach the server at, if it is behind a proxy.",
+)
+@click.option(
+    "--allowed-host",
+    multiple=True,
+    envvar="ONNX_REGISTRY_ALLOWED_HOSTS",
+    help="An extra host name to accept in the Host header.",
 )
 @click.option(
     "--anonymous-read", is_flag=True, envvar="ONNX_REGISTRY_ANONYMOUS_READ", help="Let anyone read without a token."
@@ -54,13 +68,13 @@ def serve(
     from registry.server.sessions import OneTimeLink
     from registry.server.state import Options
 
-    location, public = locate(given_registry()), locate(public_url) if public_url else None
+    location, public = locate(registry_option()), locate(public_url) if public_url else None
     if location.is_remote:
         raise BadInput(f"{location.address} is another server. Say which folder to serve with --registry.")
     if public and not public.is_remote:
         raise click.BadParameter("it must start with http:// or https://.", param_hint="--public-url")
-    link = OneTimeLink() if sys.stderr.isatty() else None  # never into a log
-    with announce_new_registry(given_registry()):
+    link = OneTimeLink() if sys.stderr.isatty() else None  # the secret must never reach a log file
+    with announce_new_registry(registry_option()):
         has_tokens = prepare(location)
 
     def ready(address: str) -> None:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from registry.records.graph import Contents, Graph, Tensor
     from registry.records.versions import Version
 
-_MOST_ROWS = 24
+_MAX_ROWS = 24
 
 
 @click.command(cls=Command, short_help="Show what is in a version or a file.")
@@ -28,29 +28,29 @@ def show(target: str, tensors: bool) -> None:
     from registry.records.refs import is_path
 
     registry = open_registry()
-    shown = registry.inspect(target, tensors=tensors) if is_path(target) else registry.show(target, tensors=tensors)
-    emit(shown, _lines)
-    if not shown.graphs:
+    contents = registry.inspect(target, tensors=tensors) if is_path(target) else registry.show(target, tensors=tensors)
+    emit(contents, _lines)
+    if not contents.graphs:
         warn(f"{target} is not indexed, so its graph is not shown and searches miss it. Run `registry verify`.")
 
 
-def _lines(shown: "Contents") -> Iterator[str]:
+def _lines(contents: "Contents") -> Iterator[str]:
     from registry.records.versions import Version
 
-    size, digest = size_text(sum(file.size for file in shown.files)), dim(f"sha256:{shown.digest[:12]}")
-    if isinstance(shown, Version):
-        aliases = styled(f" ({', '.join(shown.aliases)})", fg="green") if shown.aliases else ""
-        yield line(bold(f"{shown.name}:{shown.version}"), aliases, f"  {size}  ", digest)
-        yield from _fields(_history(shown))
+    size, digest = size_text(sum(file.size for file in contents.files)), dim(f"sha256:{contents.digest[:12]}")
+    if isinstance(contents, Version):
+        aliases = styled(f" ({', '.join(contents.aliases)})", fg="green") if contents.aliases else ""
+        yield line(bold(f"{contents.name}:{contents.version}"), aliases, f"  {size}  ", digest)
+        yield from _fields(_history(contents))
     else:
-        yield line(bold(shown.graphs[0].path if len(shown.graphs) == 1 else "Folder"), f"  {size}  ", digest)
-    for graph in shown.graphs:
-        if len(shown.graphs) > 1:
+        yield line(bold(contents.graphs[0].path if len(contents.graphs) == 1 else "Folder"), f"  {size}  ", digest)
+    for graph in contents.graphs:
+        if len(contents.graphs) > 1:
             yield from ("", styled(graph.path, bold=True, underline=True))
         yield from _graph(graph)
-    if len(shown.files) > 1:
+    if len(contents.files) > 1:
         yield from _section(
-            "Files", ["", ">", ""], [(file.path, size_text(file.size), dim(file.role)) for file in shown.files]
+            "Files", ["", ">", ""], [(file.path, size_text(file.size), dim(file.role)) for file in contents.files]
         )
 
 
@@ -74,13 +74,17 @@ def _history(version: "Version") -> dict[str, object]:
 
 
 def _section(
-    title: str, headings: list[str], rows: list[tuple[object, ...]], about: str = "", most: int | None = _MOST_ROWS
+    title: str,
+    headings: list[str],
+    rows: list[tuple[object, ...]],
+    subtitle: str = "",
+    max_rows: int | None = _MAX_ROWS,
 ) -> Iterator[str]:
     if rows:
-        yield from ("", line(bold(title), "  " if about else "", dim(about) if about else ""))
-        yield from table(headings, rows[:most], "  ")
-        if most and len(rows) > most:
-            yield dim(f"  and {len(rows) - most:,} more; --json lists all")
+        yield from ("", line(bold(title), "  " if subtitle else "", dim(subtitle) if subtitle else ""))
+        yield from table(headings, rows[:max_rows], "  ")
+        if max_rows and len(rows) > max_rows:
+            yield dim(f"  and {len(rows) - max_rows:,} more; --json lists all")
 
 
 def _graph(graph: "Graph") -> Iterator[str]:
@@ -91,7 +95,7 @@ def _graph(graph: "Graph") -> Iterator[str]:
         {
             "producer": f"{header.producer_name} {header.producer_version}".strip(),
             "format": ", ".join(
-                [f"IR {header.ir_version}", *(f"{domain} {one}" for domain, one in graph.opsets.items())]
+                [f"IR {header.ir_version}", *(f"{domain} {version}" for domain, version in graph.opsets.items())]
             ),
             "loads on": graph.runtimes,
             "graph": header.graph_name,
@@ -113,19 +117,21 @@ def _graph(graph: "Graph") -> Iterator[str]:
         )
         for op in graph.ops
     ]
-    about = f"{plural(sum(op.count for op in graph.ops), 'node')} of {plural(len(graph.ops), 'kind')}"
-    yield from _section("Operators", ["", ">", ""], ops, about, most=100)
+    subtitle = f"{plural(sum(op.count for op in graph.ops), 'node')} of {plural(len(graph.ops), 'kind')}"
+    yield from _section("Operators", ["", ">", ""], ops, subtitle, max_rows=100)
     yield from _section(
-        "Functions", ["", ">"], [(op_label(one.domain, one.name), plural(one.nodes, "node")) for one in graph.functions]
+        "Functions",
+        ["", ">"],
+        [(op_label(function.domain, function.name), plural(function.nodes, "node")) for function in graph.functions],
     )
     by_dtype: list[tuple[object, ...]] = [
         (dtype, plural(total.tensors, "tensor"), count_text(total.parameters), size_text(total.bytes))
         for dtype, total in weights.by_dtype.items()
     ]
-    about = f"{count_text(weights.parameters)} parameters in {plural(weights.tensors, 'tensor')}"
-    yield from _section("Weights", ["", ">", ">", ">"], by_dtype, about)
+    subtitle = f"{count_text(weights.parameters)} parameters in {plural(weights.tensors, 'tensor')}"
+    yield from _section("Weights", ["", ">", ">", ">"], by_dtype, subtitle)
     headings = ["name", "type", ">size", ">min", ">max", ">mean", ">std", ">zeros", ">nan", ">inf"]
-    yield from _section("Tensors", headings, [_tensor(tensor) for tensor in graph.tensors or ()], most=None)
+    yield from _section("Tensors", headings, [_tensor(tensor) for tensor in graph.tensors or ()], max_rows=None)
 
 
 def _tensor(tensor: "Tensor") -> tuple[object, ...]:

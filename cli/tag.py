@@ -16,7 +16,7 @@ def tag() -> None:
       registry tag set bert:3 team=nlp --metric f1=0.88
       registry tag rm bert:3 team
 
-    Label a version after it was pushed.
+    Change a version's tags and metrics after it was pushed.
     """
 
 
@@ -49,5 +49,5 @@ def rm(ref: str, keys: tuple[str, ...]) -> None:
 
 
 def _lines(labels: "Labels") -> list[str]:
-    listed = ", ".join(f"{key}={value}" for key, value in (*labels.tags.items(), *labels.metrics.items()))
-    return [line(bold(f"{labels.name}:{labels.version}"), "  ", listed or "no tags")]
+    text = ", ".join(f"{key}={value}" for key, value in (*labels.tags.items(), *labels.metrics.items()))
+    return [line(bold(f"{labels.name}:{labels.version}"), "  ", text or "no tags")]

@@ -12,7 +12,8 @@ def target() -> None:
       registry target list
       registry target add my-npu npu-ops.txt
 
-    A target is a runtime that models are checked against. Those that you add are the whole team's.
+    A target is a runtime that models are checked against. Targets that you add are shared with everyone who uses
+    the registry.
     """
 
 
@@ -23,9 +24,9 @@ def list_() -> None:
 
     List the onnxruntime releases that are built in, and the targets that were added.
     """
-    found = open_registry().targets()
-    rows = [(bold(one.name), one.ir or "", one.opset or "", one.ops, one.about) for one in found]
-    emit({"targets": found}, lambda _: table(["target", ">ir", ">opset", ">ops", "from"], rows))
+    targets = open_registry().targets()
+    rows = [(bold(entry.name), entry.ir or "", entry.opset or "", entry.ops, entry.about) for entry in targets]
+    emit({"targets": targets}, lambda _: table(["target", ">ir", ">opset", ">ops", "from"], rows))
 
 
 @target.command(short_help="Add the installed onnxruntime, or a list of ops.")
@@ -36,7 +37,7 @@ def add(name: str, file: Path | None) -> None:
       registry target add gpu-box                # the onnxruntime that is installed here
       registry target add my-npu npu-ops.txt
 
-    Add a target, or replace one of that name. FILE has a line for each op, and may give limits:
+    Add a target, or replace the target with this name. FILE lists one op per line, and may limit the versions:
 
     \b
       ir 9

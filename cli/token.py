@@ -11,29 +11,31 @@ if TYPE_CHECKING:
     from registry.records.tokens import Token, TokenRole
 
 
-@click.group(cls=Group, short_help="Make, list and revoke the server's tokens.")
+@click.group(cls=Group, short_help="Create, list and revoke the server's tokens.")
 def token() -> None:
     """\b
       registry token create ci --role write --pattern 'nlp/*' --expires 90d
       registry token revoke ci
 
-    Manage tokens: where the server runs, or from elsewhere with an admin's.
+    Manage tokens. Run this on the server's machine, or from elsewhere with an admin token.
     """
 
 
-@token.command(short_help="Make a token and print it, once.")
+@token.command(short_help="Create a token and print it, once.")
 @click.argument("name")
-@click.option("--role", type=click.Choice(["read", "write", "admin"]), required=True, help="What it may do.")
+@click.option("--role", type=click.Choice(["read", "write", "admin"]), required=True, help="What the token may do.")
 @click.option("--pattern", "patterns", multiple=True, help="Let a write token change only these models.")
-@click.option("--expires", metavar="TIME", callback=duration, help="Such as 12h or 90d. Default: never.")
+@click.option(
+    "--expires", metavar="TIME", callback=duration, help="The token's lifetime, such as 12h or 90d. Default: never."
+)
 def create(name: str, role: "TokenRole", patterns: tuple[str, ...], expires: timedelta | None) -> None:
     """\b
       registry token create serving --role read
       registry token create ci --role write --pattern 'nlp/*' --expires 90d
 
-    Make a token. The log names it as the author of what it changes.
+    Create a token. The log shows its NAME as the author of the changes made with it.
     """
-    emit(open_registry().create_token(name, role, patterns=patterns, expires=expires), lambda made: [made.token])
+    emit(open_registry().create_token(name, role, patterns=patterns, expires=expires), lambda created: [created.token])
     if not wants_json():
         note("Keep it safe: it is stored hashed and cannot be shown again.")
 
@@ -52,13 +54,13 @@ def list_() -> None:
 def token_table(tokens: "list[Token]", indent: str = "") -> Iterator[str]:
     rows = [
         (
-            bold(one.name),
-            one.role,
-            ", ".join(one.patterns),
-            when(one.created_at),
-            when(one.expires_at) if one.expires_at else "",
+            bold(entry.name),
+            entry.role,
+            ", ".join(entry.patterns),
+            when(entry.created_at),
+            when(entry.expires_at) if entry.expires_at else "",
         )
-        for one in tokens
+        for entry in tokens
     ]
     return table(["name", "role", "may change", "created", "expires"], rows, indent)
 

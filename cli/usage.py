@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from registry.records.maintenance import Usage
 
 
-@click.command(cls=Command, short_help="Show bytes pushed against bytes stored.")
+@click.command(cls=Command, short_help="Show storage use: bytes pushed and bytes stored.")
 def usage() -> None:
     """\b
       registry usage
@@ -23,11 +23,12 @@ def usage() -> None:
 
 def _usage_lines(usage: "Usage") -> Iterator[str]:
     rows = [
-        (bold(one.name), f"{one.versions:,}", size_text(one.pushed_bytes), size_text(one.stored_bytes))
-        for one in usage.models
+        (bold(model.name), f"{model.versions:,}", size_text(model.pushed_bytes), size_text(model.stored_bytes))
+        for model in usage.models
     ]
     yield from table(["model", ">versions", ">pushed", ">stored"], rows[:20])
-    yield from [""] * bool(rows)
+    if rows:
+        yield ""
     yield f"Pushed  {size_text(usage.pushed_bytes)} in {plural(usage.versions, 'version')}"
     if usage.trash_versions:
         yield f"Trash   {size_text(usage.trash_bytes)} in {plural(usage.trash_versions, 'version')}"

@@ -13,16 +13,24 @@ if TYPE_CHECKING:
 
 
 @click.command(cls=Command, short_help="Check that every version can be read back.")
-@click.option("--full/--quick", default=True, help="Read every byte (the default), or only list the chunks.")
 @click.option(
-    "--repair", metavar="FILE", multiple=True, type=click.Path(path_type=Path), help="A good copy to heal from."
+    "--full/--quick",
+    default=True,
+    help="Read every byte (the default), or only check that each chunk exists and has the right size.",
+)
+@click.option(
+    "--repair",
+    metavar="FILE",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="Repair damaged chunks from this intact copy of a file.",
 )
 def verify(full: bool, repair: tuple[Path, ...]) -> None:
     """\b
       registry verify
       registry verify --repair model.onnx
 
-    Read the whole store, name the versions that damage touches, and exit 1 if there is any.
+    Read the whole store, list the damaged versions, and exit 1 if there is any damage.
     """
     report = open_registry().verify(full=full, repair=repair)
     emit(report, _lines)
@@ -36,7 +44,7 @@ def _lines(report: "Verified") -> Iterator[str]:
     yield from (problem.message for problem in report.problems)
     yield from (styled(f"Damaged: {version}", fg="red") for version in report.damaged)
     if report.damaged:
-        yield "Heal them from a good copy with: registry verify --repair FILE"
+        yield "Repair them from an intact copy with: registry verify --repair FILE"
     counts = f"{plural(report.versions, 'version')} and {plural(report.chunks, 'chunk')}"
     if report.full:
         checked = f"{counts} checked; {size_text(report.read_bytes)} read."

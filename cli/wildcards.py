@@ -12,7 +12,7 @@ import click
 
 
 def expand_paths(command: click.Command) -> None:
-    """Applies to each parameter, of this command and those under it, that is a click.Path or reads PATH or FILE."""
+    """Adds expansion to each parameter of this command and its subcommands that is a click.Path, PATH or FILE."""
     for parameter in command.params:
         if isinstance(parameter.type, click.Path) or re.search(r"\b(PATH|FILE)\b", parameter.metavar or ""):
             parameter.callback = partial(_expand, parameter.callback)
@@ -32,7 +32,7 @@ def _expand(callback: Any, context: click.Context, parameter: click.Parameter, v
 
 
 def _matches(pattern: Any) -> list[Any]:
-    """Of the pattern's own type, a string or a Path. With no match it stays, for the command to report."""
+    """The matching paths, as str or Path like the pattern. An unmatched pattern stays, for the command to report."""
     from glob import glob
 
     if os.path.lexists(pattern):  # such as model[1].onnx

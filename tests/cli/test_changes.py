@@ -10,13 +10,13 @@ def two_versions(registry):
 
 
 def test_alias_says_what_moved(cli):
-    for command, said in [
+    for command, expected in [
         ("set net:1 production", "net:production is now version 1"),
         ("set net production", "net:production is now version 2 (was 1)"),
         ("set net:2 production", "net:production is already version 2"),
         ("rm net:production", "Removed net:production, which was version 2"),
     ]:
-        assert cli("alias", *command.split()).stdout == f"{said}\n"
+        assert cli("alias", *command.split()).stdout == f"{expected}\n"
     moved = {"name": "net", "alias": "staging", "version": 1, "previous": None}
     assert cli.json("alias", "set", "net:1", "staging").items() >= moved.items()
     assert cli.json("alias", "rm", "net", "staging")["previous"] == 1

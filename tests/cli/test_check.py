@@ -15,11 +15,11 @@ def ops(workspace):
     return workspace / "ops.txt"
 
 
-def test_failing_model_exits_3_with_each_cause_and_its_way_out(cli, workspace):
+def test_failing_model_exits_3_with_each_problem_and_its_fix(cli, workspace):
     save(mlp(width=2, activation="Gelu", opset=20), workspace / "new.onnx")
-    told = cli("check", "new.onnx", "--target", "onnxruntime@1.16", "--target", "onnxruntime@1.20", status=3).stdout
+    output = cli("check", "new.onnx", "--target", "onnxruntime@1.16", "--target", "onnxruntime@1.20", status=3).stdout
     for part in ("onnxruntime@1.16: fails.", "such as layer0/activation", "use onnxruntime 1.17", "@1.20: loads."):
-        assert part in told
+        assert part in output
     assert "Loads on onnxruntime 1.17 to" in cli("check", "new.onnx", "--format", "markdown").stdout
     assert cli.json("check", "new.onnx", "--target", "onnxruntime@1.16", status=3)["targets"][0]["verdict"] == "fails"
 
@@ -65,7 +65,7 @@ def test_changing_targets_takes_a_write_token_for_all_models(server, ops):
                 limited.add_target("other", ops)
             with pytest.raises(Forbidden):
                 limited.remove_target("npu")
-    assert [one.name for one in server.local.targets() if not one.shipped] == ["npu"]
+    assert [target.name for target in server.local.targets() if not target.shipped] == ["npu"]
 
 
 def test_targets_and_verdicts_survive_the_loss_of_the_database(cli, isolated, ops):
@@ -93,5 +93,9 @@ def test_every_cause_advises_the_release_that_cures_them_all(cli, workspace, cus
         model.graph.node[2].domain = "ours"
     path = save(model, workspace / "new.onnx")
     (checked,) = cli.json("check", path, "--target", "onnxruntime@1.17", status=3)["targets"]
-    advised = [one["advice"].partition(",")[0] for one in checked["problems"] if one["advice"].startswith("use onnx")]
+    advised = [
+        problem["advice"].partition(",")[0]
+        for problem in checked["problems"]
+        if problem["advice"].startswith("use onnx")
+    ]
     assert len(advised) > 1 and set(advised) == {f"use {needed}"}

@@ -19,9 +19,9 @@ def test_fail_on_exits_3_only_for_a_kind_that_changed(cli, workspace, kinds, sta
 def test_lost_batch_axis_fails_the_gate_and_still_prints_json(cli, workspace):
     cli("push", save(mlp(width=4), workspace / "mlp.onnx"))
     save(mlp(width=4, batch=1), workspace / "new.onnx")
-    found = cli.json("diff", "mlp:1", "new.onnx", "--fail-on", "breaking", status=3)
-    (graph,) = found["graphs"]
-    assert (found["changes"], found["files"]) == (["interface", "breaking"], [])
+    result = cli.json("diff", "mlp:1", "new.onnx", "--fail-on", "breaking", status=3)
+    (graph,) = result["graphs"]
+    assert (result["changes"], result["files"]) == (["interface", "breaking"], [])
     assert graph.keys() >= {"old", "new", "header", "opsets", "ops", "interface", "nodes", "tensors"}
     assert graph["interface"][0].keys() == {"kind", "name", "old", "new", "breaking", "reason"}
     assert (graph["nodes"]["unchanged"], graph["tensors"]["unchanged"]) == (6, 4)
@@ -44,7 +44,7 @@ def test_push_prints_how_the_version_differs_from_the_last(cli, workspace):
     assert "same graph, new weights" in cli("push", save(conv(1), workspace / "net.onnx")).stdout
 
 
-def test_missing_side_is_an_error_that_names_it(cli):
+def test_missing_file_is_an_error_that_names_it(cli):
     assert "gone.onnx" in cli("diff", "net.onnx", "gone.onnx", status=1).stderr
 
 

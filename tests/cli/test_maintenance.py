@@ -12,7 +12,7 @@ def three_versions(registry):
         registry.push(conv(seed), name="net", alias="production")
 
 
-def test_log_and_alias_commands_tell_what_moved(cli):
+def test_log_and_alias_commands_report_what_moved(cli):
     assert "is now version 2 (was 3)" in cli("alias", "rollback", "net", "production").stdout
     assert "where version 3 was expected" in cli("alias", "set", "net:1", "production", "--expect", 3, status=1).stderr
     assert "is protected" in cli("alias", "protect", "net:production").stdout
@@ -44,11 +44,11 @@ def test_nothing_is_removed_without_yes_or_a_terminal(cli, registry):
     assert registry.log() == before
 
 
-@pytest.mark.parametrize(("answer", "status", "binned"), [("y", 0, 1), ("n", 1, 0)])
-def test_terminal_is_asked(cli, registry, monkeypatch, answer, status, binned):
+@pytest.mark.parametrize(("answer", "status", "trashed"), [("y", 0, 1), ("n", 1, 0)])
+def test_terminal_is_asked(cli, registry, monkeypatch, answer, status, trashed):
     monkeypatch.setattr("click.testing._NamedTextIOWrapper.isatty", lambda _: True)
     assert "Move net:1" in cli("rm", "net:1", input=answer, status=status).stderr
-    assert registry.trash().total == binned
+    assert registry.trash().total == trashed
 
 
 def test_removing_restoring_and_freeing_say_what_they_did(cli):
@@ -59,9 +59,9 @@ def test_removing_restoring_and_freeing_say_what_they_did(cli):
     assert [hit["version"] for hit in cli.json("list", "--trash")["results"]] == [2, 1]
     assert "Trash " in cli("usage").stdout
     assert "in 0 objects" in cli("gc").stdout
-    told = cli("gc", "--now", "--yes").stdout
-    assert "Removed for good: 2 versions" in told
-    assert "in 2 objects" in told
+    output = cli("gc", "--now", "--yes").stdout
+    assert "Removed for good: 2 versions" in output
+    assert "in 2 objects" in output
     assert cli.json("usage")["trash_versions"] == 0
     assert "removed version 2 for good" in cli("log").stdout
     cli("restore", "net:1", status=1)
@@ -78,7 +78,7 @@ def test_verify_exits_1_until_the_damage_is_repaired(cli, isolated):
     assert "Damaged: net:2" in cli("verify", "--full", status=1).stdout
     cli("verify", "--repair", "absent.onnx", status=1)
     assert "Repaired 1 chunk." in cli("verify", "--repair", "net.onnx", status=1).stdout
-    assert [one["version"] for one in cli.json("verify", status=1)["damaged"]] == [2, 3]
+    assert [entry["version"] for entry in cli.json("verify", status=1)["damaged"]] == [2, 3]
 
 
 def test_verify_and_recover_of_a_registry_that_is_not_there_fail_and_create_nothing(cli, workspace):
@@ -148,12 +148,12 @@ def recovered_past_damage(cli, registry, isolated):
 def test_repair_indexes_what_recover_could_not_read(cli, recovered_past_damage):
     assert "indexed 0 versions" in recovered_past_damage
     assert "net:1 is not indexed" in cli("show", "net:1").stderr
-    assert [one["version"] for one in cli.json("verify", "--repair", "net.onnx", status=1)["unindexed"]] == [2, 3]
+    assert [entry["version"] for entry in cli.json("verify", "--repair", "net.onnx", status=1)["unindexed"]] == [2, 3]
     assert [hit["version"] for hit in cli.json("search", "op:Conv", "--all-versions")["results"]] == [1]
     assert not cli("show", "net:1").stderr
 
 
-def test_verify_names_versions_that_are_whole_but_not_indexed(cli, registry, recovered_past_damage):
+def test_verify_names_versions_that_are_intact_but_not_indexed(cli, registry, recovered_past_damage):
     for seed in range(3):
         registry.push(conv(seed), name="healer")
     assert "Not indexed, so searches miss them: net:1, net:2, net:3" in cli("verify", status=1).stdout
@@ -178,7 +178,7 @@ def test_rollback_to_a_freed_version_names_the_next_one(cli):
     assert "No other version that it named is left" in refusal()
 
 
-def test_protecting_an_alias_that_is_not_set_is_told_and_listed(cli):
+def test_protecting_an_alias_that_is_not_set_warns_and_is_listed(cli):
     assert not cli("alias", "protect", "net", "production").stderr
     assert "net has no alias prodution yet" in cli("alias", "protect", "net", "prodution").stderr
     rows = [line.split() for line in cli("alias", "list", "net").stdout.splitlines()[1:]]
@@ -195,9 +195,9 @@ def test_dry_run_of_a_copy_counts_a_shared_chunk_once(cli, registry):
 def test_gc_says_what_is_too_young_to_free(cli):
     assert "trash" not in cli("gc", "--yes").stdout
     cli("rm", "net:1", "--yes")
-    told = cli("gc", "--yes").stdout
-    assert "The trash keeps 1 version (" in told
-    assert "deleted less than 7 days ago. --now" in told
+    output = cli("gc", "--yes").stdout
+    assert "The trash keeps 1 version (" in output
+    assert "deleted less than 7 days ago. --now" in output
     assert "less than 36 hours ago" in cli("gc", "--older-than", "36h", "--dry-run").stdout
     assert cli.json("gc", "--now", "--yes")["waiting_versions"] == 0
 

@@ -75,9 +75,9 @@ def test_a_reference_is_pointed_to_show_and_name(cli, registry):
     for name in ("bert", "nlp/bert"):
         registry.push(conv(), name=name)
     for ref in ("bert:3", "bert:production", "absent:3"):
-        told = cli("search", ref, status=1).stderr
-        assert f"`registry show {ref}`" in told
-        assert f"name:{ref.partition(':')[0]}" in told
+        error = cli("search", ref, status=1).stderr
+        assert f"`registry show {ref}`" in error
+        assert f"name:{ref.partition(':')[0]}" in error
     assert "`registry show nlp/bert:1`" in cli("search", "nlp/bert:1").output
     assert "The keys are" in cli("search", "colour:red", status=1).stderr
     assert "Did you mean params?" in cli("search", "param:3", status=1).stderr
@@ -110,7 +110,7 @@ def test_ops_counts_every_obstacle_that_it_lists(cli, registry):
     assert result.stderr.startswith(f"{len(rows)} obstacles among 1 version")
 
 
-def test_habits_from_mlflow_are_told_their_spelling_here(cli):
+def test_habits_from_mlflow_get_a_hint_with_our_syntax(cli):
     assert "Did you mean metric:acc>0.9?" in cli("search", "metrics.acc > 0.9").stderr
     assert "Did you mean tag:team=nlp?" in cli("search", "tags.team = 'nlp'").stderr
     assert "Did you mean" not in cli("search", "metric:metrics.acc>0.9").stderr

@@ -20,15 +20,15 @@ def code(cli, *arguments):
 
 
 def test_token_is_printed_alone_and_once_and_is_listed_until_it_is_revoked(cli, anywhere):
-    made = cli("token", "create", "ci@nlp", "--role", "write", "--pattern", "nlp/*", "--expires", "90d")
-    (secret,) = made.stdout.split()
+    created = cli("token", "create", "ci@nlp", "--role", "write", "--pattern", "nlp/*", "--expires", "90d")
+    (secret,) = created.stdout.split()
     assert secret.startswith("onnxreg_")
-    listed = cli.json("token", "list")["tokens"][0]
-    assert (listed["name"], listed["role"], listed["patterns"]) == ("ci@nlp", "write", ["nlp/*"])
-    lifetime = datetime.fromisoformat(listed["expires_at"]) - datetime.fromisoformat(listed["created_at"])
+    token = cli.json("token", "list")["tokens"][0]
+    assert (token["name"], token["role"], token["patterns"]) == ("ci@nlp", "write", ["nlp/*"])
+    lifetime = datetime.fromisoformat(token["expires_at"]) - datetime.fromisoformat(token["created_at"])
     assert round(lifetime / timedelta(days=1)) == 90
     assert "nlp/*" in cli("token", "list").stdout
-    assert secret not in made.stderr + str(listed) + cli("token", "list").output
+    assert secret not in created.stderr + str(token) + cli("token", "list").output
     assert cli("token", "revoke", "CI@nlp").stdout == "Revoked ci@nlp.\n"
     assert "ci@nlp" not in cli("token", "list").stdout
 

@@ -3,13 +3,13 @@
 import pytest
 
 
-@pytest.mark.parametrize("place", ["127.0.0.1:19700", "localhost:8000/models", "[::1]:8000"])
-def test_host_and_port_is_not_taken_for_a_folder(cli, workspace, place):
-    assert f"http://{place}" in cli("--registry", place, "list", status=1).stderr
+@pytest.mark.parametrize("address", ["127.0.0.1:19700", "localhost:8000/models", "[::1]:8000"])
+def test_host_and_port_is_not_taken_for_a_folder(cli, workspace, address):
+    assert f"http://{address}" in cli("--registry", address, "list", status=1).stderr
     assert [path.name for path in workspace.iterdir()] == ["net.onnx"]
 
 
-def test_creating_a_registry_in_a_named_place_is_told_once(cli, workspace):
+def test_creating_a_registry_in_a_named_folder_is_announced_once(cli, workspace):
     created = f"Created a new registry at {workspace / 'typo'}."
     assert created not in cli("--registry", "typo", "show", "net.onnx").stderr
     first, second = (cli("--registry", "typo", "list").stderr for _ in range(2))
