@@ -38,8 +38,8 @@ def create_app(options: Options) -> Flask:
     app.extensions["registry"] = State(options, context, readers, Jobs(readers), buffers)
     health_and_metrics.install(app)
     app.before_request(guard)
-    app.before_request(_limit_form)
-    app.after_request(_harden)
+    app.before_request(_limit_anonymous_body)
+    app.after_request(_add_security_headers)
     app.after_request(buffers.hold)
     app.register_error_handler(Exception, errors.respond)
     for blueprint in (endpoints.blueprint, files.blueprint, huggingface.blueprint, openapi.blueprint):
@@ -50,15 +50,15 @@ def create_app(options: Options) -> Flask:
     return app
 
 
-def _limit_form() -> None:
-    """The sign-in form is the one body that is read before a token has been checked."""
+def _limit_anonymous_body() -> None:
+    """Limits the size of the sign-in form, the only body that is read before a token has been checked."""
     if "caller" not in g:
         request.max_content_length = _SIGN_IN_BYTES
         if (request.content_length or 0) > _SIGN_IN_BYTES and request.endpoint:
             raise TooLarge(f"A request without a token may have a body of at most {_SIGN_IN_BYTES // KIB} KiB.")
 
 
-def _harden(response: Response) -> Response:
+def _add_security_headers(response: Response) -> Response:
     response.headers.setdefault("Content-Security-Policy", _POLICY)
     response.headers.setdefault("Cache-Control", "no-store")
     response.headers.update({"X-Content-Type-Options": "nosniff", "Referrer-Policy": "same-origin"})
@@ -66,7 +66,7 @@ def _harden(response: Response) -> Response:
 
 
 def _mount(app: Flask, prefix: str) -> None:
-    """Under a path of a reverse proxy, which may or may not take the prefix off."""
+    """Serves the app under a reverse proxy's path prefix, whether or not the proxy strips it."""
     inner = app.wsgi_app
 
     def mounted(environ: dict[str, Any], start: Any) -> Iterable[bytes]:

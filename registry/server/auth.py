@@ -1,4 +1,4 @@
-"""What every request must get past: its Host, its Origin, and its token."""
+"""The checks on every request: its Host, its Origin and its token."""
 
 import ipaddress
 import platform
@@ -19,7 +19,7 @@ ANONYMOUS = Caller("anonymous", "read")
 
 
 def requires_role(role: TokenRole | None) -> Callable[[_View], _View]:
-    """None for a view that shows nothing of the registry. A view that does not say needs an admin."""
+    """Sets the role that a view requires: None for a view that shows no registry data. The default is admin."""
 
     def mark(view: _View) -> _View:
         view.role = role  # type: ignore[attr-defined]
@@ -61,7 +61,10 @@ def _caller(options: Options, role: TokenRole) -> Caller:
 
 
 def require_own_origin() -> None:
-    """A browser adds cookies to any site's requests, and always says where a write came from. `guard` checks that."""
+    """Requires an Origin header, whose value `guard` checks.
+
+    A browser adds our cookie to any site's requests, but always sends Origin with a write.
+    """
     if "Origin" not in request.headers:
         raise Forbidden("A write from a browser must come from this server's own pages.", "bad-origin")
 
@@ -81,7 +84,7 @@ def _address(name: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
 
 
 def _check_host(options: Options) -> None:
-    """A page elsewhere can point a name of its own at this server. It cannot do that with a bare address."""
+    """Guards against DNS rebinding: another site can point its own host name at this server, but not an IP address."""
     name, bound = _host_name(request.headers.get("Host", "")), _address(options.host)
     exposed = not (bound and bound.is_loopback)
     known = {*options.allowed_hosts, urlsplit(options.public_url or "").netloc}

@@ -1,7 +1,7 @@
 """Bounds the memory that transfers hold while they wait for their clients.
 
-A few transfers at a time work straight from and to their sockets. Any others wait for their clients with their bytes in
-a temporary file. So no transfer waits for another's client, and a stalled one costs disk and not memory.
+A few "direct" transfers at a time stream straight from and to their sockets. All others keep their bytes in a temporary
+file while they wait. So no transfer waits for another's client, and a stalled transfer costs disk and not memory.
 """
 
 import shutil
@@ -19,16 +19,16 @@ from registry.records.limits import CHUNK_MAX, KIB
 from registry.records.recipes import Bytes, Span
 
 SMALL_BYTES = 256 * KIB
-"""Any request may hold this much."""
-_DIRECT = 6
-_WORKING = 8
+"""Any request may keep this much in memory."""
+_MAX_DIRECT = 6
+_MAX_WORKING = 8
 
 
 class Buffers:
     def __init__(self) -> None:
-        self._direct = threading.Semaphore(_DIRECT)
-        self.working = threading.Semaphore(_WORKING)
-        """Held while chunks are in memory for any other transfer, and never while waiting for a client."""
+        self._direct = threading.Semaphore(_MAX_DIRECT)
+        self.working = threading.Semaphore(_MAX_WORKING)
+        """Held while chunks are in memory for a transfer that is not direct, and never while waiting for a client."""
 
     @contextmanager
     def receive(self, body: IO[bytes]) -> Iterator[IO[bytes]]:
@@ -43,9 +43,9 @@ class Buffers:
                 yield file
 
     def hold(self, response: Response) -> Response:
-        """Moves a large answer out of memory, unless it can be one of the direct transfers."""
+        """Moves a large response from memory to a temporary file, unless it can be a direct transfer."""
         if response.is_sequence and (response.content_length or 0) > SMALL_BYTES:
-            parts = self._held(response.iter_encoded())
+            parts = self._buffered(response.iter_encoded())
             next(parts)  # now, while the caller may still hold `working`
             response.response = parts
         return response
@@ -63,8 +63,8 @@ class Buffers:
                     file.writelines(read(batch))
                 yield from _read_back(file)
 
-    def _held(self, parts: Iterable[bytes]) -> Iterator[bytes]:
-        """Its first item is empty, and comes once the parts are where they will wait."""
+    def _buffered(self, parts: Iterable[bytes]) -> Iterator[bytes]:
+        """Yields b"" once the parts have a direct slot or are in a temporary file, and then yields the parts."""
         with self._try_direct() as direct:
             if direct:
                 yield b""

@@ -70,7 +70,7 @@ class HttpProtocol(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         super().on_message_complete()
         if not self.pipeline:
-            self.flow.resume_reading()  # only a socket that is being read tells when its client has left
+            self.flow.resume_reading()  # a disconnect is only noticed on a socket that is being read
 
     def on_response_complete(self) -> None:
         self._progress_at = self.loop.time()
@@ -103,9 +103,9 @@ class HttpProtocol(HttpToolsProtocol):
         self.transport.close()
 
     def _check_progress(self) -> None:
-        unsent, answering = self.transport.get_write_buffer_size(), self.cycle and not self.cycle.response_complete
-        wants_body = answering and self.cycle.more_body and not self.flow.read_paused
-        waits_for_client = unsent or wants_body or not answering
+        unsent, responding = self.transport.get_write_buffer_size(), self.cycle and not self.cycle.response_complete
+        wants_body = responding and self.cycle.more_body and not self.flow.read_paused
+        waits_for_client = unsent or wants_body or not responding
         if unsent != self._unsent or not waits_for_client:
             self._unsent, self._progress_at = unsent, self.loop.time()
         if self.loop.time() - self._progress_at > self.timeout_keep_alive:

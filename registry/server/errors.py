@@ -17,7 +17,7 @@ from registry.server.sessions import cookie_name
 
 _log = logging.getLogger("registry.server")
 _CODES = {400: "bad-request", 404: "no-such-route", 405: "wrong-method", 413: "too-large", 416: "bad-range"}
-# Without the server's paths, since a caller with no token may get these.
+# These replace messages that name the server's paths, because a caller without a token may see them.
 _MISMATCHES = {
     "database-behind": "The registry's database is older than its store. An admin must run `registry recover`.",
     "store-behind": "The registry's store is older than its database. An admin must run `registry recover`.",
@@ -34,7 +34,7 @@ def respond(error: Exception) -> Response:
         if status == 413:
             message = f"The body of this request may have at most {(request.max_content_length or 0) // MIB:,} MiB."
     elif isinstance(error, OSError) or (isinstance(error, Unavailable) and error.code == Unavailable.code):
-        _log.error("%s", error)  # it names the server's own hosts and paths, which are for the log alone
+        _log.error("%s", error)  # it names the server's own hosts and paths, so it only goes to the log
         status, code, message = (
             503,
             "unavailable",
@@ -52,25 +52,27 @@ def respond(error: Exception) -> Response:
         status, code, message = 500, "internal", "The server failed. Its log says how."
     message = "\n".join(storable(line, 5000) for line in message.split("\n"))
     response = (
-        _page(status, message)
-        if _wants_page(code)
+        _error_page(status, message)
+        if _wants_html(code)
         else json_response({"error": {"code": code, "message": message}}, status)
     )
     response.headers.update(headers | ({"WWW-Authenticate": "Bearer"} if status == 401 else {}))
     return response
 
 
-def _wants_page(code: str) -> bool:
+def _wants_html(code: str) -> bool:
     if code == "bad-host":
         return False
     return request.blueprint in ("ui", "graph", "session") or "text/html" in request.headers.get("Accept", "")
 
 
-def _page(status: int, message: str) -> Response:
+def _error_page(status: int, message: str) -> Response:
     if status != 401:
         return Response(render_template("failure.html", title=HTTPStatus(status).phrase, message=message), status)
-    wanted = quote(request.script_root + request.path, "/:@") + (
-        f"?{request.query_string.decode('latin-1')}" if request.args else ""
-    )
-    told = message if cookie_name() in request.cookies else None
-    return Response(render_template("login.html", next=wanted if request.method == "GET" else "", error=told), status)
+    next_url = ""
+    if request.method == "GET":
+        next_url = quote(request.script_root + request.path, "/:@")
+        if request.args:
+            next_url += f"?{request.query_string.decode('latin-1')}"
+    error = message if cookie_name() in request.cookies else None
+    return Response(render_template("login.html", next=next_url, error=error), status)

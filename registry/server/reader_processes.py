@@ -1,4 +1,4 @@
-"""Runs the requests that read models in other processes, so that a crash or a hang in native code costs only one."""
+"""Runs the requests that read models in other processes, so that a crash or a hang in native code fails only one."""
 
 import gc
 import multiprocessing
@@ -21,12 +21,12 @@ from registry.server.watchdog import Watchdog
 from registry.service import backend
 from registry.service.context import open_context
 
-_START_SECONDS = 60  # until the first pulse, a process may still be starting
-_HEARTBEAT = "pulse"
-_CHANGING = "changing"
+_START_SECONDS = 60  # until the first heartbeat, a process may still be starting
+_HEARTBEAT = "heartbeat"
+_BEFORE_TRANSACTION = "before-transaction"
 
-# These may be killed when nobody waits for them: until they begin a change, they write only in single transactions and
-# to chunks that no version names. Any other job, such as gc or recover, runs to its end.
+# These may be killed when nobody waits for them: until they begin a logged change, they write only in single
+# transactions and to chunks that no version uses. Any other job, such as gc or recover, runs to its end.
 _CANCELLABLE = (
     requests.Compare,
     requests.GetSkeleton,
@@ -43,7 +43,7 @@ class Cancelled(Exception):
 
 
 class ReaderPool:
-    """Has as many processes as the most jobs that it was given at once."""
+    """A pool of reader processes, which grows to the largest number of jobs that it has run at once."""
 
     def __init__(self, location: Location, stall_seconds: float) -> None:
         self._location = location
@@ -58,7 +58,7 @@ class ReaderPool:
     def run(self, caller: Caller, request: Request[Answer], abandoned: Callable[[], bool]) -> Answer:
         with self._lock:
             if self._idle:
-                process = self._idle.pop()  # the last used is warm
+                process = self._idle.pop()  # the most recently used process has warm caches
             else:
                 self._all.append(process := _Process(self._location, self._stall_seconds))
         try:
@@ -91,35 +91,35 @@ class _Process:
 
     def call(self, caller: Caller, request: Request[Any], abandoned: Callable[[], bool]) -> Any:
         child, pipe = self.start()
-        # A pipe has no timeout, to send or within a message. Killing the child is what ends either wait.
-        allowed, cancellable = max(_START_SECONDS, self._stall_seconds), isinstance(request, _CANCELLABLE)
-        watchdog = Watchdog(allowed, child.kill, lambda: abandoned() and cancellable)
+        # Sending on a pipe and receiving the rest of a message have no timeout. Killing the child ends either wait.
+        timeout, cancellable = max(_START_SECONDS, self._stall_seconds), isinstance(request, _CANCELLABLE)
+        watchdog = Watchdog(timeout, child.kill, lambda: abandoned() and cancellable)
         try:
             with watchdog:
                 pipe.send((caller, request))
-                while (message := pipe.recv()) in (_HEARTBEAT, _CHANGING):
-                    watchdog.allow(self._stall_seconds)
-                    if message == _CHANGING:
+                while (message := pipe.recv()) in (_HEARTBEAT, _BEFORE_TRANSACTION):
+                    watchdog.reset(self._stall_seconds)
+                    if message == _BEFORE_TRANSACTION:
                         # A kill must not come between a change's transaction and its journal entry. The flag is
-                        # cleared first, so a watchdog that has decided to kill is never overtaken.
+                        # cleared first, so a watchdog that has decided to kill is always noticed here.
                         was_cancellable, cancellable = cancellable, False
                         if was_cancellable and abandoned():
                             self.stop()
                             raise Cancelled
                         pipe.send(None)
         except (EOFError, OSError):
-            code = self.stop()
+            exit_code = self.stop()
             if watchdog.expired and abandoned():
                 raise Cancelled from None
             if watchdog.expired:
                 raise BadModel(
-                    f"Reading the model made no progress for {watchdog.allowed:g} s, and was stopped.", "reader-hung"
+                    f"Reading the model made no progress for {watchdog.timeout:g} s, and was stopped.", "reader-hung"
                 ) from None
-            # A service manager may send SIGTERM to all of the server's processes. That is not the model's doing.
-            if code in (None, -signal.SIGTERM):
+            # A service manager may send SIGTERM to all of the server's processes. The model is not at fault.
+            if exit_code in (None, -signal.SIGTERM):
                 raise Unavailable("The server is shutting down.") from None
             raise BadModel("The process that read the model crashed. Nothing was recorded.", "reader-crashed") from None
-        if watchdog.expired:  # just as it answered
+        if watchdog.expired:  # it fired just as the child answered
             self.stop()
         answer, error = message
         if error:
@@ -127,7 +127,7 @@ class _Process:
         return answer
 
     def stop(self) -> int | None:
-        """Its exit code, or None if it had been stopped already."""
+        """Kills the process. Returns its exit code, or None if it had been stopped already."""
         running, self._running = self._running, None
         if not running:
             return None
@@ -140,15 +140,15 @@ def _serve(pipe: Connection, location: Location) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the server decides when it ends
     tune_process()
     import_module("registry.service.verify_upload")
-    gc.freeze()  # what was imported stays, and need not be looked at after each request
-    sending, context = threading.Lock(), None
+    gc.freeze()  # imported objects live for ever, so the collection after each request can skip them
+    send_lock, context = threading.Lock(), None
 
     def send(message: object) -> None:
-        with sending:
+        with send_lock:
             pipe.send(message)
 
-    def announce_change() -> None:
-        send(_CHANGING)
+    def announce_transaction() -> None:
+        send(_BEFORE_TRANSACTION)
         pipe.recv()
 
     while True:
@@ -158,7 +158,9 @@ def _serve(pipe: Connection, location: Location) -> None:
             return
         try:
             context = context or replace(
-                open_context(location, caller), heartbeat=lambda: send(_HEARTBEAT), before_transaction=announce_change
+                open_context(location, caller),
+                heartbeat=lambda: send(_HEARTBEAT),
+                before_transaction=announce_transaction,
             )
             send(_HEARTBEAT)
             send((backend.run(replace(context, caller=caller), request), None))

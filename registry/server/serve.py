@@ -39,14 +39,14 @@ _LOGGING = {
 
 
 def prepare(location: Location) -> bool:
-    """Lets any fault in the settings show now, and not in a worker. Gives whether there is a token."""
+    """Opens the registry, so that bad settings fail here and not in a worker. Returns True if any token exists."""
     with closing(LocalBackend(location)) as backend:
         backend.context.check_current()
         return bool(backend.call(ListTokens()).tokens)
 
 
 def run_server(options: Options, port: int, workers: int, idle_seconds: int, ready: Callable[[str], None]) -> None:
-    """`ready` gets the address once the port is ours. Returns after SIGINT or SIGTERM."""
+    """Calls `ready` with the server's URL once the port is bound. Returns after SIGINT or SIGTERM."""
     try:
         listener = socket.create_server(
             (options.host, port), family=socket.AF_INET6 if ":" in options.host else socket.AF_INET, backlog=2048

@@ -11,19 +11,19 @@ _LINK_SECONDS = 3600
 
 
 def cookie_name() -> str:
-    """Browsers share cookies between the ports of a host, and two registries may run on one."""
+    """Includes the port: browsers share cookies between the ports of a host, which may run two registries."""
     port = request.host.rpartition(":")[2]
     return f"registry_{port}" if port.isdigit() else "registry"
 
 
 class OneTimeLink:
-    """The workers share its semaphore, so it is spent for all of them at once."""
+    """A sign-in link that works once. The workers share its semaphore, so using it on one worker uses it up on all."""
 
     def __init__(self) -> None:
         self.secret = secrets.token_urlsafe(24)
-        self._unspent = multiprocessing.get_context("spawn").Semaphore(1)
+        self._unused = multiprocessing.get_context("spawn").Semaphore(1)
         self._expires = time.time() + _LINK_SECONDS
 
-    def redeem(self, given: str) -> bool:
-        right = hmac.compare_digest(given.encode(errors="replace"), self.secret.encode())
-        return right and time.time() < self._expires and self._unspent.acquire(False)
+    def redeem(self, secret: str) -> bool:
+        matches = hmac.compare_digest(secret.encode(errors="replace"), self.secret.encode())
+        return matches and time.time() < self._expires and self._unused.acquire(False)

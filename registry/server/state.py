@@ -1,4 +1,4 @@
-"""What a running server has, and how a view reaches it."""
+"""The options and shared state of a running server, and how a view runs a request."""
 
 from dataclasses import dataclass, replace
 
@@ -31,7 +31,7 @@ class Options:
     stall_seconds: float = 120
     """How long reading a model may go without progress."""
     wait_seconds: float = 20
-    """How long a client that can ask again is kept waiting. Proxies commonly give up after 30 or 60."""
+    """How long a client that can poll waits before it gets a 202. Proxies commonly give up after 30 or 60."""
 
 
 @dataclass(frozen=True)
@@ -48,17 +48,20 @@ class State:
 
 
 def state() -> State:
-    found: State = current_app.extensions["registry"]
-    return found
+    current: State = current_app.extensions["registry"]
+    return current
 
 
 def context() -> Context:
-    """On behalf of whoever made this request."""
+    """The service context, with the current request's caller."""
     return replace(state().context, caller=g.caller)
 
 
-def ask(request: Request[Answer], wait: float | None = None) -> Answer:
-    """Raises StillWorking after `wait`, while the work goes on: asking the same again picks it up."""
+def dispatch(request: Request[Answer], wait: float | None = None) -> Answer:
+    """Checks the caller's role and runs the request, in a reader process if it reads models.
+
+    Raises StillWorking after `wait` seconds. The job goes on, and the same request sent again picks it up.
+    """
     route = ROUTES.get(type(request))
     role = route.role if route else "write"
     g.caller.require(role)

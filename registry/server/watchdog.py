@@ -1,24 +1,24 @@
-"""Acts when work has made no progress for too long, or is no longer wanted."""
+"""A thread that calls back when work has made no progress for too long, or has been cancelled."""
 
 import threading
 import time
 from collections.abc import Callable
 
-_GLANCE_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 
 
 class Watchdog:
-    def __init__(self, seconds: float, act: Callable[[], None], unwanted: Callable[[], bool]) -> None:
+    def __init__(self, seconds: float, on_expiry: Callable[[], None], is_cancelled: Callable[[], bool]) -> None:
         self.expired = False
-        self._act = act
-        self._unwanted = unwanted
+        self._on_expiry = on_expiry
+        self._is_cancelled = is_cancelled
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
-        self.allow(seconds)
+        self.reset(seconds)
 
-    def allow(self, seconds: float) -> None:
-        """From now on."""
-        self.allowed, self._deadline = seconds, time.monotonic() + seconds
+    def reset(self, seconds: float) -> None:
+        """Sets the deadline to `seconds` from now."""
+        self.timeout, self._deadline = seconds, time.monotonic() + seconds
 
     def __enter__(self) -> None:
         self._thread.start()
@@ -28,8 +28,8 @@ class Watchdog:
         self._thread.join()
 
     def _watch(self) -> None:
-        while not self._done.wait(_GLANCE_SECONDS):
-            if time.monotonic() > self._deadline or self._unwanted():
+        while not self._done.wait(_POLL_SECONDS):
+            if time.monotonic() > self._deadline or self._is_cancelled():
                 self.expired = True
-                self._act()
+                self._on_expiry()
                 return

@@ -1,8 +1,8 @@
 """Runs the WSGI app under uvicorn, with a thread for each request, so that one that waits holds up no other.
 
 uvicorn's own bridge takes in a whole body before the app sees the request. a2wsgi passes a body that was cut off as
-complete, and goes on producing an answer for a client that has left.
-Unlike WSGI proper, this takes a memoryview as a part of an answer, which saves a copy of every chunk.
+complete, and goes on producing a response for a client that has left.
+Unlike WSGI proper, this takes a memoryview as a part of a response, which saves a copy of every chunk.
 """
 
 import asyncio
@@ -25,7 +25,7 @@ _Message = dict[str, Any]
 _Receive = Callable[[], Coroutine[Any, Any, _Message]]
 _Send = Callable[[_Message], Coroutine[Any, Any, None]]
 
-_REQUESTS = 1000
+_MAX_REQUESTS = 1000
 _BUSY = {"error": {"code": "busy", "message": "The server has too many requests under way. Try again shortly."}}
 
 
@@ -33,7 +33,7 @@ class Bridge:
     def __init__(self, app: WSGIApplication, close: Callable[[], None]) -> None:
         self._app = app
         self._close = close
-        self._threads = ThreadPoolExecutor(_REQUESTS)
+        self._threads = ThreadPoolExecutor(_MAX_REQUESTS)
         self._running = 0
 
     async def __call__(self, scope: _Message, receive: _Receive, send: _Send) -> None:
@@ -43,7 +43,7 @@ class Bridge:
             await receive()
             self._close()
             await send({"type": "lifespan.shutdown.complete"})
-        elif self._running >= _REQUESTS:
+        elif self._running >= _MAX_REQUESTS:
             headers = [(b"content-type", b"application/json")]
             await send({"type": "http.response.start", "status": 503, "headers": headers})
             await send({"type": "http.response.body", "body": msgspec.json.encode(_BUSY)})
@@ -52,13 +52,13 @@ class Bridge:
             try:
                 exchange = _Exchange(scope, receive, send)
                 await asyncio.get_running_loop().run_in_executor(self._threads, exchange.run, self._app)
-                await exchange.answer(b"", last=True)
+                await exchange.send_part(b"", last=True)
             finally:
                 self._running -= 1
 
 
 class _Exchange(io.RawIOBase):
-    """One request and its answer. The app reads the request's body from it."""
+    """One request and its response. The app reads the request's body from it."""
 
     def __init__(self, scope: _Message, receive: _Receive, send: _Send) -> None:
         self._scope, self._receive, self._send = scope, receive, send
@@ -71,7 +71,7 @@ class _Exchange(io.RawIOBase):
         environ = _environ(self._scope) | {"wsgi.input": self, IS_CLOSED: self._is_closed}
         with closing(ClosingIterator(app(environ, self._start_response))) as parts:
             for part in parts:
-                asyncio.run_coroutine_threadsafe(self.answer(part), self._loop).result()
+                asyncio.run_coroutine_threadsafe(self.send_part(part), self._loop).result()
                 if self._is_closed():
                     return
 
@@ -83,7 +83,7 @@ class _Exchange(io.RawIOBase):
         self._head = {"type": "http.response.start", "status": int(status[:3]), "headers": encoded}
 
     async def _fill(self, buffer: memoryview) -> int:
-        """All of it, unless the body ends: each switch between the loop and a thread is costly."""
+        """Fills the whole buffer unless the body ends, because each switch between the loop and a thread is costly."""
         filled = 0
         while filled < len(buffer) and (self._unread or self._more_body):
             if not self._unread:
@@ -96,11 +96,11 @@ class _Exchange(io.RawIOBase):
             filled += size
         return filled
 
-    async def answer(self, part: Bytes, *, last: bool = False) -> None:
+    async def send_part(self, part: Bytes, *, last: bool = False) -> None:
         messages = [self._head] if self._head else []
         self._head = None
         messages.append({"type": "http.response.body", "body": part, "more_body": not last})
-        if not last:  # uvicorn waits for the socket before a write, and the part must be gone before the app goes on
+        if not last:  # uvicorn drains the socket before a write, so an empty write holds the app until the part is sent
             messages.append({"type": "http.response.body", "more_body": True})
         for message in messages:
             if not self._is_closed():

@@ -1,4 +1,4 @@
-"""Ways to talk to the app, and to stand between it and a client."""
+"""Test tools: a raw HTTP client for the app, and a middleware that records requests and injects faults."""
 
 import hashlib
 import io
@@ -22,12 +22,12 @@ def hurry(monkeypatch):
 
 
 def read_in_process(app, monkeypatch):
-    """Spares the second that a reader process takes to start."""
+    """Runs reader jobs in this process, which saves the second that a reader process takes to start."""
     context = app.extensions["registry"].context
     monkeypatch.setattr(
         reader_processes._Process,
         "call",
-        lambda _, who, asked, abandoned: backend.run(replace(context, caller=who), asked),
+        lambda _, caller, request, abandoned: backend.run(replace(context, caller=caller), request),
     )
 
 
@@ -56,7 +56,7 @@ class Api:
         self._server = server
 
     def __call__(self, method, path, *, token=..., headers=None, json=None, **options):
-        """A path with no slash ahead of it is under the API's prefix."""
+        """A path without a leading slash is relative to the API's prefix."""
         return self._server.app.test_client(use_cookies=False).open(
             path if path.startswith("/") else f"{PREFIX}/{path}",
             method=method,
@@ -85,7 +85,7 @@ class Exchange:
 
 
 class Front:
-    """Notes each request. `faults[kind]` answers in the app's place: it is given a function that asks the app."""
+    """Records each request. `faults[kind]` responds in the app's place, and gets a function that calls the app."""
 
     def __init__(self, app):
         self.seen, self.faults = [], {}

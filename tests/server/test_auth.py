@@ -23,7 +23,7 @@ def guarded(app):
     """(method, path, the role that it needs) of every route that is not public."""
     roles = {f"api.{kind.__name__}": route.role for kind, route in ROUTES.items()}
     roles["ui.confirm_promotion"] = "write"  # a GET, but only for those who could go on to promote
-    found = [
+    routes = [
         (
             method,
             re.sub("<.*?>", "x", rule.rule),
@@ -33,8 +33,8 @@ def guarded(app):
         if rule.rule not in PUBLIC
         for method in sorted(rule.methods)
     ]
-    assert len(found) > len(ROUTES)
-    return found
+    assert len(routes) > len(ROUTES)
+    return routes
 
 
 def test_every_route_refuses_a_missing_unknown_revoked_or_expired_token(server, api, monkeypatch):
@@ -91,8 +91,8 @@ def test_token_with_patterns_changes_only_matching_models_and_reads_all(server, 
                 change()
         assert limited.show("vision/net") == before
     assert refusal(api("PUT", "models/vision/net", token=token, data=MODEL)) == (403, "forbidden")
-    unadmitted = api.commit(api.upload(MODEL), [recipe("net.onnx", "graph", MODEL)], "vision/net", token=token)
-    assert unadmitted.json[0]["refusal"]["code"] == "forbidden"
+    unchecked = api.commit(api.upload(MODEL), [recipe("net.onnx", "graph", MODEL)], "vision/net", token=token)
+    assert unchecked.json[0]["refusal"]["code"] == "forbidden"
     assert [(model.name, model.latest) for model in server.local.models()] == [("NLP/bert", 1), ("vision/net", 1)]
 
 
@@ -119,14 +119,14 @@ def test_secrets_reach_neither_the_log_nor_the_database_nor_the_store(server, ap
             alice.push(conv(), name="net")
             assert api("GET", f"whoami?token={secret}", token=None).status_code == 401
             assert api("DELETE", f"tokens/{secret}").status_code == 404  # given in place of its name
-            told = api("GET", "tokens").text + api("GET", "/metrics").text
+            responses = api("GET", "tokens").text + api("GET", "/metrics").text
             admin.revoke_token("alice")
             with pytest.raises(Unauthorized):
                 alice.models()
     assert f"alice POST {PREFIX}/uploads 200" in caplog.text
     objects = server.app.extensions["registry"].context.objects
     files = [path.read_bytes() for path in isolated.rglob("*") if path.is_file()]
-    kept = b"".join([*files, repr(list(journal.entries(objects))).encode(), told.encode(), caplog.text.encode()])
+    kept = b"".join([*files, repr(list(journal.entries(objects))).encode(), responses.encode(), caplog.text.encode()])
     for token in (secret, server.token):
         assert token.removeprefix("onnxreg_").encode() not in kept
 

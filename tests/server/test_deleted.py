@@ -10,7 +10,7 @@ from tests.support.models import conv, mlp
 
 def hashes(api, ref):
     files = api("GET", f"manifests/{ref}").json["files"]
-    return [piece[0] for file in files for piece in file["payloads"] + file["filler"]]
+    return [chunk[0] for file in files for chunk in file["payloads"] + file["filler"]]
 
 
 def test_trash_is_read_only_by_those_who_could_restore_it(server, api, tmp_path):
@@ -19,8 +19,8 @@ def test_trash_is_read_only_by_those_who_could_restore_it(server, api, tmp_path)
     trashed = hashes(api, "net:1")
     server.local.delete("net:1")
     reader = server.local.create_token("reader", "read").token
-    stranger, owner = (server.local.create_token(name, "write", patterns=[name]).token for name in ("other", "net"))
-    for token, status in ((reader, 404), (stranger, 404), (owner, 200), (server.token, 200)):
+    other_writer, owner = (server.local.create_token(name, "write", patterns=[name]).token for name in ("other", "net"))
+    for token, status in ((reader, 404), (other_writer, 404), (owner, 200), (server.token, 200)):
         assert api("GET", "manifests/net:1?trash=true", token=token).status_code == status
         assert api("GET", "versions/net:1?trash=true", token=token).status_code == status
         assert api("POST", "chunks/fetch", json={"hashes": trashed}, token=token).status_code == status

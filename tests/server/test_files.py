@@ -57,8 +57,8 @@ def test_any_range_gives_those_bytes(server, get):
     edges = [0, 1, 500, 102_400, 103_000, 110_000, SIZE - 700, SIZE - 1]
     ranges = {f"{first}-{last}": (first, last + 1) for first in edges for last in edges if first <= last}
     ranges |= {"7-": (7, SIZE), "-7": (SIZE - 7, SIZE), f"-{2 * SIZE}": (0, SIZE), f"7-{2 * SIZE}": (7, SIZE)}
-    for asked, (start, stop) in ranges.items():
-        response = get(Range=f"bytes={asked}")
+    for byte_range, (start, stop) in ranges.items():
+        response = get(Range=f"bytes={byte_range}")
         assert (response.status_code, response.headers["Content-Range"]) == (206, f"bytes {start}-{stop - 1}/{SIZE}")
         assert response.data == MODEL[start:stop]
 
@@ -66,8 +66,8 @@ def test_any_range_gives_those_bytes(server, get):
 def test_range_past_the_end_is_refused_and_one_not_understood_is_ignored(get):
     past = get(Range=f"bytes={SIZE}-")
     assert (refusal(past), past.headers["Content-Range"]) == ((416, "bad-range"), f"bytes */{SIZE}")
-    for asked in ("bytes=0-1,5-6", "lines=1-2", "bytes=9-1", "nonsense"):
-        assert get(Range=asked).data == MODEL
+    for byte_range in ("bytes=0-1,5-6", "lines=1-2", "bytes=9-1", "nonsense"):
+        assert get(Range=byte_range).data == MODEL
 
 
 def test_etag_spares_a_download_and_keeps_a_resumed_one_from_mixing_versions(server, get):

@@ -5,7 +5,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from registry.protocol.routes import PREFIX
-from registry.service import search
+from registry.service import versions
 from tests.server.harness import refusal
 from tests.support.models import conv
 
@@ -35,7 +35,7 @@ def test_failure_of_the_server_is_explained_in_its_log_alone(api, monkeypatch, c
     def failing(*_):
         raise kind("inner detail")
 
-    monkeypatch.setattr(search, "list_models", failing)
+    monkeypatch.setattr(versions, "list_models", failing)
     response = api("GET", "models")
     assert refusal(response) == expected
     assert "inner detail" in caplog.text
@@ -53,7 +53,11 @@ def test_metrics_count_by_route_and_name_no_model(server, api):
         api("GET", path)
     text, route = api("GET", "/metrics").text, f"{PREFIX}/files/<path:ref>"
     samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
-    counts = {(one.name, one.labels.get("status")): one.value for one in samples if one.labels["route"] == route}
+    counts = {
+        (sample.name, sample.labels.get("status")): sample.value
+        for sample in samples
+        if sample.labels["route"] == route
+    }
     assert [counts["registry_requests_total", status] for status in ("200", "404")] == [2, 1]
     assert counts["registry_response_bytes_total", None] > 2 * conv().ByteSize()
     assert "hidden" not in text

@@ -96,8 +96,8 @@ def test_a_name_that_looks_like_a_route(push, name):
 
 
 def test_a_moved_alias_is_followed_and_the_cache_spares_downloads(server, push, monkeypatch):
-    sent, bytes_of = [], files._bytes_of
-    monkeypatch.setattr(files, "_bytes_of", lambda file, *span: sent.append(file.path) or bytes_of(file, *span))
+    sent, read_range = [], files._read_range
+    monkeypatch.setattr(files, "_read_range", lambda file, *span: sent.append(file.path) or read_range(file, *span))
     first = push("bert", 0, alias="production")
     assert contents(snapshot_download("bert", revision="production")) == first
     sent.clear()
@@ -127,9 +127,9 @@ def test_listings(hub, push):
     info = hub.model_info("nlp/bert", files_metadata=True)
     assert (info.id, {file.rfilename: file.size for file in info.siblings}) == ("nlp/bert", sizes)
     assert hub.list_repo_files("nlp/bert") == sorted(pushed)
-    assert [one.path for one in hub.list_repo_tree("nlp/bert")] == ["config.json", "notes", "onnx"]
-    assert [one.path for one in hub.list_repo_tree("nlp/bert", "notes")] == ["notes/deep"]
-    assert [one.path for one in hub.list_repo_tree("nlp/bert", "notes/deep")] == ["notes/deep/größe 100%.txt"]
+    assert [entry.path for entry in hub.list_repo_tree("nlp/bert")] == ["config.json", "notes", "onnx"]
+    assert [entry.path for entry in hub.list_repo_tree("nlp/bert", "notes")] == ["notes/deep"]
+    assert [entry.path for entry in hub.list_repo_tree("nlp/bert", "notes/deep")] == ["notes/deep/größe 100%.txt"]
     for file in hub.list_repo_tree("nlp/bert", "onnx", recursive=True):
         assert file.lfs.sha256 == hashlib.sha256(pushed[file.path]).hexdigest()
     assert hub.file_exists("nlp/bert", "config.json") and not hub.file_exists("nlp/bert", "vocab.txt")

@@ -89,8 +89,10 @@ def test_most_files_with_the_longest_paths_are_pushed_pulled_and_copied(remote, 
 def test_recipes_at_the_limits_fit_a_request(files, path_bytes, chunks):
     size = chunks * limits.CHUNK_MAX
     recipe = Recipe("x" * path_bytes, "attachment", size, "0" * 64, [ChunkRef("0" * 64, 4 << 20, size)] * chunks, [])
-    intent = PushOptions(name=WIDE * limits.NAME_CHARS, message=WIDE * limits.MESSAGE_CHARS)
-    assert len(msgspec.json.encode(Commit("0" * 16, [NewVersion(intent, [recipe] * files)]))) < limits.LISTING_BYTES
+    push_options = PushOptions(name=WIDE * limits.NAME_CHARS, message=WIDE * limits.MESSAGE_CHARS)
+    assert (
+        len(msgspec.json.encode(Commit("0" * 16, [NewVersion(push_options, [recipe] * files)]))) < limits.LISTING_BYTES
+    )
 
 
 def test_copy_to_a_server_divides_versions_whose_listings_together_exceed_a_request(
@@ -140,8 +142,8 @@ def test_more_than_a_terabyte_is_refused_unread(registry, tmp_path, monkeypatch,
 
 @settings(max_examples=20)
 @given(st.lists(st.tuples(st.integers(0, 5 << 20), st.sampled_from([9, 65535, 65536, 4 << 20, (4 << 20) + 1]))))
-def test_chunks_are_counted_as_they_are_cut(places):
-    source, regions = MemoryFile(bytes(10 << 20)), [PayloadRange(offset, length, 1) for offset, length in places]
+def test_chunks_are_counted_as_the_chunker_splits_them(ranges):
+    source, regions = MemoryFile(bytes(10 << 20)), [PayloadRange(offset, length, 1) for offset, length in ranges]
     recipe = chunk_file("data", "data", source, regions, lambda *_: None)
     assert size_limits.chunk_count(regions, source.size) == len(recipe.chunk_refs())
 

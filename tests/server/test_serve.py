@@ -114,8 +114,10 @@ def test_two_servers_started_together_give_sixteen_clients_distinct_gapless_vers
 
         with ThreadPoolExecutor(16) as clients:
             pushed = list(clients.map(push, range(16)))
-        assert sorted(one.version for one in pushed) == list(range(1, 17))
-        assert {hit.version: hit.digest for hit in local.versions("net")} == {one.version: one.digest for one in pushed}
+        assert sorted(result.version for result in pushed) == list(range(1, 17))
+        assert {hit.version: hit.digest for hit in local.versions("net")} == {
+            result.version: result.digest for result in pushed
+        }
     for served in servers:
         served.process.terminate()
     for served in servers:
@@ -123,7 +125,7 @@ def test_two_servers_started_together_give_sixteen_clients_distinct_gapless_vers
         assert {"200"} <= statuses <= {"200", "202", "204"}  # a retry would hide a failure from the clients
 
 
-def test_wrong_settings_are_told_before_anything_is_served(cli, server):
+def test_wrong_settings_are_reported_before_anything_is_served(cli, server):
     assert cli.json("serve", "--port", server.url.rpartition(":")[2], status=1)["error"]["code"] == "port-taken"
     assert "another server" in cli("serve", "--registry", server.url, status=1).stderr
     assert "http://" in cli("serve", "--public-url", "models.example", status=2).stderr

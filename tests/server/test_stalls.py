@@ -57,12 +57,12 @@ def head(method, path, token=None, length=0, more=""):
     )
 
 
-def ask(method, url, token=None, **options):
+def send_request(method, url, token=None, **options):
     return urllib3.request(method, url, headers=bearer(token), retries=False, timeout=30, **options)
 
 
 def stalled_requests(url, token):
-    upload = ask("POST", f"{url}{PREFIX}/uploads", token, json={"hashes": []}).json()["id"]
+    upload = send_request("POST", f"{url}{PREFIX}/uploads", token, json={"hashes": []}).json()["id"]
     chunks = [LARGE[start : start + CHUNK_MAX] for start in range(0, len(LARGE), CHUNK_MAX)]
     fetch = msgspec.json.encode({"hashes": [blake3(chunk).hexdigest() for chunk in chunks[:1]]})
     return {
@@ -107,7 +107,7 @@ def test_two_hundred_stalled_connections_hold_up_nobody_and_little_memory(serve,
     stalled = [connect(url, request) for _ in range(200)]
     if "download" in kind:
         assert {client.recv(12) for client in stalled} == {b"HTTP/1.1 200"}
-    assert ask("GET", f"{url}/healthz").status == 200
+    assert send_request("GET", f"{url}/healthz").status == 200
     with Registry.open(url, token=token) as remote:
         assert remote.push(mlp(), name="net").version == 1
         assert remote.search("").total == 2
@@ -143,7 +143,7 @@ def test_connection_without_progress_is_dropped(serve, token, connect, registry)
 
 def test_slow_transfer_that_makes_progress_is_not_dropped(serve, token, connect):
     url, model = serve("--idle-timeout", "2").url(), conv().SerializeToString()
-    assert ask("GET", f"{url}/healthz").status == 200
+    assert send_request("GET", f"{url}/healthz").status == 200
     upload = connect(url, head("PUT", f"{PREFIX}/models/net", token, len(model)))
     download, received = connect(url, head("GET", DOWNLOAD, token, more="Connection: close\r\n")), b""
     for index in range(25):

@@ -1,4 +1,4 @@
-"""What a sender says of its bytes is never believed."""
+"""The server verifies everything that a client claims about the bytes it uploads."""
 
 from pathlib import Path
 
@@ -65,7 +65,7 @@ def test_recipes_that_lie_make_no_version(server, api):
     assert api.commit(upload, [GRAPH, ATTACHED]).json[0]["pushed"]["version"] == 1
 
 
-def test_external_data_must_be_there_whole_and_called_data(server, api, tmp_path):
+def test_external_data_must_be_complete_and_have_the_data_role(server, api, tmp_path):
     graph = save(mlp(), tmp_path / "net.onnx", external="weights.bin").read_bytes()
     data = (tmp_path / "weights.bin").read_bytes()
     upload = api.upload(graph, data, data[:-1])
@@ -74,11 +74,11 @@ def test_external_data_must_be_there_whole_and_called_data(server, api, tmp_path
     assert server.local.models() == []
 
 
-def test_facts_do_not_depend_on_how_the_sender_cut_the_file(server, api):
+def test_graph_metadata_does_not_depend_on_how_the_client_chunked_the_file(server, api):
     model = mlp().SerializeToString()
     parts = [model[:1001], model[1001:150_003], model[150_003:]]
-    pieces = [ChunkRef(blake3(part).hexdigest(), len(part), model.index(part)) for part in parts]
-    api.commit(api.upload(*parts), [replace(recipe("model.onnx", "graph", model), payloads=pieces, filler=[])], "odd")
+    chunks = [ChunkRef(blake3(part).hexdigest(), len(part), model.index(part)) for part in parts]
+    api.commit(api.upload(*parts), [replace(recipe("model.onnx", "graph", model), payloads=chunks, filler=[])], "odd")
     server.local.push(mlp(), name="usual")
     assert server.local.show("odd", tensors=True).graphs == server.local.show("usual", tensors=True).graphs
 

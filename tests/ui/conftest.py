@@ -8,7 +8,7 @@ from playwright.sync_api import sync_playwright
 from tests.server.harness import read_in_process
 from tests.support.needs import unavailable
 from tests.support.serving import running_server
-from tests.ui.gallery import stock
+from tests.ui.gallery import fill_gallery
 from tests.ui.visitors import Tab
 
 OFFLINE = [
@@ -50,7 +50,7 @@ def gallery(tmp_path_factory):
             for name in ("URL", "CACHE", "CONFIG"):
                 patch.setenv(f"ONNX_REGISTRY_{name}", str(folder / name.lower()))
             server = started.enter_context(running_server())
-            stock(server.local, folder)
+            fill_gallery(server.local, folder)
         yield server
 
 

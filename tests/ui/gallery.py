@@ -33,8 +33,8 @@ def one_node(op="Relu", *, domain="", weights=(), shape=(2,), **options):
     return make_model([node], [value("x", shape)], [value("y", shape)], weights, **options)
 
 
-def worded(text, seed=0):
-    """With `text` wherever a model may have some."""
+def model_with_text(text, seed=0):
+    """A model with `text` in every field that can hold text."""
     x, w, h, y = (text + part for part in ("x", "w", "h", f"y{seed}"))
     nodes = [
         helper.make_node("Add", [x, w], [h], text, text),
@@ -65,7 +65,7 @@ def extremes(scale=1):
     return one_node(weights=[numpy_helper.from_array(array, name) for name, array in arrays.items()])
 
 
-def stock(registry, folder):
+def fill_gallery(registry, folder):
     def push(model, name, provenance=None, **options):
         with patch.object(Origins, "of", return_value=provenance or {}):
             registry.push(model, name=name, **options)
@@ -89,12 +89,12 @@ def stock(registry, folder):
         (folder / "bundle/config.json").write_text("{}")
         push(folder / "bundle", "bundle", bundle=True)
         for name, text, key, file in (("markup", MARKUP, KEY_MARKUP, FILE_MARKUP), (LONG, "W" * 150, *["k" * 90] * 2)):
-            save(worded(text, seed), folder / name / f"{file}.onnx")
+            save(model_with_text(text, seed), folder / name / f"{file}.onnx")
             save(conv(), folder / name / "other.onnx")
-            told = dict.fromkeys(("branch", "ci", "actor", text), text)
-            told |= {"repository": "javascript:alert(1)", "run": f"https://git.example/{text}"}
+            hostile_provenance = dict.fromkeys(("branch", "ci", "actor", text), text)
+            hostile_provenance |= {"repository": "javascript:alert(1)", "run": f"https://git.example/{text}"}
             labels = {"tags": {key: text}, "metrics": {key: seed}, "message": text, "alias": "b" * 80}
-            push(folder / name, name, told, bundle=True, **labels)
+            push(folder / name, name, hostile_provenance, bundle=True, **labels)
     for seed in range(3):
         push(small(seed), "gaps")
     push(conv(), "trashed")

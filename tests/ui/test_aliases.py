@@ -6,7 +6,7 @@ from registry.ci import promote
 from registry.records.errors import Damaged
 from tests.ci.checkout import small
 from tests.ci.test_gates import poisoned
-from tests.ui.visitors import OWN, found, read, signed_in, visitor
+from tests.ui.visitors import OWN, find_all, read, signed_in, visitor
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def net(site):
 
 
 def fields(page):
-    return dict(found(r'type="hidden" name="(\w+)" value="([^"]*)"', page))
+    return dict(find_all(r'type="hidden" name="(\w+)" value="([^"]*)"', page))
 
 
 @pytest.mark.parametrize(("number", "failing"), [(2, []), (3, ["nan"]), (4, ["breaking"])])
@@ -29,7 +29,7 @@ def test_promote_first_names_both_versions_and_the_gates_that_fail(net, number, 
         assert '<form class="promote" action="/promote">' in read(client, address)
     page = read(client, f"/promote?ref=net:{number}&alias=production")
     assert f"Move production from version 1 to version {number}?" in page
-    assert found(r'<span class="badge bad">(\w+)</span>', page) == failing
+    assert find_all(r'<span class="badge bad">(\w+)</span>', page) == failing
     assert ("Promote anyway" in page) == bool(failing)
     assert net.local.show("net:production").version == 1
     assert client.post("/promote", data=fields(page), headers=OWN).status_code == 303
@@ -68,7 +68,7 @@ def test_nobody_is_asked_to_confirm_what_they_may_not_do(net):
 
 def test_roll_back_is_offered_only_with_somewhere_to_go_and_names_it(net):
     def offered():
-        return found(r'data-confirm="([^"]*)"', read(visitor(net), "/models/net"))
+        return find_all(r'data-confirm="([^"]*)"', read(visitor(net), "/models/net"))
 
     assert offered() == []
     for number in (2, 4):
@@ -86,7 +86,7 @@ def test_a_refused_roll_back_leads_back_to_its_model(net):
 
 
 def test_the_versions_table_marks_nans_and_calls_only_version_1_the_first(net):
-    rows = found(r'<td class="roomy">(.*?)</tr>', read(visitor(net), "/models/net"))
+    rows = find_all(r'<td class="roomy">(.*?)</tr>', read(visitor(net), "/models/net"))
     assert [">NaN</span>" in row for row in rows] == [False, True, False, False]
     assert "the first" in rows[-1]
     net.local.remove_alias("net", "production")

@@ -12,10 +12,10 @@ from registry.server.sessions import OneTimeLink
 from tests.server.harness import read_in_process
 from tests.support.models import conv, mlp, save
 from tests.support.serving import listening
-from tests.ui.gallery import FILE_MARKUP, KEY_MARKUP, LONG, MARKUP, MARKUP_PAGES, PAGES, small, worded
+from tests.ui.gallery import FILE_MARKUP, KEY_MARKUP, LONG, MARKUP, MARKUP_PAGES, PAGES, model_with_text, small
 
 expect.set_options(timeout=20_000)
-UNFOLD = "document.querySelectorAll('details').forEach(one => one.open = true)"
+UNFOLD = "document.querySelectorAll('details').forEach(element => element.open = true)"
 
 
 @pytest.fixture
@@ -119,7 +119,7 @@ def test_compare_from_the_page_of_a_model(tab):
 
 def test_download_gives_the_bytes_that_were_pushed(tab):
     tab.page.goto("/models/markup:2")
-    for name, model in (("other.onnx", conv()), (f"{FILE_MARKUP}.onnx", worded(MARKUP, 1))):
+    for name, model in (("other.onnx", conv()), (f"{FILE_MARKUP}.onnx", model_with_text(MARKUP, 1))):
         with tab.page.expect_download() as download:
             tab.page.locator("[download]").get_by_text(name).click()
         assert download.value.path().read_bytes() == model.SerializeToString()
@@ -221,7 +221,7 @@ def test_markup_stays_text_on_every_page_and_in_netron(tab):
 
 
 def test_diff_file_is_styled_loads_nothing_and_keeps_markup_as_text(cli, registry, open_tab, tmp_path):
-    old, new = (save(worded(MARKUP, seed), tmp_path / f"{FILE_MARKUP}{seed}.onnx") for seed in (0, 1))
+    old, new = (save(model_with_text(MARKUP, seed), tmp_path / f"{FILE_MARKUP}{seed}.onnx") for seed in (0, 1))
     (file := tmp_path / "diff.html").write_text(cli("diff", old, new, "--format", "html").stdout)
     tab = open_tab(SimpleNamespace(url=file.as_uri()), signed_in=False)
     tab.allowed = [file.as_uri()]
@@ -253,14 +253,14 @@ def test_axe_finds_nothing_serious_in_light_or_dark(tab, gallery, tmp_path):
             tab.page.emulate_media(color_scheme=scheme)
             options = {"resultTypes": ["violations"], "iframes": False, **rules}
             violations = tab.page.evaluate("async options => (await axe.run(options)).violations", options)
-            serious = (one for one in violations if one["impact"] in ("serious", "critical"))
-            faults += [(address, scheme, one["id"], one["nodes"][0]["html"]) for one in serious]
+            serious = (violation for violation in violations if violation["impact"] in ("serious", "critical"))
+            faults += [(address, scheme, violation["id"], violation["nodes"][0]["html"]) for violation in serious]
     assert faults == []
 
 
 def test_nothing_overflows_on_a_phone(tab, gallery, tmp_path):
     tab.page.set_viewport_size({"width": 390, "height": 800})
     spilling = """[...document.querySelectorAll("html, .card")]
-        .filter(one => one.scrollWidth > one.clientWidth).map(one => one.innerText.slice(0, 30))"""
-    found = {address: tab.page.evaluate(spilling) for address in every_page(tab, gallery, tmp_path)}
-    assert {address: parts for address, parts in found.items() if parts} == {}
+        .filter(element => element.scrollWidth > element.clientWidth).map(element => element.innerText.slice(0, 30))"""
+    overflows = {address: tab.page.evaluate(spilling) for address in every_page(tab, gallery, tmp_path)}
+    assert {address: parts for address, parts in overflows.items() if parts} == {}

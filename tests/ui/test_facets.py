@@ -8,7 +8,7 @@ from onnx import helper
 from registry.index.search.parser import And, Not, Term, parse, quoted, terms
 from registry.server.ui.query_editor import QueryEditor
 from tests.support.models import make_model, save, value
-from tests.ui.visitors import found, read, visitor
+from tests.ui.visitors import find_all, read, visitor
 
 FACET = r'<li><a href="([^"]*)" ><span>[^<]*</span> <span class="count">(\d+)</span>'
 CHOSEN = r'<li><a href="([^"]*)" aria-current="true">'
@@ -16,36 +16,36 @@ PAIRS = [("op", "Conv"), ("opset", "17"), ("producer", "a (b"), ("producer", 'c)
 
 
 def total(page):
-    return int(found(r"<strong>(\d+) versions?</strong>", page)[0])
+    return int(find_all(r"<strong>(\d+) versions?</strong>", page)[0])
 
 
 @pytest.mark.parametrize("start", ["/", "/?all_versions=1", "/?q=op:Conv+OR+op:Gelu", "/?q=-op:Conv+AND+opset:17"])
 def test_each_facet_counts_what_its_link_finds(gallery, start):
     client = visitor(gallery)
-    facets = found(FACET, read(client, start))
+    facets = find_all(FACET, read(client, start))
     assert len(facets) > 10
     assert [(link, total(read(client, link))) for link, _ in facets] == [(link, int(count)) for link, count in facets]
 
 
 def test_each_chosen_facet_can_be_taken_out_again(gallery):
     client = visitor(gallery)
-    for link, _ in found(FACET, read(client, "/")):
-        assert found(CHOSEN, read(client, link)) == ["/"], link
+    for link, _ in find_all(FACET, read(client, "/")):
+        assert find_all(CHOSEN, read(client, link)) == ["/"], link
 
 
 def test_each_row_of_the_operators_page_counts_what_its_link_finds(gallery):
     client = visitor(gallery)
-    rows = found(r'<th scope="row"[^>]*><a href="([^"]*)">.*?<td class="number">(\d+)<', read(client, "/operators"))
+    rows = find_all(r'<th scope="row"[^>]*><a href="([^"]*)">.*?<td class="number">(\d+)<', read(client, "/operators"))
     assert len(rows) > 10
     assert [(link, total(read(client, link))) for link, _ in rows] == [(link, int(count)) for link, count in rows]
 
 
-def holds(node, true):
+def evaluate(node, true):
     if isinstance(node, Term):
         return (node.key, node.value.lower()) in true
     if isinstance(node, Not):
-        return not holds(node.part, true)
-    return (all if isinstance(node, And) else any)(holds(part, true) for part in node.parts)
+        return not evaluate(node.part, true)
+    return (all if isinstance(node, And) else any)(evaluate(part, true) for part in node.parts)
 
 
 queries = st.recursive(
@@ -74,10 +74,10 @@ def test_toggling_a_facet_adds_or_drops_that_condition_and_no_other(query, pair)
     edited = editor.toggled(*pair)
     assert QueryEditor(edited).has(*pair) != editor.has(*pair)
     narrow, wide = map(parse, (query, edited) if editor.has(*pair) else (edited, query))
-    atoms = list({term, *((one.key, one.value.lower()) for one in terms(narrow) + terms(wide))})
+    atoms = list({term, *((node.key, node.value.lower()) for node in terms(narrow) + terms(wide))})
     for values in product((False, True), repeat=len(atoms)):
         true = {atom for atom, value in zip(atoms, values, strict=True) if value}
-        assert holds(narrow, true) == (holds(wide, true) and term in true)
+        assert evaluate(narrow, true) == (evaluate(wide, true) and term in true)
 
 
 def lone(op="Relu", domain="", producer=("", "")):
@@ -108,6 +108,6 @@ def test_values_that_a_search_takes_for_one_another_are_counted_as_it_finds_them
             save(graph, tmp_path / f"m{number}/{index}.onnx")
         site.local.push(tmp_path / f"m{number}", bundle=True)
     client = visitor(site)
-    facets = found(FACET, read(client, "/"))
+    facets = find_all(FACET, read(client, "/"))
     assert facets
     assert [(link, total(read(client, link))) for link, _ in facets] == [(link, int(count)) for link, count in facets]

@@ -4,7 +4,7 @@ import pytest
 
 from registry.server import sessions
 from tests.ui.gallery import small
-from tests.ui.visitors import OWN, found, read, signed_in
+from tests.ui.visitors import OWN, find_all, read, signed_in
 
 PROMOTE = {"ref": "net:1", "alias": "production"}
 ROLL_BACK = {"name": "net", "alias": "production", "expect": "2"}
@@ -18,12 +18,12 @@ def net(site):
 
 
 def forms(client):
-    return found(r'action="/(promote|rollback)"', read(client, "/models/net") + read(client, "/models/net:1"))
+    return find_all(r'action="/(promote|rollback)"', read(client, "/models/net") + read(client, "/models/net:1"))
 
 
 def writes(client, headers=OWN):
-    asked = (("/rollback", ROLL_BACK), ("/promote", PROMOTE))
-    return [client.post(path, data=form, headers=headers).status_code for path, form in asked]
+    posts = (("/rollback", ROLL_BACK), ("/promote", PROMOTE))
+    return [client.post(path, data=form, headers=headers).status_code for path, form in posts]
 
 
 @pytest.mark.parametrize(("role", "patterns"), [("read", []), ("write", ["nlp/*"])])
@@ -79,15 +79,15 @@ def test_cookie_is_hidden_from_scripts_and_kept_to_the_site(serve, public, path)
 def test_next_cannot_leave_the_site(serve, prefix):
     site = serve(public_url=f"http://localhost{prefix}")
 
-    def landing(wanted):
-        return site.app.test_client().post("/login", data={"token": site.token, "next": wanted}, headers=OWN).location
+    def landing(next_url):
+        return site.app.test_client().post("/login", data={"token": site.token, "next": next_url}, headers=OWN).location
 
     away = ["//a.example", "/\\a.example", "/\t/a.example", "https://a.example", "javascript:1", "/\r\nX: y", ""]
     away += ["/other", "/mlx", "/ml/../other", "/ml/%2E./other", "/ml/..\\other"] if prefix else []
-    assert {wanted: landing(wanted) for wanted in away} == dict.fromkeys(away, f"{prefix}/")
+    assert {next_url: landing(next_url) for next_url in away} == dict.fromkeys(away, f"{prefix}/")
     for page in ("/models/%C3%A9:1?sort=name", "/?q=opset%3A13..15"):
-        (wanted,) = found(r'name="next" value="([^"]*)"', site.app.test_client().get(prefix + page).text)
-        assert landing(wanted) == prefix + page
+        (next_url,) = find_all(r'name="next" value="([^"]*)"', site.app.test_client().get(prefix + page).text)
+        assert landing(next_url) == prefix + page
 
 
 def test_revoked_token_signs_its_browser_out(site):

@@ -27,7 +27,7 @@ class Tab:
         (dialog.accept if self.answers and self.answers.pop(0) else dialog.dismiss)()
 
     def problems(self):
-        errors = [re.sub(r"^Failed to load resource: .* status of (\d+) .*", r"\1", one) for one in self._errors]
+        errors = [re.sub(r"^Failed to load resource: .* status of (\d+) .*", r"\1", error) for error in self._errors]
         outside = [url for url in self.requested if not url.startswith(tuple(self.allowed))]
         return outside + ([] if errors == [*map(str, self.refusals)] else [{"logged": errors, "due": self.refusals}])
 
@@ -50,13 +50,13 @@ def read(client, address):
     return response.text
 
 
-def found(pattern, page):
+def find_all(pattern, page):
     return [
-        html.unescape(one) if isinstance(one, str) else tuple(map(html.unescape, one))
-        for one in re.findall(pattern, page, re.DOTALL)
+        html.unescape(match) if isinstance(match, str) else tuple(map(html.unescape, match))
+        for match in re.findall(pattern, page, re.DOTALL)
     ]
 
 
 def addresses(page):
-    """Those on this site that a page links to or loads."""
-    return {one.partition("#")[0] for one in found(r' (?:href|src)="(/[^"]*)"', page)}
+    """The URLs on this site that a page links to or loads."""
+    return {url.partition("#")[0] for url in find_all(r' (?:href|src)="(/[^"]*)"', page)}

@@ -1,4 +1,4 @@
-"""Reads typed requests from HTTP, and writes typed answers."""
+"""Parses HTTP requests into typed requests, and encodes JSON responses."""
 
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -17,50 +17,50 @@ from registry.server.state import state
 _Typed = TypeVar("_Typed", bound=msgspec.Struct)
 
 
-def json_response(answer: object, status: int = 200) -> Response:
-    return Response(msgspec.json.encode(answer), status, mimetype="application/json")
+def json_response(value: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(value), status, mimetype="application/json")
 
 
-def from_query(kind: type[_Typed], known: dict[str, Any]) -> _Typed:
-    """An empty parameter counts as absent."""
-    lists = {field.name for field in msgspec.structs.fields(kind) if field.default_factory is list}
+def from_query(request_type: type[_Typed], overrides: dict[str, Any]) -> _Typed:
+    """Builds a request from the query string. An empty parameter counts as absent."""
+    lists = {field.name for field in msgspec.structs.fields(request_type) if field.default_factory is list}
     filled = {name: [value for value in values if value] for name, values in request.args.lists()}
-    given = {name: values if name in lists else values[-1] for name, values in filled.items() if values}
-    return _converted(kind, given | known, strict=False)
+    fields = {name: values if name in lists else values[-1] for name, values in filled.items() if values}
+    return _convert(request_type, fields | overrides, strict=False)
 
 
-def from_body(kind: type[_Typed], known: dict[str, Any]) -> _Typed:
+def from_body(request_type: type[_Typed], overrides: dict[str, Any]) -> _Typed:
     small = request.content_length is not None and request.content_length <= SMALL_BYTES
     with nullcontext(request.stream) if small else state().buffers.receive(request.stream) as stream:
         body = b"".join(iter(lambda: stream.read(SMALL_BYTES), b""))
     try:
-        given = msgspec.json.decode(body or b"{}", type=dict[str, Any])
+        fields = msgspec.json.decode(body or b"{}", type=dict[str, Any])
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise BadInput(f"The body is not a JSON object: {error}", "bad-request") from None
-    return _converted(kind, given | known, strict=True)
+    return _convert(request_type, fields | overrides, strict=True)
 
 
-def _converted(kind: type[_Typed], fields: dict[str, Any], *, strict: bool) -> _Typed:
+def _convert(request_type: type[_Typed], fields: dict[str, Any], *, strict: bool) -> _Typed:
     try:
-        return msgspec.convert(fields, kind, strict=strict)
+        return msgspec.convert(fields, request_type, strict=strict)
     except msgspec.ValidationError as error:
         raise BadInput(f"{error}. /docs describes each request.", "bad-request") from None
 
 
 def framed_chunks(stream: IO[bytes]) -> Iterator[Chunk]:
-    """One at a time, as they arrive."""
+    """Yields the chunks of an upload's body, each as it arrives."""
     for _ in range(BATCH_CHUNKS + 1):
-        if not (frame := _exactly(stream, FRAME.size, may_end=True)):
+        if not (frame := _read_exactly(stream, FRAME.size, may_end=True)):
             return
         digest, width, size = FRAME.unpack(frame)
         if size > CHUNK_MAX:
             raise TooLarge(f"A chunk has at most {CHUNK_MAX:,} bytes, and this one declares {size:,}.")
-        base = _exactly(stream, len(digest)).hex() if width & HAS_BASE else None
-        yield Chunk(digest.hex(), width & ~HAS_BASE, _exactly(stream, size), base)
+        base = _read_exactly(stream, len(digest)).hex() if width & HAS_BASE else None
+        yield Chunk(digest.hex(), width & ~HAS_BASE, _read_exactly(stream, size), base)
     raise TooLarge(f"Send at most {BATCH_CHUNKS} chunks at a time.")
 
 
-def _exactly(stream: IO[bytes], size: int, *, may_end: bool = False) -> memoryview:
+def _read_exactly(stream: IO[bytes], size: int, *, may_end: bool = False) -> memoryview:
     buffer, filled = memoryview(bytearray(size)), 0
     while filled < size and (count := stream.readinto(buffer[filled:])):  # type: ignore[attr-defined]
         filled += count

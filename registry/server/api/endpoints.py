@@ -12,46 +12,49 @@ from registry.server.api import bodies
 from registry.server.auth import requires_role
 from registry.server.buffers import SMALL_BYTES
 from registry.server.jobs import StillWorking
-from registry.server.state import ask, state
+from registry.server.state import dispatch, state
 
 blueprint = Blueprint("api", __name__, url_prefix=PREFIX)
 
 
-def _view(kind: type[Request[Any]], route: Route) -> Callable[..., Response]:
+def _view(request_type: type[Request[Any]], route: Route) -> Callable[..., Response]:
     @requires_role(route.role)
     def view(**in_path: str) -> Response:
-        if kind is SendChunks:
-            checked = bodies.from_query(Lease, {"hashes": [], **in_path})
+        if request_type is SendChunks:
+            lease = bodies.from_query(Lease, {"hashes": [], **in_path})
             with state().buffers.receive(request.stream) as stream:
-                ask(SendChunks(checked.upload or "", bodies.framed_chunks(stream)))
+                dispatch(SendChunks(lease.upload or "", bodies.framed_chunks(stream)))
             return Response(status=204)
-        asked = (bodies.from_body if route.has_body else bodies.from_query)(kind, in_path)
-        if isinstance(asked, FetchChunks):
+        parse = bodies.from_body if route.has_body else bodies.from_query
+        typed_request = parse(request_type, in_path)
+        if isinstance(typed_request, FetchChunks):
             with state().buffers.working:
-                return state().buffers.hold(_chunks(asked.hashes, ask(asked)))
-        patient = "respond-async" not in request.headers.get("Prefer", "")
+                return state().buffers.hold(_chunks_response(typed_request.hashes, dispatch(typed_request)))
+        can_poll = "respond-async" in request.headers.get("Prefer", "")
         try:
-            answer = ask(asked, None if patient else state().options.wait_seconds)
+            result = dispatch(typed_request, state().options.wait_seconds if can_poll else None)
         except StillWorking:
             return bodies.json_response({"status": "working"}, 202)
-        if isinstance(answer, bytes):
-            return Response(answer, mimetype="application/octet-stream")
-        return bodies.json_response(answer)
+        if isinstance(result, bytes):
+            return Response(result, mimetype="application/octet-stream")
+        return bodies.json_response(result)
 
     return view
 
 
-def _chunks(hashes: list[str], chunks: list[memoryview]) -> Response:
-    frames = (FRAME.pack(bytes.fromhex(one), 0, len(data)) for one, data in zip(hashes, chunks, strict=True))
+def _chunks_response(hashes: list[str], chunks: list[memoryview]) -> Response:
+    frames = (
+        FRAME.pack(bytes.fromhex(chunk_hash), 0, len(data)) for chunk_hash, data in zip(hashes, chunks, strict=True)
+    )
     parts: list[Any] = [part for pair in zip(frames, chunks, strict=True) for part in pair]
     size = sum(map(len, parts))
-    # Large chunks are not copied. Small ones are quicker to join than to write in turn.
+    # Large chunks are not copied. Small ones are quicker to join than to write separately.
     body = parts if size > len(chunks) * SMALL_BYTES else b"".join(parts)
     response = Response(body, mimetype="application/octet-stream")
     response.content_length = size
     return response
 
 
-for _kind, _route in ROUTES.items():
+for _request_type, _route in ROUTES.items():
     _rule = re.sub(r"{(\w+)}", r"<\1>", re.sub("{(ref|name)}", r"<path:\1>", _route.path))
-    blueprint.add_url_rule(_rule, _kind.__name__, _view(_kind, _route), methods=[_route.method])
+    blueprint.add_url_rule(_rule, _request_type.__name__, _view(_request_type, _route), methods=[_route.method])

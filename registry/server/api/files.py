@@ -1,4 +1,4 @@
-"""Whole files in and out, for plain `curl`."""
+"""Upload and download of whole files, for plain `curl`."""
 
 import posixpath
 import shutil
@@ -26,7 +26,7 @@ from registry.records.versions import Manifest
 from registry.server.api import bodies
 from registry.server.auth import requires_role
 from registry.server.buffers import SMALL_BYTES
-from registry.server.state import ask, context, state
+from registry.server.state import context, dispatch, state
 from registry.service.read_chunks import read_chunks
 from registry.store.stream import stream
 
@@ -44,7 +44,7 @@ class UploadOptions(Struct, forbid_unknown_fields=True):
     message: str = ""
     parent: str | None = None
 
-    def intent(self) -> PushOptions:
+    def push_options(self) -> PushOptions:
         try:
             tags, metrics = (dict(pair.split("=", 1) for pair in pairs) for pairs in (self.tag, self.metric))
             numbers = {key: float(value) for key, value in metrics.items()}
@@ -59,8 +59,8 @@ class UploadOptions(Struct, forbid_unknown_fields=True):
 @requires_role("write")
 def upload(name: str) -> Response:
     options = bodies.from_query(UploadOptions, {"name": name})
-    intent, path = options.intent().checked(), checked_path(options.filename)
-    g.caller.require_write(intent.name)
+    push_options, path = options.push_options().checked(), checked_path(options.filename)
+    g.caller.require_write(push_options.name)
     if request.mimetype.startswith("multipart/"):
         raise BadInput("Send the file as the whole body, as `curl -T model.onnx` does, and not as a form.")
     request.max_content_length = UPLOADED_FILE_BYTES
@@ -70,7 +70,7 @@ def upload(name: str) -> Response:
         if spooled.stat().st_size < (request.content_length or 0):
             raise BadInput("The upload ended before all of it had come.", "bad-request")
         try:
-            return bodies.json_response(ask(PushFile(str(spooled), path, intent)))
+            return bodies.json_response(dispatch(PushFile(str(spooled), path, push_options)))
         except BadModel as error:
             if error.code != "missing-data":
                 raise
@@ -82,20 +82,20 @@ def upload(name: str) -> Response:
 @blueprint.get("/files/<path:ref>/-/<path:path>")
 @requires_role("read")
 def download(ref: str, path: str | None = None) -> Response:
-    manifest = ask(Resolve(ref))
+    manifest = dispatch(Resolve(ref))
     advice = f"Ask for each file as {PREFIX}/files/{manifest.name}:{manifest.version}/-/PATH."
     return send_file(file_at(manifest, path or sole_graph(parse_ref(ref), manifest.files, advice)))
 
 
 def file_at(manifest: Manifest, path: str) -> Recipe:
-    if found := next((file for file in manifest.files if file.path == path), None):
-        return found
+    if recipe := next((file for file in manifest.files if file.path == path), None):
+        return recipe
     others = some((file.path for file in manifest.files), 8)
     raise NotFound(f"{manifest.name}:{manifest.version} has no file {storable(path)}. It has {others}.", "no-such-file")
 
 
 def send_file(file: Recipe) -> Response:
-    """With Range, ETag and HEAD. Always as a download, so that an attachment is never run as a page of ours."""
+    """A download with Range, ETag and HEAD. Always an attachment, so that a browser never runs it as a page of ours."""
     response = Response(mimetype="application/octet-stream")
     response.set_etag(file.sha256)
     response.headers["Content-Disposition"] = (
@@ -106,23 +106,23 @@ def send_file(file: Recipe) -> Response:
         response.status_code = 304
         return response
     start, stop = 0, file.size
-    same = "If-Range" not in request.headers or request.if_range.etag == file.sha256
-    if same and request.range and request.range.units == "bytes" and len(request.range.ranges) == 1:
+    unchanged = "If-Range" not in request.headers or request.if_range.etag == file.sha256
+    if unchanged and request.range and request.range.units == "bytes" and len(request.range.ranges) == 1:
         first, last = request.range.ranges[0]
         start, stop = max(0, file.size + first) if first < 0 else first, min(last or file.size, file.size)
         if start >= stop:
             raise RequestedRangeNotSatisfiable(file.size)
         response.status_code, response.headers["Content-Range"] = 206, f"bytes {start}-{stop - 1}/{file.size}"
     if request.method != "HEAD":
-        parts = _bytes_of(file, start, stop)
-        # The first part now, while a failure can still have a status. A later one cuts the answer short.
+        parts = _read_range(file, start, stop)
+        # Read the first part now, while a failure can still set the status. A later failure truncates the response.
         response.response = chain([next(parts, b"")], parts)  # type: ignore[assignment]
         response.call_on_close(parts.close)
     response.content_length = stop - start
     return response
 
 
-def _bytes_of(file: Recipe, start: int, stop: int) -> Generator[Bytes, None, None]:
+def _read_range(file: Recipe, start: int, stop: int) -> Generator[Bytes, None, None]:
     spans = [span for span in file.spans() if span.offset < stop and span.offset + span.length > start]
     fetch = partial(read_chunks, context())
 

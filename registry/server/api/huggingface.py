@@ -18,16 +18,16 @@ from registry.server import errors
 from registry.server.api.bodies import json_response
 from registry.server.api.files import file_at, send_file
 from registry.server.auth import requires_role
-from registry.server.state import ask
+from registry.server.state import dispatch
 
 blueprint = Blueprint("hub", __name__)
 _View = TypeVar("_View", bound=Callable[..., Response])
-_COMMIT = 40  # the client knows a commit by its length, so a version's is the start of its digest
+_COMMIT_LENGTH = 40  # the client recognises a commit hash by its length; we use the start of the version's digest
 _ERROR_CODES = {"no-such-model": "RepoNotFound", "bad-name": "RepoNotFound", "no-such-file": "EntryNotFound"}
 
 
 class _Revision(BaseConverter):
-    """Not a word of the routes, or /ml/tree/revision/main would be read as a folder of the model `ml`."""
+    """Excludes the routes' keywords. Otherwise /ml/tree/revision/main would be read as a folder of the model `ml`."""
 
     regex = "(?!(?:resolve|revision|tree)$)[^/]+"
     part_isolating = True
@@ -46,17 +46,17 @@ def _not_found(error: RegistryError) -> Response:
 def _manifest(owner: str | None, name: str, revision: str) -> Manifest:
     try:
         name = model_name(f"{owner}/{name}" if owner else name)
-        if re.fullmatch(f"[0-9a-f]{{{_COMMIT}}}", revision):
-            return ask(Resolve(f"{name}@sha256:{revision}"))
-        if "#" in revision:  # a reference would take the rest for a graph
+        if re.fullmatch(f"[0-9a-f]{{{_COMMIT_LENGTH}}}", revision):
+            return dispatch(Resolve(f"{name}@sha256:{revision}"))
+        if "#" in revision:  # in a reference, what follows # is a graph's path
             raise BadInput("A revision is an alias or a version's number.", "bad-reference")
-        return ask(Resolve(name if revision == "main" else f"{name}:{revision}"))
+        return dispatch(Resolve(name if revision == "main" else f"{name}:{revision}"))
     except BadInput as error:
         raise NotFound(error.message, error.code) from None
 
 
 def _routes(*rules: str) -> Callable[[_View], _View]:
-    """Each rule for a name of one part and of two."""
+    """Registers each rule twice: for `name` and for `owner/name`."""
 
     def register(view: _View) -> _View:
         for rule in rules:
@@ -73,7 +73,7 @@ def _routes(*rules: str) -> Callable[[_View], _View]:
 def resolve(owner: str | None, name: str, revision: str, path: str) -> Response:
     manifest = _manifest(owner, name, revision)
     response = send_file(file_at(manifest, path))
-    response.headers["X-Repo-Commit"] = manifest.digest[:_COMMIT]
+    response.headers["X-Repo-Commit"] = manifest.digest[:_COMMIT_LENGTH]
     return response
 
 
@@ -83,7 +83,7 @@ def revision_info(owner: str | None, name: str, revision: str = "main") -> Respo
     manifest = _manifest(owner, name, revision)
     siblings = [{"rfilename": file.path, "size": file.size, "blobId": file.sha256} for file in manifest.files]
     about = {"id": manifest.name, "modelId": manifest.name, "private": True, "tags": ["onnx"]}
-    return json_response(about | {"sha": manifest.digest[:_COMMIT], "siblings": siblings})
+    return json_response(about | {"sha": manifest.digest[:_COMMIT_LENGTH], "siblings": siblings})
 
 
 @_routes("/api/models/{}/tree/<revision>", "/api/models/{}/tree/<revision>/<path:path>")
@@ -92,21 +92,20 @@ def tree(owner: str | None, name: str, revision: str, path: str = "") -> Respons
     manifest, top = _manifest(owner, name, revision), PurePosixPath(path)
     entries = {str(entry["path"]): entry for file in manifest.files for entry in _entries(file)}
     recursive = request.args.get("recursive", "").lower() in ("true", "1")
-    listed = [
-        entries[one] for one in sorted(entries) if top in list(PurePosixPath(one).parents)[: None if recursive else 1]
-    ]
-    if not listed:
+    depth = None if recursive else 1
+    listing = [entries[key] for key in sorted(entries) if top in PurePosixPath(key).parents[:depth]]
+    if not listing:
         raise NotFound(f"{manifest.name}:{manifest.version} has no folder {storable(path)}.", "no-such-file")
-    return json_response(listed)
+    return json_response(listing)
 
 
 def _entries(file: Recipe) -> list[dict[str, object]]:
     folders = [
-        {"type": "directory", "oid": "0" * _COMMIT, "size": 0, "path": str(one)}
-        for one in PurePosixPath(file.path).parents[:-1]
+        {"type": "directory", "oid": "0" * _COMMIT_LENGTH, "size": 0, "path": str(folder)}
+        for folder in PurePosixPath(file.path).parents[:-1]
     ]
-    stored = {"oid": file.sha256, "size": file.size, "pointerSize": 0}  # the Hub gives a SHA-256 only for LFS files
+    lfs = {"oid": file.sha256, "size": file.size, "pointerSize": 0}  # the Hub gives a SHA-256 only for LFS files
     return [
         *folders,
-        {"type": "file", "oid": file.sha256[:_COMMIT], "size": file.size, "path": file.path, "lfs": stored},
+        {"type": "file", "oid": file.sha256[:_COMMIT_LENGTH], "size": file.size, "path": file.path, "lfs": lfs},
     ]

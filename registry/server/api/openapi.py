@@ -36,7 +36,7 @@ class Download(msgspec.Struct):
 
 
 class DownloadFile(msgspec.Struct):
-    """Any file of a version, in the same way."""
+    """Any file of a version. Takes Range, If-Range, If-None-Match and HEAD; the ETag is the file's SHA-256."""
 
     ref: str
     path: str
@@ -46,11 +46,16 @@ class _Upload(msgspec.Struct):
     upload: str
 
 
-# (what is asked, its route, the answer, whether the body is bytes). `bytes` is an answer that is not JSON.
+# (request type, route, response type, whether the request's body is raw bytes). The response type `bytes` is not JSON.
 _OPERATIONS: list[tuple[Any, Route, Any, bool]] = [
     *(
-        (kind, route, bytes if kind is FetchChunks else answer_type(kind), kind is SendChunks)
-        for kind, route in ROUTES.items()
+        (
+            request_type,
+            route,
+            bytes if request_type is FetchChunks else answer_type(request_type),
+            request_type is SendChunks,
+        )
+        for request_type, route in ROUTES.items()
     ),
     (UploadOptions, Route("PUT", "/models/{name}", "write"), Pushed, True),
     (Download, Route("GET", "/files/{ref}", "read"), bytes, False),
@@ -60,25 +65,35 @@ _OPERATIONS: list[tuple[Any, Route, Any, bool]] = [
 
 @cache
 def document() -> _Schema:
-    asked = [_Upload if kind is SendChunks else kind for kind, *_ in _OPERATIONS]
-    answers = [answer for _, _, answer, _ in _OPERATIONS]
+    request_types = [_Upload if request_type is SendChunks else request_type for request_type, *_ in _OPERATIONS]
+    response_types = [response_type for _, _, response_type, _ in _OPERATIONS]
     (error, *schemas), components = msgspec.json.schema_components(
-        [Error, *asked, *answers], ref_template="#/components/schemas/{name}"
+        [Error, *request_types, *response_types], ref_template="#/components/schemas/{name}"
     )
     paths: dict[str, _Schema] = {}
-    for (kind, route, answer, raw), fields, answered in zip(_OPERATIONS, schemas, schemas[len(asked) :], strict=False):
+    for (request_type, route, response_type, raw), fields, response_schema in zip(
+        _OPERATIONS, schemas, schemas[len(request_types) :], strict=False
+    ):
         operation = _operation(route, components.pop(fields["$ref"].rpartition("/")[2]), raw)
-        content = _BYTES if answer is bytes else {"application/json": {"schema": answered}}
+        content = _BYTES if response_type is bytes else {"application/json": {"schema": response_schema}}
         responses: _Schema = (
             {"204": {"description": "Done."}}
-            if kind is SendChunks
+            if request_type is SendChunks
             else {"200": {"description": "Done.", "content": content}}
         )
         if route.reads_models:
             responses["202"] = {"description": "With `Prefer: respond-async`: still working. Send the same again."}
         responses["default"] = {"description": "Refused.", "content": {"application/json": {"schema": error}}}
-        about = " ".join([*(inspect.getdoc(kind) or "").split(), *[_FRAMES] * (kind in (SendChunks, FetchChunks))])
-        operation |= {"operationId": kind.__name__, "description": about, "x-role": route.role, "responses": responses}
+        words = (inspect.getdoc(request_type) or "").split()
+        if request_type in (SendChunks, FetchChunks):
+            words.append(_FRAMES)
+        description = " ".join(words)
+        operation |= {
+            "operationId": request_type.__name__,
+            "description": description,
+            "x-role": route.role,
+            "responses": responses,
+        }
         paths.setdefault(PREFIX + route.path, {})[route.method.lower()] = operation
     return {
         "openapi": "3.1.0",
@@ -94,9 +109,9 @@ def _operation(route: Route, fields: _Schema, raw: bool) -> _Schema:
     operation: _Schema = {"parameters": []}
     for name in list(properties):
         if name in route.in_path or raw or not route.has_body:
-            place = "path" if name in route.in_path else "query"
+            location = "path" if name in route.in_path else "query"
             operation["parameters"].append(
-                {"name": name, "in": place, "required": name in required, "schema": properties.pop(name)}
+                {"name": name, "in": location, "required": name in required, "schema": properties.pop(name)}
             )
     if raw or properties:
         body = {

@@ -23,10 +23,10 @@ function suggest(vocabulary, word) {
   const typed = word.slice(colon + 1).toLowerCase();
   const values = (name) => {
     const known = Object.hasOwn(vocabulary.values, name) ? vocabulary.values[name] : [];
-    const place = (value) => value.toLowerCase().indexOf(typed);
+    const position = (value) => value.toLowerCase().indexOf(typed);
     return known
-      .filter((value) => place(value) >= 0)
-      .sort((a, b) => Math.sign(place(a)) - Math.sign(place(b)))
+      .filter((value) => position(value) >= 0)
+      .sort((a, b) => Math.sign(position(a)) - Math.sign(position(b)))
       .map((value) => ({ text: `${name}:${/[\s()"]/.test(value) ? JSON.stringify(value) : value} `, about: "" }));
   };
   if (colon >= 0) return values(key);
@@ -39,8 +39,8 @@ function complete(input) {
   let vocabulary, options = [], active = -1;
   const word = () => input.value.slice(0, input.selectionStart).match(/[^\s()]*$/)[0].replace(/^-/, "");
 
-  function show(found, chosen = -1) {
-    [options, active] = [found, chosen];
+  function show(suggestions, chosen = -1) {
+    [options, active] = [suggestions, chosen];
     list.replaceChildren(...options.map((option, index) => {
       const item = Object.assign(document.createElement("li"), { id: `completion-${index}`, role: "option" });
       item.setAttribute("aria-selected", index === active);
@@ -58,10 +58,10 @@ function complete(input) {
   }
 
   async function update() {
-    vocabulary ??= fetch(input.dataset.vocabulary).then((answer) => (answer.ok ? answer.json() : { keys: {}, values: {} }));
+    vocabulary ??= fetch(input.dataset.vocabulary).then((response) => (response.ok ? response.json() : { keys: {}, values: {} }));
     const known = await vocabulary;
-    const wanted = document.activeElement === input && (word() || !input.value);
-    show(wanted ? suggest(known, word()).slice(0, 10) : []);
+    const shouldSuggest = document.activeElement === input && (word() || !input.value);
+    show(shouldSuggest ? suggest(known, word()).slice(0, 10) : []);
   }
 
   function accept(option) {

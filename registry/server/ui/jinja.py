@@ -1,4 +1,4 @@
-"""Sets the pages up: their templates, and what those may call."""
+"""Installs the web pages: their blueprints, and the filters and functions that templates use."""
 
 import re
 import shlex
@@ -27,7 +27,7 @@ _UNITS = (("year", 365 * 86400), ("month", 30 * 86400), ("day", 86400), ("hour",
 
 
 class _Reference(BaseConverter):
-    """One or two parts, so that it never takes a path of the Hub's."""
+    """Matches one or two path segments, so that it never captures a Hugging Face route."""
 
     regex = "[^/]+(?:/[^/]+)?"
     part_isolating = False
@@ -41,7 +41,12 @@ def install(app: Flask) -> None:
     equip(app.jinja_env)
     app.jinja_env.filters.update(ago=_ago, shell=shlex.quote, prose=_prose)
     app.jinja_env.globals.update(
-        here=_here, page_of=_page_of, find=_find, address=_address, entry_text=entry_text, hindrances=_hindrances
+        here=_here,
+        page_of=_page_of,
+        search_url=_search_url,
+        address=_address,
+        entry_text=entry_text,
+        load_problems=_load_problems,
     )
 
 
@@ -56,11 +61,11 @@ def _page_of(ref: str) -> str:
     return url_for("ui.model", ref=ref, graph=graph_path or None)
 
 
-def _find(key: str, value: object, **options: object) -> str:
+def _search_url(key: str, value: object, **options: object) -> str:
     if key == "op":
         value = re.sub("[<>=@]", "*", str(value))  # they would start a count or a version
     return f"{url_for('ui.search')}?" + urlencode(
-        {"q": f"{key}:{quoted(str(value))}"} | {name: one for name, one in options.items() if one}
+        {"q": f"{key}:{quoted(str(value))}"} | {name: option for name, option in options.items() if option}
     )
 
 
@@ -68,12 +73,14 @@ def _address() -> str:
     return state().options.public_url or request.url_root.rstrip("/")
 
 
-def _hindrances(check: Check) -> list[Section]:
-    """Why targets do not load it, the newest first. Neighbours with the same reasons are told once."""
+def _load_problems(check: Check) -> list[Section]:
+    """Why targets do not load the model, newest first. Adjacent targets with the same reasons share a section."""
     sections = []
-    for (verdict, _), run in groupby(check.targets, lambda one: (one.verdict, verdict_section(one, False).items)):
-        first, *others = run
-        names = ", ".join([first.target, *(one.target.removeprefix("onnxruntime@") for one in others)])
+    for (verdict, _), group in groupby(
+        check.targets, lambda result: (result.verdict, verdict_section(result, False).items)
+    ):
+        first, *others = group
+        names = ", ".join([first.target, *(result.target.removeprefix("onnxruntime@") for result in others)])
         if verdict != "loads":
             sections.append(verdict_section(replace(first, target=names), False))
     return sections[::-1]
@@ -81,11 +88,11 @@ def _hindrances(check: Check) -> list[Section]:
 
 def _ago(moment: datetime) -> Markup:
     seconds = (now() - moment).total_seconds()
-    told = next(
+    text = next(
         (f"{plural(int(seconds // length), unit)} ago" for unit, length in _UNITS if seconds >= length), "just now"
     )
     return Markup('<time datetime="{}" title="{}">{}</time>').format(
-        moment.isoformat(timespec="seconds"), f"{moment:%Y-%m-%d %H:%M} UTC", told
+        moment.isoformat(timespec="seconds"), f"{moment:%Y-%m-%d %H:%M} UTC", text
     )
 
 

@@ -28,17 +28,17 @@ def form() -> str:
 @requires_role(None)
 def sign_in() -> Response | tuple[str, int]:
     require_own_origin()
-    wanted, link = request.form.get("next", ""), state().options.link
+    next_url, link = request.form.get("next", ""), state().options.link
     try:
-        if spent := request.form.get("link"):
-            if not (link and link.redeem(spent)):
+        if link_secret := request.form.get("link"):
+            if not (link and link.redeem(link_secret)):
                 raise Unauthorized("That link has been used, or is over an hour old. Sign in with a token.")
             secret = tokens.for_browser(replace(state().context, caller=Caller("sign-in link", "admin")))
         else:
             tokens.authenticate(state().context, secret := request.form.get("token", "").strip())
     except Unauthorized as error:
-        return render_template("login.html", next=wanted, error=error.message), 401
-    response = redirect(wanted if _is_ours(wanted) else url_for("ui.search"), 303)
+        return render_template("login.html", next=next_url, error=error.message), 401
+    response = redirect(next_url if _is_own_url(next_url) else url_for("ui.search"), 303)
     secure = request.headers["Origin"].startswith("https://")
     response.set_cookie(
         cookie_name(), secret, _COOKIE_SECONDS, path=url_for("ui.search"), secure=secure, httponly=True, samesite="Lax"
@@ -46,8 +46,8 @@ def sign_in() -> Response | tuple[str, int]:
     return response
 
 
-def _is_ours(address: str) -> bool:
-    """Under a path, the rest of the host is another site."""
+def _is_own_url(address: str) -> bool:
+    """True if the address is a page of this server. Under a path prefix, the rest of the host is another site."""
     inside = re.fullmatch(re.escape(url_for("ui.search")) + r"(?![/\\])[!-~]*", address)
     return bool(inside) and ".." not in re.split(r"[/\\]", unquote(re.split("[?#]", address)[0]))
 

@@ -1,4 +1,4 @@
-"""The graph page: Netron, from its own package, on a model's skeleton. It makes no outside request."""
+"""The graph page: Netron, served from its own package, shows a graph without its weights. It contacts no other site."""
 
 import re
 from functools import cache
@@ -12,7 +12,7 @@ from markupsafe import escape
 from registry.protocol.requests import GetSkeleton, Show
 from registry.records.refs import parse_ref, sole_graph
 from registry.server.auth import requires_role
-from registry.server.state import ask
+from registry.server.state import dispatch
 
 blueprint = Blueprint("graph", __name__)
 _POLICY = (
@@ -32,7 +32,7 @@ def _netron() -> Path:
 @requires_role("read")
 def page() -> str:
     ref = request.args.get("ref", "")
-    version = ask(Show(ref))
+    version = dispatch(Show(ref))
     path = sole_graph(parse_ref(ref), version.files)
     return render_template("graph.html", version=version, path=path, exact=f"{version.name}:{version.version}")
 
@@ -44,18 +44,20 @@ def viewer() -> Response:
     html = (_netron() / "index.html").read_text("utf-8")
     # Version 0.0.0 turns its analytics off, and with no date it never asks to be updated.
     tags = {"version": "0.0.0", "file": f"skeleton.onnx?{urlencode({'ref': ref})}", "identifier": "model.onnx"}
-    ours = "".join(f'<meta name="{name}" content="{escape(content)}">' for name, content in tags.items())
-    response = Response(re.sub('<meta name="(version|date)"[^>]*>', "", html).replace("<title>", f"{ours}<title>", 1))
+    meta_tags = "".join(f'<meta name="{name}" content="{escape(content)}">' for name, content in tags.items())
+    response = Response(
+        re.sub('<meta name="(version|date)"[^>]*>', "", html).replace("<title>", f"{meta_tags}<title>", 1)
+    )
     response.headers["Content-Security-Policy"] = _POLICY
-    response.set_cookie("consent", "1", path=url_for(".viewer"), samesite="Lax")  # or it asks a website where we are
+    response.set_cookie("consent", "1", path=url_for(".viewer"), samesite="Lax")  # or Netron calls a geolocation site
     return response
 
 
 @blueprint.get("/netron/skeleton.onnx")
 @requires_role("read")
 def skeleton() -> Response:
-    """Netron fetches only from beside its page, and adds parameters of its own."""
-    return Response(ask(GetSkeleton(request.args.get("ref", ""))), mimetype="application/octet-stream")
+    """The graph without its large weights. Netron only fetches from beside its page, and adds its own parameters."""
+    return Response(dispatch(GetSkeleton(request.args.get("ref", ""))), mimetype="application/octet-stream")
 
 
 @blueprint.get("/netron/<name>")

@@ -1,4 +1,4 @@
-"""The pages. Each asks the same use cases as the API."""
+"""The web pages. They run the same request handlers as the API."""
 
 from contextlib import suppress
 from typing import Any
@@ -13,7 +13,7 @@ from registry.records.errors import BadInput, BadModel, Damaged, NotFound, TooLa
 from registry.records.refs import model_name, parse_ref
 from registry.records.versions import Version
 from registry.server.auth import requires_role
-from registry.server.state import ask, state
+from registry.server.state import dispatch, state
 from registry.server.ui.query_editor import QueryEditor
 from registry.service.aliases import require_movable
 
@@ -29,11 +29,11 @@ def _arg(name: str, default: str = "") -> str:
 @blueprint.get("/")
 @requires_role("read")
 def search() -> str:
-    query, everything = _arg("q"), bool(_arg("all_versions"))
+    query, all_versions = _arg("q"), bool(_arg("all_versions"))
     page: dict[str, Any] = {"query": query, "sort": _arg("sort", "pushed")}
     try:
-        page["hits"] = ask(requests.Search(query, everything, _ROWS, page["sort"], _arg("cursor") or None))
-        page["facets"] = ask(requests.CountFacets(query, everything)).counts if page["hits"].total else {}
+        page["hits"] = dispatch(requests.Search(query, all_versions, _ROWS, page["sort"], _arg("cursor") or None))
+        page["facets"] = dispatch(requests.CountFacets(query, all_versions)).counts if page["hits"].total else {}
         page["editor"] = QueryEditor(query)
     except (BadInput, NotFound, TooLarge) as error:
         page["error"] = error.message
@@ -43,35 +43,38 @@ def search() -> str:
 @blueprint.get("/models/<reference:ref>")
 @requires_role("read")
 def model(ref: str) -> str:
-    """A model's page, or with a version after its name, that version's."""
-    if {":", "@"} & {*ref}:
+    """A model's page, or a version's page if the reference names a version."""
+    if ":" in ref or "@" in ref:
         return _version(ref)
-    timeline = ask(requests.GetTimeline(ref, _ROWS, _arg("cursor") or None))
+    timeline = dispatch(requests.GetTimeline(ref, _ROWS, _arg("cursor") or None))
     return render_template(
         "model.html",
         timeline=timeline,
-        latest=ask(requests.Show(ref)),
-        history=ask(requests.ReadLog(ref, 12, _arg("history") or None)),
+        latest=dispatch(requests.Show(ref)),
+        history=dispatch(requests.ReadLog(ref, 12, _arg("history") or None)),
         may_write=g.caller.may_write(timeline.name),
     )
 
 
 def _version(ref: str) -> str:
-    version = ask(requests.Show(ref))
+    version = dispatch(requests.Show(ref))
     exact = f"{version.name}:{version.version}"
-    graph = next((one for one in version.graphs if one.path == _arg("graph")), next(iter(version.graphs), None))
+    graph = next((graph for graph in version.graphs if graph.path == _arg("graph")), next(iter(version.graphs), None))
     if not graph:
         raise NotFound(f"{exact} has not been indexed. Run `registry reindex {exact}`.", "not-indexed")
-    own, added = f"{exact}#{graph.path}", [one.name for one in ask(requests.ListTargets()).targets if not one.shipped]
+    graph_ref = f"{exact}#{graph.path}"
+    added_targets = [target.name for target in dispatch(requests.ListTargets()).targets if not target.shipped]
     return render_template(
         "version.html",
         version=version,
         graph=graph,
         exact=exact,
         other_parent=_other_parent(version),
-        own=own if len(version.graphs) > 1 else exact,
-        tensors=ask(requests.ListTensors(own, _arg("filter"), _arg("sort", "bytes"), _ROWS, _arg("cursor") or None)),
-        check=ask(requests.CheckVersion(own, [*builtin.names(), *added[:50]])),
+        graph_ref=graph_ref if len(version.graphs) > 1 else exact,
+        tensors=dispatch(
+            requests.ListTensors(graph_ref, _arg("filter"), _arg("sort", "bytes"), _ROWS, _arg("cursor") or None)
+        ),
+        check=dispatch(requests.CheckVersion(graph_ref, [*builtin.names(), *added_targets[:50]])),
         may_write=g.caller.may_write(version.name),
     )
 
@@ -80,7 +83,7 @@ def _other_parent(version: Version) -> str | None:
     """The parent, unless it is deleted or is the previous version."""
     if version.parent and version.parent != f"{version.name}:{version.previous}":
         with suppress(NotFound):
-            ask(requests.Resolve(version.parent))
+            dispatch(requests.Resolve(version.parent))
             return version.parent
     return None
 
@@ -91,7 +94,7 @@ def diff() -> str:
     page: dict[str, Any] = {"old": _arg("old").strip(), "new": _arg("new").strip()}
     try:
         if page["old"] and page["new"]:
-            page["diff"] = ask(requests.Compare(page["old"], page["new"]))
+            page["diff"] = dispatch(requests.Compare(page["old"], page["new"]))
     except (BadInput, NotFound) as error:
         page["error"] = error.message
     return render_template("diff.html", **page)
@@ -100,13 +103,13 @@ def diff() -> str:
 @blueprint.get("/operators")
 @requires_role("read")
 def operators() -> str:
-    everything, target = bool(_arg("all_versions")), _arg("target")
+    all_versions, target = bool(_arg("all_versions")), _arg("target")
     return render_template(
         "operators.html",
-        uses=ask(requests.CountOps("", everything, target or None)),
-        facets=ask(requests.CountFacets("", everything)).counts,
-        usage=ask(requests.MeasureUsage(models=False)),
-        targets=ask(requests.ListTargets()).targets,
+        uses=dispatch(requests.CountOps("", all_versions, target or None)),
+        facets=dispatch(requests.CountFacets("", all_versions)).counts,
+        usage=dispatch(requests.MeasureUsage(models=False)),
+        targets=dispatch(requests.ListTargets()).targets,
         target=target,
     )
 
@@ -114,13 +117,13 @@ def operators() -> str:
 @blueprint.get("/promote")
 @requires_role("write")
 def confirm_promotion() -> str:
-    g.model = parse_ref(_arg("ref")).name  # for a failure's page to lead back to
-    promotion = propose(ask, _arg("ref"), _arg("alias").strip())
+    g.model = parse_ref(_arg("ref")).name  # the error page links back to this model
+    promotion = propose(dispatch, _arg("ref"), _arg("alias").strip())
     with state().context.database.read() as connection:
         require_movable(connection, g.caller, promotion.version.name, promotion.alias)
     page: dict[str, Any] = {"promotion": promotion, "checked": _GATES}
     try:
-        page["failing"] = {gate.gate: gate.message for gate in judge(ask, promotion, _GATES)}
+        page["failing"] = {gate.gate: gate.message for gate in judge(dispatch, promotion, _GATES)}
     except (BadModel, Damaged, TooLarge) as error:  # an alias must be able to leave a version that cannot be read
         page["error"] = error.message
     return render_template("promote.html", **page)
@@ -129,18 +132,18 @@ def confirm_promotion() -> str:
 @blueprint.post("/promote")
 @requires_role("write")
 def promote() -> Response:
-    # With where the confirmation showed it, since the gates were checked against that version.
+    # `expect` is the alias's version on the confirmation page, since the gates were checked against that version.
     form = request.form
     g.model = parse_ref(form.get("ref", "")).name
-    moved = ask(requests.SetAlias(form["ref"], form.get("alias", "").strip(), form.get("expect", type=int)))
+    moved = dispatch(requests.SetAlias(form["ref"], form.get("alias", "").strip(), form.get("expect", type=int)))
     return redirect(url_for(".model", ref=moved.name), 303)
 
 
 @blueprint.post("/rollback")
 @requires_role("write")
 def rollback() -> Response:
-    # With where the page showed it, so that a second click does not go further back.
+    # `expect` is the alias's version as the page showed it, so that a second click does not go further back.
     form = request.form
     g.model = model_name(form.get("name", ""))
-    moved = ask(requests.RollBack(g.model, form.get("alias", ""), form.get("expect", type=int)))
+    moved = dispatch(requests.RollBack(g.model, form.get("alias", ""), form.get("expect", type=int)))
     return redirect(url_for(".model", ref=moved.name), 303)

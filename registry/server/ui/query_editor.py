@@ -17,7 +17,7 @@ class QueryEditor:
         parts = self._tree.parts if isinstance(self._tree, And) else (self._tree,)
         # Only terms outside all parentheses can be taken out without a change of meaning to the others.
         self._terms = {
-            (one.key, fold(one.value)): one for one in parts if isinstance(one, Term) and not depths[one.start]
+            (part.key, fold(part.value)): part for part in parts if isinstance(part, Term) and not depths[part.start]
         }
 
     def has(self, key: str, value: str) -> bool:
