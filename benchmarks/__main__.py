@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import diff, interfaces, local, search, server, shapes, team, upkeep
+from benchmarks import diff, interfaces, local, maintenance, search, server, shapes, team
 
 BENCHMARKS = {
     "transfer": local.transfer,
@@ -10,8 +10,8 @@ BENCHMARKS = {
     "many": local.many,
     "search": search.search,
     "diff": diff.diff,
-    "differences": upkeep.differences,
-    "gc": upkeep.gc,
+    "differences": maintenance.deltas,
+    "gc": maintenance.gc,
     "pages": interfaces.pages,
     "interfaces": interfaces.interfaces,
     "shapes": shapes.shapes,

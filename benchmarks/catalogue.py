@@ -1,4 +1,4 @@
-"""A made-up catalogue of versions, the same for both sides of the search benchmark.
+"""A made-up catalogue of versions, the same for us and MLflow in the search benchmark.
 
 Each model has 20 versions and changes its graph at every fifth. A graph draws 20 to 70 times from 55 ops, the
 common ones far more often than the rare.
@@ -15,10 +15,10 @@ RARE = (
     "LSTM If Loop NonMaxSuppression GRU Einsum ScatterND GridSample Attention RoiAlign STFT Scan"
 )
 OPS = f"{COMMON} {RARE}".split()
-VERSIONS_A_MODEL = 20
+VERSIONS_PER_MODEL = 20
 
 
-class Listed(NamedTuple):
+class CatalogueVersion(NamedTuple):
     name: str
     number: int
     ops: dict[str, int]
@@ -28,20 +28,21 @@ class Listed(NamedTuple):
     parameters: int
 
 
-def catalogue(size: int) -> Iterator[Listed]:
-    chance = random.Random(0)
+def catalogue(size: int) -> Iterator[CatalogueVersion]:
+    rng = random.Random(0)
     for index in range(size):
-        model, number = divmod(index, VERSIONS_A_MODEL)
+        model, number = divmod(index, VERSIONS_PER_MODEL)
         if number == 0:
-            team, parameters = f"team{chance.randrange(12)}", int(10 ** chance.uniform(4, 9))
-            producer = chance.choices(["pytorch", "tf2onnx", "skl2onnx"], [8, 2, 1])[0]
+            team, parameters = f"team{rng.randrange(12)}", int(10 ** rng.uniform(4, 9))
+            producer = rng.choices(["pytorch", "tf2onnx", "skl2onnx"], [8, 2, 1])[0]
         if number % 5 == 0:
-            drawn = chance.choices(OPS, [1 / (rank + 3) ** 1.3 for rank in range(len(OPS))], k=chance.randrange(20, 70))
-            ops, opset = {op: chance.randrange(1, 100) for op in drawn}, chance.randrange(11, 22)
-        yield Listed(f"family{model % 50}-model{model}", number + 1, ops, opset, producer, team, parameters)
+            drawn = rng.choices(OPS, [1 / (rank + 3) ** 1.3 for rank in range(len(OPS))], k=rng.randrange(20, 70))
+            ops, opset = {op: rng.randrange(1, 100) for op in drawn}, rng.randrange(11, 22)
+        yield CatalogueVersion(f"family{model % 50}-model{model}", number + 1, ops, opset, producer, team, parameters)
 
 
-# Ours, and MLflow's nearest. Its filters have no OR, no negation and no numeric comparison of tags.
+# Each of our queries, with MLflow's closest equivalent.
+# Its filters have no OR, no negation and no numeric comparison of tags.
 QUERIES = {
     "op:Conv": "tag.op_Conv = '1'",
     "op:LSTM": "tag.op_LSTM = '1'",

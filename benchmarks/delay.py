@@ -1,4 +1,4 @@
-"""Relays a loopback port and holds back each request, as a distant S3 would: PORT UPSTREAM_PORT MILLISECONDS."""
+"""Relays a loopback port and delays each request, as a distant S3 would: PORT UPSTREAM_PORT MILLISECONDS."""
 
 import asyncio
 import sys
@@ -19,8 +19,8 @@ async def _pump(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, dela
 
 async def main(port: int, upstream: int, milliseconds: int) -> None:
     async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        answers, requests = await asyncio.open_connection("127.0.0.1", upstream, limit=1 << 20)
-        await asyncio.gather(_pump(reader, requests, milliseconds / 1000), _pump(answers, writer, 0))
+        upstream_reader, upstream_writer = await asyncio.open_connection("127.0.0.1", upstream, limit=1 << 20)
+        await asyncio.gather(_pump(reader, upstream_writer, milliseconds / 1000), _pump(upstream_reader, writer, 0))
 
     await (await asyncio.start_server(relay, "127.0.0.1", port, limit=1 << 20)).serve_forever()
 

@@ -1,4 +1,4 @@
-"""Diff: beside a NumPy script, and as graphs grow."""
+"""Times diff against a NumPy script, and as graphs grow."""
 
 from benchmarks.harness import at_most, heading, peer, race, registry, row, versus
 from benchmarks.inputs import model
@@ -23,7 +23,7 @@ def diff() -> None:
         costs = race(
             {
                 size: lambda size=size, shape=shape: registry(
-                    ours, "diff", *(model("shapes") / f"{shape}-{size}-{side}.onnx" for side in "ab")
+                    ours, "diff", *(model("shapes") / f"{shape}-{size}-{variant}.onnx" for variant in "ab")
                 )
                 for size in ("5000", "50000")
             },

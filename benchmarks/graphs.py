@@ -37,11 +37,15 @@ def look_alikes(size: int, length: int, *, edited: bool) -> ModelProto:
     nodes, ends, prefix = [], [], "new" if edited else "old"
     for index in range(size):
         source, name = "x" if index % length == 0 else f"{prefix}{index - 1}", f"{prefix}{index}"
-        edit = edited and index % (size // 10) == 102 and 1 + index // (size // 10) % 2
-        if edit == 1:
+        tenth, position = divmod(index, size // 10)
+        edit_here = edited and position == 102
+        if edit_here and tenth % 2 == 0:
             nodes.append(helper.make_node("Abs", [source], [source := f"inserted{index}"]))
-        nodes.append(helper.make_node("LeakyRelu", [source], [name], alpha=0.5 if edit == 2 else 0.1))
-        ends += [name] * (index % length == length - 1)
+        nodes.append(
+            helper.make_node("LeakyRelu", [source], [name], alpha=0.5 if edit_here and tenth % 2 == 1 else 0.1)
+        )
+        if index % length == length - 1:
+            ends.append(name)
     x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [1]) for name in "xy")
     graph = helper.make_graph([*nodes, helper.make_node("Sum", ends, ["y"])], "look-alikes", [x], [y])
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)

@@ -34,7 +34,7 @@ class Cost(NamedTuple):
 
 
 def _settle(command: Sequence[object]) -> None:
-    """The same start for every command, so that none pays for what ran before it."""
+    """Flushes writes and warms the page cache with the input files, so that no command pays for the one before it."""
     os.sync()
     for file in (part for part in command[1:] if isinstance(part, Path) and part.is_file()):
         with open(file, "rb") as opened:  # into the page cache
@@ -43,7 +43,7 @@ def _settle(command: Sequence[object]) -> None:
 
 
 def run(*command: object, **variables: str) -> Cost:
-    """A child's peak memory starts at its parent's, so whatever calls this must stay small."""
+    """Times a command. A child's peak memory starts at its parent's, so the calling process must stay small."""
     _settle(command)
     with tempfile.TemporaryFile() as errors:
         start = time.perf_counter()
@@ -85,10 +85,12 @@ def size_of(folder: Path) -> int:
 
 
 def race(rivals: Mapping[str, Callable[[], Cost]], rounds: int = ROUNDS) -> dict[str, Cost]:
-    """The median time and the highest peak of each. They take turns, after one round to warm up."""
-    costs = [{name: rival() for name, rival in rivals.items()} for _ in range(rounds + 1)][1:]
+    """The median time and highest peak memory of each rival. They take turns, after one round to warm up."""
+    results = [{name: rival() for name, rival in rivals.items()} for _ in range(rounds + 1)][1:]
     return {
-        name: Cost(statistics.median(one[name].seconds for one in costs), max(one[name].megabytes for one in costs))
+        name: Cost(
+            statistics.median(costs[name].seconds for costs in results), max(costs[name].megabytes for costs in results)
+        )
         for name in rivals
     }
 

@@ -11,7 +11,7 @@ _MAKERS: dict[str, Callable[[Path], None]] = {}
 
 
 def model(name: str) -> Path:
-    """The folder of an input."""
+    """The folder of the named input, which is made on first use."""
     if not (WORK / "inputs" / name).exists():
         run(sys.executable, "-m", "benchmarks.inputs", name)
     return WORK / "inputs" / name
@@ -72,8 +72,8 @@ def shapes(folder: Path) -> None:
 
     for size in (5000, 50_000):
         for shape, length in (("chain", size), ("branches", 5)):
-            for side in "ab":
-                onnx.save(look_alikes(size, length, edited=side == "b"), folder / f"{shape}-{size}-{side}.onnx")
+            for variant in "ab":
+                onnx.save(look_alikes(size, length, edited=variant == "b"), folder / f"{shape}-{size}-{variant}.onnx")
 
 
 @_maker

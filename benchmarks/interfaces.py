@@ -1,4 +1,4 @@
-"""The same work through each way in, and the pages at scale."""
+"""Times the same work through each interface (CLI, Python, HTTP, web), and the web pages at scale."""
 
 import json
 import statistics
@@ -112,8 +112,8 @@ def interfaces() -> None:
     def through_a_server(label: str, variables: dict[str, str], *, read: bool) -> None:
         with served(variables) as client:
             columns[label] = _commands(client)
-            for index, way in enumerate(("HTTP", "page") if read else ()):
-                reads[f"{way}, {label}"] = {
+            for index, interface in enumerate(("HTTP", "page") if read else ()):
+                reads[f"{interface}, {label}"] = {
                     name: paths[index] and _get(client, paths[index], 3).seconds for name, paths in _READS.items()
                 }
 

@@ -1,4 +1,4 @@
-"""Models of the shapes that are not the usual one. Each takes a scale, to show how costs grow."""
+"""Models of unusual shapes. Each builder takes a scale, to show how costs grow."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -78,7 +78,7 @@ BUILDERS: dict[str, Callable[[int], ModelProto]] = {
 
 
 def write_odd(kind: str, scale: int, folder: Path) -> None:
-    """The model, and a next version with one attribute more."""
+    """Writes the model, and a second version with one more attribute."""
     model = BUILDERS[kind](scale)
     for name in ("first", "second"):
         (folder / name).mkdir()

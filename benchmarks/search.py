@@ -14,11 +14,11 @@ _PEER = (sys.executable, "-m", "benchmarks.peers.mlflow_search")
 
 
 def filled() -> tuple[dict[str, str], str]:
-    """The variables that name our registry, and MLflow's address. Both are kept for the next run."""
+    """Fills both catalogues, or reuses them. Returns our registry's environment variables and MLflow's URI."""
     ours, theirs = {"ONNX_REGISTRY_URL": str(WORK / "catalogue")}, f"sqlite:///{WORK}/catalogue-mlflow/mlflow.db"
     if not (WORK / "catalogue/filled").exists():
         fresh("catalogue")
-        run(sys.executable, "-m", "benchmarks.filling", SIZE, **ours)
+        run(sys.executable, "-m", "benchmarks.fill_registry", SIZE, **ours)
         (WORK / "catalogue/filled").touch()
     if not (WORK / "catalogue-mlflow/filled").exists():
         fresh("catalogue-mlflow")

@@ -54,7 +54,7 @@ class Ours(NamedTuple):
 
 @contextmanager
 def serving(folder: Path, health: str, *command: object, **variables: str) -> Iterator[tuple[str, int]]:
-    """The address of a server, once it answers, and its process, which leads a group of its own."""
+    """Starts a server in its own process group, and yields its URL and pid once it answers."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     url, deadline = f"http://127.0.0.1:{port}", time.monotonic() + 180
@@ -91,7 +91,7 @@ def _ours(folder: Path, variables: dict[str, str]) -> Iterator[Ours]:
 
 @contextmanager
 def served(variables: dict[str, str]) -> Iterator[dict[str, str]]:
-    """The variables of a client of a server on that registry."""
+    """Serves that registry, and yields the environment variables for a client."""
     with _ours(fresh("served"), variables) as ours:
         yield {"ONNX_REGISTRY_URL": ours.url, "ONNX_REGISTRY_TOKEN": ours.token}
 
@@ -109,7 +109,7 @@ def our_server(**variables: str) -> Iterator[Ours]:
 def _mlflow() -> Iterator[str]:
     folder = fresh("mlflow-served")
     stores = f"--backend-store-uri=sqlite:///{folder}/mlflow.db", f"--artifacts-destination={folder}/artifacts"
-    # Its job runners have no part in a transfer, and would take processor time from both sides.
+    # Its job runners have no part in a transfer, and would take processor time from client and server.
     quiet = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     with serving(folder, "/health", BIN / "mlflow", "server", "--serve-artifacts", *stores, **quiet) as (url, _):
         peer("mlflow_transfer", "prepare", url, folder)
@@ -155,7 +155,7 @@ def transfer() -> None:
 
 
 def _peaks(leader: int) -> Iterator[tuple[str, float]]:
-    """What each living process of the server is, and its peak in megabytes."""
+    """The role and peak memory, in megabytes, of each running process of the server."""
     for pid in sorted(int(name) for name in os.listdir("/proc") if name.isdigit()):
         with suppress(ProcessLookupError, FileNotFoundError):
             if os.getpgid(pid) != leader:

@@ -1,4 +1,4 @@
-"""Every step of a model's life, on inputs of unusual shapes, at two sizes and through each way in."""
+"""Times push, pull, show and diff on models of unusual shapes, at two sizes, locally and through a server."""
 
 from functools import partial
 from pathlib import Path
@@ -30,7 +30,7 @@ _GRAPH_BOUND = {
 _STEPS = ("push", "pull", "push next", "show --tensors", "diff")
 
 
-def _life(location: object, folder: Path, **variables: str) -> list[Cost]:
+def _time_steps(location: object, folder: Path, **variables: str) -> list[Cost]:
     command = partial(registry, location, **variables)
     return [
         command("push", folder / "first/model.onnx", "--name", "m"),
@@ -41,26 +41,31 @@ def _life(location: object, folder: Path, **variables: str) -> list[Cost]:
     ]
 
 
-def _grown(title: str, kinds: dict[str, str], scale: int) -> None:
+def _compare_sizes(title: str, kinds: dict[str, str], scale: int) -> None:
     header(f"{title}; in brackets, times the cost at a tenth of the size", "`onnx.load` and `save`", *_STEPS, "peak")
     for kind, what in kinds.items():
-        small, large = (_life(empty_registry(), model(f"{kind}-{size}")) for size in (scale // 10, scale))
+        small_costs, large_costs = (
+            _time_steps(empty_registry(), model(f"{kind}-{size}")) for size in (scale // 10, scale)
+        )
         file = model(f"{kind}-{scale}") / "first/model.onnx"
-        less, most = (max(cost.megabytes for cost in costs) for costs in (small, large))
+        small_peak, large_peak = (max(cost.megabytes for cost in costs) for costs in (small_costs, large_costs))
         cells(
             f"{what}, {size_of(file.parent) / 1e6:,.0f} MB",
             peer("onnx_copy", file, fresh("copy") / "model.onnx"),
-            *(f"{big.seconds:.2f} s ({big.seconds / one.seconds:.1f})" for one, big in zip(small, large, strict=True)),
-            f"{most:,.0f} MB ({most / less:.1f})",
+            *(
+                f"{large.seconds:.2f} s ({large.seconds / small.seconds:.1f})"
+                for small, large in zip(small_costs, large_costs, strict=True)
+            ),
+            f"{large_peak:,.0f} MB ({large_peak / small_peak:.1f})",
         )
 
 
 def shapes() -> None:
-    _grown("Unusual shapes, locally", KINDS, 10)
+    _compare_sizes("Unusual shapes, locally", KINDS, 10)
 
 
 def larger() -> None:
-    _grown("Ten times larger again", _GRAPH_BOUND, 100)
+    _compare_sizes("Ten times larger again", _GRAPH_BOUND, 100)
 
 
 def for_a_team() -> None:
@@ -68,5 +73,5 @@ def for_a_team() -> None:
     with team_services() as started:
         for kind, what in KINDS.items():
             with started.registry() as variables, served(variables) as client:
-                costs = _life(client["ONNX_REGISTRY_URL"], model(f"{kind}-10"), **client)
+                costs = _time_steps(client["ONNX_REGISTRY_URL"], model(f"{kind}-10"), **client)
                 cells(what, *(f"{cost.seconds:.2f} s" for cost in costs))

@@ -34,7 +34,7 @@ def team_services() -> Iterator[services.Services]:
 def _filled(size: int) -> Iterator[tuple[services.Services, dict[str, str]]]:
     """The services, and the variables that name our registry in them."""
     with team_services() as started, started.registry() as variables:
-        run(sys.executable, "-m", "benchmarks.filling", size, **variables)
+        run(sys.executable, "-m", "benchmarks.fill_registry", size, **variables)
         _analyze(variables["ONNX_REGISTRY_DATABASE"])
         yield started, variables
 
@@ -65,8 +65,12 @@ def _multiply(url: str, times: int) -> None:
             columns = [column.name for column in connection.execute(f"SELECT * FROM {table} LIMIT 0").description or ()]
             unique = {"models": ("name", "name_folded"), "architectures": ("digest",)}.get(table, ())
             values = (
-                f"{one} + copy * {VERSIONS}" if one in ids else f"{one} || '-' || copy" if one in unique else f'"{one}"'
-                for one in columns
+                f"{name} + copy * {VERSIONS}"
+                if name in ids
+                else f"{name} || '-' || copy"
+                if name in unique
+                else f'"{name}"'
+                for name in columns
             )
             statements.append(
                 f"INSERT INTO {table} SELECT {', '.join(values)} FROM generate_series(1, {times - 1}) copy, {table}"

@@ -1,4 +1,4 @@
-"""What docker-compose.yml needs done before the server starts: `secrets FOLDER`, or `bucket`. Both may be repeated."""
+"""Setup that docker-compose.yml runs before the server starts: `secrets FOLDER` or `bucket`. Both are idempotent."""
 
 import json
 import os
@@ -10,8 +10,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 
-def _once(path: Path, text: str, mode: int) -> str:
-    """What the file holds: `text`, unless it was there already."""
+def _write_once(path: Path, text: str, mode: int) -> str:
+    """Writes `text` unless the file exists, and returns the file's contents."""
     if not path.exists():
         partial = path.with_suffix(".partial")
         with open(partial, "w") as file:
@@ -25,13 +25,13 @@ def _once(path: Path, text: str, mode: int) -> str:
 
 def make_secrets(folder: Path) -> None:
     # The other images run as other users, so their two files are readable by whoever mounts the volume.
-    password = _once(folder / "postgres", secrets.token_hex(24), 0o644)
-    _once(folder / "pgpass", f"*:*:*:registry:{password}\n", 0o600)
+    password = _write_once(folder / "postgres", secrets.token_hex(24), 0o644)
+    _write_once(folder / "pgpass", f"*:*:*:registry:{password}\n", 0o600)
 
-    key = _once(folder / "s3", secrets.token_hex(24), 0o600)
+    key = _write_once(folder / "s3", secrets.token_hex(24), 0o600)
     identity = {"name": "registry", "credentials": [{"accessKey": "registry", "secretKey": key}], "actions": ["Admin"]}
-    _once(folder / "seaweedfs.json", json.dumps({"identities": [identity]}), 0o644)
-    _once(folder / "aws", f"[default]\naws_access_key_id = registry\naws_secret_access_key = {key}\n", 0o600)
+    _write_once(folder / "seaweedfs.json", json.dumps({"identities": [identity]}), 0o644)
+    _write_once(folder / "aws", f"[default]\naws_access_key_id = registry\naws_secret_access_key = {key}\n", 0o600)
 
 
 def make_bucket() -> None:

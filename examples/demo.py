@@ -1,4 +1,4 @@
-"""Pushes the example models into a scratch registry and looks around: python examples/demo.py FOLDER"""
+"""Pushes the example models into a scratch registry and runs some commands on it: python examples/demo.py FOLDER"""
 
 import os
 import shlex
@@ -36,7 +36,7 @@ def main(folder: Path) -> None:
     serve = [str(program), "serve", "--port", "0", "--registry", str(folder / "registry")]
     print(f"\n$ {shlex.join(serve)}", flush=True)
     if sys.stdout.isatty():
-        # Not `run`, which on Ctrl-C kills the server before it has cleared up.
+        # Not `run`, which on Ctrl-C kills the server before it has cleaned up.
         with subprocess.Popen(serve, env=variables) as server, suppress(KeyboardInterrupt):
             server.wait()
     else:

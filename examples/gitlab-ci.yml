@@ -9,7 +9,7 @@ models:
     - pip install -r requirements.txt "git+$ONNX_REGISTRY_SOURCE"
     - python export.py --to exports
   script:
-    # A protected variable is not given to merge requests. With no address it would use an empty folder, and pass.
+    # A protected variable is not given to merge requests. Without a URL, `ci` would use an empty registry and pass.
     - ': "${ONNX_REGISTRY_URL:?is not set}"'
     - registry ci exports --against production --target onnxruntime@1.20 --report report.md --outputs registry.env
   artifacts:

@@ -10,7 +10,7 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 class Builder:
     def __init__(self, seed: int, drift: float = 0) -> None:
-        """Models with one seed have the same weights, moved by `drift` as fine-tuning would."""
+        """Models with the same seed have the same weights, moved by `drift` as fine-tuning would."""
         self.random, self.noise, self.drift = np.random.default_rng(seed), np.random.default_rng(99), drift
         self.nodes: list[NodeProto] = []
         self.weights: list[TensorProto] = []
@@ -29,9 +29,11 @@ class Builder:
         product = self.op(scope, "MatMul", x, self.weight(f"{scope}.weight", rows, columns))
         return self.op(scope, "Add", product, self.weight(f"{scope}.bias", columns))
 
-    def model(self, doc: str, opset: int, given: onnx.ValueInfoProto, result: onnx.ValueInfoProto) -> ModelProto:
-        self.nodes[-1].output[0] = result.name
-        graph = helper.make_graph(self.nodes, "main", [given], [result], self.weights)
+    def model(
+        self, doc: str, opset: int, graph_input: onnx.ValueInfoProto, graph_output: onnx.ValueInfoProto
+    ) -> ModelProto:
+        self.nodes[-1].output[0] = graph_output.name
+        graph = helper.make_graph(self.nodes, "main", [graph_input], [graph_output], self.weights)
         opsets = [helper.make_opsetid("", opset)]
         ir = helper.find_min_ir_version_for(opsets)
         return helper.make_model(graph, opset_imports=opsets, ir_version=ir, producer_name="examples", doc_string=doc)

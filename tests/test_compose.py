@@ -35,7 +35,7 @@ def services():
 
 
 def mounts(service):
-    return {one["source"]: one for one in service["volumes"] if one["type"] == "volume"}
+    return {volume["source"]: volume for volume in service["volumes"] if volume["type"] == "volume"}
 
 
 def test_only_the_server_is_published_and_on_loopback_unless_asked(services):
@@ -138,14 +138,14 @@ class Processes:
 
     def local(self, text, swaps=None):
         swaps = swaps or self.swaps
-        return re.sub("|".join(map(re.escape, swaps)), lambda found: swaps[found[0]], text)
+        return re.sub("|".join(map(re.escape, swaps)), lambda match: swaps[match[0]], text)
 
     def environment(self, name):
         path = [self.folder / "bin", Path(postgres_program("initdb")).parent, os.environ["PATH"]]
-        given = self.services[name].get("environment", {})
+        variables = self.services[name].get("environment", {})
         image = {"PATH": os.pathsep.join(map(str, path)), "PYTHONPATH": str(ROOT)}
         image |= dict.fromkeys(("HOME", "TMPDIR"), str(self.folder))
-        return image | {key: self.local(value) for key, value in given.items() if value}
+        return image | {key: self.local(value) for key, value in variables.items() if value}
 
     def command(self, name):
         return [self.local(word) for word in self.services[name]["command"]]
@@ -172,17 +172,17 @@ class Processes:
             time.sleep(0.5)
 
     def start_postgres(self):
-        given = self.environment("postgres")
+        variables = self.environment("postgres")
         if os.geteuid() == 0:
             shutil.chown(self.folder / "postgres", "postgres")
-        options = [f"--username={given['POSTGRES_USER']}", f"--pwfile={given['POSTGRES_PASSWORD_FILE']}"]
-        options += given["POSTGRES_INITDB_ARGS"].split()
+        options = [f"--username={variables['POSTGRES_USER']}", f"--pwfile={variables['POSTGRES_PASSWORD_FILE']}"]
+        options += variables["POSTGRES_INITDB_ARGS"].split()
         postgres(self.folder, "initdb", *options, "--auth-local=trust", "--auth-host=scram-sha-256", "--no-sync")
         settings = f"-p {self.postgres_port} -h 127.0.0.1 -k {self.folder / 'postgres'}"
         postgres(self.folder, "pg_ctl", "start", "--wait", "-l", self.folder / "postgres/log", "-o", settings)
         self.cleanup.callback(postgres, self.folder, "pg_ctl", "stop", "--mode=immediate")
-        place = [f"--host={self.folder / 'postgres'}", f"--port={self.postgres_port}"]
-        assert not self.execute("postgres", "createdb", *place, options[0], given["POSTGRES_USER"]).stderr
+        address = [f"--host={self.folder / 'postgres'}", f"--port={self.postgres_port}"]
+        assert not self.execute("postgres", "createdb", *address, options[0], variables["POSTGRES_USER"]).stderr
 
     def up(self):
         assert not self.execute("secrets", *self.command("secrets")).stderr

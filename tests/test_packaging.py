@@ -21,13 +21,13 @@ def run(*command, **options):
 
 
 def test_every_package_is_listed_for_the_wheel():
-    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    found = {
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    on_disk = {
         ".".join(("registry", *marker.parent.relative_to(ROOT).parts)).replace("registry.registry", "registry")
         for top in ("registry", "cli", "migrations")
         for marker in (ROOT / top).rglob("__init__.py")
     }
-    assert set(listed) == found
+    assert set(declared) == on_disk
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

@@ -23,22 +23,24 @@ if action == "fill":
         remaining = enumerate(catalogue(int(size)))
         while batch := list(islice(remaining, 5000)):
             rows = {"registered_models": [], "model_versions": [], "model_version_tags": []}
-            for index, one in batch:
-                times = {"name": one.name, "creation_time": index, "last_updated_time": index}
-                rows["registered_models"] += [times] * (one.number == 1)
+            for index, version in batch:
+                times = {"name": version.name, "creation_time": index, "last_updated_time": index}
+                if version.number == 1:
+                    rows["registered_models"].append(times)
                 rows["model_versions"].append(
-                    times | {"version": one.number, "current_stage": "None", "source": "x", "status": "READY"}
+                    times | {"version": version.number, "current_stage": "None", "source": "x", "status": "READY"}
                 )
-                tags = {f"op_{op}": "1" for op in one.ops} | {
-                    "opset": str(one.opset),
-                    "producer": one.producer,
-                    "team": one.team,
+                tags = {f"op_{op}": "1" for op in version.ops} | {
+                    "opset": str(version.opset),
+                    "producer": version.producer,
+                    "team": version.team,
                 }
                 rows["model_version_tags"] += [
-                    {"name": one.name, "version": one.number, "key": key, "value": value} for key, value in tags.items()
+                    {"name": version.name, "version": version.number, "key": key, "value": value}
+                    for key, value in tags.items()
                 ]
-            for table, listed in rows.items():
-                connection.execute(tables.tables[table].insert(), listed)
+            for table, table_rows in rows.items():
+                connection.execute(tables.tables[table].insert(), table_rows)
         connection.exec_driver_sql("ANALYZE")
 else:
     seconds = {}

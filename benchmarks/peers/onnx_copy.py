@@ -1,4 +1,4 @@
-"""The least that a script can do with a model, for scale: SOURCE DESTINATION."""
+"""Loads and saves a model, as a baseline: SOURCE DESTINATION."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Difference coding, verify and gc. Here the peer is the registry itself."""
+"""Times delta encoding, verify and gc. The baseline is the registry itself."""
 
 import sys
 
@@ -7,11 +7,11 @@ from benchmarks.inputs import model
 from benchmarks.local import empty_registry, pull
 
 
-def differences() -> None:
+def deltas() -> None:
     base, tuned, stored = model("real") / "model.onnx", model("real_tuned") / "model.onnx", {}
 
     def push(name: str) -> Cost:
-        """Under the base's name it is coded against the base, and under another it is not."""
+        """Under the base's model name the fine-tune is delta-encoded against the base; under another name it is not."""
         folder = empty_registry(name)
         registry(folder, "push", base, "--name", "related")
         before, cost = size_of(folder), registry(folder, "push", tuned, "--name", name)
@@ -35,7 +35,7 @@ def differences() -> None:
             costs[what],
             costs[f"plain {what}"],
             f"{ratio:.2f} of its time",
-            "1.5" + ", **missed**" * (ratio > 1.5),
+            "1.5, **missed**" if ratio > 1.5 else "1.5",
         )
     row("stored size", *(f"{stored[name] / tuned.stat().st_size:.1%}" for name in ("related", "unrelated")))
     versus(
@@ -48,7 +48,7 @@ def gc() -> None:
     seconds = {}
     for size in (10_000, 100_000):
         folder = fresh("gc")
-        run(sys.executable, "-m", "benchmarks.filling", size, "--chunks", ONNX_REGISTRY_URL=str(folder))
+        run(sys.executable, "-m", "benchmarks.fill_registry", size, "--chunks", ONNX_REGISTRY_URL=str(folder))
         registry(folder, "prune", "--keep-last", 10, "--yes")
         seconds[size] = registry(folder, "gc", "--now", "--yes")
     growth = seconds[100_000].seconds / seconds[10_000].seconds

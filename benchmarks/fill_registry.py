@@ -1,10 +1,10 @@
-"""Fills a registry with the catalogue, by way of its own log, without making 100,000 files: SIZE [--chunks]."""
+"""Fills a registry with the catalogue, through its log, without making 100,000 files: SIZE [--chunks]."""
 
 import hashlib
 import sys
 from itertools import islice
 
-from benchmarks.catalogue import Listed, catalogue
+from benchmarks.catalogue import CatalogueVersion, catalogue
 from registry.protocol.requests import CommitLocal, Lease, SendChunks
 from registry.records.config import locate
 from registry.records.graph import (
@@ -25,24 +25,24 @@ from registry.service.context import Context, open_context
 from registry.store.codec import chunk_hash
 
 
-def _graph(listed: Listed) -> Graph:
-    header = Header(8, listed.producer, "2.0", "", 0, "", "main", [])
-    ops = [Op("ai.onnx", op, 13 if listed.opset >= 13 else 11, count) for op, count in sorted(listed.ops.items())]
+def _graph(version: CatalogueVersion) -> Graph:
+    header = Header(8, version.producer, "2.0", "", 0, "", "main", [])
+    ops = [Op("ai.onnx", op, 13 if version.opset >= 13 else 11, count) for op, count in sorted(version.ops.items())]
     inputs, outputs = ([Value(name, "float32[batch,8]", "float32", ["batch", 8])] for name in ("x", "y"))
-    weights = weights_of({"float32": Totals(10, listed.parameters, 4 * listed.parameters)})
+    weights = weights_of({"float32": Totals(10, version.parameters, 4 * version.parameters)})
     fingerprint = Fingerprint(
-        hashlib.sha256(str(listed.ops).encode()).hexdigest(), f"{listed.name}:{listed.number}", ""
+        hashlib.sha256(str(version.ops).encode()).hexdigest(), f"{version.name}:{version.number}", ""
     )
-    single = ("tensor(float)",)
-    needs = [
+    float_type = ("tensor(float)",)
+    requirements = [
         Requirement("ir", version=8),
-        Requirement("opset", "ai.onnx", listed.opset),
-        *(Requirement("op", op, listed.opset, single, single) for op in listed.ops),
+        Requirement("opset", "ai.onnx", version.opset),
+        *(Requirement("op", op, version.opset, float_type, float_type) for op in version.ops),
     ]
     graph = Graph(
         "model.onnx",
         header,
-        {"ai.onnx": listed.opset},
+        {"ai.onnx": version.opset},
         ops,
         inputs,
         outputs,
@@ -54,13 +54,13 @@ def _graph(listed: Listed) -> Graph:
         [],
         [],
     )
-    graph.needs = [RequirementUse(need, 1, "") for need in needs]
+    graph.needs = [RequirementUse(requirement, 1, "") for requirement in requirements]
     return graph
 
 
-def _store_chunks(context: Context, batch: list[Listed]) -> list[list[ChunkRef]]:
+def _store_chunks(context: Context, batch: list[CatalogueVersion]) -> list[list[ChunkRef]]:
     """One small chunk for each version."""
-    contents = [f"{listed.name}:{listed.number}".encode() for listed in batch]
+    contents = [f"{version.name}:{version.number}".encode() for version in batch]
     chunks = [Chunk(chunk_hash(data), 0, memoryview(data)) for data in contents]
     upload = run(context, Lease([])).id
     run(context, SendChunks(upload, chunks))
@@ -72,12 +72,12 @@ def fill(size: int, with_chunks: bool) -> None:
     context, remaining = open_context(locate(), Caller("bench", "admin")), catalogue(size)
     while batch := list(islice(remaining, 2000)):
         fillers = _store_chunks(context, batch) if with_chunks else [[] for _ in batch]
-        with context.transaction() as change:
-            for listed, filler in zip(batch, fillers, strict=True):
-                digest = hashlib.sha256(f"{listed.name}:{listed.number}".encode()).hexdigest()
-                file = Recipe("model.onnx", "graph", 4 * listed.parameters, digest, [], filler)
-                version = {"model": listed.name, "version": listed.number, "digest": digest, "files": [file]}
-                change.record("push", [_graph(listed)], created=True, tags={"team": listed.team}, **version)
+        with context.transaction() as transaction:
+            for version, filler in zip(batch, fillers, strict=True):
+                digest = hashlib.sha256(f"{version.name}:{version.number}".encode()).hexdigest()
+                file = Recipe("model.onnx", "graph", 4 * version.parameters, digest, [], filler)
+                fields = {"model": version.name, "version": version.number, "digest": digest, "files": [file]}
+                transaction.record("push", [_graph(version)], created=True, tags={"team": version.team}, **fields)
 
 
 if __name__ == "__main__":
