@@ -21,7 +21,7 @@ def _analyze(url: str) -> None:
 
 @contextmanager
 def team_services() -> Iterator[services.Services]:
-    if lacking := services.lacking():
+    if lacking := services.missing_service():
         raise SystemExit(f"This benchmark needs {lacking}.")
     folder = Path(tempfile.mkdtemp(prefix="registry-bench-"))  # the postgres user may not be able to enter WORK
     try:

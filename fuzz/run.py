@@ -34,8 +34,8 @@ with atheris.instrument_imports(include=["registry"]):
     from registry.records.recipes import ChunkRef, Recipe, check_recipes
     from registry.records.refs import parse_ref
     from registry.store import codec, random_access, stream
-    from registry.transfer.triton.config import generated
-    from registry.transfer.triton.config_edits import carried_over
+    from registry.transfer.triton.config import generate_config
+    from registry.transfer.triton.config_edits import carry_over_edits
     from registry.transfer.triton.signature import Signature
 
 Target = tuple[Callable[[bytes], None], list[bytes]]
@@ -194,10 +194,10 @@ def triton_target(folder: Path) -> Target:
     path = folder / "config.pbtxt"
 
     def run(data: bytes) -> None:
-        pinned = carried_over(path, data, 2, signature)
-        assert carried_over(path, pinned, 2, signature) == pinned
+        pinned = carry_over_edits(path, data, 2, signature)
+        assert carry_over_edits(path, pinned, 2, signature) == pinned
 
-    config = generated("net", b"", 1, signature)
+    config = generate_config("net", b"", 1, signature)
     edits = {b"size: 0": b"size: 8 instance_group < count: 2 >", b"[1]": b"1 versions: 0x3", b'"x"': b"'\\170' ''"}
     return run, [config, *(config.replace(*edit) for edit in edits.items())]
 

@@ -126,10 +126,10 @@ class Registry:
         dry_run: bool,
         progress: Progress | None,
     ) -> "Push":
-        from registry.ci.provenance import Origins
+        from registry.ci.provenance import ProvenanceReader
         from registry.transfer.push.push import Push
 
-        return Push(self._backend, options, as_paths(attach), Origins().of, bundle, dry_run, progress)
+        return Push(self._backend, options, as_paths(attach), ProvenanceReader().of, bundle, dry_run, progress)
 
     def pull(
         self,
@@ -223,7 +223,7 @@ class Registry:
         from registry.compat.targets import installed, op_list
 
         return self._backend.call(
-            requests.AddTarget(op_list.read_listing(name, Path(file)) if file else installed.capture(name))
+            requests.AddTarget(op_list.read_op_list(name, Path(file)) if file else installed.capture(name))
         )
 
     def remove_target(self, name: str) -> TargetInfo:

@@ -77,7 +77,7 @@ def pytest_configure(config):
 
 @pytest.fixture(scope="session")
 def team_services():
-    if lacking := services.lacking():
+    if lacking := services.missing_service():
         unavailable(f"{lacking} is not installed, so nothing ran on PostgreSQL and S3")
     return services.start(Path(os.environ["REGISTRY_TESTS_SERVICES"]))
 

@@ -17,7 +17,7 @@ import urllib3
 
 from tests.support.models import mlp, save
 from tests.support.needs import unavailable
-from tests.support.services import free_ports, lacking, postgres, postgres_program
+from tests.support.services import free_ports, missing_service, postgres, postgres_program
 
 ROOT = Path(__file__).parent.parent
 
@@ -198,7 +198,7 @@ class Processes:
 
 @pytest.fixture
 def running(services):
-    if missing := lacking() or next((name for name in ("socat", "wget") if not shutil.which(name)), None):
+    if missing := missing_service() or next((name for name in ("socat", "wget") if not shutil.which(name)), None):
         unavailable(f"{missing} is not installed, so the commands of docker-compose.yml were not run")
     # Not tmp_path: the postgres user cannot enter it, and it is too long for a socket's name.
     with tempfile.TemporaryDirectory(prefix="compose-") as folder, ExitStack() as cleanup:

@@ -14,7 +14,7 @@ from registry.records.refs import alias_name, parse_ref
 from registry.records.versions import Alias, Version
 
 
-class Ask(Protocol):
+class Dispatch(Protocol):
     def __call__(self, request: Request[Answer]) -> Answer: ...
 
 
@@ -33,7 +33,7 @@ class Promotion(NamedTuple):
         return f"{self.version.name}:{self.current}"
 
 
-def propose(ask: Ask, ref: str, alias: str) -> Promotion:
+def plan_promotion(ask: Dispatch, ref: str, alias: str) -> Promotion:
     version, alias = ask(Show(str(parse_ref(ref)))), alias_name(alias)
     try:
         return Promotion(version, alias, ask(Resolve(f"{version.name}:{alias}")).version)
@@ -41,7 +41,9 @@ def propose(ask: Ask, ref: str, alias: str) -> Promotion:
         return Promotion(version, alias, 0)
 
 
-def judge(ask: Ask, promotion: Promotion, fail_on: Sequence[str], targets: Sequence[str] = ()) -> list[Gate]:
+def check_promotion(
+    ask: Dispatch, promotion: Promotion, fail_on: Sequence[str], targets: Sequence[str] = ()
+) -> list[Gate]:
     """Returns the gates that the promotion fails."""
     gates = parse_kinds([*fail_on, "target"] if targets else list(fail_on), GATES)
     if "target" in gates and not targets:
@@ -55,9 +57,9 @@ def judge(ask: Ask, promotion: Promotion, fail_on: Sequence[str], targets: Seque
 
 
 def promote(backend: Backend, request: SetAlias, fail_on: Sequence[str], targets: Sequence[str]) -> Alias:
-    promotion = propose(backend.call, request.ref, request.alias)
+    promotion = plan_promotion(backend.call, request.ref, request.alias)
     exact, alias = promotion.exact, promotion.alias
-    if gates := judge(backend.call, promotion, fail_on, targets):
+    if gates := check_promotion(backend.call, promotion, fail_on, targets):
         raise GateFailed(
             "\n".join([f"{exact} was not made {alias}:", *(f"  {gate.gate}: {gate.message}" for gate in gates)])
         )

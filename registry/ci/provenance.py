@@ -23,7 +23,7 @@ class Source(NamedTuple):
     """Why the commit is unknown, although there is a checkout."""
 
 
-class Origins:
+class ProvenanceReader:
     """Looks up the provenance of models, and asks git only once for each work tree."""
 
     def __init__(self) -> None:

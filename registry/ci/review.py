@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from registry.ci.gates import failing_gates
 from registry.ci.model_names import name_models
-from registry.ci.provenance import Origins
+from registry.ci.provenance import ProvenanceReader
 from registry.ci.record_policy import should_record
 from registry.compat.check import check
 from registry.diff.compare import OpenVersion, compare
@@ -37,7 +37,7 @@ def review(
     aliases = [*map(alias_name, settings.aliases)]  # checked now, or a bad alias would fail only after the merge
     settings = replace(settings, fail_on=parse_kinds(settings.fail_on, GATES), aliases=aliases)
     discovered, others = _find_models(settings)
-    origins = Origins()
+    origins = ProvenanceReader()
     here = origins.source(Path())
     candidates = name_models(discovered, settings, here, origins.job)
     sources = [origins.source(candidate.path) for candidate in candidates]

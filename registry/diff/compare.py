@@ -17,7 +17,7 @@ from registry.diff.summary import are_bundles, other_files, pair_graphs, unpaire
 from registry.diff.weights.match import LoadedGraph, compare_tensors
 from registry.diff.weights.quantisation import View
 from registry.model.dataflow import Flow
-from registry.model.describe import tensor_facts
+from registry.model.describe import tensor_metadata
 from registry.model.open_model import OpenModel
 from registry.records.diff import Compared, Diff, FieldChange, GraphDiff, InterfaceChange, in_order
 from registry.records.graph import Contents, Graph, Totals
@@ -76,7 +76,7 @@ def _added_or_removed_graph(old: Graph | None, new: Graph | None) -> GraphDiff:
 
 def _load_graph(version: OpenVersion, graph: Graph) -> LoadedGraph:
     model = version.model(graph.path)
-    metadata = tensor_facts(model, graph.tensors or ())
+    metadata = tensor_metadata(model, graph.tensors or ())
     return LoadedGraph(Flow(model, lambda tensor: metadata[id(tensor)].digest), metadata)
 
 
@@ -147,8 +147,8 @@ def _cosmetic_changes(old: Flow, new: Flow, pairs: Pairing, tensors: list[tuple[
         if differing := [(before, after) for before, after in values if before != after]:
             count = f" ({len(differing):,})" if len(differing) > 1 else ""
             yield FieldChange(what + count, *(storable(text, 200) for text in differing[0]))
-    new_positions = {node: position for position, node in enumerate(new.written)}
-    written = [node for node in old.written if node.proto is not None]
+    new_positions = {node: position for position, node in enumerate(new.in_file_order)}
+    written = [node for node in old.in_file_order if node.proto is not None]
     for first, second in pairwise(written):
         if (
             first.scope == second.scope == ""

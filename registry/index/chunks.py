@@ -48,7 +48,7 @@ class ChunkRow(NamedTuple):
         return not (self.damaged or (self.base and self.base.damaged))
 
 
-class Written(NamedTuple):
+class WrittenChunk(NamedTuple):
     """A chunk whose object is in the store, and which may have no row yet."""
 
     hash: str
@@ -115,7 +115,7 @@ def end_upload(connection: Connection, upload: str, result: bytes) -> None:
     connection.execute(update(uploads).where(uploads.c.id == upload).values(outcome=result))
 
 
-def outcome_of(connection: Connection, upload: str) -> bytes | None:
+def upload_result(connection: Connection, upload: str) -> bytes | None:
     """The result that `end_upload` kept, or None if the upload is open or unknown."""
     return connection.execute(select(uploads.c.outcome).where(uploads.c.id == upload)).scalar()
 
@@ -129,7 +129,7 @@ def lease(connection: Connection, upload: str, hashes: Iterable[str]) -> None:
         connection.execute(rows, {"hashes": group})
 
 
-def attach(connection: Connection, written: Sequence[Written]) -> list[Written]:
+def attach(connection: Connection, written: Sequence[WrittenChunk]) -> list[WrittenChunk]:
     """Add rows for durable objects. If another upload stored a chunk first, our copy is left for gc.
 
     Returns the objects that could replace a damaged chunk.
@@ -139,7 +139,7 @@ def attach(connection: Connection, written: Sequence[Written]) -> list[Written]:
     return [chunk for chunk in written if chunk.hash in existing and not existing[chunk.hash].usable and not chunk.base]
 
 
-def adopt(connection: Connection, written: Sequence[Written]) -> None:
+def adopt(connection: Connection, written: Sequence[WrittenChunk]) -> None:
     """Point each chunk's row at the written object, and add the row if there is none."""
     existing = find(
         connection, (chunk_hash for chunk in written for chunk_hash in (chunk.hash, chunk.base) if chunk_hash)

@@ -92,14 +92,17 @@ def open_uploads(connection: Connection) -> dict[str, datetime]:
     return {row.id: row.touched_at for row in connection.execute(select(uploads).where(uploads.c.outcome.is_(None)))}
 
 
-def amount(connection: Connection, where: Clause) -> tuple[int, int]:
+def count_and_size(connection: Connection, where: Clause) -> tuple[int, int]:
     """The number of matching versions, and their total size as pushed."""
     count, size = connection.execute(select(func.count(), func.sum(versions.c.size)).where(where)).one()
     return count, int(size or 0)
 
 
 def usage(connection: Connection, *, by_model: bool) -> Usage:
-    (live_count, live_bytes), (trash_count, trash_bytes) = amount(connection, LIVE), amount(connection, ~LIVE)
+    (live_count, live_bytes), (trash_count, trash_bytes) = (
+        count_and_size(connection, LIVE),
+        count_and_size(connection, ~LIVE),
+    )
     stored = connection.scalar(select(func.sum(chunks.c.stored_size))) or 0
     return Usage(
         live_count, live_bytes, trash_count, trash_bytes, int(stored), _largest_models(connection) if by_model else []

@@ -63,7 +63,7 @@ def add_graph_metadata(connection: Connection, version_id: int, graphs: Sequence
     _insert(connection, rows)
 
 
-def replace_facts(connection: Connection, version_id: int, graphs: Sequence[Graph]) -> None:
+def replace_graph_metadata(connection: Connection, version_id: int, graphs: Sequence[Graph]) -> None:
     is_this_version = schema.versions.c.id == version_id
     message = connection.scalar(select(schema.versions.c.message).where(is_this_version))
     if message is None:  # removed while it was being read

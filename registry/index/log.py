@@ -45,18 +45,18 @@ def append(connection: Connection, entry: Entry) -> None:
     connection.execute(_APPEND, row)
 
 
-def hold(connection: Connection, entries: list[Entry]) -> None:
+def add_pending(connection: Connection, entries: list[Entry]) -> None:
     """Keep the full entries as pending until the journal has them."""
     if entries:
         connection.execute(_ADD_PENDING, [{"seq": entry.seq, "entry": msgspec.json.encode(entry)} for entry in entries])
 
 
-def held(connection: Connection) -> dict[int, bytes]:
+def pending_entries(connection: Connection) -> dict[int, bytes]:
     """The JSON of each pending entry, by sequence number."""
     return {row.seq: row.entry for row in connection.execute(select(pending).order_by(pending.c.seq))}
 
 
-def release(connection: Connection, through: int) -> None:
+def clear_pending(connection: Connection, through: int) -> None:
     connection.execute(delete(pending).where(pending.c.seq <= through))
 
 

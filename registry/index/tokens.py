@@ -25,14 +25,14 @@ def secret_of(connection: Connection, token: Token) -> str:
     return connection.scalar(select(tokens.c.secret).where(*same)) or ""
 
 
-def listed(connection: Connection, *conditions: ColumnElement[bool]) -> list[Token]:
+def list_tokens(connection: Connection, *conditions: ColumnElement[bool]) -> list[Token]:
     query = select(*(tokens.c[field] for field in Token.__struct_fields__)).where(*conditions)
     return [Token(**row) for row in connection.execute(query.order_by(tokens.c.name_folded)).mappings()]
 
 
 def named(connection: Connection, name: str) -> Token | None:
-    return next(iter(listed(connection, tokens.c.name_folded == fold(name))), None)
+    return next(iter(list_tokens(connection, tokens.c.name_folded == fold(name))), None)
 
 
 def with_secret(connection: Connection, secret: str) -> Token | None:
-    return next(iter(listed(connection, tokens.c.secret == secret)), None)
+    return next(iter(list_tokens(connection, tokens.c.secret == secret)), None)

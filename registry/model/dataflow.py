@@ -64,7 +64,7 @@ class Flow:
     def __init__(self, model: OpenModel, digest_of: Callable[[StoredTensor], str]) -> None:
         self.model = model
         self.digest_of = digest_of
-        self.written: list[Node] = []
+        self.in_file_order: list[Node] = []
         """The nodes in file order."""
         self._by_proto = {id(tensor.proto): tensor for tensor in model.tensors}
         self._by_attribute: dict[int, list[StoredTensor]] = {}
@@ -81,7 +81,7 @@ class Flow:
             self._connect(self.outputs[-1], 0, value.name, values)
         for function in model.proto.functions:
             self._add_function(function)
-        self.nodes = _topological_order(self.written)
+        self.nodes = _topological_order(self.in_file_order)
         """The nodes in topological order."""
         self.opsets = {domain: version for domain, version in opsets(model.proto).items() if domain in self._domains}
         """The opsets of the domains that the nodes use."""
@@ -89,11 +89,11 @@ class Flow:
     def identity(self, tensor: StoredTensor) -> tuple[str, tuple[int, ...], str]:
         return tensor.dtype.name, tuple(tensor.shape), self.digest_of(tensor)
 
-    def held_by(self, attribute: AttributeProto) -> list[StoredTensor]:
+    def tensors_of(self, attribute: AttributeProto) -> list[StoredTensor]:
         return self._by_attribute.get(id(attribute), [])
 
     def _add(self, node: Node) -> Node:
-        self.written.append(node)
+        self.in_file_order.append(node)
         return node
 
     def _add_body(self, body: GraphProto | FunctionProto, scope: str, values: _Values) -> list[Node]:
@@ -110,7 +110,7 @@ class Flow:
         for proto in body.node:  # define all nodes before connecting any, since a file need not be sorted
             outputs = proto.output[:]
             if is_constant(proto) and outputs:
-                tensors = [tensor for attribute in proto.attribute[:] for tensor in self.held_by(attribute)]
+                tensors = [tensor for attribute in proto.attribute[:] for tensor in self.tensors_of(attribute)]
                 if tensors:
                     local_values[outputs[0]] = tensors[0]
                     continue
@@ -162,7 +162,7 @@ class Flow:
             return "@", attribute.ref_attr_name
         if read_scalar := _SCALAR_READERS.get(attribute.type):
             return read_scalar(attribute)
-        if tensors := self.held_by(attribute):
+        if tensors := self.tensors_of(attribute):
             return tuple(map(self.identity, tensors))
         if ignored := [field.name for field, _ in attribute.ListFields() if field.name in _IGNORED_FIELDS]:
             attribute = AttributeProto.FromString(attribute.SerializeToString())

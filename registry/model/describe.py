@@ -44,7 +44,7 @@ def describe(model: OpenModel, tensor_stats: TensorStats) -> Graph:
     )
 
 
-def tensor_facts(model: OpenModel, indexed: Sequence[Tensor]) -> dict[int, Tensor]:
+def tensor_metadata(model: OpenModel, indexed: Sequence[Tensor]) -> dict[int, Tensor]:
     """Returns each stored tensor's metadata, keyed by its `id`. Only tensors that the index lacks are read."""
     known = {
         id(tensor): metadata

@@ -8,7 +8,7 @@ from registry.model import not_onnx
 from registry.model.dtypes import DType
 from registry.model.tensors import TensorLocation
 from registry.records.errors import DATA_ADVICE, BadModel
-from registry.records.paths import normalised, path_fault
+from registry.records.paths import normalised, path_problem
 from registry.records.sources import Opener, Source
 from registry.records.text import storable
 
@@ -68,7 +68,7 @@ class ExternalFiles:
 
     def _open_file(self, location: str | bytes, owner: str, size: int) -> tuple[str, Source | None]:
         relative = normalised(location.decode(errors="surrogateescape") if isinstance(location, bytes) else location)
-        if fault := path_fault(relative):
+        if fault := path_problem(relative):
             raise BadModel(
                 f"{self._graph_path}: the location '{storable(location, 200)}' of {owner} {fault}, so it was not read. "
                 + SAVE_AGAIN,

@@ -49,7 +49,7 @@ def open_model(path: str, source: Source, opener: Opener, budget: Budget | None 
     return model
 
 
-def whole_proto(model: OpenModel) -> ModelProto:
+def full_proto(model: OpenModel) -> ModelProto:
     """Returns the model as `onnx.load` parses it, each tensor in its original field. External data stays external."""
     if formats.format_of(model.path) != formats.BINARY:
         return model.proto

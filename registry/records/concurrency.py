@@ -29,7 +29,9 @@ def batches(items: Iterable[_In], size_of: Callable[[_In], int], limit: int) -> 
         yield batch
 
 
-def ahead(work: Callable[[_In], _Out], items: Iterable[_In], workers: int = WORKERS) -> Generator[_Out, None, None]:
+def parallel_map(
+    work: Callable[[_In], _Out], items: Iterable[_In], workers: int = WORKERS
+) -> Generator[_Out, None, None]:
     """Like `map`, on threads. Keeps the order, and runs only a little ahead of the consumer, to bound memory."""
     pool = ThreadPoolExecutor(workers)
     running: deque[Future[_Out]] = deque()

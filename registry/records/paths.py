@@ -12,7 +12,7 @@ def normalised(path: str) -> str:
     return posixpath.normpath(path.replace("\\", "/"))
 
 
-def path_fault(path: str) -> str | None:
+def path_problem(path: str) -> str | None:
     """Return why a path is not allowed for a file of a version, or None if it is allowed."""
     if path.startswith("/") or re.match("[A-Za-z]:(/|$)", path):
         return "is absolute"
@@ -31,7 +31,7 @@ def path_fault(path: str) -> str | None:
 
 
 def checked_path(path: str) -> str:
-    if fault := path_fault(path):
+    if fault := path_problem(path):
         raise BadInput(f"The path '{storable(path, 200)}' {fault}, so it cannot be a file of a version.", "unsafe-path")
     return path
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 from registry.records import limits
 from registry.records.errors import BadInput, NotFound, TooLarge
 from registry.records.graph import File
-from registry.records.text import composed, fold, some, storable
+from registry.records.text import fold, some, storable, to_nfc
 
 LATEST = "latest"
 _LARGEST_NUMBER = 2**31 - 1
@@ -73,7 +73,7 @@ def _is_word(part: str) -> bool:
 
 
 def model_name(text: str) -> str:
-    name = composed(text)
+    name = to_nfc(text)
     parts = name.split("/")
     if len(name) > limits.NAME_CHARS or len(parts) > 2 or not all(map(_is_word, parts)):
         raise BadInput(
@@ -99,7 +99,7 @@ def alias_name(text: str) -> str:
 
 def slug(text: str) -> str:
     """Make a model name from a file name: `My Model (1)` becomes `my-model-1`."""
-    kept = "".join(char if _is_name_char(char) else " " for char in composed(text).lower())
+    kept = "".join(char if _is_name_char(char) else " " for char in to_nfc(text).lower())
     return re.sub(r"-* [ -]*", "-", kept).strip("-.")
 
 

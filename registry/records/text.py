@@ -32,7 +32,7 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
-def composed(text: str) -> str:
+def to_nfc(text: str) -> str:
     """Normalise to NFC. Sorting combining marks is quadratic, so a run longer than any name is normalised in parts."""
     if text.isascii():
         return text
@@ -41,7 +41,7 @@ def composed(text: str) -> str:
 
 def fold(text: str) -> str:
     """Return the form of the text that is used for case-insensitive comparison."""
-    return composed(text.casefold())
+    return to_nfc(text.casefold())
 
 
 def parse_quantity(text: str, b: int = 1) -> float:

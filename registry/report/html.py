@@ -13,7 +13,7 @@ from registry.report import charts
 from registry.report.diff import diff_report
 
 
-def equip(environment: Environment) -> None:
+def configure_jinja(environment: Environment) -> None:
     """Adds the filters and globals that the shared templates use."""
     environment.trim_blocks = environment.lstrip_blocks = True
     environment.filters.update(
@@ -30,7 +30,7 @@ def equip(environment: Environment) -> None:
 def to_html(diff: Diff) -> str:
     """Returns a self-contained page, with no external resources and no scripts."""
     environment = Environment(loader=PackageLoader(__package__), autoescape=True)
-    equip(environment)
+    configure_jinja(environment)
     style = files(__package__).joinpath("static/base.css").read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
     page = environment.get_template("standalone.html").render(diff=diff, style=style, style_digest=digest)

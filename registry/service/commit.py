@@ -46,7 +46,7 @@ def commit_local(context: Context, request: CommitLocal) -> list[CommitResult]:
 
 def commit_verified(context: Context, request: CommitLocal) -> list[CommitResult]:
     with context.transaction(makes_versions=True) as transaction:
-        if earlier := chunks.outcome_of(transaction.connection, request.upload):
+        if earlier := chunks.upload_result(transaction.connection, request.upload):
             return msgspec.json.decode(earlier, type=list[CommitResult])
         chunks.touch_upload(transaction.connection, request.upload)
         files = [file for new_version in request.drafts for file in new_version.files]

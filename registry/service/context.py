@@ -68,7 +68,7 @@ class Context:
         with self.database.write() as connection:
             transaction = Transaction(connection, self.caller)
             yield transaction
-            log.hold(connection, transaction.entries)
+            log.add_pending(connection, transaction.entries)
         if frees_space:
             with suppress(Unavailable, OSError):
                 self.write_journal()
@@ -113,12 +113,12 @@ class Context:
     def write_journal(self) -> None:
         """Write all pending entries to the journal, including those that an earlier writer left unwritten."""
         with self.database.read() as connection:
-            pending = log.held(connection)
+            pending = log.pending_entries(connection)
         if pending:
             journal.append(self.objects, max(pending), list(pending.values()))
             # If this fails, the next writer just writes the same entries again.
             with suppress(Unavailable, OSError), self.database.write() as connection:
-                log.release(connection, max(pending))
+                log.clear_pending(connection, max(pending))
 
 
 def open_context(location: Location, caller: Caller, *, create: bool = True, paired: bool = True) -> Context:

@@ -109,7 +109,7 @@ def _restore_files(transaction: Transaction, entry: Entry, graphs: list[Graph]) 
             "repair", graphs, model=entry.model, version=entry.version, digest=entry.digest, files=entry.files
         )
     elif not row.architecture_id:  # it was recovered while its chunks were lost
-        graph_write.replace_facts(transaction.connection, row.id, graphs)
+        graph_write.replace_graph_metadata(transaction.connection, row.id, graphs)
 
 
 def _replay(transaction: Transaction, entry: Entry, graphs: list[Graph]) -> None:

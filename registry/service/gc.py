@@ -18,7 +18,7 @@ from registry.store import journal, layout
 
 # How long an upload may be idle before it counts as abandoned. An active upload renews itself much sooner.
 IDLE = timedelta(hours=24)
-IDLE_WHEN_HURRIED = timedelta(minutes=5)
+SHORT_IDLE = timedelta(minutes=5)
 _ROWS_PER_TRANSACTION = 100  # versions or architectures; small, so that pushes are not blocked for long
 
 
@@ -32,11 +32,11 @@ def run_gc(context: Context, request: Gc) -> GcResult:
 
 def _collect(context: Context, request: Gc) -> GcResult:
     due = versions.c.deleted_at <= gc.ago(request.older_than)
-    idle_since = now() - (IDLE if request.older_than else IDLE_WHEN_HURRIED)
+    idle_since = now() - (IDLE if request.older_than else SHORT_IDLE)
     with context.database.read() as connection:
         purged = gc.version_refs(connection, due)
         ids = list(connection.scalars(select(versions.c.id).where(due)))
-        waiting = gc.amount(connection, ~due)
+        waiting = gc.count_and_size(connection, ~due)
     check_expected(purged, request.expect)
     if not request.dry_run:
         purged = _purge(context, ids, due)

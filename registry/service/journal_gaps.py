@@ -74,7 +74,7 @@ class Losses:
         if entry.lost:
             after = f", made after {self._last_time}" if self._last_time else ""
             self._gaps.append(f"{journal.Gap(entry.seq, entry.seq + entry.lost - 1, [])}{after}")
-            self._tokens |= {token.name for token in tokens.listed(connection)}
+            self._tokens |= {token.name for token in tokens.list_tokens(connection)}
             self._aliases |= {(fold(alias.name), alias.alias) for alias in versions.listed_aliases(connection, None)}
         elif entry.action != "repair":
             self._last_time = f"{entry.at:%Y-%m-%d %H:%M} UTC"

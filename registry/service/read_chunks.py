@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from registry.index import chunks
 from registry.protocol.requests import FetchChunks
-from registry.records.concurrency import ahead, batches
+from registry.records.concurrency import batches, parallel_map
 from registry.records.errors import Damaged, NotFound, TooLarge, Unavailable
 from registry.records.limits import BATCH_BYTES, CHUNK_MAX
 from registry.records.text import size_text
@@ -44,7 +44,7 @@ def mark_damaged(context: Context, hashes: Iterable[str], except_upload: str | N
                 with suppress(Damaged, NotFound):
                     _read_or_mark(context, chunk)
 
-    for _ in ahead(check, batches(unread, lambda chunk: chunk.size, CHUNK_MAX)):
+    for _ in parallel_map(check, batches(unread, lambda chunk: chunk.size, CHUNK_MAX)):
         pass
 
 
@@ -72,7 +72,7 @@ def decode_all(context: Context, rows: list[chunks.ChunkRow], *, strict: bool = 
         return context.objects.get(chunk.key) if chunk.key else None
 
     workers, plain = min(len(needed), context.objects.parallel), dict[str, memoryview]()
-    objects = ahead(get, needed.values(), workers) if workers > 1 else map(get, needed.values())
+    objects = parallel_map(get, needed.values(), workers) if workers > 1 else map(get, needed.values())
     for chunk, stored in zip(needed.values(), objects, strict=True):
         if stored is None:
             raise Damaged(f"The stored chunk {chunk.hash[:12]} is missing.")

@@ -12,7 +12,7 @@ from sqlalchemy import delete, insert, select
 from registry.index import apply_entry, chunks, gc, log, schema, tokens
 from registry.index.database import in_groups
 from registry.protocol.requests import Recover, Reindex
-from registry.records.concurrency import WORKERS, ahead
+from registry.records.concurrency import WORKERS, parallel_map
 from registry.records.errors import Conflict, Damaged, NotFound
 from registry.records.graph import INDEXER, Notice
 from registry.records.log import now
@@ -59,7 +59,7 @@ def recover(context: Context, request: Recover) -> Recovered:
         for version in gc.users_of(connection, unusable, schema.versions.c.indexer >= INDEXER):
             message = f"{version}: the store has lost some of its chunks. Heal it with `registry verify --repair FILE`"
             report.failed.append(Notice("damaged", f"{message}, or with `registry copy --restore` from a backup."))
-        report.tokens = [token for token in tokens.listed(connection) if (token.expires_at or _NEVER) > now()]
+        report.tokens = [token for token in tokens.list_tokens(connection) if (token.expires_at or _NEVER) > now()]
     return report
 
 
@@ -115,7 +115,9 @@ def _sync_chunk_rows(context: Context) -> None:
     for deltas in (False, True):  # bases first
         for group in in_groups(missing):
             candidates = [(chunk_hash, key) for chunk_hash in group for key in copies[chunk_hash]]
-            read = ahead(partial(_verify_object, context, deltas), candidates, max(WORKERS, context.objects.parallel))
+            read = parallel_map(
+                partial(_verify_object, context, deltas), candidates, max(WORKERS, context.objects.parallel)
+            )
             intact = {written.hash: written for written in read if written}
             with context.database.write() as connection:
                 chunks.adopt(connection, list(intact.values()))
@@ -140,10 +142,10 @@ def _keep_delta_without_base(context: Context, chunk_hash: str, key: str) -> Non
             chunks.add_lost(connection, {base_hash: size})
         elif not rows[base_hash].damaged:
             return
-        chunks.adopt(connection, [chunks.Written(chunk_hash, key, size, len(stored), base_hash)])
+        chunks.adopt(connection, [chunks.WrittenChunk(chunk_hash, key, size, len(stored), base_hash)])
 
 
-def _verify_object(context: Context, deltas: bool, candidate: tuple[str, str]) -> chunks.Written | None:
+def _verify_object(context: Context, deltas: bool, candidate: tuple[str, str]) -> chunks.WrittenChunk | None:
     """Decode a stored object. Returns None if it is damaged, or is not of the kind that `deltas` selects."""
     chunk_hash, key = candidate
     context.heartbeat()
@@ -152,11 +154,11 @@ def _verify_object(context: Context, deltas: bool, candidate: tuple[str, str]) -
         if not (base_hash := codec.base_of(stored)):
             if deltas:
                 return None
-            return chunks.Written(chunk_hash, key, len(codec.decode(stored, chunk_hash)), len(stored))
+            return chunks.WrittenChunk(chunk_hash, key, len(codec.decode(stored, chunk_hash)), len(stored))
         if deltas:
             with context.database.read() as connection:
                 base = chunks.find(connection, [base_hash]).get(base_hash)
             if base and not base.base:
                 size = len(codec.decode(stored, chunk_hash, decode_stored(context, base)))
-                return chunks.Written(chunk_hash, key, size, len(stored), base_hash)
+                return chunks.WrittenChunk(chunk_hash, key, size, len(stored), base_hash)
     return None

@@ -33,6 +33,6 @@ def reindex(context: Context, request: Reindex) -> Reindexed:
             report.failed.append(Notice(error.code, f"{version}: {error}"))
             continue
         with context.database.write() as connection:
-            graph_write.replace_facts(connection, version.id, graphs)
+            graph_write.replace_graph_metadata(connection, version.id, graphs)
         report.reindexed += 1
     return report

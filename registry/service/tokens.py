@@ -61,7 +61,7 @@ def create(context: Context, request: CreateToken) -> NewToken:
 
 def list_tokens(context: Context, _: ListTokens) -> Tokens:
     with context.database.read() as connection:
-        return Tokens(tokens.listed(connection))
+        return Tokens(tokens.list_tokens(connection))
 
 
 def revoke(context: Context, request: RevokeToken) -> Token:

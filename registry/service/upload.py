@@ -31,7 +31,7 @@ def lease(context: Context, request: Lease) -> Upload:
 def store(context: Context, request: SendChunks) -> None:
     with context.database.read() as connection:
         chunks.check_upload(connection, request.upload)
-    written: dict[str, chunks.Written] = {}
+    written: dict[str, chunks.WrittenChunk] = {}
 
     def encoded() -> Iterator[tuple[str, list[Bytes]]]:
         misses = 0
@@ -48,7 +48,7 @@ def store(context: Context, request: SendChunks) -> None:
                 misses = 0
             elif base:
                 misses += 1
-            written[chunk.hash] = chunks.Written(chunk.hash, key, len(chunk.data), sum(map(len, parts)), base_hash)
+            written[chunk.hash] = chunks.WrittenChunk(chunk.hash, key, len(chunk.data), sum(map(len, parts)), base_hash)
             yield key, parts
 
     try:

@@ -6,7 +6,7 @@ from sqlalchemy import Connection
 
 from registry.index import chunks, gc, schema, versions
 from registry.protocol.requests import Verify
-from registry.records.concurrency import ahead, batches
+from registry.records.concurrency import batches, parallel_map
 from registry.records.errors import Conflict, Damaged, Unavailable, as_registry_error
 from registry.records.graph import Notice
 from registry.records.limits import CHUNK_MAX
@@ -34,7 +34,7 @@ def verify(context: Context, request: Verify) -> Verified:
         return [(chunk, _fault(context, chunk, sizes.get(chunk.key), suspect or chunk.damaged)) for chunk in batch]
 
     checked = [
-        result for batch in ahead(faults, batches(rows, lambda chunk: chunk.size, CHUNK_MAX)) for result in batch
+        result for batch in parallel_map(faults, batches(rows, lambda chunk: chunk.size, CHUNK_MAX)) for result in batch
     ]
     report.chunks = len(rows)
     if request.full:

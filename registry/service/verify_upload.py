@@ -36,7 +36,7 @@ def earlier_result(context: Context, upload: str) -> bytes | None:
     Also writes the journal, since the first request may have failed between its commit and the journal.
     """
     with context.database.read() as connection:
-        earlier = chunks.outcome_of(connection, upload)
+        earlier = chunks.upload_result(connection, upload)
     if earlier:
         context.flush(makes_versions=True)
     return earlier
@@ -48,7 +48,7 @@ def verify_upload(
     for files in versions:
         check_recipes(files)
     with context.database.write() as connection:
-        if not chunks.outcome_of(connection, upload):  # a duplicate of this request may just have finished
+        if not chunks.upload_result(connection, upload):  # a duplicate of this request may just have finished
             chunks.touch_upload(connection, upload)
             chunk_refs = [chunk for files in versions for file in files for chunk in file.chunk_refs()]
             chunks.lease(connection, upload, chunks.require(connection, chunk_refs))
@@ -59,7 +59,7 @@ def verify_upload(
         if time.monotonic() - renewed > _RENEW_SECONDS:  # or gc would mistake a long analysis for an abandoned upload
             renewed = time.monotonic()
             with context.database.write() as connection:
-                if not chunks.outcome_of(connection, upload):
+                if not chunks.upload_result(connection, upload):
                     chunks.touch_upload(connection, upload)
         return read_chunks(context, hashes)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 import zstandard
 
-from registry.records.concurrency import ahead
+from registry.records.concurrency import parallel_map
 from registry.records.errors import Conflict, Damaged
 from registry.records.log import Entry
 from registry.records.text import some
@@ -76,7 +76,7 @@ def head(objects: Objects, at_least: int = 0) -> int:
 def scan(objects: Objects, after: int = 0) -> Iterator[Entry | Gap]:
     """Each entry past `after` once, in order, and a gap wherever some are missing."""
     decoder, last, damaged = msgspec.json.Decoder(Entry), after, []
-    read = ahead(lambda batch: (*batch, objects.get(batch[1])), _batches(objects, after), objects.parallel)
+    read = parallel_map(lambda batch: (*batch, objects.get(batch[1])), _batches(objects, after), objects.parallel)
     for last, key, stored in read:  # noqa: B007
         try:
             batch = decoder.decode_lines(zstandard.decompress(stored or b""))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, lru_cache
 
-from registry.records.concurrency import ahead, batches
+from registry.records.concurrency import batches, parallel_map
 from registry.records.errors import Damaged
 from registry.records.limits import CHUNK_MAX
 from registry.records.recipes import Bytes, ChunkRef, Recipe, Span
@@ -40,7 +40,7 @@ class Chunks:
             new_steps.append([ref for ref in dict.fromkeys(step) if ref not in self._expected])
             self._expected.update(step)
         runs = batches(filter(None, new_steps), lambda step: sum(ref.size for ref in step), 2 * CHUNK_MAX)
-        self._incoming = incoming = ahead(
+        self._incoming = incoming = parallel_map(
             self._fetch_batch, ([ref for step in run for ref in step] for run in runs), _FETCHERS
         )
         try:

@@ -20,7 +20,7 @@ from botocore.exceptions import (
 from botocore.utils import determine_content_length
 from urllib3.exceptions import SSLError
 
-from registry.records.concurrency import ahead
+from registry.records.concurrency import parallel_map
 from registry.records.errors import BadInput, Unavailable
 from registry.records.recipes import Bytes
 from registry.store.layout import PROBE
@@ -70,7 +70,7 @@ class Bucket:
             with self._errors():
                 self._client.put_object(Bucket=self._bucket, Key=self._prefix + item[0], Body=item[1])
 
-        for _ in ahead(send, ((key, b"".join(parts)) for key, parts in objects), 3):
+        for _ in parallel_map(send, ((key, b"".join(parts)) for key, parts in objects), 3):
             pass
 
     def get(self, key: str) -> bytes | None:

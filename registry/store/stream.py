@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Sequence
 from itertools import chain
 
-from registry.records.concurrency import ahead, batches
+from registry.records.concurrency import batches, parallel_map
 from registry.records.errors import Damaged
 from registry.records.limits import CHUNK_MAX
 from registry.records.recipes import ChunkRef, Span
@@ -20,7 +20,7 @@ def stream(spans: Sequence[Span], fetch: Fetch) -> Generator[tuple[Span, memoryv
         last_filler = span.chunk_ref if span.filler else last_filler
     to_fetch = (span.chunk_ref for span, first in zip(spans, first_use, strict=True) if first)
     groups = batches(to_fetch, lambda ref: ref.size, CHUNK_MAX)
-    chunks = chain.from_iterable(ahead(lambda refs: fetch_chunks(refs, fetch), groups))
+    chunks = chain.from_iterable(parallel_map(lambda refs: fetch_chunks(refs, fetch), groups))
     filler = memoryview(b"")
     for span, first in zip(spans, first_use, strict=True):
         chunk = next(chunks) if first else filler

@@ -1,6 +1,6 @@
 import pytest
 
-from registry.ci.provenance import Origins
+from registry.ci.provenance import ProvenanceReader
 from tests.ci.checkout import RUNS, SYSTEMS, Checkout, small
 from tests.support.models import save
 
@@ -63,9 +63,9 @@ def test_a_checkouts_own_monitor_is_not_run(registry, checkout):
 
 def test_origin_is_preferred_and_any_remote_will_do(checkout):
     checkout.git("remote", "rename", "origin", "upstream")
-    assert Origins().of(checkout.path)["repository"] == REMOTE
+    assert ProvenanceReader().of(checkout.path)["repository"] == REMOTE
     checkout.git("remote", "add", "origin", "https://git.example/ada/search")
-    assert Origins().of(checkout.path)["repository"] == "https://git.example/ada/search"
+    assert ProvenanceReader().of(checkout.path)["repository"] == "https://git.example/ada/search"
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_origin_is_preferred_and_any_remote_will_do(checkout):
 )
 def test_a_remote_is_kept_without_its_credentials(checkout, remote, kept):
     checkout.git("remote", "set-url", "origin", remote)
-    assert Origins().of(checkout.path).get("repository") == kept
+    assert ProvenanceReader().of(checkout.path).get("repository") == kept
 
 
 @pytest.mark.parametrize("system", SYSTEMS)
@@ -110,15 +110,15 @@ def test_a_job_records_its_run_and_actor(registry, checkout, system):
 @pytest.mark.parametrize("system", SYSTEMS)
 def test_a_pull_request_has_its_source_branch_and_a_tag_has_none(checkout, system):
     checkout.job(system, "review", "faster")
-    assert Origins().of(checkout.path)["branch"] == "faster"
+    assert ProvenanceReader().of(checkout.path)["branch"] == "faster"
     checkout.job(system, "tag", "v1")
-    assert "branch" not in Origins().of(checkout.path)
+    assert "branch" not in ProvenanceReader().of(checkout.path)
 
 
 @pytest.mark.parametrize("branch", ["origin/main", "refs/remotes/origin/main", "refs/heads/main"])
 def test_a_freestyle_jenkins_job_names_the_remote_branch(checkout, branch):
     checkout.job("jenkins", BRANCH_NAME="", GIT_BRANCH=branch)
-    assert Origins().of(checkout.path)["branch"] == "main"
+    assert ProvenanceReader().of(checkout.path)["branch"] == "main"
 
 
 def test_a_job_is_the_source_of_what_lies_outside_its_checkout_or_in_memory(registry, checkout, tmp_path):

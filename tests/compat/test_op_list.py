@@ -1,7 +1,7 @@
 import pytest
 
 from registry import BadInput
-from registry.compat.targets.op_list import read_listing
+from registry.compat.targets.op_list import read_op_list
 
 LISTING = "# npu\nir 9\nopset 11..17\nopset com.microsoft 1\n\nConv\nResize 13..17  # nearest\nGelu 20+\nmy.org.Op\n"
 
@@ -10,7 +10,7 @@ LISTING = "# npu\nir 9\nopset 11..17\nopset com.microsoft 1\n\nConv\nResize 13..
 def read(tmp_path):
     def read(text):
         (tmp_path / "ops.txt").write_bytes(text if isinstance(text, bytes) else text.encode())
-        target = read_listing("npu", tmp_path / "ops.txt")
+        target = read_op_list("npu", tmp_path / "ops.txt")
         ops = {
             op: [(definition.since, definition.until) for definition in definitions]
             for op, definitions in target.ops.items()

@@ -57,7 +57,7 @@ def test_push_stopped_at_any_write_is_all_or_nothing_and_can_be_repeated(registr
 
 
 def test_disk_that_fills_at_any_write_of_a_push_keeps_nothing_half_written(registry, root, tmp_path, monkeypatch):
-    monkeypatch.setattr(gc, "IDLE_WHEN_HURRIED", NOW)
+    monkeypatch.setattr(gc, "SHORT_IDLE", NOW)
     registry.push(BASE, name="net")
     for step, copy in copies_of(root, tmp_path):
         if not fill_disk(step, in_new_registry(push_tuned, copy)):
@@ -163,7 +163,7 @@ def test_push_and_gc_on_postgresql_and_s3_killed_at_any_write_lose_nothing(team_
 
     session = boto3.session.Session()  # or each child would spend its time loading S3's description
     monkeypatch.setattr(boto3.session, "Session", lambda: session)
-    monkeypatch.setattr(gc, "IDLE_WHEN_HURRIED", NOW)
+    monkeypatch.setattr(gc, "SHORT_IDLE", NOW)
     registry.push(BASE, name="net")
     for step in count(1):
         model = tuned(BASE, step)

@@ -56,7 +56,7 @@ def sweep(done):
 @pytest.mark.parametrize("impatient", [False, True], ids=["uploads-spared", "uploads-ended"])
 def test_processes_that_push_pull_delete_and_collect_lose_no_acknowledged_version(stack, monkeypatch, impatient):
     if impatient:
-        monkeypatch.setattr(gc, "IDLE_WHEN_HURRIED", NOW)
+        monkeypatch.setattr(gc, "SHORT_IDLE", NOW)
     context = multiprocessing.get_context("fork")
     results, done = context.Manager(), context.Event()
     with results, Registry.open() as registry:
@@ -84,7 +84,7 @@ def test_gc_that_frees_the_previous_version_at_any_step_of_a_push_does_not_harm_
     registry, root, tmp_path, monkeypatch, impatient
 ):
     if impatient:
-        monkeypatch.setattr(gc, "IDLE_WHEN_HURRIED", NOW)
+        monkeypatch.setattr(gc, "SHORT_IDLE", NOW)
     registry.push(BASE, name="net")
     model = FAMILY[2]  # one weight is shared, and the other is a delta
     for step in range(1, 100):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
 from registry.model import wire
-from registry.model.open_model import whole_proto
+from registry.model.open_model import full_proto
 from registry.model.part_limits import Budget
 from registry.reader.disk import MemoryFile
 from registry.records.errors import BadModel
@@ -105,7 +105,7 @@ def test_any_encoding_of_a_model_gives_the_same_metadata(model, random):
 @given(models(), st.randoms(use_true_random=True))
 def test_the_whole_proto_is_what_onnx_loads(model, random):
     content = b"".join(scrambled(model, random))
-    whole = whole_proto(gather_bytes(content).models[0])
+    whole = full_proto(gather_bytes(content).models[0])
     whole.DiscardUnknownFields()
     assert whole.SerializeToString() == model.SerializeToString()
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from registry import RegistryError
 from registry.records.refs import alias_name, check_labels, model_name, parse_ref, slug
-from registry.records.text import composed, fold
+from registry.records.text import fold, to_nfc
 
 READERS = {
     "name": model_name,
@@ -34,7 +34,7 @@ def test_long_run_of_marks_is_never_sorted_whole(reader, monkeypatch):
 
 @given(st.text(st.sampled_from([*"aeé 한\u1112\u1161", *MARKS[:40]]), max_size=255))
 def test_text_with_shorter_runs_is_plain_nfc(text):
-    assert composed(text) == unicodedata.normalize("NFC", text)
+    assert to_nfc(text) == unicodedata.normalize("NFC", text)
 
 
 def test_long_text_is_composed_throughout():

@@ -22,7 +22,7 @@ def postgres_program(name):
     return shutil.which(name) or max(glob.glob(f"/usr/lib/postgresql/*/bin/{name}"), default=None)
 
 
-def lacking():
+def missing_service():
     """Returns the name of a service that is not installed, or None."""
     return "PostgreSQL" if not postgres_program("initdb") else "SeaweedFS (weed)" if not shutil.which("weed") else None
 

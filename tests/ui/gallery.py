@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 import numpy as np
 from onnx import helper, numpy_helper
 
-from registry.ci.provenance import Origins
+from registry.ci.provenance import ProvenanceReader
 from tests.support.models import conv, make_model, mlp, save, value, weight
 
 MARKUP = "\"'></title></textarea><img data-injected src=x onerror=alert(1)>{{7*7}}"
@@ -67,7 +67,7 @@ def extremes(scale=1):
 
 def fill_gallery(registry, folder):
     def push(model, name, provenance=None, **options):
-        with patch.object(Origins, "of", return_value=provenance or {}):
+        with patch.object(ProvenanceReader, "of", return_value=provenance or {}):
             registry.push(model, name=name, **options)
 
     push(small(opset=13, producer_name="pytorch"), "net", alias="production", metrics={"accuracy": 0.91})

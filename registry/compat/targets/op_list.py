@@ -18,7 +18,7 @@ _DOMAINS = (DEFAULT_DOMAIN, "ai.onnx.ml", "com.microsoft")
 _MAX_CHARS = 1 << 20
 
 
-def read_listing(name: str, path: Path) -> Target:
+def read_op_list(name: str, path: Path) -> Target:
     try:
         with open(path, encoding="utf-8-sig") as file:
             text = file.read(_MAX_CHARS + 1)

@@ -126,7 +126,7 @@ def _attribute_value(flow: Flow, node: Node, name: str) -> Any:
         return list(value) if isinstance(value, tuple) else value
     if attribute.ref_attr_name:
         return f"@{storable(attribute.ref_attr_name)}"
-    if tensors := flow.held_by(attribute):
+    if tensors := flow.tensors_of(attribute):
         return ", ".join(_tensor_text(flow, tensor) for tensor in tensors[:_MAX_ENTRIES])
     if attribute.type == AttributeProto.TYPE_PROTO:
         return type_text(attribute.tp)

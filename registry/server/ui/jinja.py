@@ -18,7 +18,7 @@ from registry.records.targets import Check
 from registry.records.text import plural
 from registry.report.check import verdict_section
 from registry.report.document import Section
-from registry.report.html import equip
+from registry.report.html import configure_jinja
 from registry.report.log import entry_text
 from registry.server.state import state
 from registry.server.ui import login, netron, pages
@@ -38,7 +38,7 @@ def install(app: Flask) -> None:
     shared = Blueprint("report", report.__name__, "static", "/static/report", "templates")
     for blueprint in (shared, pages.blueprint, netron.blueprint, login.blueprint):
         app.register_blueprint(blueprint)
-    equip(app.jinja_env)
+    configure_jinja(app.jinja_env)
     app.jinja_env.filters.update(ago=_ago, shell=shlex.quote, prose=_prose)
     app.jinja_env.globals.update(
         here=_here,

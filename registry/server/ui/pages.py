@@ -6,7 +6,7 @@ from typing import Any
 from flask import Blueprint, g, redirect, render_template, request, url_for
 from werkzeug.wrappers import Response
 
-from registry.ci.promote import judge, propose
+from registry.ci.promote import check_promotion, plan_promotion
 from registry.compat.targets import builtin
 from registry.protocol import requests
 from registry.records.errors import BadInput, BadModel, Damaged, NotFound, TooLarge
@@ -118,12 +118,12 @@ def operators() -> str:
 @requires_role("write")
 def confirm_promotion() -> str:
     g.model = parse_ref(_arg("ref")).name  # the error page links back to this model
-    promotion = propose(dispatch, _arg("ref"), _arg("alias").strip())
+    promotion = plan_promotion(dispatch, _arg("ref"), _arg("alias").strip())
     with state().context.database.read() as connection:
         require_movable(connection, g.caller, promotion.version.name, promotion.alias)
     page: dict[str, Any] = {"promotion": promotion, "checked": _GATES}
     try:
-        page["failing"] = {gate.gate: gate.message for gate in judge(dispatch, promotion, _GATES)}
+        page["failing"] = {gate.gate: gate.message for gate in check_promotion(dispatch, promotion, _GATES)}
     except (BadModel, Damaged, TooLarge) as error:  # an alias must be able to leave a version that cannot be read
         page["error"] = error.message
     return render_template("promote.html", **page)

@@ -4,7 +4,7 @@ import hashlib
 import posixpath
 
 from registry.model import formats
-from registry.model.open_model import whole_proto
+from registry.model.open_model import full_proto
 from registry.reader.analyse import open_stored
 from registry.records.errors import BadInput
 from registry.records.graph import File
@@ -23,10 +23,10 @@ def convert(manifest: Manifest, only: str | None, form: str, output: OutputDir, 
         if formats.format_of(path) == formats.format_of(model.path):
             converted[path] = bytes(model.source.read(0, model.source.size))
         elif form == "onnx":
-            converted[path] = formats.serialise(whole_proto(model), form)
+            converted[path] = formats.serialise(full_proto(model), form)
         else:
             formats.check_text_size(path, model.source.size)  # before the slow part: text is never smaller
-            converted[path] = formats.as_text(path, whole_proto(model))
+            converted[path] = formats.as_text(path, full_proto(model))
 
     graphs = [File(path, "graph", len(data), hashlib.sha256(data).hexdigest()) for path, data in converted.items()]
     others = [file for file in manifest.files if file.role != "graph"]

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from registry.records.errors import Conflict
 from registry.records.graph import File
-from registry.records.paths import path_fault
+from registry.records.paths import path_problem
 from registry.records.recipes import Recipe
 from registry.transfer.pull.local_files import local_path
 
@@ -33,7 +33,7 @@ def make_location_folders(folder: Path, files: Sequence[File], graphs_in: Path |
         for location in set(_locations_with_parent_steps(source, graph)):
             normalised = posixpath.normpath(location)
             # Bytes that only look like a location name no data file. A safe location never leaves `base`.
-            if "\0" not in location and not path_fault(normalised) and posixpath.join(base, normalised) in data_paths:
+            if "\0" not in location and not path_problem(normalised) and posixpath.join(base, normalised) in data_paths:
                 _make_folders(local_path(folder, base), location, graph)
 
 

@@ -11,7 +11,7 @@ _TYPES |= {f"{sign}int{bits}": f"{sign}int{bits}".upper() for sign in ("", "u") 
 _TYPES |= {"float16": "FP16", "float32": "FP32", "float64": "FP64", "bfloat16": "BF16"}
 
 
-def generated(name: str, source: bytes, version: int, graph: Signature) -> bytes:
+def generate_config(name: str, source: bytes, version: int, graph: Signature) -> bytes:
     # No batching, since only the model's author knows whether its first axis is a batch. The version is pinned, or
     # after a rollback Triton would go on serving the highest number.
     lines = [f"name: {_quoted(name)}", 'platform: "onnxruntime_onnx"', "max_batch_size: 0"]

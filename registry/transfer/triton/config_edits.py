@@ -10,7 +10,7 @@ from registry.transfer.triton.pbtxt import Message, Scalar, parse
 from registry.transfer.triton.signature import Signature
 
 
-def carried_over(path: Path, text: bytes, version: int, graph: Signature) -> bytes:
+def carry_over_edits(path: Path, text: bytes, version: int, graph: Signature) -> bytes:
     """Returns the edited configuration with only its pinned version changed. Raises Conflict if it does not fit."""
     try:
         config = parse(text)

@@ -23,8 +23,8 @@ from registry.transfer.pull.local_files import local_path
 from registry.transfer.pull.location_folders import make_location_folders
 from registry.transfer.pull.output_dir import OutputDir, Plan
 from registry.transfer.pull.staging_dir import staged
-from registry.transfer.triton.config import check_describable, generated, is_unedited
-from registry.transfer.triton.config_edits import carried_over
+from registry.transfer.triton.config import check_describable, generate_config, is_unedited
+from registry.transfer.triton.config_edits import carry_over_edits
 from registry.transfer.triton.signature import Signature, signature_of
 
 _CONFIG = "config.pbtxt"
@@ -128,9 +128,9 @@ def _signature(model: _Model) -> Signature:
 
 def _config(model: _Model, manifest: Manifest, graph_signature: Signature, force: bool) -> bytes:
     path = model.folder / _CONFIG
-    fresh = generated(model.folder.name, _source_line(manifest) + b"\n", manifest.version, graph_signature)
+    fresh = generate_config(model.folder.name, _source_line(manifest) + b"\n", manifest.version, graph_signature)
     edited = _edited_config(path, manifest, force)  # read again, since it may have been edited during the download
-    return carried_over(path, edited, manifest.version, graph_signature) if edited else fresh
+    return carry_over_edits(path, edited, manifest.version, graph_signature) if edited else fresh
 
 
 def _write_config(path: Path, text: bytes) -> None:
