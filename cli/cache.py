@@ -4,7 +4,8 @@ import click
 
 from registry.cli.command import Group, confirm, destructive
 from registry.cli.output import bold, emit, table, when
-from registry.records.text import plural, size_text
+from registry.records.text import plural
+from registry.records.units import size_text
 
 if TYPE_CHECKING:
     from registry.records.versions import Cached

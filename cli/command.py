@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 import click
 
 from registry.records.errors import GateFailed, RegistryError, as_registry_error
-from registry.records.text import parse_duration, printable
+from registry.records.text import printable
+from registry.records.times import parse_duration
 
 if TYPE_CHECKING:
     from registry.api import Registry

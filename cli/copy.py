@@ -6,7 +6,8 @@ import click
 from registry.cli.command import Command, fail_with, open_registry
 from registry.cli.output import emit, progress
 from registry.records.errors import NotFound
-from registry.records.text import plural, size_text, some
+from registry.records.text import first_few, plural
+from registry.records.units import size_text
 
 if TYPE_CHECKING:
     from registry.records.maintenance import Copied
@@ -43,14 +44,14 @@ def _lines(report: "Copied", dry_run: bool) -> Iterator[str]:
     amount += f", with {plural(report.entries, 'change')}"
     yield f"{'Would copy' if dry_run else 'Copied'} {amount}, sending {size_text(report.sent_bytes)}."
     if report.restored:
-        yield f"{'Would restore' if dry_run else 'Restored'} {some(report.restored, 12)}."
+        yield f"{'Would restore' if dry_run else 'Restored'} {first_few(report.restored, 12)}."
     if report.skipped:
         yield (
-            f"Left out the files of {some(report.skipped, 12)}, which the source has deleted. "
+            f"Left out the files of {first_few(report.skipped, 12)}, which the source has deleted. "
             "Only a token that may restore a version can read it in the trash."
         )
     if report.in_source_trash:
         yield (
-            f"Not restored, since the source has them only in its trash: {some(report.in_source_trash, 12)}. "
+            f"Not restored, since the source has them only in its trash: {first_few(report.in_source_trash, 12)}. "
             "To get one back, run `registry restore REF --registry SOURCE`, and copy again."
         )

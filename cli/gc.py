@@ -7,7 +7,9 @@ import click
 from registry.cli.command import Command, confirm, destructive, duration, open_registry
 from registry.cli.output import emit
 from registry.cli.trash import versions_text
-from registry.records.text import duration_text, plural, size_text, some
+from registry.records.text import first_few, plural
+from registry.records.times import duration_text
+from registry.records.units import size_text
 
 if TYPE_CHECKING:
     from registry.records.maintenance import GcResult
@@ -61,7 +63,7 @@ def _lines(result: "GcResult", older_than: timedelta) -> Iterator[str]:
     else:
         yield f"{freed} {size_text(result.freed_bytes)} in {objects}."
     if result.base_bytes:
-        users = some(map(str, result.base_users), 12) or "a push that is under way"
+        users = first_few(map(str, result.base_users), 12) or "a push that is under way"
         yield f"Kept {size_text(result.base_bytes)} of removed versions' weights, as the base of {users}."
     if result.waiting_versions and older_than:
         waiting = f"{plural(result.waiting_versions, 'version')} ({size_text(result.waiting_bytes)})"

@@ -7,7 +7,8 @@ import click
 from registry.cli.command import Command, open_registry, wants_json
 from registry.cli.completion import references
 from registry.cli.output import bold, clipped, dim, emit, note, styled, table, when
-from registry.records.text import count_text, fold, size_text
+from registry.records.text import fold
+from registry.records.units import count_text, size_text
 
 if TYPE_CHECKING:
     from registry.records.versions import Hit, Hits, Model

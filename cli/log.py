@@ -7,7 +7,7 @@ import click
 from registry.cli.command import Command, open_registry
 from registry.cli.completion import references
 from registry.cli.output import bold, dim, emit, table, when
-from registry.records.text import parse_moment
+from registry.records.times import parse_moment
 
 if TYPE_CHECKING:
     from registry.records.log import AliasesThen, Entry

@@ -6,7 +6,7 @@ import click
 from registry.cli.command import Command, open_registry, wants_json
 from registry.cli.completion import references
 from registry.cli.output import emit, progress, warn
-from registry.records.text import some
+from registry.records.text import first_few
 
 
 @click.command(cls=Command, short_help="Download a version and print its path.")
@@ -42,6 +42,6 @@ def pull(ref: str, **options: Any) -> None:
     if pulled.other_models and not wants_json():
         warn(
             f"The folder also has model files that are not of {pulled.name}:{pulled.version}: "
-            f"{some(pulled.other_models)}. Check that your server loads the new one."
+            f"{first_few(pulled.other_models)}. Check that your server loads the new one."
         )
     emit(pulled, lambda pulled: [pulled.path])

@@ -6,7 +6,8 @@ import click
 
 from registry.cli.command import FAILED, Command, finish, numbers, open_registry, pairs, print_error, wants_json
 from registry.cli.output import Styled, bold, dim, emit, line, note, progress, styled, warn
-from registry.records.text import plural, size_text, some
+from registry.records.text import first_few, plural
+from registry.records.units import size_text
 
 if TYPE_CHECKING:
     from registry.records.push import Pushed, PushReport
@@ -45,7 +46,7 @@ def push(paths: tuple[Path, ...], **options: Any) -> None:
                 note(f"{pushed.path} is also {pushed.same_as}. To push to that model, add --name {name}.")
         if report.left_out:
             advice = " --attach keeps a file with a model, and --bundle makes one version of a whole folder."
-            note(f"Left out: {some(report.left_out, 5)}.{'' if options['bundle'] else advice}")
+            note(f"Left out: {first_few(report.left_out, 5)}.{'' if options['bundle'] else advice}")
         for failed in report.failed:
             print_error(_with_path(failed.path, failed.message))
         if len(report.pushed) + len(report.failed) > 1:

@@ -6,7 +6,8 @@ import click
 from registry.cli.command import Command, open_registry
 from registry.cli.completion import references_or_files
 from registry.cli.output import bar, bold, clipped, dim, emit, line, styled, table, warn, when
-from registry.records.text import count_text, number_text, plural, size_text, some
+from registry.records.text import first_few, number_text, plural
+from registry.records.units import count_text, size_text
 
 if TYPE_CHECKING:
     from registry.records.graph import Contents, Graph, Tensor
@@ -65,7 +66,7 @@ def _history(version: "Version") -> dict[str, object]:
         "pushed": f"{when(version.pushed_at)} by {version.pushed_by}",
         "message": clipped(version.message, 200),
         "parent": " ← ".join(version.ancestors[:6]),
-        "children": some(version.children, 6),
+        "children": first_few(version.children, 6),
         "protected": ", ".join(version.protected),
         "tags": ", ".join(f"{key}={value}" for key, value in version.tags.items()),
         "metrics": ", ".join(f"{key}={value:g}" for key, value in version.metrics.items()),

@@ -10,7 +10,8 @@ import click
 from registry.cli.command import Command, confirm, destructive, duration, open_registry, wants_json
 from registry.cli.completion import references
 from registry.cli.output import emit, note
-from registry.records.text import plural, size_text, some
+from registry.records.text import first_few, plural
+from registry.records.units import size_text
 
 if TYPE_CHECKING:
     from registry.records.maintenance import TrashResult, VersionRef
@@ -21,7 +22,7 @@ def versions_text(versions: "list[VersionRef]") -> str:
     return (
         f"{versions[0]} ({size})"
         if len(versions) == 1
-        else f"{plural(len(versions), 'version')} ({size}): {some(map(str, versions), 12)}"
+        else f"{plural(len(versions), 'version')} ({size}): {first_few(map(str, versions), 12)}"
     )
 
 

@@ -5,7 +5,8 @@ import click
 
 from registry.cli.command import Command, open_registry
 from registry.cli.output import bold, emit, table
-from registry.records.text import percent_text, plural, size_text
+from registry.records.text import percent_text, plural
+from registry.records.units import size_text
 
 if TYPE_CHECKING:
     from registry.records.maintenance import Usage

@@ -6,7 +6,8 @@ import click
 
 from registry.cli.command import FAILED, Command, finish, open_registry
 from registry.cli.output import emit, styled
-from registry.records.text import plural, size_text
+from registry.records.text import plural
+from registry.records.units import size_text
 
 if TYPE_CHECKING:
     from registry.records.maintenance import Verified

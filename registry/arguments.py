@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from registry.records.errors import BadInput
 from registry.records.push import PushOptions
-from registry.records.text import parse_duration, parse_moment
+from registry.records.times import parse_duration, parse_moment
 
 AnyPath = str | os.PathLike[str]
 Duration = timedelta | str

@@ -7,7 +7,8 @@ from registry.records.ci import Gate
 from registry.records.diff import KINDS, Diff
 from registry.records.graph import Graph
 from registry.records.targets import Check
-from registry.records.text import percent_text, size_text, some
+from registry.records.text import first_few, percent_text
+from registry.records.units import size_text
 
 
 def failing_gates(
@@ -29,9 +30,9 @@ def _gate_messages(
         return
     yield from ((kind, f"a change of {kind}") for kind in KINDS if kind in diff.changes)
     changes = [change for graph in diff.graphs for change in graph.interface]
-    yield "interface", some(f"{change.name}: {change.reason}" for change in changes)
-    yield "breaking", some(f"{change.name}: {change.reason}" for change in changes if change.breaking)
-    yield "files", some(f"{file.path} {file.change}" for file in diff.files)
+    yield "interface", first_few(f"{change.name}: {change.reason}" for change in changes)
+    yield "breaking", first_few(f"{change.name}: {change.reason}" for change in changes if change.breaking)
+    yield "files", first_few(f"{file.path} {file.change}" for file in diff.files)
     yield "nan", _non_finite(graphs, diff)
     if (growth := (diff.new.size - diff.old.size) / diff.old.size) > max_growth / 100:
         sizes = f"{size_text(diff.old.size)} → {size_text(diff.new.size)}"
@@ -48,5 +49,5 @@ def _non_finite(graphs: Sequence[Graph], diff: Diff) -> str:
         graph.path for graph in graphs if graph.path in added and any(notice.code == "nan" for notice in graph.warnings)
     ]
     return "; ".join(
-        f"{problem} {some(dict.fromkeys(labels))}" for problem, labels in labels_by_problem.items() if labels
+        f"{problem} {first_few(dict.fromkeys(labels))}" for problem, labels in labels_by_problem.items() if labels
     )

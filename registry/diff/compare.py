@@ -7,13 +7,14 @@ from typing import NamedTuple
 from onnx import StringStringEntryProto
 
 from registry.diff.attachments import compare_files
+from registry.diff.bundles import are_bundles, pair_graphs, unpaired_graph_kinds
 from registry.diff.graph.changes import compare_nodes
 from registry.diff.graph.match import match
 from registry.diff.graph.node_pairs import Pairing
 from registry.diff.graph.regions import changed_regions
 from registry.diff.header import compare_headers, compare_ops, compare_opsets
 from registry.diff.interface import compare_interface, compare_paths
-from registry.diff.summary import are_bundles, other_files, pair_graphs, unpaired_graph_kinds
+from registry.diff.summary import other_files
 from registry.diff.weights.match import LoadedGraph, compare_tensors
 from registry.diff.weights.quantisation import View
 from registry.model.dataflow import Flow

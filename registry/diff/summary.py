@@ -1,48 +1,19 @@
 """Summarises how two versions differ from their graph metadata alone, without reading any file."""
 
-from collections.abc import Callable, Container, Iterable, Sequence
-from pathlib import PurePosixPath
+from collections.abc import Container, Iterable, Sequence
 
-from registry.diff.group_by_key import groups
+from registry.diff.bundles import are_bundles, pair_graphs, unpaired_graph_kinds
 from registry.diff.header import compare_headers
 from registry.diff.interface import compare_interface, compare_paths
 from registry.records.diff import Kind, in_order
 from registry.records.graph import Contents, File, Graph
-from registry.records.text import percent_text, some
-
-
-def pair_graphs(olds: Sequence[Graph], news: Sequence[Graph]) -> list[tuple[Graph | None, Graph | None]]:
-    """Pairs graphs by path, then file name, then structure. If each version has one graph, the two always pair."""
-    keys: list[Callable[[Graph], object]] = [
-        lambda graph: graph.path,
-        lambda graph: PurePosixPath(graph.path).stem,
-        lambda graph: graph.fingerprint.structure,
-        lambda _: True if len(olds) == len(news) == 1 else None,
-    ]
-    pairs: list[tuple[Graph | None, Graph | None]] = []
-    unpaired_old, unpaired_new = list(olds), list(news)
-    for key in keys:
-        for old_group, new_group in groups(unpaired_old, unpaired_new, key):
-            if len(old_group) == len(new_group) == 1:
-                pairs.append((old_group[0], new_group[0]))
-                unpaired_old.remove(old_group[0])
-                unpaired_new.remove(new_group[0])
-    return [*pairs, *((graph, None) for graph in unpaired_old), *((None, graph) for graph in unpaired_new)]
-
-
-def are_bundles(old: Contents, new: Contents) -> bool:
-    return len(old.graphs) > 1 and len(new.graphs) > 1
+from registry.records.text import first_few, percent_text
 
 
 def other_files(contents: Contents) -> dict[str, File]:
     """Returns the attachments and compiled contexts by path: the files that hold neither a graph nor its tensors."""
     compiled = {path for graph in contents.graphs for path in graph.contexts}
     return {file.path: file for file in contents.files if file.role == "attachment" or file.path in compiled}
-
-
-def unpaired_graph_kinds(old: Graph | None) -> list[Kind]:
-    """Returns the kinds of change for a graph that was removed, or added if `old` is None."""
-    return ["weights", "graph", "interface", "breaking"] if old else ["weights", "graph", "interface"]
 
 
 def kinds_between(old: Contents, new: Contents) -> list[Kind]:
@@ -87,7 +58,7 @@ def _files_text(old: dict[str, File], new: dict[str, File]) -> str:
         "changed": {path for path in old.keys() & new.keys() if old[path] != new[path]},
         "added": new.keys() - old.keys(),
     }
-    return some(f"{path} {change}" for change, group in paths.items() for path in sorted(group))
+    return first_few(f"{path} {change}" for change, group in paths.items() for path in sorted(group))
 
 
 def _identical_share(new: Contents, old_digests: Container[str]) -> float:

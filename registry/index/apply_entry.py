@@ -1,4 +1,4 @@
-"""Applies log entries to the index. Handlers decide; only this module changes models, versions, tags and metrics."""
+"""Applies log entries to the index. No other module changes models, versions, tags or metrics."""
 
 from collections.abc import Sequence
 

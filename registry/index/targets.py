@@ -11,7 +11,7 @@ from registry.index.schema import needs, targets
 from registry.records.errors import NotFound
 from registry.records.graph import Requirement
 from registry.records.targets import RUNTIME, Target
-from registry.records.text import fold, some, storable
+from registry.records.text import first_few, fold, storable
 
 
 def change(connection: Connection, name: str, target: Target | None) -> None:
@@ -40,7 +40,7 @@ def _definition(connection: Connection, name: str) -> str:
     )
     if not definition:
         releases = f"{builtin.names()[0]} to {builtin.names()[-1].removeprefix(RUNTIME)}"
-        known = some([releases, *sorted(connection.scalars(select(targets.c.name)))], 8)
+        known = first_few([releases, *sorted(connection.scalars(select(targets.c.name)))], 8)
         raise NotFound(
             f"There is no target {name}. There are {known}; `registry target add` makes more.", "no-such-target"
         )

@@ -12,7 +12,7 @@ from registry.index.schema import aliases, files, metrics, models, protections, 
 from registry.records.errors import Damaged, NotFound
 from registry.records.recipes import Recipe
 from registry.records.refs import Ref, parse_ref
-from registry.records.text import fold, some, suggestion
+from registry.records.text import first_few, fold, suggestion
 from registry.records.versions import Labels, ListedAlias, Manifest
 
 
@@ -80,7 +80,7 @@ def resolve(connection: Connection, reference: str | Ref, *, trash: bool = False
         raise NotFound(f"There is no model named {ref.name}.{advice}", "no-such-model")
     if ref.alias:
         known = sorted(connection.scalars(select(aliases.c.name).where(aliases.c.model_id == latest.model_id)))
-        advice = f"It has {some(known, 8)}." if known else "It has none yet."
+        advice = f"It has {first_few(known, 8)}." if known else "It has none yet."
         raise NotFound(f"{latest.name} has no alias {ref.alias}. {advice}", "no-such-alias")
     raise NotFound(f"There is no version {ref}. The latest is {latest}.", "no-such-version")
 

@@ -13,7 +13,7 @@ from registry.model.tensors import StoredTensor
 from registry.model.traversal import domain_name
 from registry.records.graph import Function, Graph, Header, Notice, Op, Property, Tensor, Value
 from registry.records.limits import INDEXED_METADATA, INDEXED_TEXT_CHARS
-from registry.records.text import plural, some, storable
+from registry.records.text import first_few, plural, storable
 
 _QUANTISED_WORDS = ("Quant", "Dequant", "QLinear", "QOrdered", "Integer", "NBits", "Bnb4", "FpQ4")
 _QUANTISED_OPS = ("QGemm", "QAttention", "QMoE", "QEmbedLayerNormalization")
@@ -105,9 +105,11 @@ def _traits(model: OpenModel, ops: list[Op], values: list[Value]) -> list[str]:
 def _notices(model: OpenModel, tensors: list[Tensor]) -> list[Notice]:
     notices = []
     if names := [tensor.name for tensor in tensors if tensor.nans]:
-        notices.append(Notice("nan", f"NaN in {plural(len(names), 'tensor')}: {some(names)}."))
+        notices.append(Notice("nan", f"NaN in {plural(len(names), 'tensor')}: {first_few(names)}."))
     if names := [tensor.name for tensor in model.tensors if not tensor.dtype.field]:
-        notices.append(Notice("unknown-dtype", f"No statistics for {some(names)}: the data type is not known here."))
+        notices.append(
+            Notice("unknown-dtype", f"No statistics for {first_few(names)}: the data type is not known here.")
+        )
     if (count := len(model.proto.metadata_props)) > INDEXED_METADATA:
         notices.append(
             Notice("capped", f"Only the first {INDEXED_METADATA:,} of {count:,} metadata entries are indexed.")

@@ -4,7 +4,7 @@ import re
 
 from registry.records.errors import BadModel
 from registry.records.sources import Source
-from registry.records.text import size_text
+from registry.records.units import size_text
 
 _CONVERT = "Convert it to ONNX, or --attach it to its ONNX model."
 _UNPACK = "Unpack it, and push the model inside."

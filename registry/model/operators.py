@@ -8,7 +8,7 @@ from onnx import IR_VERSION, ModelProto, OperatorSetIdProto, defs
 
 from registry.model.traversal import Body, domain_name
 from registry.records.graph import DEFAULT_DOMAIN, Notice, Op, op_label, op_order
-from registry.records.text import some, storable
+from registry.records.text import first_few, storable
 
 
 def imported(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
@@ -89,8 +89,10 @@ def notices(model: ModelProto, ops: list[Op]) -> list[Notice]:
             warnings.append(Notice("newer-opset", message))
     undefined = undefined_ops(model, ops)
     if names := [op_label(op.domain, op.op_type) for op in undefined if op.domain in {*versions} & {*newest_opsets()}]:
-        warnings.append(Notice("unknown-op", f"Not in the standard at the imported opset: {some(names, 5)}."))
+        warnings.append(Notice("unknown-op", f"Not in the standard at the imported opset: {first_few(names, 5)}."))
     declared = {*versions}.union(*(imported(function.opset_import) for function in model.functions))
     if versions and (domains := sorted({op.domain for op in ops} - declared)):
-        warnings.append(Notice("missing-opset", f"It uses ops of {some(domains)} without importing an opset for them."))
+        warnings.append(
+            Notice("missing-opset", f"It uses ops of {first_few(domains)} without importing an opset for them.")
+        )
     return warnings

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from registry.records.errors import BadInput
-from registry.records.text import parse_quantity
+from registry.records.units import parse_quantity
 
 _APP = "onnx-registry"
 DATABASE_FILE, STORE_FOLDER, STORE_MARKER = "registry.db", "store", "registry.json"

@@ -101,7 +101,7 @@ class Upload(Struct):
 
 
 class NewVersion(Struct):
-    intent: PushOptions
+    options: PushOptions
     files: list[Recipe]
 
 

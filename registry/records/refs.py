@@ -11,7 +11,7 @@ from msgspec import Struct
 from registry.records import limits
 from registry.records.errors import BadInput, NotFound, TooLarge
 from registry.records.graph import File
-from registry.records.text import fold, some, storable, to_nfc
+from registry.records.text import first_few, fold, storable, to_nfc
 
 LATEST = "latest"
 _LARGEST_NUMBER = 2**31 - 1
@@ -130,7 +130,7 @@ def pick_graph(ref: Ref, files: Iterable[File]) -> str:
     ]
     if len(matching) != 1:
         raise NotFound(
-            f"{ref} has no single graph {storable(ref.graph or '')}. It has {some(paths, 8)}.", "no-such-graph"
+            f"{ref} has no single graph {storable(ref.graph or '')}. It has {first_few(paths, 8)}.", "no-such-graph"
         )
     return matching[0]
 
@@ -139,5 +139,5 @@ def sole_graph(ref: Ref, files: Sequence[File], advice: str = "Name one after #.
     """Return the path of the graph named after `#`, or of the version's only graph."""
     paths = [file.path for file in files if file.role == "graph"]
     if not ref.graph and len(paths) > 1:
-        raise NotFound(f"{ref} has several graphs: {some(paths, 8)}. {advice}", "no-such-graph")
+        raise NotFound(f"{ref} has several graphs: {first_few(paths, 8)}. {advice}", "no-such-graph")
     return pick_graph(ref, files) if ref.graph else paths[0]

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
+from registry.diff.weights.replaced import is_replaced
 from registry.records.diff import GraphDiff, Region, RegionNode, TensorChange
 from registry.records.graph import Tensor
-from registry.report.weights import is_replaced
 
 BOX_WIDTH, BOX_HEIGHT = 156, 40
 _COLUMN, _ROW, _MARGIN = 176, 70, 28

@@ -4,7 +4,7 @@ import os
 from collections import Counter
 
 from registry.records.ci import Review, Reviewed
-from registry.records.text import plural, some
+from registry.records.text import first_few, plural
 from registry.report.check import verdict_section
 from registry.report.diff import diff_report
 from registry.report.document import Item, Part, Report, Section
@@ -47,7 +47,7 @@ def review_markdown(review: Review, most_bytes: int) -> str:
 def _left_out_section(paths: list[str]) -> Section:
     # Hidden files and skipped folders, which end in a slash, stay out of a bundle too.
     keepable = dict.fromkeys(path for path in paths if os.path.basename(path)[:1] not in ("", "."))
-    names = some(keepable | dict.fromkeys(paths), 5)
+    names = first_few(keepable | dict.fromkeys(paths), 5)
     if not keepable:
         return Section("Left out", f"{names}.")
     advice = "--bundle FOLDER... keeps each model's own files, and --attach FILE keeps one with every model."

@@ -9,7 +9,8 @@ from registry.diff.attachments import trim_common_prefix
 from registry.model.dtypes import dtype_of
 from registry.records.diff import Diff, FieldChange, FileChange, GraphDiff, NodeChange, NodeRef
 from registry.records.graph import op_label
-from registry.records.text import plural, size_text, some
+from registry.records.text import first_few, plural
+from registry.records.units import size_text
 from registry.report.document import Item, Part, Report, Section
 from registry.report.weights import weights_section
 
@@ -83,7 +84,7 @@ def _graph_section(graph: GraphDiff, detail: bool) -> Section:
     )
     section = Section("Graph", headline, "warn" if "graph" in graph.changes else "good")
     for opset in (opset for opset in graph.opsets if detail or (opset.old and opset.new)):
-        redefined = some((f"{op.name} ({op.old} → {op.new})" for op in opset.redefined), 100 if detail else 4)
+        redefined = first_few((f"{op.name} ({op.old} → {op.new})" for op in opset.redefined), 100 if detail else 4)
         effect = ""
         if redefined:
             effect = f", which redefines {redefined}"
@@ -164,14 +165,14 @@ def _grouped_nodes(sign: str, nodes: list[NodeRef], reported: Counter[str]) -> l
     counts = Counter(node.op_type for node in nodes) - reported
     if counts.total() <= 3 and not reported.keys() & counts.keys():
         return [Item(sign, _node_text(node.op_type, node.name, node.scope)) for node in nodes if node.op_type in counts]
-    return [Item(sign, some((_count_prefix(count) + op for op, count in counts.most_common()), 6))]
+    return [Item(sign, first_few((_count_prefix(count) + op for op, count in counts.most_common()), 6))]
 
 
 def _metadata_section(graph: GraphDiff, detail: bool) -> Section | None:
     changes = [_change_text(change) for change in graph.header]
     imports = [f"{'+' if opset.new else '-'}{opset.domain}" for opset in graph.opsets if not (opset.old and opset.new)]
     if imports and not detail:
-        changes.append(f"opset imports: {some(imports)}")
+        changes.append(f"opset imports: {first_few(imports)}")
     if not changes:
         return None
     section = Section("Metadata", f"{plural(len(changes), 'change')}.")

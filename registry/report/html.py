@@ -9,6 +9,7 @@ from jinja2 import Environment, PackageLoader
 from registry.records import text
 from registry.records.diff import Diff
 from registry.records.graph import op_label
+from registry.records.units import count_text, size_text
 from registry.report import charts
 from registry.report.diff import diff_report
 
@@ -17,8 +18,8 @@ def configure_jinja(environment: Environment) -> None:
     """Adds the filters and globals that the shared templates use."""
     environment.trim_blocks = environment.lstrip_blocks = True
     environment.filters.update(
-        size=text.size_text,
-        compact=text.count_text,
+        size=size_text,
+        compact=count_text,
         percent=text.percent_text,
         plural=text.plural,
         grouped="{:,}".format,

@@ -1,7 +1,7 @@
 """Formats log entries and provenance as text."""
 
 from registry.records.log import Entry
-from registry.records.text import size_text
+from registry.records.units import size_text
 
 
 def entry_text(entry: Entry) -> str:

@@ -4,15 +4,11 @@ import statistics
 from collections import Counter
 from collections.abc import Sequence
 
+from registry.diff.weights.replaced import is_replaced
 from registry.records.diff import GraphDiff, TensorChange, TensorRef
-from registry.records.text import count_text, percent_text, plural, some
+from registry.records.text import first_few, percent_text, plural
+from registry.records.units import count_text
 from registry.report.document import Item, Section
-
-_UNRELATED = 0.5  # below this cosine, the new values count as unrelated to the old
-
-
-def is_replaced(change: TensorChange) -> bool:
-    return change.relative_l2 is None or (change.relative_l2 > 0.5 and abs(change.cosine or 0) < _UNRELATED)
 
 
 def _non_finite_changed(change: TensorChange) -> bool:
@@ -83,7 +79,9 @@ def weights_section(graph: GraphDiff, detail: bool) -> Section | None:
 
 
 def _count_items(sign: str, counts: dict[str, list[tuple[str, int]]]) -> list[Item]:
-    texts = {what: some(f"{label} ({count:,})" for label, count in group if count) for what, group in counts.items()}
+    texts = {
+        what: first_few(f"{label} ({count:,})" for label, count in group if count) for what, group in counts.items()
+    }
     return [Item(sign, f"{what} {where}") for what, where in texts.items() if where]
 
 
@@ -109,7 +107,7 @@ def _summary_items(
         ("-", "removed"): [f"{ref.label} {ref.type}" for ref in removed],
     }
     items = [
-        Item(sign, f"{what}: {some(names, 4 if 'values,' in what else 2)}")
+        Item(sign, f"{what}: {first_few(names, 4 if 'values,' in what else 2)}")
         for (sign, what), names in lists.items()
         if names
     ]

@@ -8,7 +8,7 @@ from registry.protocol.requests import FetchChunks
 from registry.records.concurrency import batches, parallel_map
 from registry.records.errors import Damaged, NotFound, TooLarge, Unavailable
 from registry.records.limits import BATCH_BYTES, CHUNK_MAX
-from registry.records.text import size_text
+from registry.records.units import size_text
 from registry.service.context import Context
 from registry.store import codec, layout
 

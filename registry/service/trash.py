@@ -17,7 +17,7 @@ from registry.records.errors import BadInput, Conflict, NotFound
 from registry.records.log import now
 from registry.records.maintenance import TrashResult, VersionRef, check_expected
 from registry.records.refs import Ref, model_name, parse_ref
-from registry.records.text import fold, some
+from registry.records.text import first_few, fold
 from registry.records.versions import Hits
 from registry.service.context import Context, Transaction
 
@@ -42,7 +42,7 @@ def delete(context: Context, request: Delete) -> TrashResult:
         selected = rows.c.model_id == version.model_id if request.all_versions else rows.c.id == version.id
         alias_query = select(aliases.c.name, rows.c.number).join(rows).where(selected)
         if aliased := transaction.connection.execute(alias_query).all():
-            summary = some(f"{version.name}:{number} is {alias}" for alias, number in sorted(map(tuple, aliased)))
+            summary = first_few(f"{version.name}:{number} is {alias}" for alias, number in sorted(map(tuple, aliased)))
             raise Conflict(f"{summary}. Move or remove the alias first.", "aliased")
         return _move_to_trash(transaction, gc.version_refs(transaction.connection, selected, versions.LIVE), request)
 

@@ -12,7 +12,7 @@ from registry.records.graph import Notice
 from registry.records.limits import CHUNK_MAX
 from registry.records.maintenance import Verified
 from registry.records.recipes import version_digest
-from registry.records.text import plural, some
+from registry.records.text import first_few, plural
 from registry.service.context import Context
 from registry.service.read_chunks import culprit, decode_all, decode_stored
 from registry.store import journal, layout
@@ -113,7 +113,7 @@ def _check_indexed(context: Context, report: Verified) -> None:
     if intact := [ref for ref in map(str, report.unindexed) if ref not in damaged]:
         advice = "Run `registry reindex --outdated`."
         report.problems.insert(
-            0, Notice("not-indexed", f"Not indexed, so searches miss them: {some(intact)}. {advice}")
+            0, Notice("not-indexed", f"Not indexed, so searches miss them: {first_few(intact)}. {advice}")
         )
 
 

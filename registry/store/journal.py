@@ -12,7 +12,7 @@ import zstandard
 from registry.records.concurrency import parallel_map
 from registry.records.errors import Conflict, Damaged
 from registry.records.log import Entry
-from registry.records.text import some
+from registry.records.text import first_few
 from registry.store import layout
 from registry.store.folder import Folder
 from registry.store.objects import Objects
@@ -34,7 +34,7 @@ class Gap(NamedTuple):
 
     def __str__(self) -> str:
         entries = f"entry {self.first}" if self.first == self.last else f"entries {self.first} to {self.last}"
-        return entries + (f" (damaged: {some(self.damaged_keys)})" if self.damaged_keys else "")
+        return entries + (f" (damaged: {first_few(self.damaged_keys)})" if self.damaged_keys else "")
 
 
 def read_marker(objects: Objects) -> Marker | None:

@@ -13,7 +13,7 @@ from sqlalchemy import func, select, update
 from registry import BadInput, Registry
 from registry.index import schema
 from registry.protocol.requests import ListTensors
-from registry.records.text import parse_period
+from registry.records.times import parse_period
 from tests.support.models import conv, make_model, value, weight
 
 LOS_ANGELES = "PST8PDT,M3.2.0,M11.1.0"

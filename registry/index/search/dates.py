@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from registry.index.search.parser import comparisons, parse, terms
 from registry.records.errors import BadInput
-from registry.records.text import parse_period
+from registry.records.times import parse_period
 
 _Result = TypeVar("_Result")
 

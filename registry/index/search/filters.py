@@ -258,7 +258,9 @@ FILTERS = {
     "input": Filter(_signature_filter("input"), "input:pixel_values", "an input's name or type"),
     "output": Filter(_signature_filter("output"), "output:logits", "an output's name or type"),
     "dtype": Filter(_dtype, "dtype:int8", "has weights of a type"),
-    "params": Filter(lambda _, value: compares(versions.c.parameters, value, b=10**9), "params:<100M", "parameters"),
+    "params": Filter(
+        lambda _, value: compares(versions.c.parameters, value, bare_b=10**9), "params:<100M", "parameters"
+    ),
     "size": Filter(lambda _, value: compares(versions.c.size, value), "size:>2GB", "bytes in all its files"),
     "has": Filter(_has, "has:dynamic-shapes", "has a trait"),
     "name": Filter(_name, "name:nlp/*", "the model's name"),

@@ -9,7 +9,8 @@ from sqlalchemy import BigInteger, ColumnElement, Double, and_, literal, true
 
 from registry.index.search.dates import time_range
 from registry.index.search.parser import comparisons
-from registry.records.text import fold, parse_quantity
+from registry.records.text import fold
+from registry.records.units import parse_quantity
 
 Clause = ColumnElement[bool]
 _LARGEST = 2**63 - 1
@@ -30,10 +31,10 @@ def split_comparison(text: str) -> tuple[str, str]:
     return (text[: sign.start()], text[sign.start() :]) if sign else (text, "")
 
 
-def compares(column: ColumnElement[Any], text: str, *, b: int = 1, whole: bool = True) -> Clause:
+def compares(column: ColumnElement[Any], text: str, *, bare_b: int = 1, whole: bool = True) -> Clause:
     def bound(sign: str, operand: str) -> Clause:
         try:
-            number = parse_quantity(operand, b)
+            number = parse_quantity(operand, bare_b)
         except ValueError:
             raise ValueError(f"'{operand}' is not a number. Write it like 17, >=17, 13..15 or <100M.") from None
         # A whole number keeps the column's index usable, and 1.1M is 1100000.0000000002.

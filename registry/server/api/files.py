@@ -21,7 +21,7 @@ from registry.records.paths import checked_path
 from registry.records.push import PushOptions
 from registry.records.recipes import Bytes, Recipe, Span
 from registry.records.refs import parse_ref, sole_graph
-from registry.records.text import some, storable
+from registry.records.text import first_few, storable
 from registry.records.versions import Manifest
 from registry.server.api import bodies
 from registry.server.auth import requires_role
@@ -90,7 +90,7 @@ def download(ref: str, path: str | None = None) -> Response:
 def file_at(manifest: Manifest, path: str) -> Recipe:
     if recipe := next((file for file in manifest.files if file.path == path), None):
         return recipe
-    others = some((file.path for file in manifest.files), 8)
+    others = first_few((file.path for file in manifest.files), 8)
     raise NotFound(f"{manifest.name}:{manifest.version} has no file {storable(path)}. It has {others}.", "no-such-file")
 
 

@@ -13,7 +13,7 @@ from registry.records.errors import Conflict
 from registry.records.graph import File
 from registry.records.recipes import Recipe, version_digest
 from registry.records.refs import Ref
-from registry.records.text import some
+from registry.records.text import first_few
 from registry.records.versions import Manifest
 from registry.transfer.pull.download import Downloader
 from registry.transfer.pull.folder_lock import folder_lock
@@ -125,13 +125,17 @@ def _files_to_write(folder: Path, files: Sequence[_File], *, force: bool) -> lis
     needed = [file for file in files if not file_matches(local_path(folder, file.path), file)]
     if blocked := [file.path for file in needed if local_path(folder, file.path).is_dir()]:
         raise Conflict(
-            f"{folder} has a folder where {some(blocked)} should go. Pull into another folder.", "file-exists"
+            f"{folder} has a folder where {first_few(blocked)} should go. Pull into another folder.", "file-exists"
         )
     parents = {folder / parent for file in needed for parent in Path(file.path).parents}
     if blocked := sorted(str(path) for path in parents if os.path.lexists(path) and not path.is_dir()):
-        raise Conflict(f"There is a file where the folder {some(blocked)} should go. Pull elsewhere.", "file-exists")
+        raise Conflict(
+            f"There is a file where the folder {first_few(blocked)} should go. Pull elsewhere.", "file-exists"
+        )
     if not force and (others := [file.path for file in needed if os.path.lexists(local_path(folder, file.path))]):
-        raise Conflict(f"{folder} already has a different {some(others)}. Add --force to overwrite.", "file-exists")
+        raise Conflict(
+            f"{folder} already has a different {first_few(others)}. Add --force to overwrite.", "file-exists"
+        )
     _check_no_other_graph_uses_data(folder, files, needed)
     return needed
 

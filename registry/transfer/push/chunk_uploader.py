@@ -10,7 +10,7 @@ from registry.records.concurrency import WORKERS, batches
 from registry.records.errors import BadInput
 from registry.records.limits import BATCH_BYTES, KIB, REQUEST_HASHES
 from registry.records.recipes import Chunk
-from registry.records.text import some
+from registry.records.text import first_few
 from registry.store.chunker import PendingChunk
 
 # A small chunk still costs a sync or a round trip. Counting it as this size spreads small chunks over the threads.
@@ -76,7 +76,7 @@ class ChunkUploader:
         except BadInput as error:
             if error.code == "wrong-digest":  # the chunks had the right hashes when they were first read
                 raise changed(
-                    some(dict.fromkeys(str(getattr(chunk.source, "path", "A file")) for chunk in chunks))
+                    first_few(dict.fromkeys(str(getattr(chunk.source, "path", "A file")) for chunk in chunks))
                 ) from error
             raise
         self._advance(sum(chunk.chunk_ref.size for chunk in chunks))
