@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: install test lint demo bench
+.PHONY: install quick test lint demo bench
 
 install: $(VENV)/installed
 
@@ -12,6 +12,10 @@ $(VENV)/installed: pyproject.toml
 	$(BIN)/python -m pip install --quiet --no-deps tritonclient  # for its schema alone; it pins an old ml_dtypes
 	$(BIN)/python -m compileall -q registry registry/cli/ registry/migrations/
 	touch $@
+
+# No PostgreSQL, S3, browser or download. tests/support/quick.py says what is left out.
+quick: install
+	$(BIN)/python -m pytest -n auto -m "not slow" $(ARGS)
 
 test: install
 	$(BIN)/python -m pytest -n auto $(ARGS)
