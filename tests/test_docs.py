@@ -1,22 +1,30 @@
-"""The docs' examples run, and nothing that users can type is missing from them."""
+"""The docs' examples run and print what the docs show, and nothing that users can type is missing from them.
 
+With UPDATE_DOCS=1, and without xdist, the real output is pasted into the pages wherever they differ.
+"""
+
+import inspect
 import os
 import re
 import shlex
+import shutil
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
+from typing import get_args, get_type_hints
 
 import click
 import pytest
+import urllib3
+from msgspec import Struct
 
 import registry as package
 from registry.cli.main import main
 from registry.index.schema import schema
 from registry.index.search.filters import FILTERS
-from registry.records.log import Action
+from registry.records.log import Action, Entry
 from tests.support.models import mlp, save
 
 ROOT = Path(__file__).parent.parent
@@ -26,8 +34,94 @@ EVERYTHING = "\n".join(PAGES.values())
 ELSEWHERE = ("pip ", "make ", "docker ", "git ", "export ", "python ")
 
 
+# A block of code, and the block of its output right after it.
+SHOWN = re.compile(r"^```(sh|python|sql)\n((?:(?!```).*\n)*)```\n\n```text\n((?:(?!```).*\n)*)```", re.MULTILINE)
+
+
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page], re.DOTALL | re.MULTILINE)
+    """The blocks that are not an example with its output."""
+    return re.findall(rf"^```{language}\n(.*?)^```", SHOWN.sub("", PAGES[page]), re.DOTALL | re.MULTILINE)
+
+
+def path_of(page):
+    return ROOT / page if page == "README.md" else ROOT / "docs" / page
+
+
+def run(*words, status=0):
+    done = subprocess.run([sys.executable, *words], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8")
+    assert done.returncode == status, done.stdout
+    return done.stdout
+
+
+def first_line_of_server(words):
+    command = [sys.executable, "-m", "registry", *words, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            line = server.stdout.readline()
+            assert urllib3.request("GET", f"{line.split()[-1]}/readyz", timeout=30).status == 200
+        finally:
+            server.terminate()
+    return re.sub(r":\d+$", ":8000", line)
+
+
+def output_of(language, code):
+    if language == "python":
+        return run("-c", code)
+    if language == "sql":
+        with closing(sqlite3.connect(Path(os.environ["ONNX_REGISTRY_URL"], "registry.db"))) as database:
+            return "".join("|".join(map(str, row)) + "\n" for row in database.execute(code))
+    output = ""
+    for line in code.splitlines():
+        program, *words = shlex.split(line, comments=True)
+        assert program == "registry", line
+        if words[0] == "serve":
+            output += first_line_of_server(words)
+        else:
+            output += run("-m", "registry", *words, status=int(line.partition("# exits ")[2] or 0))
+    return output
+
+
+def comparable(output):
+    """Without times, digests, tokens and column widths."""
+    output = re.sub(r"\d{4}-\d\d-\d\d \d\d:\d\d", "TIME", output.replace("\\", "/"))
+    output = re.sub(r"(sha256:|onnxreg_)[0-9a-f]+", r"\1", output)
+    return [line.split() for line in output.splitlines()]
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """A new user's empty folder, with no registry yet, and a copy of examples/."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ONNX_REGISTRY_URL", str(tmp_path / ".local/share/onnx-registry"))
+    monkeypatch.setenv("LOGNAME", "you")
+    monkeypatch.setenv("PYTHONUTF8", "1")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.delenv("COLUMNS", raising=False)
+    shutil.copytree(ROOT / "examples", "examples")
+    return tmp_path
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if SHOWN.search(PAGES[page])])
+def test_a_page_shows_the_real_output(page, home, cli):
+    if page in ("README.md", "tutorial.md"):  # these start from nothing
+        (install, make_models) = (shlex.split(line, comments=True) for line in blocks(page, "sh")[0].splitlines())
+        assert install == ["pip", "install", "."]  # test_packaging.py runs it
+        run(*make_models[1:])
+    else:  # the others start after the tutorial's pushes
+        run("examples/models.py", "models")
+        for line in re.findall("^registry (push .*)", PAGES["tutorial.md"], re.MULTILINE):
+            cli(*shlex.split(line))
+
+    def check(example):
+        language, code, shown = example.groups()
+        real = output_of(language, code).replace(str(home), "/home/you")
+        if os.environ.get("UPDATE_DOCS") and comparable(real) != comparable(shown):
+            return f"```{language}\n{code}```\n\n```text\n{real}```"
+        assert comparable(real) == comparable(shown), f"{code}prints:\n{real}"
+        return example[0]
+
+    if (updated := SHOWN.sub(check, PAGES[page])) != PAGES[page]:
+        path_of(page).write_text(updated, "utf-8")
 
 
 @pytest.fixture
@@ -94,7 +188,7 @@ def test_the_move_to_postgresql_and_s3_runs(workspace, team_services, cli, monke
 
 def test_the_sql_examples_run(workspace):
     with closing(sqlite3.connect(Path(os.environ["ONNX_REGISTRY_URL"], "registry.db"))) as database:
-        assert [len(database.execute(query).fetchall()) for query in blocks("schema.md", "sql")] == [0, 10]
+        assert [len(database.execute(query).fetchall()) for query in blocks("schema.md", "sql")] == [0]
 
 
 def commands(group=main, prefix=""):
@@ -116,6 +210,38 @@ def test_every_command_setting_key_table_and_method_is_in_the_docs():
     assert [word for text, words in wanted.items() for word in words if word not in text] == []
 
 
+def records_in(annotation, seen):
+    """Adds the records that an annotation names, and those in their fields, to `seen`."""
+    if inspect.isclass(annotation) and issubclass(annotation, Struct) and annotation not in seen:
+        seen.add(annotation)
+        for field, inner in get_type_hints(annotation).items():
+            if (annotation, field) not in ((Entry, "files"), (Entry, "target")):  # only the journal has these
+                records_in(inner, seen)
+    for inner in get_args(annotation):
+        records_in(inner, seen)
+
+
+def test_every_field_of_a_result_is_in_its_row_of_the_python_page():
+    results = set()
+    for name, method in inspect.getmembers(package.Registry, inspect.isfunction):
+        if not name.startswith("_"):
+            records_in(inspect.signature(method).return_annotation, results)
+    assert len(results) > 50
+    rows = dict(re.findall(r"^\| `(\w+)` \| (.*)", PAGES["python.md"], re.MULTILINE))
+
+    def row(name):
+        base = re.match(r"the fields of `(\w+)`", rows.get(name, ""))
+        return rows.get(name, "") + (row(base[1]) if base else "")
+
+    fields = [(record.__name__, field) for record in results for field in record.__struct_fields__]
+    assert sorted(f"{name}.{field}" for name, field in fields if f"`{field}`" not in row(name)) == []
+
+
+def test_the_modules_that_the_architecture_page_names_exist():
+    paths = re.findall(r"`([\w/]+\.py)`", PAGES["architecture.md"])
+    assert [path for path in paths if not ((ROOT / path).exists() or (ROOT / "registry" / path).exists())] == []
+
+
 def test_the_examples_in_help_are_valid_usage():
     examples = [
         line for _, command in commands() for line in re.findall(r"^\s*registry (.*)", command.help, re.MULTILINE)
@@ -128,10 +254,10 @@ def test_the_examples_in_help_are_valid_usage():
         command.make_context(command.name, words)
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [*PAGES, "../CHANGELOG.md"])
 def test_links_lead_somewhere(page):
-    folder = ROOT if page == "README.md" else ROOT / "docs"
-    for target, anchor in re.findall(r"]\((?!https?:)([^)#]*)#?([^)]*)\)", PAGES[page]):
+    folder = path_of(page).parent
+    for target, anchor in re.findall(r"]\((?!https?:)([^)#]*)#?([^)]*)\)", path_of(page).read_text("utf-8")):
         path = folder / (target or page)
         assert path.exists(), target
         if anchor:
