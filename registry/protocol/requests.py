@@ -51,7 +51,7 @@ class Backend(Protocol):
 class Precheck(Request[list[PrecheckResult]]):
     """Check whether pushes would be accepted, before any bytes are sent."""
 
-    options: Annotated[list[PushOptions], Meta(max_length=BATCH_CHUNKS)]
+    intents: Annotated[list[PushOptions], Meta(max_length=BATCH_CHUNKS)]
 
 
 class FindMissing(Request[list[str]]):
@@ -79,7 +79,7 @@ class CommitLocal(Request[list[CommitResult]]):
     """Finish an upload and create its versions, with graph metadata computed in this process. Has no HTTP route."""
 
     upload: UploadId
-    versions: list[NewVersion]
+    drafts: list[NewVersion]
     graphs: list[list[Graph]]
 
 
@@ -87,7 +87,7 @@ class Commit(Request[list[CommitResult]]):
     """Finish an upload and create its versions. Every byte is read and verified. Safe to send twice."""
 
     upload: UploadId
-    versions: Annotated[list[NewVersion], Meta(max_length=BATCH_CHUNKS)]
+    drafts: Annotated[list[NewVersion], Meta(max_length=BATCH_CHUNKS)]
 
 
 class PushFile(Request[Pushed]):
@@ -95,7 +95,7 @@ class PushFile(Request[Pushed]):
 
     spooled: str
     path: str
-    options: PushOptions
+    intent: PushOptions
 
 
 class Resolve(Request[Manifest]):

@@ -101,7 +101,7 @@ class Upload(Struct):
 
 
 class NewVersion(Struct):
-    options: PushOptions
+    intent: PushOptions
     files: list[Recipe]
 
 

@@ -23,7 +23,7 @@ from registry.service.read_chunks import mark_damaged
 def precheck(context: Context, request: Precheck) -> list[PrecheckResult]:
     context.check_current()
     with context.database.read() as connection:
-        results = [_precheck_version(connection, context.caller, options) for options in request.options]
+        results = [_precheck_version(connection, context.caller, options) for options in request.intents]
         for result in results:
             if result.parent or result.latest:
                 base = versions.resolve(connection, result.parent or Ref(result.name, result.latest))
@@ -39,7 +39,7 @@ def find_push(context: Context, request: FindPush) -> int | None:
 
 def commit_local(context: Context, request: CommitLocal) -> list[CommitResult]:
     """Read the chunks of earlier pushes before committing: a row alone does not prove that a chunk is readable."""
-    files = [file for new_version in request.versions for file in new_version.files]
+    files = [file for new_version in request.drafts for file in new_version.files]
     mark_damaged(context, (chunk.hash for file in files for chunk in file.chunk_refs()), except_upload=request.upload)
     return commit_verified(context, request)
 
@@ -49,11 +49,11 @@ def commit_verified(context: Context, request: CommitLocal) -> list[CommitResult
         if earlier := chunks.upload_result(transaction.connection, request.upload):
             return msgspec.json.decode(earlier, type=list[CommitResult])
         chunks.touch_upload(transaction.connection, request.upload)
-        files = [file for new_version in request.versions for file in new_version.files]
+        files = [file for new_version in request.drafts for file in new_version.files]
         chunks.require(transaction.connection, [chunk for file in files for chunk in file.chunk_refs()])
         results = [
             _record_push(transaction, new_version, graphs)
-            for new_version, graphs in zip(request.versions, request.graphs, strict=True)
+            for new_version, graphs in zip(request.drafts, request.graphs, strict=True)
         ]
         chunks.end_upload(transaction.connection, request.upload, msgspec.json.encode(results))
     return results
@@ -98,11 +98,11 @@ def _refuse_name_clash(connection: Connection, options: PushOptions, latest: ver
 def _record_push(transaction: Transaction, new_version: NewVersion, graphs: list[Graph]) -> CommitResult:
     signature = signature_digest((graph.inputs, graph.outputs) for graph in graphs)
     check = _precheck_version(
-        transaction.connection, transaction.caller, msgspec.structs.replace(new_version.options, signature=signature)
+        transaction.connection, transaction.caller, msgspec.structs.replace(new_version.intent, signature=signature)
     )
     if check.refusal:
         return CommitResult(refusal=check.refusal)
-    options = new_version.options.checked()
+    options = new_version.intent.checked()
     contents = contents_of(new_version.files, graphs)
     pushed = Pushed.predicted(check, contents.digest, contents.files, graphs, options.aliases)
     commit = str(options.provenance.get("commit", ""))

@@ -26,8 +26,8 @@ _RENEW_SECONDS = 30
 def commit(context: Context, request: Commit) -> list[CommitResult]:
     if earlier := earlier_result(context, request.upload):
         return msgspec.json.decode(earlier, type=list[CommitResult])
-    graphs = verify_upload(context, request.upload, [version.files for version in request.versions], new=True)
-    return commit_verified(context, CommitLocal(request.upload, request.versions, graphs))
+    graphs = verify_upload(context, request.upload, [version.files for version in request.drafts], new=True)
+    return commit_verified(context, CommitLocal(request.upload, request.drafts, graphs))
 
 
 def earlier_result(context: Context, upload: str) -> bytes | None:
@@ -72,4 +72,4 @@ def verify_upload(
 
 def push_file(context: Context, request: PushFile) -> Pushed:
     fileset = gather_alone(request.path, DiskFile(Path(request.spooled)))
-    return push_version(backend_of(context), pending_version(request.path, fileset, request.options))
+    return push_version(backend_of(context), pending_version(request.path, fileset, request.intent))

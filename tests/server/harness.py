@@ -72,8 +72,8 @@ class Api:
         return upload
 
     def commit(self, upload, files, name="net", **options):
-        versions = [{"options": {"name": name}, "files": files}]
-        return self("POST", f"uploads/{upload}/commit", json={"versions": versions}, **options)
+        drafts = [{"intent": {"name": name}, "files": files}]
+        return self("POST", f"uploads/{upload}/commit", json={"drafts": drafts}, **options)
 
 
 @dataclass

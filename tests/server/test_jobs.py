@@ -62,7 +62,7 @@ def upload_slow_model(url, token, isolated):
         pool.request("POST", f"{url}{PREFIX}/uploads/{upload}/chunks", body=frame(model))
     files = [recipe("a.onnx", "graph", model)]
     (chunk,) = (isolated / "registry/store/chunks").glob(f"*/*{blake3(model).hexdigest()[4:20]}*")
-    body = msgspec.json.encode({"versions": [{"options": {"name": "slow"}, "files": files}]})
+    body = msgspec.json.encode({"drafts": [{"intent": {"name": "slow"}, "files": files}]})
     return f"uploads/{upload}/commit", body, chunk, make_pipe(chunk)
 
 
