@@ -85,11 +85,11 @@ _TABLE: list[tuple[type[requests.Request[Any]], str, Route | None]] = [
     (requests.GetTarget, "targets:get", Route("GET", "/targets/{name}", "read")),
     (requests.AddTarget, "targets:add", Route("POST", "/targets", "write")),
     (requests.RemoveTarget, "targets:remove", Route("DELETE", "/targets/{name}", "write", repeatable=False)),
-    (requests.FindPush, "commit:find_push", Route("GET", "/models/{name}/-/pushes", "read")),
+    (requests.FindPush, "push:find_push", Route("GET", "/models/{name}/-/pushes", "read")),
     (requests.Resolve, "versions:manifest", Route("GET", "/manifests/{ref}", "read")),
     (requests.FetchChunks, "read_chunks:fetch", Route("POST", "/chunks/fetch", "read")),
     (requests.FindMissing, "upload:find_missing", Route("POST", "/chunks/missing", "read")),
-    (requests.Precheck, "commit:precheck", Route("POST", "/admissions", "write")),
+    (requests.Precheck, "push:precheck", Route("POST", "/admissions", "write")),
     (requests.Lease, "upload:lease", Route("POST", "/uploads", "write")),
     (requests.SendChunks, "upload:store", Route("POST", "/uploads/{upload}/chunks", "write")),
     (requests.Commit, "verify_upload:commit", Route("POST", "/uploads/{upload}/commit", "write", reads_models=True)),
@@ -107,7 +107,7 @@ _TABLE: list[tuple[type[requests.Request[Any]], str, Route | None]] = [
         Route("POST", "/uploads/{upload}/import", "admin", reads_models=True),
     ),
     # The server trusts the contents of these requests, so they have no route.
-    (requests.CommitLocal, "commit:commit_local", None),
+    (requests.CommitLocal, "push:commit_local", None),
     (requests.PushFile, "verify_upload:push_file", None),
 ]
 HANDLERS = {kind: f"registry.service.{handler}" for kind, handler, _ in _TABLE}
