@@ -5,7 +5,7 @@ import pytest
 from registry.ci import promote
 from registry.records.errors import Damaged
 from tests.ci.checkout import small
-from tests.ci.test_gates import poisoned
+from tests.ci.test_gates import with_nan
 from tests.ui.visitors import OWN, find_all, read, signed_in, visitor
 
 
@@ -13,7 +13,7 @@ from tests.ui.visitors import OWN, find_all, read, signed_in, visitor
 def net(site):
     """Version 2 is sound, 3 has a NaN, and 4 breaks callers."""
     site.local.push(small(), name="net", alias="production")
-    for model in (small(1), poisoned(), small(batch=1)):
+    for model in (small(1), with_nan(), small(batch=1)):
         site.local.push(model, name="net")
     return site
 
