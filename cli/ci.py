@@ -9,6 +9,7 @@ import click
 from registry.cli.check import target_option
 from registry.cli.command import FAILED, GATE, Command, finish, gates, numbers, open_registry, pairs, wants_json
 from registry.cli.report import emit_reports
+from registry.cli.run import run_options
 from registry.records.errors import RegistryError
 
 _FILE = click.Path(path_type=Path, dir_okay=False)
@@ -52,7 +53,7 @@ class _Ci(Command):
     multiple=True,
     metavar="GATE,...",
     callback=gates,
-    help="The gates to enforce. Default: breaking, target, nan, files, size.",
+    help="The gates to enforce. Default: breaking, target, nan, files, size, runs, outputs.",
 )
 @click.option(
     "--max-growth",
@@ -70,6 +71,8 @@ class _Ci(Command):
 @click.option(
     "--record/--no-record", default=None, help="Whether to push the models that pass. Default: only on the main branch."
 )
+@click.option("--run/--no-run", default=None, help="Whether to run the models in onnxruntime. Default: yes.")
+@run_options
 @click.option("--main-branch", help="The main branch's name. Default: from the CI system, or else main or master.")
 @click.option("--name", help="The model's name, if there is only one model.")
 @click.option("--prefix", help="A prefix for model names. Default: the repository's name.")
@@ -86,7 +89,7 @@ def ci(report: Path | None, outputs: Path | None, **options: Any) -> None:
       registry ci exports/ --against production --target onnxruntime@1.20
       registry ci exports/ --accept breaking
 
-    Compare each model with its baseline, check targets, and exit 3 if a gate fails. On the main branch, record
+    Run each model and compare it with its baseline, check targets, and exit 3 if a gate fails. On the main branch, record
     (push) the models that pass. Settings may be in [tool.onnx-registry] of pyproject.toml; options
     override them.
     """
@@ -94,7 +97,9 @@ def ci(report: Path | None, outputs: Path | None, **options: Any) -> None:
     from registry.report.ci import review_reports
 
     try:
-        review = open_registry().ci(**{name: value for name, value in options.items() if value not in (None, (), [])})
+        review = open_registry().ci(
+            **{name: value for name, value in options.items() if value not in (None, (), [], {})}
+        )
         publish(review, report, outputs)
     except (RegistryError, OSError):
         click.get_current_context().with_resource(_commands_paused(err=True))  # until the error is printed

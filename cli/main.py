@@ -22,6 +22,7 @@ from registry.cli.pull import pull
 from registry.cli.push import push
 from registry.cli.recover import recover
 from registry.cli.reindex import reindex
+from registry.cli.run import run as run_command
 from registry.cli.search import ops, search
 from registry.cli.serve import serve
 from registry.cli.show import show
@@ -58,6 +59,7 @@ for command in (
     ops,
     diff,
     check,
+    run_command,
     target,
     ci,
     alias,

@@ -31,6 +31,7 @@ from registry.records.maintenance import (
 )
 from registry.records.push import Progress, Pushed, PushOptions, PushReport
 from registry.records.refs import is_path, parse_ref
+from registry.records.run import RUN_GATES, Run
 from registry.records.targets import Check, TargetInfo
 from registry.records.tokens import Caller, NewToken, Token, TokenRole
 from registry.records.versions import Alias, Hits, Labels, ListedAlias, Model, OpUses, Pulled, Reindexed, Version
@@ -171,16 +172,35 @@ class Registry:
 
         return inspect(Path(path), tensors=tensors)
 
-    def diff(self, old: AnyPath, new: AnyPath | None = None, *, fail_on: str | Iterable[str] = ()) -> Diff:
+    def diff(
+        self,
+        old: AnyPath,
+        new: AnyPath | None = None,
+        *,
+        fail_on: str | Iterable[str] = (),
+        run: bool = False,
+        inputs: AnyPath | None = None,
+        dims: Mapping[str, int] | None = None,
+        provider: str | None = None,
+        detail: bool = False,
+    ) -> Diff:
         """Compare two models or, without `new`, a version with its previous version.
 
         Each argument is a reference or a path; an existing file takes precedence. The result's `failed_on` lists the
-        kinds of change in `fail_on` that occurred.
+        gates in `fail_on` that failed. `run` also runs both on this machine and compares their outputs, as do the
+        options and gates that need it; with `detail` it finds the first node at which they differ.
         """
         gates = parse_kinds(as_words(fail_on), DIFF_GATES)
         if new is None:
             old, new = self._with_previous(os.fspath(old))
-        if isinstance(old, str) and isinstance(new, str) and not (is_path(old) or is_path(new)):
+        if run or inputs or dims or provider or not set(gates).isdisjoint(RUN_GATES):
+            from registry.ci.pyproject import run_settings
+            from registry.run.subjects import run_subjects
+
+            settings = run_settings(inputs, dims, provider)
+            diff, _ = run_subjects(self._backend, old, new, settings, dims or (), detail=detail)
+            assert diff
+        elif isinstance(old, str) and isinstance(new, str) and not (is_path(old) or is_path(new)):
             diff = self._backend.call(requests.Compare(old, new))  # runs where the weights are stored
         else:
             from registry.diff.compare import compare
@@ -214,6 +234,26 @@ class Registry:
         from registry.reader.check import check_file
 
         return check_file(self._backend, Path(subject), as_words(targets))
+
+    def run(
+        self,
+        subject: AnyPath,
+        *,
+        inputs: AnyPath | None = None,
+        dims: Mapping[str, int] | None = None,
+        provider: str | None = None,
+        record: bool = False,
+    ) -> Run:
+        """Load a version or a file in onnxruntime on this machine, and run it.
+
+        `inputs` names samples, and `dims` the sizes of generated inputs. `record` keeps the result with the version.
+        """
+        from registry.ci.pyproject import run_settings
+        from registry.run.subjects import run_subjects
+
+        _, result = run_subjects(self._backend, None, subject, run_settings(inputs, dims, provider), dims or ())
+        assert result
+        return result
 
     def targets(self) -> list[TargetInfo]:
         return self._backend.call(requests.ListTargets()).targets

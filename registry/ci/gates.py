@@ -6,17 +6,40 @@ from collections.abc import Iterator, Sequence
 from registry.records.ci import Gate
 from registry.records.diff import KINDS, Diff
 from registry.records.graph import Graph
+from registry.records.run import RUN_GATES, Run
 from registry.records.targets import Check
 from registry.records.text import first_few, percent_text
 from registry.records.units import size_text
 
 
 def failing_gates(
-    gates: Sequence[str], graphs: Sequence[Graph], diff: Diff | None, check: Check | None, max_growth: float
+    gates: Sequence[str],
+    graphs: Sequence[Graph],
+    diff: Diff | None,
+    check: Check | None,
+    max_growth: float,
+    run: Run | None = None,
 ) -> list[Gate]:
     """Returns those of `gates` that fail. `graphs` are the new version's. `diff` is None if it has no baseline."""
-    failures = {gate: message for gate, message in _gate_messages(graphs, diff, check, max_growth) if message}
+    messages = (*_gate_messages(graphs, diff, check, max_growth), *_run_messages(diff, run))
+    failures = {gate: message for gate, message in messages if message}
     return [Gate(gate, failures[gate]) for gate in gates if gate in failures]
+
+
+def _run_messages(diff: Diff | None, run: Run | None) -> Iterator[tuple[str, str]]:
+    if diff:
+        problems = {graph.new: graph.run.problems for graph in diff.graphs if graph.run}
+    else:
+        problems = {graph.path: graph.problems for graph in run.graphs} if run else {}
+    for gate in RUN_GATES:
+        messages = [
+            f"{path}: {problem.message}" if len(problems) > 1 else problem.message
+            for path, of_graph in problems.items()
+            for problem in of_graph
+            if problem.gate == gate
+        ]
+        more = f" And {len(messages) - 2:,} more" if messages[2:] else ""
+        yield gate, (" ".join(messages[:2]) + more).removesuffix(".")
 
 
 def _gate_messages(

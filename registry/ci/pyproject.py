@@ -29,6 +29,8 @@ def project_settings(folder: Path) -> CiSettings:
                     paths[:] = [
                         os.path.relpath(_check_inside(path.parent / entry, root, path), folder) for entry in paths
                     ]
+                if settings.inputs:
+                    settings.inputs = os.path.relpath(_check_inside(path.parent / settings.inputs, root, path), folder)
                 return settings
         except (ValueError, msgspec.ValidationError) as error:
             known = ", ".join(CiSettings.__struct_encode_fields__)
@@ -44,6 +46,10 @@ def with_overrides(settings: CiSettings, overrides: Mapping[str, Any]) -> CiSett
             raise BadInput(f"There is no setting `{storable(key, 40)}`. There are: {', '.join(hints)}.", "bad-setting")
         if key in ("paths", "attach"):
             changes[key] = [*map(str, as_paths(checked(f"`{key}`", value, AnyPath | Iterable[AnyPath], {})))]
+        elif key == "inputs":
+            changes[key] = value and os.fspath(checked("`inputs`", value, AnyPath, {}))
+        elif key == "dims":
+            changes[key] = settings.dims | checked("`dims`", value, Mapping[str, int], {})
         elif hints[key] == list[str]:
             changes[key] = as_words(checked(f"`{key}`", value, str | Iterable[str], {}))
         else:
@@ -51,7 +57,17 @@ def with_overrides(settings: CiSettings, overrides: Mapping[str, Any]) -> CiSett
     settings = msgspec.structs.replace(settings, **changes)
     if not settings.max_growth >= 0:  # a NaN would turn the size gate off
         raise BadInput(f"max-growth must be 0 or more, and is {settings.max_growth}.", "bad-setting")
-    return settings
+    try:  # which checks the ranges of the other numbers
+        return msgspec.convert(msgspec.to_builtins(settings), CiSettings)
+    except msgspec.ValidationError as error:
+        raise BadInput(f"{error}.", "bad-setting") from None
+
+
+def run_settings(inputs: AnyPath | None, dims: Mapping[str, int] | None, provider: str | None) -> CiSettings:
+    """For commands other than `ci`. The project's samples and sizes are for its own exports, so they do not apply."""
+    settings = msgspec.structs.replace(project_settings(Path()), inputs=None, dims={})
+    overrides = {"inputs": inputs, "dims": dims, "provider": provider}
+    return with_overrides(settings, {key: value for key, value in overrides.items() if value is not None})
 
 
 def _check_inside(path: Path, root: Path, source: Path) -> Path:

@@ -25,7 +25,10 @@ from registry.records.errors import BadInput, NotFound, RegistryError, Unauthori
 from registry.records.graph import Notice
 from registry.records.push import PushOptions
 from registry.records.refs import alias_name, parse_ref
+from registry.records.run import RUN_GATES
 from registry.records.targets import Target
+from registry.run.session import require_runtime
+from registry.run.subjects import run_against
 from registry.transfer.push.push import pending_version, push_version
 
 
@@ -36,6 +39,10 @@ def review(
     parse_ref(f"model:{settings.against}")
     aliases = [*map(alias_name, settings.aliases)]  # checked now, or a bad alias would fail only after the merge
     settings = replace(settings, fail_on=parse_kinds(settings.fail_on, GATES), aliases=aliases)
+    if not settings.run:
+        settings.fail_on = [gate for gate in settings.fail_on if gate not in RUN_GATES]
+    elif set(settings.fail_on) & set(RUN_GATES):
+        require_runtime(", or pass --no-run to check the models without running them")
     discovered, others = _find_models(settings)
     origins = ProvenanceReader()
     here = origins.source(Path())
@@ -101,12 +108,16 @@ class _Reviewer:
         commit = str(options.provenance.get("commit", ""))
         if self.recording and commit and (number := self.backend.call(FindPush(options.name, contents.digest, commit))):
             return replace(result, status="already-recorded", version=number)
-        if baseline := self._baseline(options.name, result.warnings):
-            result.baseline = baseline.label
-            result.diff = compare(baseline, version_on_disk(str(path), fileset, contents))
+        baseline, export = self._baseline(options.name, result.warnings), version_on_disk(str(path), fileset, contents)
+        result.baseline = baseline.label if baseline else None
+        if set(self.settings.fail_on) & set(RUN_GATES):
+            stored = (baseline.label, baseline) if baseline else None
+            result.diff, result.run = run_against(self.backend, stored, (path, export), self.settings)
+        elif baseline:
+            result.diff = compare(baseline, export)
         result.check = check(str(path), contents.graphs, self.targets) if self.targets else None
         result.gates = failing_gates(
-            self.settings.fail_on, contents.graphs, result.diff, result.check, self.settings.max_growth
+            self.settings.fail_on, contents.graphs, result.diff, result.check, self.settings.max_growth, result.run
         )
         for gate in result.gates:
             gate.accepted = gate.gate in self.accepted

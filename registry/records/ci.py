@@ -6,13 +6,14 @@ from msgspec import Meta, Struct, field
 
 from registry.records.diff import Diff
 from registry.records.graph import Notice
+from registry.records.run import Run, RunSettings
 from registry.records.targets import Check
 
-DEFAULT_GATES = ("breaking", "target", "nan", "files", "size")
-GATES = (*DEFAULT_GATES, "interface", "graph", "weights", "metadata")
+DEFAULT_GATES = ("breaking", "target", "nan", "files", "size", "runs", "outputs")
+GATES = (*DEFAULT_GATES, "interface", "graph", "weights", "metadata", "slower")
 
 
-class CiSettings(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=True):
+class CiSettings(RunSettings, kw_only=True):
     """The settings in `[tool.onnx-registry]`. The address is not one: a checkout must not choose where a token goes."""
 
     paths: list[str] = []
@@ -27,6 +28,8 @@ class CiSettings(Struct, kw_only=True, rename="kebab", forbid_unknown_fields=Tru
     attach: list[str] = []
     bundle: bool = False
     main_branch: str | None = None
+    run: bool = True
+    """False turns off the gates that run a model."""
 
 
 class Gate(Struct):
@@ -46,6 +49,8 @@ class Reviewed(Struct, kw_only=True):
     gates: list[Gate] = []
     diff: Diff | None = None
     check: Check | None = None
+    run: Run | None = None
+    """None if it was not run. The comparison with the baseline is in `diff`."""
     error: Notice | None = None
     warnings: list[Notice] = []
 

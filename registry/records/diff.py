@@ -7,11 +7,12 @@ from msgspec import Struct, field
 
 from registry.records.errors import BadInput
 from registry.records.graph import Totals
+from registry.records.run import RUN_GATES, RunComparison
 from registry.records.text import storable
 
 Kind = Literal["metadata", "files", "weights", "graph", "interface", "breaking"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
-DIFF_GATES = (*KINDS, "nan")
+DIFF_GATES = (*KINDS, "nan", *RUN_GATES)
 
 
 class FieldChange(Struct):
@@ -188,6 +189,7 @@ class GraphDiff(Struct):
     nodes: NodeChanges = field(default_factory=NodeChanges)
     tensors: TensorChanges = field(default_factory=TensorChanges)
     regions: list[Region] = []
+    run: RunComparison | None = None
 
 
 class Compared(Struct):

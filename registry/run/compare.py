@@ -1,0 +1,125 @@
+"""`diff --run`: runs two versions on the same inputs, and holds the new one to what the kind of change explains."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, suppress
+from typing import NamedTuple
+
+from registry.diff.compare import compare
+from registry.diff.summary import pair_graphs
+from registry.records.diff import Diff, GraphDiff
+from registry.records.graph import Graph
+from registry.records.run import Run, RunComparison, RunProblem, RunSettings
+from registry.records.text import percent_text
+from registry.run.agreement import judge_outputs
+from registry.run.change_kind import change_kind
+from registry.run.divergence import ExecutedGraph, find_divergence
+from registry.run.execute import Execution, latency_of
+from registry.run.run import describe_run, run_graph, run_like
+from registry.run.runnable import Runnable
+from registry.run.session import Session, SessionError
+from registry.run.shared_inputs import shared_outputs
+
+_NOISE_MS = 0.1
+_RETIMINGS = 9
+
+
+def compare_by_running(old: Runnable, new: Runnable, settings: RunSettings, *, detail: bool) -> tuple[Diff, Run | None]:
+    """Returns the diff with each graph's `run`, and the new version's own results."""
+    pairs = pair_graphs(old.version.contents.graphs, new.version.contents.graphs)
+    diff, results = None, []
+    for index, (old_graph, new_graph) in enumerate(pairs):
+        if not new_graph:
+            continue
+        with ExitStack() as stack:
+            session = stack.enter_context(closing(new.start(new_graph, settings)))
+            old_session = old_graph and stack.enter_context(closing(old.start(old_graph, settings)))
+            diff = diff or compare(old.version, new.version)  # while the first pair loads
+            if old_graph and old_session:
+                loaded = _LoadedGraph(old, old_graph, old_session), _LoadedGraph(new, new_graph, session)
+                comparison = _compare_graphs(*loaded, diff.graphs[index], settings, detail=detail)
+            else:
+                result = run_graph(new, new_graph, session, new.samples(new_graph, settings), settings).result
+                comparison = RunComparison(result.inputs, result.problems, result)
+        diff.graphs[index].run = comparison
+        results.append(comparison.new)
+    run = describe_run(new.version.label, session, results) if results else None
+    return diff or compare(old.version, new.version), run
+
+
+class _LoadedGraph(NamedTuple):
+    subject: Runnable
+    graph: Graph
+    session: Session
+
+
+def _compare_graphs(
+    old: _LoadedGraph, new: _LoadedGraph, diff: GraphDiff, settings: RunSettings, *, detail: bool
+) -> RunComparison:
+    before, after = _run_both(old, new, settings)
+    comparison = RunComparison(after.result.inputs, list(_problems(before, after)), after.result, before.result)
+    comparison.change = change_kind(diff, old.graph, new.graph)
+    if not (outputs := shared_outputs(before, after)):
+        if before.cases and after.cases:
+            message = "The two have different inputs or outputs, so their outputs were not compared."
+            comparison.problems.append(RunProblem("not-compared", message))
+        return comparison
+    comparison.outputs, problems = judge_outputs(outputs, before, after, comparison.change, settings)
+    comparison.problems += problems
+    if before.result.latency_ms and after.result.latency_ms:
+        _compare_latency(comparison, (old.session, before), (new.session, after), settings.max_slowdown)
+    if detail:
+        old.session.close()  # the search loads both again
+        new.session.close()
+        graphs = ExecutedGraph(old.subject, old.graph, before), ExecutedGraph(new.subject, new.graph, after)
+        try:
+            comparison.diverges_at = find_divergence(*graphs, comparison, settings)
+        except SessionError as error:
+            comparison.problems.append(RunProblem("no-detail", f"The inner values could not be compared: {error}."))
+    return comparison
+
+
+def _run_both(old: _LoadedGraph, new: _LoadedGraph, settings: RunSettings) -> tuple[Execution, Execution]:
+    """The inputs are the new model's samples, or else the baseline's, or else generated for the baseline."""
+    if samples := new.subject.samples(new.graph, settings):
+        after = run_graph(*new, samples, settings)
+        return run_like(Execution(after.result, samples), new.graph, *old, settings), after
+    before = run_graph(*old, old.subject.samples(old.graph, settings), settings)
+    return before, run_like(before, old.graph, *new, settings)
+
+
+def _problems(before: Execution, after: Execution) -> Iterator[RunProblem]:
+    """A model that cannot be run here fails only if the baseline can."""
+    for problem in after.result.problems:
+        if before.cases and after.result.verdict == "unknown" and not problem.gate:
+            yield RunProblem(problem.code, f"{problem.message} The baseline does run here.", "runs")
+        else:
+            yield problem
+    if after.cases and not before.cases:
+        cause = before.result.problems[0].message
+        yield RunProblem("not-compared", f"The outputs were not compared, as the baseline does not run. {cause}")
+
+
+def _compare_latency(
+    comparison: RunComparison, old: tuple[Session, Execution], new: tuple[Session, Execution], max_slowdown: float
+) -> None:
+    def medians() -> list[float]:
+        return [execution.result.latency_ms.median for _, execution in (old, new) if execution.result.latency_ms]
+
+    def is_slower(before: float, after: float) -> bool:
+        return after > before * (1 + max_slowdown / 100) + _NOISE_MS
+
+    if old[1].cases[0].label != new[1].cases[0].label:  # they were timed on different sizes
+        return
+    if is_slower(*medians()):  # another program may have held one of them up, so time them in turns
+        timings: tuple[list[float], list[float]] = [], []
+        with suppress(SessionError):  # then the first timings stand
+            for _ in range(_RETIMINGS):
+                for (session, execution), seconds in zip((old, new), timings, strict=True):
+                    seconds += session.time(execution.cases[0].feed, 1)
+            for (_, execution), seconds in zip((old, new), timings, strict=True):
+                execution.result.latency_ms = latency_of(seconds)
+    before, after = medians()
+    comparison.latency_ratio = round(after / before, 3)
+    if is_slower(before, after):
+        message = f"It takes {percent_text(after / before - 1)} longer ({before:.3g} → {after:.3g} ms)"
+        comparison.problems.append(RunProblem("slower", f"{message}, and {max_slowdown:g}% is allowed.", "slower"))

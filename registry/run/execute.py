@@ -1,0 +1,201 @@
+"""Runs one graph on its inputs, and gives the verdict on it alone."""
+
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from registry.model.operators import schema_of
+from registry.records.graph import DEFAULT_DOMAIN, Graph
+from registry.records.run import GraphRun, Latency, OutputShape, RunProblem, RunSettings
+from registry.records.text import storable
+from registry.run.axes import ATTEMPTS, Sizes
+from registry.run.change_kind import is_low_precision
+from registry.run.generate import CannotGenerate, InputGenerator
+from registry.run.outputs import Array, as_array, compare_output, exceeds, is_float
+from registry.run.samples import Case
+from registry.run.session import Session, SessionError
+
+_CASES = 8
+_CASES_IF_SMALL = 64  # a small model costs nothing to run, and often gives one number for each input
+_SMALL_BYTES = 1_000_000
+_TIMING_SECONDS = 0.2
+_MOST_TIMINGS = 200
+_SUPPLY_INPUTS = "Supply samples with --inputs, or sizes with --dim NAME=N."
+# What a valid model may need and this machine may lack, by what onnxruntime says.
+_LACKING = {
+    "is not a registered function/op": "It needs a library of custom ops, which only your own program can load.",
+    "Unsupported model IR version|official support for domain|under development": "Install a newer onnxruntime.",
+    "NOT_IMPLEMENTED|Kernel not found|EPContext": "Name a provider that has this kernel with --provider, or upgrade.",
+    "Failed to construct locale": "Install that locale.",
+}
+
+
+@dataclass
+class Execution:
+    """A graph's result, with the values that a comparison needs."""
+
+    result: GraphRun
+    cases: list[Case] = field(default_factory=list)
+    """The cases that ran."""
+    outputs: list[dict[str, Array]] = field(default_factory=list)
+    """For each of those cases."""
+    errors: list[tuple[Case, SessionError]] = field(default_factory=list)
+    sizes: Sizes = field(default_factory=dict)
+    """Of the generated inputs."""
+    repeated: dict[str, Array] = field(default_factory=dict)
+    """The outputs of the first case, run again. They differ if the model has random ops."""
+
+    def add_problem(self, code: str, message: str, verdict: str | None = None, gate: str | None = None) -> None:
+        self.result.problems.append(RunProblem(code, message, gate))
+        if verdict == "fails":
+            self.result.verdict = "fails"
+        elif verdict and self.result.verdict == "runs":
+            self.result.verdict = "unknown"
+
+
+def execute(
+    session: Session, graph: Graph, size: int, inputs: list[Case] | InputGenerator, settings: RunSettings
+) -> Execution:
+    """`inputs` are the cases to run, or what to make them with."""
+    execution = Execution(GraphRun(graph.path, "runs", size=size))
+    try:
+        execution.result.load_ms = round(1000 * session.wait_until_loaded(), 1)
+    except SessionError as error:
+        _report_load_error(execution, error, graph)
+        return execution
+    try:
+        if isinstance(inputs, InputGenerator):
+            _run_generated(execution, session, inputs)
+        else:
+            _run_cases(execution, session, inputs)
+        if execution.cases:
+            _measure(execution, session)
+            _check_outputs(execution, settings.rough_tolerance if is_low_precision(graph) else settings.close_tolerance)
+    except CannotGenerate as reason:
+        execution.add_problem("no-inputs", f"Inputs cannot be made up, since {reason}. {_SUPPLY_INPUTS}", "unknown")
+    except SessionError as error:
+        if error.kind == "out-of-memory":
+            advice = "Use a machine with more, or smaller inputs."
+            execution.add_problem(error.kind, f"It ran out of memory: {error}. {advice}", "unknown")
+        else:
+            execution.add_problem(error.kind, f"It did not finish: {error}.", "fails", "runs")
+    execution.result.peak_bytes = session.peak_bytes
+    return execution
+
+
+def _report_load_error(execution: Execution, error: SessionError, graph: Graph) -> None:
+    advice = next((advice for pattern, advice in _LACKING.items() if re.search(pattern, error.text)), None)
+    unregistered = re.search(r"No Op registered for (\w+)", error.text)
+    if unregistered and schema_of(DEFAULT_DOMAIN, unregistered[1], graph.opsets.get(DEFAULT_DOMAIN)):
+        advice = "Install a newer onnxruntime."
+    if error.kind == "out-of-memory":
+        execution.add_problem(
+            error.kind, f"It ran out of memory as it loaded: {error}. Use a larger machine.", "unknown"
+        )
+    elif advice:
+        execution.add_problem("unsupported", f"This machine cannot load it: {error}. {advice}", "unknown")
+    else:
+        execution.add_problem("does-not-load", f"It does not load: {error}.", "fails", "runs")
+
+
+def _try_case(execution: Execution, session: Session, case: Case) -> SessionError | None:
+    try:
+        outputs, _ = session.run(case.feed)
+    except SessionError as error:
+        if error.kind != "raised":
+            raise
+        execution.errors.append((case, error))
+        return error
+    execution.cases.append(case)
+    execution.outputs.append({storable(name): as_array(value) for name, value in outputs.items()})
+    return None
+
+
+def _run_cases(execution: Execution, session: Session, cases: list[Case]) -> None:
+    for case in cases:
+        _try_case(execution, session, case)
+    if execution.errors:
+        case, error = execution.errors[0]
+        execution.add_problem("raises", f"It raises on {case.label}: {error}.", "fails", "runs")
+
+
+def _run_generated(execution: Execution, session: Session, generator: InputGenerator) -> None:
+    axes = generator.axes
+    attempts = {tuple(sizes.items()): sizes for sizes in map(axes.attempt, range(ATTEMPTS))}
+    for sizes in attempts.values():
+        label = _label(sizes)
+        if not _try_case(execution, session, Case(label, generator.feed(sizes, 0))):
+            break
+    else:
+        case, error = execution.errors[0]
+        # Any floats of a fixed shape must do. Anything else may only have been guessed wrongly.
+        if not axes.free and all("float" in (value.dtype or "") for value in generator.inputs):
+            execution.add_problem("raises", f"It raises on {case.label}: {error}.", "fails", "runs")
+        else:
+            execution.add_problem("no-inputs", f"It raises on {case.label}: {error}. {_SUPPLY_INPUTS}", "unknown")
+        return
+    execution.sizes, execution.errors = sizes, []
+    for seed in range(1, _CASES_IF_SMALL if execution.result.size < _SMALL_BYTES else _CASES):
+        _try_case(execution, session, Case(label, generator.feed(sizes, seed), seed=seed))
+    if execution.errors:
+        execution.add_problem("raises", f"It raises on some {label}: {execution.errors[0][1]}.")
+    for name, axis in axes.free.items():
+        second = axis.second_size(sizes[name])
+        case = Case(
+            f"generated inputs with {name}={second}", generator.feed(sizes | {name: second}, 0), varied_axis=name
+        )
+        if raised := _try_case(execution, session, case):
+            # Many sound models take only certain lengths, and no signature can say which. Any batch should do.
+            message = f"Its signature leaves {name} open, and it takes {sizes[name]} but raises at {second}: {raised}."
+            execution.add_problem("fixed-axis", message, "fails" if axis.is_batch else None)
+
+
+def _label(sizes: Sizes) -> str:
+    chosen = ", ".join(f"{name}={size}" for name, size in sizes.items())
+    return f"generated inputs with {chosen}" if chosen else "generated inputs"
+
+
+def _measure(execution: Execution, session: Session) -> None:
+    feed, result = execution.cases[0].feed, execution.result
+    outputs, seconds = session.run(feed)
+    execution.repeated = {storable(name): as_array(value) for name, value in outputs.items()}
+    timings = [seconds, *session.time(feed, min(_MOST_TIMINGS, max(2, int(_TIMING_SECONDS / max(seconds, 1e-6)))))]
+    result.latency_ms = latency_of(timings)
+    result.input_shapes = {name: list(np.shape(value)) for name, value in feed.items()}
+    result.outputs = [
+        OutputShape(name, "string" if array.dtype.kind in "OU" else array.dtype.name, list(array.shape))
+        for name, array in execution.outputs[0].items()
+    ]
+
+
+def latency_of(seconds: list[float]) -> Latency:
+    return Latency(*(float(f"{1000 * value:.4g}") for value in np.percentile(seconds, (50, 95))))
+
+
+def _check_outputs(execution: Execution, tolerance: float) -> None:
+    for name in execution.outputs[0]:
+        arrays = [outputs[name] for outputs in execution.outputs]
+        if is_float(arrays) and not all(np.isfinite(array).all() for array in arrays):
+            if not any(np.isfinite(array).any() for array in arrays):
+                execution.add_problem("never-finite", f"The output {name} is never finite.", "fails", "runs")
+            elif any(np.isnan(array).any() for array in arrays):
+                execution.add_problem("some-nan", f"The output {name} has some NaN.")
+    for case, outputs in zip(execution.cases, execution.outputs, strict=True):
+        for name, expected in case.expected.items():
+            if fault := _mismatch(name, as_array(expected), outputs.get(name), tolerance):
+                message = f"The output {name} is not the one that {case.label} expects: {fault}."
+                execution.add_problem("wrong-output", message, "fails", "runs")
+
+
+def _mismatch(name: str, expected: Array, actual: Array | None, tolerance: float) -> str | None:
+    if actual is None:
+        return "the model has no such output"
+    comparison = compare_output(name, [expected], [actual])
+    if comparison.note or not is_float([expected, actual]):
+        return comparison.note or (None if comparison.top1 in (None, 1) else f"{comparison.top1:.0%} of it is equal")
+    if (np.isfinite(expected) != np.isfinite(actual)).any():
+        return "other values are NaN or infinite"
+    if exceeds(comparison, tolerance):
+        return f"it is off by up to {comparison.max_abs:.3g}, and a relative L2 error of {tolerance:g} is allowed"
+    return None

@@ -1,0 +1,60 @@
+"""A version or a file, on disk and ready for onnxruntime."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from registry.diff.compare import OpenVersion
+from registry.model.open_model import full_proto
+from registry.protocol.requests import Backend
+from registry.records.graph import Graph
+from registry.records.paths import BINARY, format_of
+from registry.records.refs import is_path, parse_ref
+from registry.records.run import RunSettings
+from registry.run import samples
+from registry.run.samples import Case, SampleFiles
+from registry.run.session import Session
+from registry.transfer.pull.cache import Cache
+from registry.transfer.pull.pull import Pull
+
+
+@dataclass
+class Runnable:
+    version: OpenVersion
+    folder: Path
+
+    @classmethod
+    def of(cls, backend: Backend, subject: str | os.PathLike[str], version: OpenVersion) -> "Runnable":
+        """`version` is `subject`, opened. A stored one is pulled into the cache."""
+        if not isinstance(subject, str) or is_path(subject):
+            return cls(version, Path(subject) if os.path.isdir(subject) else Path(subject).parent)
+        cache = Cache.default()
+        pulled = Pull(backend, cache, parse_ref(version.label)).run(
+            None, None, force=False, offline=False, allow_stale=False
+        )
+        return cls(version, cache.folder(pulled.digest))
+
+    def start(self, graph: Graph, settings: RunSettings, extra: bytes = b"") -> Session:
+        """`extra` is protobuf to merge into the model."""
+        is_text = format_of(graph.path) != BINARY
+        content = full_proto(self.version.model(graph.path)).SerializeToString() if is_text else None
+        return Session(self.folder / graph.path, settings, content, extra)
+
+    def size(self, graph: Graph) -> int:
+        paths = {graph.path, *graph.contexts, *(tensor.file for tensor in graph.tensors or ())}
+        return sum(file.size for file in self.version.contents.files if file.path in paths)
+
+    def samples(self, graph: Graph, settings: RunSettings) -> list[Case]:
+        """Those that the settings name, or else those among the attachments."""
+        contents = self.version.contents
+        if settings.inputs:
+            files = samples.files_at(Path(settings.inputs))
+        else:
+            attachments = (file.path for file in contents.files if file.role == "attachment")
+            files = SampleFiles(samples.sample_paths(attachments), self._read, are_attachments=True)
+        return samples.read_cases(files, graph, [other for other in contents.graphs if other is not graph])
+
+    def _read(self, path: str) -> bytes:
+        source = self.version.opener(path)
+        assert source
+        return bytes(source.read(0, source.size))
