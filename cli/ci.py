@@ -89,9 +89,9 @@ def ci(report: Path | None, outputs: Path | None, **options: Any) -> None:
       registry ci exports/ --against production --target onnxruntime@1.20
       registry ci exports/ --accept breaking
 
-    Run each model and compare it with its baseline, check targets, and exit 3 if a gate fails. On the main branch, record
-    (push) the models that pass. Settings may be in [tool.onnx-registry] of pyproject.toml; options
-    override them.
+    Run each model and compare it with its baseline, check targets, and exit 3 if a gate fails. On the main branch,
+    record (push) the models that pass. Settings may be in [tool.onnx-registry] of pyproject.toml; options override
+    them.
     """
     from registry.ci.outputs import publish
     from registry.report.ci import review_reports

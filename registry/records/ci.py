@@ -16,16 +16,16 @@ GATES = (*DEFAULT_GATES, "interface", "graph", "weights", "metadata", "slower")
 class CiSettings(RunSettings, kw_only=True):
     """The settings in `[tool.onnx-registry]`. The address is not one: a checkout must not choose where a token goes."""
 
-    paths: list[str] = []
+    paths: list[str] = field(default_factory=list)
     against: str = "latest"
-    targets: list[str] = []
+    targets: list[str] = field(default_factory=list)
     fail_on: list[str] = field(default_factory=lambda: list(DEFAULT_GATES))
     max_growth: Annotated[float, Meta(ge=0)] = 10
     """How much a model's size may grow, in percent."""
     name: str | None = None
     prefix: str | None = None
-    aliases: list[str] = []
-    attach: list[str] = []
+    aliases: list[str] = field(default_factory=list)
+    attach: list[str] = field(default_factory=list)
     bundle: bool = False
     main_branch: str | None = None
     run: bool = True

@@ -12,6 +12,7 @@ from registry.records.graph import op_label
 from registry.records.text import first_few, plural
 from registry.records.units import size_text
 from registry.report.document import Item, Part, Report, Section
+from registry.report.run import comparison_section
 from registry.report.weights import weights_section
 
 _WIDTH = 70  # characters shown of a value
@@ -24,17 +25,20 @@ def diff_report(diff: Diff, *, detail: bool = False) -> Report:
     else:
         summary = "Identical." if diff.old.digest == diff.new.digest else "The same model, stored differently."
     report = Report(f"{diff.old.label} → {diff.new.label}", summary, [])
-    for graph in diff.graphs if diff.changes else ():
+    for graph in diff.graphs:
         title = " → ".join(dict.fromkeys(filter(None, (graph.old, graph.new)))) if len(diff.graphs) > 1 else ""
-        sections = [Section("Graph", "Unchanged.", "good")]
-        if graph.changes or len(diff.graphs) == 1:
+        sections = [Section("Graph", "Unchanged.", "good")] if diff.changes else []
+        if graph.changes or (diff.changes and len(diff.graphs) == 1):
             sections = [_callers_section(graph, detail)]
             if graph.old and graph.new:
                 sections += filter(
                     None,
                     (weights_section(graph, detail), _graph_section(graph, detail), _metadata_section(graph, detail)),
                 )
-        report.parts.append(Part(title, sections))
+        if graph.run:
+            sections.insert(1, comparison_section(graph.run, detail))
+        if sections:
+            report.parts.append(Part(title, sections))
     if diff.files:
         report.parts.append(Part("", [_files_section(diff.files, detail)]))
     return report

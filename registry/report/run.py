@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from registry.records.run import GraphRun, OutputComparison, Run, RunComparison, RunProblem
-from registry.records.text import number_text, percent_text, plural, size_text
+from registry.records.text import number_text, percent_text, plural
+from registry.records.units import size_text
 from registry.report.document import Item, Part, Report, Section, Tone
 
 _MOST_OUTPUTS = 8

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from registry.records.run import ChangeKind, OutputComparison, RunProblem, RunSettings
-from registry.records.text import percent_text, some
+from registry.records.text import first_few, percent_text
 from registry.run import outputs as measures
 from registry.run.execute import Execution
 from registry.run.shared_inputs import SharedOutput
@@ -86,7 +86,7 @@ def _disagreement(
     if is_float and measures.is_inverted(olds, news, comparison):
         return "is inverted: it answers the opposite of the baseline"
     if is_float and (columns := measures.reordered_columns(olds, news)):
-        return f"has its columns {some(map(str, columns), 6)} in another order than the baseline's"
+        return f"has its columns {first_few(map(str, columns), 6)} in another order than the baseline's"
     if not tolerance:
         return None
     if comparison.note:

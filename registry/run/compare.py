@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from typing import NamedTuple
 
+from registry.diff.bundles import pair_graphs
 from registry.diff.compare import compare
-from registry.diff.summary import pair_graphs
 from registry.records.diff import Diff, GraphDiff
 from registry.records.graph import Graph
 from registry.records.run import Run, RunComparison, RunProblem, RunSettings

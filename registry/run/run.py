@@ -8,7 +8,7 @@ from contextlib import closing
 from registry.records.errors import BadInput, NotFound
 from registry.records.graph import Graph
 from registry.records.run import Agreement, GraphRun, Run, RunSettings
-from registry.records.text import some
+from registry.records.text import first_few
 from registry.run.axes import open_axis_names
 from registry.run.execute import Execution, execute
 from registry.run.generate import InputGenerator
@@ -79,5 +79,5 @@ def check_dims(graphs: Iterable[Graph], dims: Iterable[str]) -> None:
     """A mistyped name would be ignored in silence."""
     names = {name for graph in graphs for name in open_axis_names(graph.inputs)}
     if unknown := sorted(set(dims) - names):
-        known = f"The dynamic axes are {some(sorted(names), 12)}." if names else "No axis is dynamic."
-        raise BadInput(f"No input has an axis named {some(unknown)}. {known}", "bad-dim")
+        known = f"The dynamic axes are {first_few(sorted(names), 12)}." if names else "No axis is dynamic."
+        raise BadInput(f"No input has an axis named {first_few(unknown)}. {known}", "bad-dim")

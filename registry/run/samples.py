@@ -16,7 +16,7 @@ from onnx import MapProto, OptionalProto, SequenceProto, TensorProto, numpy_help
 
 from registry.records.errors import BadInput, NotFound
 from registry.records.graph import Graph, Value
-from registry.records.text import some
+from registry.records.text import first_few
 from registry.run.session import Feed
 
 _TEST_DATA = re.compile(r"(.*\btest_data_set_\d+)/(input|output)_(\d+)\.pb")
@@ -92,9 +92,9 @@ def _is_for(case: Case, other: Graph, graph: Graph) -> bool:
 def misfits(feed: Feed, inputs: list[Value]) -> list[str]:
     names, faults = [value.name for value in inputs], []
     if lacking := [name for name in names if name not in feed]:
-        faults.append(f"it lacks {some(lacking, 8)}")
+        faults.append(f"it lacks {first_few(lacking, 8)}")
     if unknown := [name for name in feed if name not in names]:
-        faults.append(f"it has {some(unknown, 8)}, and the inputs are {some(names, 8)}")
+        faults.append(f"it has {first_few(unknown, 8)}, and the inputs are {first_few(names, 8)}")
     for value in (value for value in inputs if value.name in feed and value.dtype):
         array = feed[value.name]
         dtype = "string" if array.dtype.kind in "OUS" else array.dtype.name

@@ -18,7 +18,8 @@ import psutil
 
 from registry.records.errors import BadInput, RegistryError
 from registry.records.run import RunSettings
-from registry.records.text import size_text, storable
+from registry.records.text import storable
+from registry.records.units import size_text
 
 Feed = dict[str, Any]
 """Values by input name."""
