@@ -20,6 +20,9 @@ show vision/classifier:production
 search op:Conv -op:LeakyRelu
 search 'opset:>=17'
 diff vision/classifier:production vision/classifier:latest
+run vision/classifier:production
+ci classifier-tuned.onnx --name vision/classifier --against production --no-record
+ci classifier-broken.onnx --name vision/classifier --against production --no-record  # exits 3
 pull vision/classifier:staging
 """
 
@@ -32,7 +35,9 @@ def main(folder: Path) -> None:
     program = Path(sys.executable).with_name("registry")
     for command in TOUR.strip().splitlines():
         print(f"\n$ registry {command}", flush=True)
-        subprocess.run([program, *shlex.split(command)], cwd=folder / "models", env=variables, check=True)
+        done = subprocess.run([program, *shlex.split(command, comments=True)], cwd=folder / "models", env=variables)
+        if done.returncode != int(command.partition("# exits ")[2] or 0):
+            sys.exit(f"That exited with {done.returncode}, which the demo did not expect.")
     serve = [str(program), "serve", "--port", "0", "--registry", str(folder / "registry")]
     print(f"\n$ {shlex.join(serve)}", flush=True)
     if sys.stdout.isatty():

@@ -51,6 +51,14 @@ def classifier(*, drift: float = 0, batch: int | str = "batch", activation: str 
     return net.model("An image classifier with random weights.", 13, image, logits)
 
 
+def with_shuffled_classes(model: ModelProto) -> ModelProto:
+    """What a wrong label order at export does. The graph and the signature stay as they were."""
+    for tensor in model.graph.initializer:
+        if tensor.name.startswith("head."):
+            tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor)[..., ::-1], tensor.name))
+    return model
+
+
 def encoder() -> ModelProto:
     net = Builder(2)
     x = net.op("embed", "Gather", net.weight("embed.weight", 2000, 128), "input_ids")
@@ -70,6 +78,7 @@ def write_all(folder: Path) -> None:
     onnx.save(classifier(), folder / "classifier.onnx")
     onnx.save(classifier(drift=0.02), folder / "classifier-tuned.onnx")
     onnx.save(classifier(drift=0.03, batch=1, activation="LeakyRelu"), folder / "classifier-fixed-batch.onnx")
+    onnx.save(with_shuffled_classes(classifier(drift=0.02)), folder / "classifier-broken.onnx")
     onnx.save(encoder(), folder / "encoder.onnx")
 
 

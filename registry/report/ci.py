@@ -2,6 +2,7 @@
 
 import os
 from collections import Counter
+from itertools import accumulate
 
 from registry.records.ci import Review, Reviewed
 from registry.records.text import first_few, plural
@@ -9,39 +10,61 @@ from registry.report.check import verdict_section
 from registry.report.diff import diff_report
 from registry.report.document import Item, Part, Report, Section
 from registry.report.markdown import to_markdown
+from registry.report.run import run_sections
+from registry.report.verdict import verdict_line
 
 # These gates' causes have a section of their own.
-_GATE_SECTIONS = {"breaking": "Callers", "interface": "Callers", "target": "Runtime"}
+_GATE_SECTIONS = {
+    "breaking": "Callers",
+    "interface": "Callers",
+    "target": "Runtime",
+    "runs": "Run",
+    "outputs": "Outputs",
+}
 
 
 def review_reports(review: Review) -> list[Report]:
-    """Returns an overview, then a report for each model, with failures and errors first."""
-    counts = Counter(model.status.replace("-", " ") for model in review.models)
+    """Returns an overview with a line for each model, then a report for each, with failures and errors first."""
+    models = sorted(review.models, key=lambda model: model.status not in ("failed", "error"))
+    counts = Counter(model.status.replace("-", " ") for model in models)
     summary = ", ".join(
         plural(count, status) if status == "error" else f"{count:,} {status}" for status, count in counts.items()
     )
+    checked = [model for model in models if model.status in ("passed", "failed", "recorded")]
+    if not_run := sum(not _has_run(model) for model in checked if model.status != "failed"):
+        summary += f"; {not_run:,} of them not run"
     mode = "Recording" if review.recording else "Only reporting"
     overview = Report(
-        f"ONNX models: {'passed' if review.passed else 'failed'}", f"{summary}. {mode}, since {review.reason}.", []
+        f"ONNX models: {'passed' if review.passed else 'failed'}", f"{mode}, since {review.reason}. {summary}.", []
     )
+    overview.parts.append(Part("", [verdict_line(model) for model in models]))
     if review.left_out:
         overview.parts.append(Part("", [_left_out_section(review.left_out)]))
-    return [
-        overview,
-        *map(_model_report, sorted(review.models, key=lambda model: model.status not in ("failed", "error"))),
-    ]
+    return [overview, *map(_model_report, models)]
 
 
 def review_markdown(review: Review, most_bytes: int) -> str:
-    overview, *models = review_reports(review)
-    parts = [to_markdown(overview)]
-    size = len(parts[0].encode())
-    for report in models:
-        parts.append(to_markdown(report, 3))
-        if (size := size + len(parts[-1].encode()) + 1) > most_bytes:
-            parts[-1] = f"…and {len(models) - len(parts) + 2:,} more, which are in the job's log.\n"
-            break
-    return "\n".join(parts)
+    """Verdicts come before reports, so that reports are cut first."""
+    overview, *reports = review_reports(review)
+    verdicts, *others = overview.parts
+    blocks = [
+        to_markdown(Report(overview.title, overview.summary, [])),
+        *(_section_markdown(section) for part in (verdicts, *others) for section in part.sections),
+        *(to_markdown(report, 3) for report in reports),
+    ]
+    room = most_bytes - 100  # for the line that says what was cut
+    kept = sum(size <= room for size in accumulate(len(block.encode()) + 1 for block in blocks))
+    if cut := min(len(blocks) - kept, len(reports)):
+        blocks[kept:] = [f"…and the reports of {plural(cut, 'model')}, which are in the job's log.\n"]
+    return "\n".join(blocks)
+
+
+def _section_markdown(section: Section) -> str:
+    return to_markdown(Report("", "", [Part("", [section])])).split("\n\n", 1)[1]
+
+
+def _has_run(model: Reviewed) -> bool:
+    return model.run is not None and all(graph.verdict != "unknown" for graph in model.run.graphs)
 
 
 def _left_out_section(paths: list[str]) -> Section:
@@ -61,15 +84,16 @@ def _model_report(model: Reviewed) -> Report:
     ref, diff = f"{model.name}:{model.version}", diff_report(model.diff) if model.diff else None
     if model.status == "already-recorded":
         return Report(model.name, f"{source}, and recorded for this commit before, as {ref}. Nothing changed.", [])
-    headline = {
-        "recorded": f"Passed, and recorded as {ref}.",
-        "passed": "Passed.",
-        "failed": "Failed, and not recorded.",
-    }
-    gates = Section("Gates", headline[model.status], "bad" if model.status == "failed" else "good")
+    passed = "Passed" if _has_run(model) else "Passed without being run"
+    if model.status == "failed":
+        gates = Section("Gates", "Failed, and not recorded.", "bad")
+    else:
+        recorded = f", and recorded as {ref}" if model.status == "recorded" else ""
+        gates = Section("Gates", f"{passed}{recorded}.", "good" if _has_run(model) else "warn")
     for gate in model.gates:
         note = "accepted" if gate.accepted else f"if it is intended, add --accept {gate.gate}"
-        cause = f"see {_GATE_SECTIONS[gate.gate]}" if gate.gate in _GATE_SECTIONS else gate.message
+        section = "Outputs" if diff and gate.gate == "runs" else _GATE_SECTIONS.get(gate.gate)
+        cause = f"see {section}" if section else gate.message
         gates.items.append(Item("~" if gate.accepted else "!", f"{gate.gate}: {cause} ({note})"))
     runtimes = [verdict_section(checked, False) for checked in model.check.targets] if model.check else []
     if not any(gate.gate == "target" for gate in model.gates):
@@ -80,4 +104,10 @@ def _model_report(model: Reviewed) -> Report:
         f"{source}, against {model.baseline}. {diff.summary}" if diff else f"{source}. It is new: there is no baseline."
     )
     warnings = [Section("Warning", notice.message, "warn") for notice in model.warnings]
-    return Report(model.name, summary, [Part("", [*warnings, gates, *runtimes]), *(diff.parts if diff else ())])
+    parts = [Part("", [*warnings, gates, *runtimes])]
+    if diff:
+        parts += diff.parts
+    elif model.run:
+        titled = len(model.run.graphs) > 1
+        parts += [Part(graph.path if titled else "", run_sections(graph, False)[:2]) for graph in model.run.graphs]
+    return Report(model.name, summary, parts)

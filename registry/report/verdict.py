@@ -1,0 +1,78 @@
+"""A reviewed model's verdict in one line: whether it is safe to ship, and why."""
+
+from collections.abc import Iterator
+
+from registry.records.ci import Reviewed
+from registry.records.run import RunComparison, RunSettings
+from registry.records.text import first_few
+from registry.report.document import Section
+
+_CAUSES = {"same-weights": "rounding", "precision": "a lower precision", "fine-tuned": "further training"}
+_MOST_CHARS = 160  # of one cause; the model's own report has the rest
+
+
+def verdict_line(model: Reviewed) -> Section:
+    """Says "safe to ship" only of a model that ran, agreed with its baseline, and has no known fault."""
+    if model.error:
+        return Section(model.name, f"Could not be checked: {_sentence(model.error.message)}", "bad")
+    if model.status == "already-recorded":
+        return Section(model.name, f"Recorded for this commit before, as version {model.version}. Not checked again.")
+    if failed := [f"{gate.gate}: {_sentence(gate.message)}" for gate in model.gates if not gate.accepted]:
+        return Section(model.name, f"Not safe to ship. {' '.join(failed)}", "bad")
+    if reservations := list(_reservations(model)):
+        return Section(model.name, f"Passed the gates, but {'; '.join(reservations)}.", "warn")
+    comparisons = _comparisons(model)
+    cause = next(text for change, text in reversed(_CAUSES.items()) if change in {run.change for run in comparisons})
+    outputs = f"differ from those of {model.baseline} by no more than {cause} explains"
+    if all(output.max_abs == 0 for run in comparisons for output in run.outputs):
+        outputs = f"equal those of {model.baseline}"
+    reasons = f"it runs, no caller breaks, and its outputs {outputs}"
+    return Section(model.name, f"Safe to ship: {reasons}.", "good")
+
+
+def _reservations(model: Reviewed) -> Iterator[str]:
+    """What was not checked, and what is wrong although no gate stopped it."""
+    failed = {gate.gate for gate in model.gates}
+    if failed:
+        yield f"only by accepting {first_few(sorted(failed), 8)}"
+    if model.diff and "breaking" in model.diff.changes and "breaking" not in failed:
+        yield "it breaks callers"
+    for target in model.check.targets if model.check and "target" not in failed else ():
+        if target.verdict != "loads":
+            yield f"it {'does not load' if target.verdict == 'fails' else 'may not load'} in {target.target}"
+    if not model.run:
+        yield "it was not run, so it is not known to work"
+        return
+    comparisons = _comparisons(model)
+    ungated = {problem.gate for run in comparisons for problem in run.problems} - failed
+    not_running = [graph for graph in model.run.graphs if graph.verdict != "runs"]
+    if unknown := [graph for graph in not_running if graph.verdict == "unknown"]:
+        yield f"it could not be run here: {_sentence(unknown[0].problems[0].message).removesuffix('.')}"
+    elif not_running or "runs" in ungated:
+        yield "it fails when it is run"
+    elif not comparisons:
+        yield "there is no baseline to compare its outputs with"
+    elif "outputs" in ungated:
+        yield f"its outputs disagree with those of {model.baseline}"
+    elif not all(run.outputs for run in comparisons):
+        yield f"not every graph's outputs could be compared with those of {model.baseline}"
+    elif any(run.change not in _CAUSES for run in comparisons):
+        yield "it was trained afresh, so it is known only to run"
+    elif any(_has_moved_far(run) for run in comparisons):
+        yield f"training took its outputs far from those of {model.baseline}, so only its metrics can vouch for it"
+    elif any(output.note for run in comparisons for output in run.outputs):
+        yield f"not every output could be compared value by value with that of {model.baseline}"
+
+
+def _comparisons(model: Reviewed) -> list[RunComparison]:
+    return [graph.run for graph in model.diff.graphs if graph.run] if model.diff else []
+
+
+def _has_moved_far(run: RunComparison) -> bool:
+    far = RunSettings().rough_tolerance
+    return run.change == "fine-tuned" and any((output.relative_l2 or 0) > far for output in run.outputs)
+
+
+def _sentence(text: str) -> str:
+    text = text.partition("\n")[0].removesuffix(".")
+    return f"{text}." if len(text) <= _MOST_CHARS else f"{text[:_MOST_CHARS]}…"
