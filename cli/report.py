@@ -34,7 +34,7 @@ def _lines(report: "Report") -> Iterator[str]:
         if part.title:
             yield from ("", styled(part.title, bold=True, underline=True))
         for section in part.sections:
-            yield from ("", line(bold(f"{section.title:<9} "), styled(section.headline, fg=_TONES[section.tone])))
+            yield from ("", line(bold(f"{section.title:<8}  "), styled(section.headline, fg=_TONES[section.tone])))
             yield from (
                 line(_INDENT, styled(item.sign or " ", fg=_SIGNS.get(item.sign)), " ", item.text)
                 for item in section.items

@@ -82,8 +82,9 @@ def output_of(language, code):
 
 
 def comparable(output):
-    """Without times, digests, tokens and column widths."""
+    """Without times, measurements of this machine, digests, tokens and column widths."""
     output = re.sub(r"\d{4}-\d\d-\d\d \d\d:\d\d", "TIME", output.replace("\\", "/"))
+    output = re.sub(r"(Latency|Cost) .*|onnxruntime \S+ with .*", r"\1", output)
     output = re.sub(r"(sha256:|onnxreg_)[0-9a-f]+", r"\1", output)
     return [line.split() for line in output.splitlines()]
 
@@ -105,7 +106,7 @@ def home(tmp_path, monkeypatch):
 def test_a_page_shows_the_real_output(page, home, cli):
     if page in ("README.md", "tutorial.md"):  # these start from nothing
         (install, make_models) = (shlex.split(line, comments=True) for line in blocks(page, "sh")[0].splitlines())
-        assert install == ["pip", "install", "."]  # test_packaging.py runs it
+        assert install == ["pip", "install", ".[run]"]  # test_packaging.py runs it
         run(*make_models[1:])
     else:  # the others start after the tutorial's pushes
         run("examples/models.py", "models")

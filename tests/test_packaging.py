@@ -61,3 +61,5 @@ def test_an_installed_copy_pushes_and_pulls(tmp_path, source):
 def test_the_demo_runs(tmp_path):
     printed = run(sys.executable, ROOT / "examples" / "demo.py", tmp_path)
     assert "vision/classifier:2" in printed.split("$ registry search")[1]
+    assert "Safe to ship" in printed.split("$ registry ci")[1]
+    assert "Not safe to ship" in printed.split("$ registry ci")[2]

@@ -52,10 +52,10 @@ def review_markdown(review: Review, most_bytes: int) -> str:
         *(_section_markdown(section) for part in (verdicts, *others) for section in part.sections),
         *(to_markdown(report, 3) for report in reports),
     ]
-    room = most_bytes - 100  # for the line that says what was cut
-    kept = sum(size <= room for size in accumulate(len(block.encode()) + 1 for block in blocks))
+    kept = sum(size <= most_bytes for size in accumulate(len(block.encode()) + 1 for block in blocks))
     if cut := min(len(blocks) - kept, len(reports)):
-        blocks[kept:] = [f"…and the reports of {plural(cut, 'model')}, which are in the job's log.\n"]
+        verdicts_too = " and some verdicts" if kept <= len(verdicts.sections) else ""
+        blocks[kept:] = [f"…and {cut:,} more reports{verdicts_too}, which are in the job's log.\n"]
     return "\n".join(blocks)
 
 

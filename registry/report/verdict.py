@@ -1,5 +1,6 @@
 """A reviewed model's verdict in one line: whether it is safe to ship, and why."""
 
+import re
 from collections.abc import Iterator
 
 from registry.records.ci import Reviewed
@@ -8,17 +9,23 @@ from registry.records.text import first_few
 from registry.report.document import Section
 
 _CAUSES = {"same-weights": "rounding", "precision": "a lower precision", "fine-tuned": "further training"}
+_SHORT_CAUSES = {
+    "breaking": "it breaks callers",
+    "interface": "its inputs or outputs changed",
+    "target": "a target runtime does not load it",
+}
 _MOST_CHARS = 160  # of one cause; the model's own report has the rest
 
 
 def verdict_line(model: Reviewed) -> Section:
     """Says "safe to ship" only of a model that ran, agreed with its baseline, and has no known fault."""
     if model.error:
-        return Section(model.name, f"Could not be checked: {_sentence(model.error.message)}", "bad")
+        return Section(model.name, f"Could not be checked: {_clause(model.error.message)}.", "bad")
     if model.status == "already-recorded":
         return Section(model.name, f"Recorded for this commit before, as version {model.version}. Not checked again.")
-    if failed := [f"{gate.gate}: {_sentence(gate.message)}" for gate in model.gates if not gate.accepted]:
-        return Section(model.name, f"Not safe to ship. {' '.join(failed)}", "bad")
+    if failed := [gate for gate in model.gates if not gate.accepted]:
+        causes = (f"{_SHORT_CAUSES.get(gate.gate) or _clause(gate.message)} ({gate.gate})" for gate in failed)
+        return Section(model.name, f"Not safe to ship: {'; '.join(causes)}.", "bad")
     if reservations := list(_reservations(model)):
         return Section(model.name, f"Passed the gates, but {'; '.join(reservations)}.", "warn")
     comparisons = _comparisons(model)
@@ -47,7 +54,7 @@ def _reservations(model: Reviewed) -> Iterator[str]:
     ungated = {problem.gate for run in comparisons for problem in run.problems} - failed
     not_running = [graph for graph in model.run.graphs if graph.verdict != "runs"]
     if unknown := [graph for graph in not_running if graph.verdict == "unknown"]:
-        yield f"it could not be run here: {_sentence(unknown[0].problems[0].message).removesuffix('.')}"
+        yield f"it could not be run here: {_clause(unknown[0].problems[0].message)}"
     elif not_running or "runs" in ungated:
         yield "it fails when it is run"
     elif not comparisons:
@@ -56,6 +63,8 @@ def _reservations(model: Reviewed) -> Iterator[str]:
         yield f"its outputs disagree with those of {model.baseline}"
     elif not all(run.outputs for run in comparisons):
         yield f"not every graph's outputs could be compared with those of {model.baseline}"
+    elif "outputs" in failed:
+        return
     elif any(run.change not in _CAUSES for run in comparisons):
         yield "it was trained afresh, so it is known only to run"
     elif any(_has_moved_far(run) for run in comparisons):
@@ -73,6 +82,7 @@ def _has_moved_far(run: RunComparison) -> bool:
     return run.change == "fine-tuned" and any((output.relative_l2 or 0) > far for output in run.outputs)
 
 
-def _sentence(text: str) -> str:
-    text = text.partition("\n")[0].removesuffix(".")
-    return f"{text}." if len(text) <= _MOST_CHARS else f"{text[:_MOST_CHARS]}…"
+def _clause(text: str) -> str:
+    """A message as a part of a sentence."""
+    text = re.sub(r"^(The|It|Its)\b", lambda word: word[0].lower(), text.partition("\n")[0].removesuffix("."))
+    return text if len(text) <= _MOST_CHARS else f"{text[:_MOST_CHARS]}…"
