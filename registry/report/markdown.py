@@ -7,12 +7,15 @@ from registry.records.text import printable
 from registry.report.document import Report, Section
 
 _MARKS = {"plain": "", "good": "✅ ", "warn": "🔸 ", "bad": "❌ "}
+_ISSUE_REFERENCE = re.compile(r"([#!&%]|\bGH-)(?=\d)", re.IGNORECASE)  # which would leave a note in that issue
 
 
 def escaped(text: str) -> str:
-    """Escapes text, so that a name from a model cannot become markup, HTML, a link or an @mention."""
-    text = re.sub(r"([\\`*_\[\]|~$#!])", r"\\\1", printable(text)).replace("&", "&amp;").replace("<", "&lt;")
+    """Escapes text, so that a name from a model cannot become markup, HTML, a link, an @mention or a quick action."""
+    text = _ISSUE_REFERENCE.sub("\\1\u200b", printable(text))
+    text = re.sub(r"([\\`*_\[\]|~$#!])", r"\\\1", text).replace("&", "&amp;").replace("<", "&lt;")
     text = re.sub(r"^\s*(\d*)([-+>=.)])", r"\1\\\2", text.lstrip())  # these would start a list or a quote
+    text = re.sub("^/", r"\\/", text)  # GitLab runs a line such as /merge
     return re.sub(r"(@|:(?=//)|(?<=www)\.)", "\\1\u200b", text)  # GitHub links these even when they are escaped
 
 
@@ -25,6 +28,23 @@ def to_markdown(report: Report, level: int = 2) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
+def truncated(markdown: str, most_bytes: int) -> str:
+    """Cuts `to_markdown`'s text after the last line that fits, and says so."""
+    if len(markdown.encode()) <= most_bytes:
+        return markdown
+    notice = "\n…and more, which is in the job's log.\n"
+    lines, fence, room = [], "", most_bytes - len(notice.encode())
+    for line in markdown.splitlines(keepends=True):
+        open_fence = fence
+        if line.startswith("```"):
+            open_fence = "" if fence else line.replace("diff", "")
+        if (room := room - len(line.encode())) < len(open_fence):
+            break
+        lines.append(line)
+        fence = open_fence
+    return "".join((*lines, fence, notice))
+
+
 def _section_blocks(section: Section) -> Iterator[str]:
     yield f"{_MARKS[section.tone]}**{escaped(section.title)}.** {escaped(section.headline)}"
     if section.items:
@@ -34,7 +54,7 @@ def _section_blocks(section: Section) -> Iterator[str]:
         yield "\n".join((f"{fence}diff", *lines, fence))
     if section.rows:
         used = [index for index in range(len(section.columns)) if any(row[index] for row in section.rows)]
-        rows = [[section.columns[index].lstrip(">") for index in used]]
+        rows = [[escaped(section.columns[index].lstrip(">")) for index in used]]
         rows.append(["--:" if section.columns[index].startswith(">") else "---" for index in used])
         rows += [[escaped(row[index]) for index in used] for row in section.rows]
         yield "\n".join(f"| {' | '.join(row)} |" for row in rows)

@@ -3,6 +3,7 @@ import os
 import pytest
 
 from tests.ci.checkout import Checkout
+from tests.ci.mock_host import MockHost
 
 
 @pytest.fixture(autouse=True)
@@ -35,3 +36,10 @@ def as_role(server, monkeypatch):
         return token
 
     return use
+
+
+@pytest.fixture(params=["github", "gitlab"])
+def host(request):
+    with MockHost(request.param) as mock:
+        yield mock
+        mock.shutdown()
