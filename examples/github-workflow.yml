@@ -8,6 +8,7 @@ on:
 
 permissions:
   contents: read
+  pull-requests: write  # for the comment with the report
 
 jobs:
   export:

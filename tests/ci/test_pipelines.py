@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from tests.ci.checkout import RUNS, small
+from tests.ci.mock_host import TOKEN
 from tests.support.needs import unavailable
 
 ROOT = Path(__file__).parents[2]
@@ -53,17 +54,21 @@ def tools(tmp_path):
 
 @pytest.fixture
 def action(checkout, tools, tmp_path):
-    """Runs the steps as GitHub's runner does. Returns the last step's result, and the action's outputs."""
+    """Runs the steps as GitHub's runner does. Returns the last step's result, and the action's outputs.
 
-    def run(**inputs):
-        known = {f"inputs.{name}": about.get("default", "") for name, about in ACTION["inputs"].items()}
-        known |= {f"inputs.{name}": text for name, text in (inputs | {"python": str(tools / "python")}).items()}
+    `context` has the values of expressions such as `github.token`.
+    """
+
+    def run(context=(), **inputs):
+        known = dict(context)
         runner = {name: text for name, text in os.environ.items() if not re.match("ONNX_REGISTRY_(URL|TOKEN)", name)}
         runner |= {"RUNNER_TEMP": str(tmp_path / "runner temp"), "GITHUB_ACTION_PATH": str(ROOT)}
 
         def filled(text):
             return re.sub(r"\$\{\{ (\S+) }}", lambda match: known.get(match[1], ""), text)
 
+        known |= {f"inputs.{name}": filled(about.get("default", "")) for name, about in ACTION["inputs"].items()}
+        known |= {f"inputs.{name}": text for name, text in (inputs | {"python": str(tools / "python")}).items()}
         for step in ACTION["runs"]["steps"]:
             checkout.output.write_text("")
             result = bash(filled(step["run"]), runner | {name: filled(text) for name, text in step["env"].items()})
@@ -83,7 +88,7 @@ def test_the_github_example_from_a_first_export_to_an_accepted_change(server, as
     assert (result.returncode, outputs) == (0, {"passed": "true", "recorded": "search/bert:1", "failed": ""}), (
         result.stderr
     )
-    assert (tmp_path / "installed").read_text() == f"-m pip install --quiet {ROOT}\n"
+    assert (tmp_path / "installed").read_text() == f"-m pip install --quiet {ROOT}[run]\n"
     assert server.local.show("search/bert").provenance["run"] == RUNS["github"]
     server.local.set_alias("search/bert", "production")
 
@@ -107,6 +112,9 @@ def test_the_github_example_from_a_first_export_to_an_accepted_change(server, as
     ("inputs", "arguments"),
     [
         ({}, ["--"]),
+        ({"comment": "true", "run": "false"}, ["--no-run", "--comment", "--"]),
+        ({"accept": "size\nfiles:my labels.json"}, ["--accept=size", "--accept=files:my labels.json", "--"]),
+        ({"metrics": "f1=0.9", "require": "f1>=0.8\n"}, ["--metric=f1=0.9", "--require=f1>=0.8", "--"]),
         ({"record": "true"}, ["--record", "--"]),
         ({"record": "false", "targets": "a\n\n  b\n"}, ["--no-record", "--target=a", "--target=b", "--"]),
         ({"paths": "my models\n--record\n*\n"}, ["--", "my models", "--record", "*"]),
@@ -116,18 +124,44 @@ def test_the_github_example_from_a_first_export_to_an_accepted_change(server, as
 def test_inputs_become_arguments_and_never_commands(checkout, action, tools, inputs, arguments):
     script(tools / "registry", r'printf "%s\n" "$@"')
     checkout.job("github")
-    result, _ = action(url="unused", token="unused", **inputs)
+    result, _ = action(url="unused", token="unused", **{"comment": "false"} | inputs)
     assert result.stdout.splitlines() == ["ci", *arguments]
 
 
 @pytest.mark.parametrize(
-    ("inputs", "message"), [({"url": ""}, "url input"), ({"url": "x", "record": "yes"}, "true or")]
+    ("inputs", "message"),
+    [
+        ({"url": ""}, "url input"),
+        *(({"url": "x", name: "yes"}, f"{name} input") for name in ("record", "run", "comment")),
+    ],
 )
 def test_the_action_stops_at_a_wrong_input(checkout, action, tools, inputs, message):
     script(tools / "registry", "echo ran")
     checkout.job("github")
     result, _ = action(**inputs)
     assert result.returncode and message in result.stderr and not result.stdout
+
+
+@pytest.mark.parametrize("host", ["github"], indirect=True)
+def test_the_action_comments_once_for_each_entry_of_a_matrix(host, checkout, action, tmp_path):
+    assert WORKFLOW["permissions"]["pull-requests"] == "write"
+    checkout.export()
+    for run, entry in ((7, "3.12"), (7, "3.13"), (8, "3.12")):
+        host.start_job(checkout, run, GITHUB_TOKEN="")
+        context = {"github.token": TOKEN, "toJSON(matrix)": f'{{"python": "{entry}"}}'}
+        result, _ = action(context, url=str(tmp_path / "registry"), paths="exports", run="false")
+        assert result.returncode == 0, result.stderr
+    assert [re.search(r"runs/(\d)", body)[1] for body in host.bodies()] == ["8", "7"]
+
+
+def test_only_a_fork_may_lack_the_address(checkout, action):
+    checkout.export()
+    checkout.job("github", "review", "faster")
+    head = "github.event.pull_request.head.repo.full_name"
+    assert "url input" in action({head: "acme/search"}, paths="exports")[0].stderr
+    result, outputs = action({head: "ada/search"}, paths="exports", record="true")
+    assert (result.returncode, outputs["recorded"]) == (0, ""), result.stderr
+    assert "no model is compared with a baseline" in checkout.summary.read_text("utf-8")
 
 
 def run_gitlab_script(tools):
@@ -154,6 +188,14 @@ def test_the_gitlab_examples_script(server, as_role, checkout, tools, system):
     assert run_gitlab_script(tools).returncode == 3
     assert dotenv.read_text() == "REGISTRY_PASSED=false\nREGISTRY_RECORDED=\nREGISTRY_FAILED=search/bert\n"
     assert "--accept breaking" in report.read_text("utf-8")
+
+
+@pytest.mark.parametrize("host", ["gitlab"], indirect=True)
+def test_the_gitlab_example_comments(host, checkout, tools):
+    checkout.export()
+    host.start_job(checkout)
+    assert run_gitlab_script(tools).returncode == 0
+    assert ["search/bert" in body for body in host.bodies()] == [True]
 
 
 def test_a_merge_request_that_is_not_given_the_protected_address_fails(checkout, tools, monkeypatch):
