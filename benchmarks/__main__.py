@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import diff, interfaces, local, maintenance, search, server, shapes, team
+from benchmarks import diff, interfaces, local, maintenance, run, search, server, shapes, team
 
 BENCHMARKS = {
     "transfer": local.transfer,
@@ -10,6 +10,7 @@ BENCHMARKS = {
     "many": local.many,
     "search": search.search,
     "diff": diff.diff,
+    "run": run.compare_outputs,
     "differences": maintenance.deltas,
     "gc": maintenance.gc,
     "pages": interfaces.pages,

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,7 +43,7 @@ def _settle(command: Sequence[object]) -> None:
                 pass
 
 
-def run(*command: object, **variables: str) -> Cost:
+def run(*command: object, status: int = 0, **variables: str) -> Cost:
     """Times a command. A child's peak memory starts at its parent's, so the calling process must stay small."""
     _settle(command)
     with tempfile.TemporaryFile() as errors:
@@ -50,13 +51,31 @@ def run(*command: object, **variables: str) -> Cost:
         child = subprocess.Popen(
             list(map(str, command)), env=ENVIRONMENT | variables, stdout=subprocess.DEVNULL, stderr=errors
         )
-        _, status, usage = os.wait4(child.pid, 0)
+        _, wait_status, usage = os.wait4(child.pid, 0)
         seconds = time.perf_counter() - start
-        child.returncode = os.waitstatus_to_exitcode(status)
-        if child.returncode:
+        child.returncode = os.waitstatus_to_exitcode(wait_status)
+        if child.returncode != status:
             errors.seek(0)
             raise SystemExit(f"{command} failed:\n{errors.read().decode()}")
     return Cost(seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024))
+
+
+def tree_megabytes(*command: object, status: int = 0) -> float:
+    """The peak of the resident sizes of a command and all its descendants, added up. Shared pages count each time.
+
+    `run` sees only the largest single process. Sampling takes CPU time, so this run is not timed.
+    """
+    import psutil
+
+    child = psutil.Popen(list(map(str, command)), env=ENVIRONMENT, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    peak = 0
+    while child.poll() is None:
+        with suppress(psutil.NoSuchProcess):  # one ended while it was being sampled
+            peak = max(peak, sum(process.memory_info().rss for process in (child, *child.children(recursive=True))))
+        time.sleep(0.002)
+    if child.returncode != status:
+        raise SystemExit(f"{command} exited with {child.returncode}.")
+    return peak / 1e6
 
 
 def output(*command: object, **variables: str) -> str:

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -61,6 +62,23 @@ def real_tuned(folder: Path) -> None:
             moved = values + random.standard_normal(values.shape, np.float32) * (0.02 * values.std())
             tensor.CopyFrom(numpy_helper.from_array(moved, tensor.name))
     onnx.save(loaded, folder / "model.onnx")
+
+
+@_maker
+def distilbert(folder: Path) -> None:
+    """A sentiment classifier, its dynamic int8 form, and one input in our format and in Polygraphy's."""
+    import numpy as np
+    from onnxruntime.quantization import quantize_dynamic
+    from polygraphy.json import save_json
+
+    # Polygraphy imports torch wherever it is installed, which would slow it down.
+    with tempfile.TemporaryDirectory(dir=WORK) as environment:
+        python = Path(environment, "bin/python")
+        run(sys.executable, "-m", "venv", environment)
+        run(python, "-m", "pip", "install", "onnx", "torch~=2.14.0", "transformers~=5.27.0")
+        run(python, "-m", "benchmarks.export_distilbert", folder)
+    quantize_dynamic(folder / "float32.onnx", folder / "int8.onnx")
+    save_json([dict(np.load(folder / "inputs.npz"))], str(folder / "inputs.json"))
 
 
 @_maker
