@@ -11,7 +11,7 @@ from registry.ci.pull_request import Comment, PullRequest, current_pull_request
 from registry.records.ci import Review
 from registry.records.errors import RegistryError
 from registry.report.ci import review_markdown
-from registry.report.markdown import escaped, truncated
+from registry.report.markdown import escaped
 
 _MARKER = re.compile(r"<!-- onnx-registry job=(\w+) models=(\w+) run=(\d{1,20}) -->")
 _SPARE_BYTES = 200  # review_markdown adds its count of the models that did not fit
@@ -80,4 +80,4 @@ def _body(review: Review, request: PullRequest, marker: _Marker) -> str:
     job = f"[{escaped(request.job_name)}]({quote(request.job_url, safe=':/%')})"
     header, footer = f"{marker}\n\n", f"\n---\n\nFrom the job {job}, for commit {escaped(request.commit[:12])}.\n"
     room = request.most_bytes - len((header + footer).encode())
-    return header + truncated(review_markdown(review, room - _SPARE_BYTES), room) + footer
+    return header + review_markdown(review, room - _SPARE_BYTES) + footer

@@ -9,7 +9,7 @@ from registry.records.text import first_few, plural
 from registry.report.check import verdict_section
 from registry.report.diff import diff_report
 from registry.report.document import Item, Part, Report, Section
-from registry.report.markdown import to_markdown
+from registry.report.markdown import section_markdown, to_markdown
 from registry.report.run import run_sections
 from registry.report.verdict import verdict_line
 
@@ -49,7 +49,7 @@ def review_markdown(review: Review, most_bytes: int) -> str:
     verdicts, *others = overview.parts
     blocks = [
         to_markdown(Report(overview.title, overview.summary, [])),
-        *(_section_markdown(section) for part in (verdicts, *others) for section in part.sections),
+        *(section_markdown(section) for part in (verdicts, *others) for section in part.sections),
         *(to_markdown(report, 3) for report in reports),
     ]
     kept = sum(size <= most_bytes for size in accumulate(len(block.encode()) + 1 for block in blocks))
@@ -57,10 +57,6 @@ def review_markdown(review: Review, most_bytes: int) -> str:
         verdicts_too = " and some verdicts" if kept <= len(verdicts.sections) else ""
         blocks[kept:] = [f"…and {cut:,} more reports{verdicts_too}, which are in the job's log.\n"]
     return "\n".join(blocks)
-
-
-def _section_markdown(section: Section) -> str:
-    return to_markdown(Report("", "", [Part("", [section])])).split("\n\n", 1)[1]
 
 
 def _has_run(model: Reviewed) -> bool:

@@ -28,21 +28,8 @@ def to_markdown(report: Report, level: int = 2) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def truncated(markdown: str, most_bytes: int) -> str:
-    """Cuts `to_markdown`'s text after the last line that fits, and says so."""
-    if len(markdown.encode()) <= most_bytes:
-        return markdown
-    notice = "\n…and more, which is in the job's log.\n"
-    lines, fence, room = [], "", most_bytes - len(notice.encode())
-    for line in markdown.splitlines(keepends=True):
-        open_fence = fence
-        if line.startswith("```"):
-            open_fence = "" if fence else line.replace("diff", "")
-        if (room := room - len(line.encode())) < len(open_fence):
-            break
-        lines.append(line)
-        fence = open_fence
-    return "".join((*lines, fence, notice))
+def section_markdown(section: Section) -> str:
+    return "\n\n".join(_section_blocks(section)) + "\n"
 
 
 def _section_blocks(section: Section) -> Iterator[str]:

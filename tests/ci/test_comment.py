@@ -14,7 +14,7 @@ from registry.records.ci import Gate, Review, Reviewed
 from registry.records.targets import Check, Checked
 from registry.report.ci import review_markdown
 from registry.report.document import Item, Part, Report, Section
-from registry.report.markdown import to_markdown, truncated
+from registry.report.markdown import to_markdown
 from tests.ci.checkout import RUNS, small
 from tests.ci.mock_host import BOT, PERSON, READ_ONLY_TOKEN, TOKEN
 
@@ -105,16 +105,6 @@ def test_a_long_report_fits_and_says_that_it_is_cut(host, checkout, huge_overvie
     assert post_comment(review).startswith("Posted")
     (body,) = host.bodies()
     assert len(body.encode()) <= host.most_characters and "in the job's log" in body
-
-
-def test_a_cut_at_any_length_leaves_no_fence_open():
-    section = Section("Gates", "Failed.", items=[Item("!", "é ``` @all")] * 3)
-    whole = to_markdown(Report("a", "b", [Part("", [section, section])]))
-    for most_bytes in range(50, len(whole.encode())):
-        text = truncated(whole, most_bytes)
-        assert len(text.encode()) <= most_bytes
-        prose = [token.content for token in MarkdownIt().parse(text) if token.type == "inline"]
-        assert prose[-1].startswith("…and more") and "@all" not in "".join(prose)
 
 
 @pytest.mark.parametrize("text", ["/merge", "  /close", "a\n/approve", "@all", "a/b#1 !2 &3 %4 GH-5", "```\n/merge"])
