@@ -35,7 +35,7 @@ def log(ref: str | None, limit: int, at: datetime | None) -> None:
       registry log bert:production
       registry log bert --at 2026-12-01      # what was in production then?
 
-    Show pushes, alias moves, tags, deletes and token changes, newest first.
+    Show pushes, alias moves, tags, recorded runs, deletes and token changes, newest first.
     """
     if not at:
         entries = open_registry().log(ref, limit=limit)

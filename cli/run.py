@@ -5,6 +5,7 @@ import click
 
 from registry.cli.command import GATE, Command, finish, open_registry, pairs
 from registry.cli.completion import references_or_files
+from registry.cli.output import note
 from registry.cli.report import emit_reports
 
 _Callback = TypeVar("_Callback", bound=Callable[..., Any])
@@ -40,7 +41,7 @@ def run_options(command: _Callback) -> _Callback:
 @click.option("--format", "form", type=click.Choice(["text", "markdown"]), default="text", help="Output format.")
 def run(subject: str, detail: bool, form: str, **options: Any) -> None:
     """\b
-      registry run bert:staging
+      registry run bert:staging --record
       registry run model.onnx --inputs samples.npz
       registry run exports/whisper/ --dim batch=4
 
@@ -51,5 +52,7 @@ def run(subject: str, detail: bool, form: str, **options: Any) -> None:
 
     result = open_registry().run(subject, **options)
     emit_reports(result, [run_report(result, detail=detail)], form)
+    if options["record"]:
+        note(f"Recorded with {result.subject}. `registry show {result.subject}` shows it.")
     if result.fails:
         finish(GATE)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from registry.records.versions import Version
 
 _MAX_ROWS = 24
+_TONES = {"good": "green", "warn": "yellow", "bad": "red"}
 
 
 @click.command(cls=Command, short_help="Show what is in a version or a file.")
@@ -24,7 +25,7 @@ def show(target: str, tensors: bool) -> None:
       registry show bert:production
       registry show model.onnx --tensors     # a file need not be pushed first
 
-    Show a model's header, signature, operators and weights.
+    Show a model's header, signature, operators and weights, and a version's recorded runs.
     """
     from registry.records.refs import is_path
 
@@ -49,6 +50,8 @@ def _lines(contents: "Contents") -> Iterator[str]:
         if len(contents.graphs) > 1:
             yield from ("", styled(graph.path, bold=True, underline=True))
         yield from _graph(graph)
+    if isinstance(contents, Version) and contents.runs:
+        yield from _recorded_runs(contents)
     if len(contents.files) > 1:
         yield from _section(
             "Files", ["", ">", ""], [(file.path, size_text(file.size), dim(file.role)) for file in contents.files]
@@ -72,6 +75,24 @@ def _history(version: "Version") -> dict[str, object]:
         "metrics": ", ".join(f"{key}={value:g}" for key, value in version.metrics.items()),
         "source": provenance_text(version.provenance),
     }
+
+
+def _recorded_runs(version: "Version") -> Iterator[str]:
+    from registry.report.recorded_runs import graph_section, older_text, setup_text
+
+    is_bundle = sum(file.role == "graph" for file in version.files) > 1
+    yield from ("", bold("Recorded results"))
+    for run in version.runs:
+        yield line("  ", setup_text(run), "  ", dim(f"reported {when(run.recorded_at)} by {run.recorded_by}"))
+        for section in map(graph_section, run.graphs):
+            yield line(
+                "    ", f"{section.title}  " if is_bundle else "", styled(section.headline, fg=_TONES[section.tone])
+            )
+            yield from (line(f"    {item.sign or ' '} ", item.text) for item in section.items)
+            if section.hidden:
+                yield dim(f"      and {plural(section.hidden, 'more problem')}; --json lists all")
+    if version.older_runs:
+        yield dim(f"  {older_text(version)}")
 
 
 def _section(

@@ -3,6 +3,7 @@
 import msgspec
 from sqlalchemy import Connection, delete, func, insert, select
 
+from registry.index.runs import series_key
 from registry.index.schema import log, pending
 from registry.records.log import Entry
 from registry.records.text import fold
@@ -30,6 +31,11 @@ def lost_count(connection: Connection) -> int:
     return sum(msgspec.json.decode(entry, type=Entry).lost for entry in connection.scalars(_LOSSES))
 
 
+def actions(connection: Connection) -> list[str]:
+    """The kinds of entry that the log has."""
+    return list(connection.scalars(select(log.c.action).distinct()))
+
+
 def append(connection: Connection, entry: Entry) -> None:
     row = {
         "seq": entry.seq,
@@ -38,7 +44,7 @@ def append(connection: Connection, entry: Entry) -> None:
         "action": entry.action,
         "model_folded": entry.model and fold(entry.model),
         "version": entry.version,
-        "alias": entry.alias,
+        "alias": series_key(entry.run) if entry.run else entry.alias,
         "git_commit": str(entry.provenance.get("commit", "")).lower() or None,
         "entry": msgspec.json.encode(msgspec.structs.replace(entry, files=[], secret="", target=None)).decode(),
     }

@@ -110,6 +110,12 @@ def manifest(connection: Connection, version: VersionRow) -> Manifest:
     return Manifest(version.name, version.number, version.digest, sorted(recipes, key=lambda recipe: recipe.path))
 
 
+def graph_paths(connection: Connection, version: VersionRow) -> list[str]:
+    return list(
+        connection.scalars(select(files.c.path).where(files.c.version_id == version.id, files.c.role == "graph"))
+    )
+
+
 def aliases_of(connection: Connection, version_ids: Iterable[int]) -> dict[int, list[str]]:
     names = defaultdict(list)
     query = select(aliases.c.version_id, aliases.c.name).where(aliases.c.version_id.in_(version_ids))

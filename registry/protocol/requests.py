@@ -14,6 +14,8 @@ from registry.records.maintenance import GcResult, Recovered, TrashResult, Usage
 from registry.records.pages import Facets, TensorPage, Timeline, Vocabulary
 from registry.records.push import CommitResult, NewVersion, PrecheckResult, Pushed, PushOptions, Upload
 from registry.records.recipes import Chunk, Hash
+from registry.records.recorded_run import RecordedRun
+from registry.records.run import Run
 from registry.records.targets import Check, Target, TargetInfo, Targets
 from registry.records.tokens import Caller, NewToken, Token, TokenRole, Tokens
 from registry.records.versions import Alias, Aliases, Hits, Labels, Manifest, Models, OpUses, Reindexed, Version
@@ -113,7 +115,7 @@ class FetchChunks(Request[list[memoryview]]):
 
 
 class Show(Request[Version]):
-    """Get a version's files, graph metadata, aliases, tags and metrics."""
+    """Get a version's files, graph metadata, aliases, tags, metrics and recorded runs."""
 
     ref: str
     tensors: bool = False
@@ -197,6 +199,14 @@ class SetTags(Request[Labels]):
     ref: str
     tags: dict[str, str | None] = {}
     metrics: dict[str, float] = {}
+
+
+class RecordRun(Request[RecordedRun]):
+    """Keep the result of a run with a version, as reported. `digest` is that of the version that was run."""
+
+    ref: str
+    digest: str
+    run: Run
 
 
 class Reindex(Request[Reindexed]):

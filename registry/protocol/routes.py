@@ -13,6 +13,8 @@ from registry.records import errors
 from registry.records.tokens import TokenRole
 
 PREFIX = "/api/v1"
+USER_AGENT = "onnx-registry (format 2)"
+"""Tells a server which log entries the client can read."""
 FRAME = struct.Struct("<32sBI")
 """The header before each chunk in a body: its hash, the width of its elements, and its size."""
 HAS_BASE = 0x80
@@ -80,6 +82,7 @@ _TABLE: list[tuple[type[requests.Request[Any]], str, Route | None]] = [
         Route("DELETE", "/models/{name}/-/aliases/{alias}", "write", repeatable=False),
     ),
     (requests.SetTags, "tags:set_tags", Route("PATCH", "/versions/{ref}/-/labels", "write", repeatable=False)),
+    (requests.RecordRun, "runs:record", Route("POST", "/versions/{ref}/-/runs", "write", repeatable=False)),
     (requests.CheckVersion, "targets:check", Route("GET", "/check", "read")),
     (requests.ListTargets, "targets:list_targets", Route("GET", "/targets", "read")),
     (requests.GetTarget, "targets:get", Route("GET", "/targets/{name}", "read")),

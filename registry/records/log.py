@@ -8,10 +8,11 @@ from msgspec import Struct
 
 from registry.records.errors import Conflict
 from registry.records.recipes import Recipe
+from registry.records.run import Run
 from registry.records.targets import Target
 from registry.records.tokens import Token
 
-ModelAction = Literal["push", "alias", "rollback", "protect", "unprotect", "tag", "delete", "restore"]
+ModelAction = Literal["push", "alias", "rollback", "protect", "unprotect", "tag", "run", "delete", "restore"]
 Action = Literal[ModelAction, "purge", "gc", "repair", "token-create", "token-revoke", "target-add", "target-remove"]
 COPIED_ACTIONS = get_args(ModelAction)
 
@@ -42,6 +43,9 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
     """In `tags` and `metrics`, None removes the key."""
     replaced: dict[str, str | float] = {}
     """The previous values of the tags and metrics that changed."""
+
+    run: Run | None = None
+    """As its client reported it. `digest` is that of the files that were run."""
 
     token: Token | None = None
     secret: str = ""

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from registry.records.graph import Contents, Notice
 from registry.records.recipes import Recipe
+from registry.records.recorded_run import RecordedRun
 
 FORMATS = ("json", "textproto", "onnxtxt", "onnx")
 
@@ -30,6 +31,10 @@ class Version(Contents):
     """The model's aliases that only an admin may move."""
     previous: int | None = None
     """The nearest earlier version that is not deleted. A diff compares with it by default."""
+    runs: list[RecordedRun] = field(default_factory=list)
+    """The latest recorded run for each runtime, provider and machine, newest first, as its client reported it."""
+    older_runs: int = 0
+    """How many more runs of the version the log has."""
 
 
 class Manifest(Struct):

@@ -2,6 +2,7 @@
 
 from registry.records.log import Entry
 from registry.records.units import size_text
+from registry.report.recorded_runs import setup_text, verdicts_text
 
 
 def entry_text(entry: Entry) -> str:
@@ -26,6 +27,9 @@ def entry_text(entry: Entry) -> str:
             return f"{entry.action}ed {entry.alias}"
         case "tag":
             return f"labelled {version}: {', '.join(_tags_and_metrics(entry))}"
+        case "run":
+            assert entry.run
+            return f"recorded a run of {version}: {verdicts_text(entry.run)} ({setup_text(entry.run)})"
         case "delete":
             return f"moved {version} to the trash"
         case "restore":

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, select
 from registry.index import log, schema
 from registry.index.database import Database
 from registry.records.errors import Conflict, Unavailable
-from registry.store import journal
+from registry.store import journal, layout
 from registry.store.objects import Objects
 
 _CHECK_SECONDS = 1
@@ -22,10 +22,17 @@ class Consistency:
         self._database = database
         self._objects = objects
         self._identity = identity
+        self._format = layout.FIRST_FORMAT
         self._journal_head: int | None = None
         self._lock = threading.Lock()
         self._lookup: threading.Thread | None = None
         self._next_lookup = self._next_check = 0.0
+
+    def require_format(self, format: int) -> None:
+        """Raise the store's format. A process reads the marker only once for this, as it holds the write lock."""
+        if format > self._format:
+            journal.raise_format(self._objects, format)
+            self._format = format
 
     def check_write(self) -> int:
         """Compare the database with the store now, and return the number of the last log entry.

@@ -69,6 +69,8 @@ class Context:
             transaction = Transaction(connection, self.caller)
             yield transaction
             log.add_pending(connection, transaction.entries)
+            # Before the commit, so that no crash leaves an entry where an older release would come upon it.
+            self.consistency.require_format(layout.format_for(entry.action for entry in transaction.entries))
         if frees_space:
             with suppress(Unavailable, OSError):
                 self.write_journal()
@@ -109,6 +111,12 @@ class Context:
 
     def check_current(self) -> None:
         self.consistency.check_write()
+
+    def update_marker(self) -> None:
+        """Raise the format of a marker that was restored from a backup older than the log."""
+        with self.database.read() as connection:
+            actions = log.actions(connection)
+        journal.raise_format(self.objects, layout.format_for(actions))
 
     def write_journal(self) -> None:
         """Write all pending entries to the journal, including those that an earlier writer left unwritten."""

@@ -10,6 +10,7 @@ from registry.records.graph import Graph
 from registry.records.log import COPIED_ACTIONS, Entry, refuse_renumbering
 from registry.records.push import PushOptions
 from registry.records.recipes import is_digest, version_digest
+from registry.records.recorded_run import check_graphs, storable_run
 from registry.records.refs import Ref, alias_name, model_name
 from registry.records.text import storable
 from registry.service.context import Context, Transaction
@@ -18,7 +19,7 @@ from registry.service.verify_upload import earlier_result, verify_upload
 
 def import_history(context: Context, request: ImportHistory) -> int:
     name = model_name(request.name)
-    entries = [_validate_entry(entry) for entry in request.entries]
+    entries = [_validate_entry(entry, name) for entry in request.entries]
     if earlier := earlier_result(context, request.upload):
         return msgspec.json.decode(earlier, type=int)
     verified = iter(verify_upload(context, request.upload, [entry.files for entry in entries if entry.files]))
@@ -60,7 +61,7 @@ def import_history(context: Context, request: ImportHistory) -> int:
     return len(transaction.entries)
 
 
-def _validate_entry(entry: Entry) -> Entry:
+def _validate_entry(entry: Entry, name: str) -> Entry:
     tags = {key: value or "" for key, value in entry.tags.items()}
     metrics = {key: value or 0 for key, value in entry.metrics.items()}
     options = PushOptions(
@@ -81,6 +82,7 @@ def _validate_entry(entry: Entry) -> Entry:
         and (entry.alias == alias_name(entry.alias or "") if on_alias else entry.alias is None and entry.version)
         and (entry.version is None or 0 < entry.version < 2**31 - 1)
         and (not entry.created or (entry.action == "push" and is_digest(entry.digest or "")))
+        and (entry.action == "run") == bool(entry.run)
         and (not entry.files or entry.created or entry.action == "repair")
         and (not entry.files or version_digest(entry.files) == entry.digest)
     ):
@@ -91,6 +93,7 @@ def _validate_entry(entry: Entry) -> Entry:
         message=options.message,
         origin=options.origin,
         provenance=options.provenance,
+        run=storable_run(entry.run, f"{name}:{entry.version}") if entry.run else None,
     )
 
 
@@ -125,4 +128,8 @@ def _replay(transaction: Transaction, entry: Entry, graphs: list[Graph]) -> None
         raise Conflict(
             f"{version} is {entry.alias} at the source, and in the trash here. Restore it first.", "in-trash"
         )
+    if version and entry.run:
+        if version.digest != entry.digest:
+            raise Conflict(f"{version} has other files here than those that were run.", "other-files")
+        check_graphs(entry.run, versions.graph_paths(transaction.connection, version))
     transaction.record(graphs=graphs, **asdict(entry))

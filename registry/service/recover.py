@@ -52,6 +52,7 @@ def recover(context: Context, request: Recover) -> Recovered:
     with context.database.write() as connection:
         if not connection.scalar(select(schema.registry.c.identity)):
             connection.execute(insert(schema.registry), {"id": 1, "identity": identity})
+    context.update_marker()
     indexed = reindex(context, Reindex(outdated=True))
     report.versions, report.failed = indexed.reindexed, indexed.failed
     with context.database.read() as connection:
@@ -77,7 +78,8 @@ def _store_identity(context: Context, salvage: bool) -> str:
                 "If only that is lost, run `registry recover --salvage` with an empty database.",
                 "no-such-store",
             )
-        journal.write_marker(context.objects, new := os.urandom(16).hex())
+        actions = (item.action for item in journal.scan(context.objects) if not isinstance(item, journal.Gap))
+        journal.write_marker(context.objects, new := os.urandom(16).hex(), layout.format_for(actions))
         return new
     if identity not in (None, marker.identity):
         raise Conflict(

@@ -77,7 +77,10 @@ def _journal_problems(context: Context, full: bool) -> Iterator[Notice]:
         yield Notice(error.code, error.message)
         return
     try:
+        context.update_marker()
         context.write_journal()
+    except Damaged as error:
+        yield Notice(error.code, error.message)
     except (Unavailable, OSError) as error:
         cause = as_registry_error(error)
         yield Notice("journal", f"The journal lacks the last changes, and cannot be written: {cause}")

@@ -1,9 +1,10 @@
 """`show` and `list`: one version, and the lists of models and versions."""
 
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from registry.compat.check import for_display
-from registry.index import graph_read, schema, versions
+from registry.index import graph_read, runs, schema, versions
 from registry.index.search import results
 from registry.index.search.compiler import Compiled
 from registry.index.search.filters import QueryContext
@@ -38,6 +39,13 @@ def indexed_version(context: Context, request: Show) -> Version:
 def show(context: Context, request: Show) -> Version:
     version = indexed_version(context, request)
     version.graphs = [for_display(graph, tensors=request.tensors, needs=request.needs) for graph in version.graphs]
+    with context.database.read() as connection:
+        version.runs, version.older_runs = runs.latest(connection, version.name, version.version, version.digest)
+    if (ref := parse_ref(request.ref)).graph:
+        path = pick_graph(ref, version.files)
+        version.runs = [
+            replace(run, graphs=[graph]) for run in version.runs for graph in run.graphs if graph.path == path
+        ]
     return version
 
 

@@ -25,6 +25,10 @@ class Marker(msgspec.Struct):
     identity: str
 
 
+class _Action(msgspec.Struct):
+    action: str
+
+
 class Gap(NamedTuple):
     """A range of entries that no readable batch contains."""
 
@@ -52,12 +56,23 @@ def read_marker(objects: Objects) -> Marker | None:
     return marker
 
 
-def write_marker(objects: Objects, identity: str) -> None:
-    objects.put([(layout.MARKER, [msgspec.json.encode(Marker(layout.FORMAT, identity))])])
+def write_marker(objects: Objects, identity: str, format: int = layout.FIRST_FORMAT) -> None:
+    objects.put([(layout.MARKER, [msgspec.json.encode(Marker(format, identity))])])
+
+
+def raise_format(objects: Objects, format: int) -> None:
+    """Make the marker say at least `format`. An older release then refuses the store, and cannot misread it."""
+    if format == layout.FIRST_FORMAT:
+        return
+    if not (marker := read_marker(objects)):
+        raise Damaged(f"{layout.MARKER} in {objects.address} is missing. {_MARKER_ADVICE}")
+    if marker.format < format:
+        write_marker(objects, marker.identity, format)
 
 
 def append(objects: Objects, last: int, entries: Sequence[bytes]) -> None:
     """Write entries, each in JSON. Batches may overlap: two writers can flush the same pending entry."""
+    raise_format(objects, layout.format_for(msgspec.json.decode(entry, type=_Action).action for entry in entries))
     packed = zstandard.ZstdCompressor(write_checksum=True).compress(b"\n".join(entries))
     objects.put([(layout.journal_key(last), [packed])])
 

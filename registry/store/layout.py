@@ -8,11 +8,15 @@ probe                                 in a bucket only: written to find out whet
 
 import os
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from registry.records.config import STORE_MARKER
 
-FORMAT = 1
+FORMAT = 2
+"""The newest format that this release reads. A store has the oldest format that holds its entries."""
+FIRST_FORMAT = 1
+_ACTION_FORMATS = {"run": 2}
 MARKER = STORE_MARKER
 CHUNKS = "chunks/"
 JOURNAL = "journal/"
@@ -28,6 +32,11 @@ UNFINISHED = tuple(f"{key}.{'[0-9a-f]' * 8}{PARTIAL}" for key in (MARKER, f"{JOU
 class ChunkKey(NamedTuple):
     hash: str
     upload: str
+
+
+def format_for(actions: Iterable[str]) -> int:
+    """The oldest format whose journal may have entries with these actions."""
+    return max((_ACTION_FORMATS.get(action, FIRST_FORMAT) for action in actions), default=FIRST_FORMAT)
 
 
 def new_chunk_key(chunk_hash: str, upload: str) -> str:

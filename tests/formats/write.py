@@ -45,6 +45,8 @@ def fill(registry, folder):
     for name in ("kept", "revoked"):
         registry.create_token(name, "read")
     registry.revoke_token("revoked")
+    for ref in ("nlp/net:2", "nlp/net:2", "bundle:3"):
+        registry.run(ref, record=True)
 
 
 def state(registry):
@@ -72,7 +74,15 @@ def state(registry):
         "tokens": [token.name for token in registry.tokens()],
         "targets": [target.name for target in registry.targets() if not target.shipped],
     }
+    if runs := [[version["runs"], version["older_runs"]] for version in versions if version["runs"]]:
+        snapshot["runs"] = [[[_run_state(run) for run in latest], older] for latest, older in runs]
     return json.loads(json.dumps(snapshot))
+
+
+def _run_state(run):
+    fields = ("path", "verdict", "outputs", "latency_ms", "load_ms", "peak_bytes")
+    graphs = [{key: graph[key] for key in fields} for graph in run["graphs"]]
+    return [*(run[key] for key in ("subject", "runtime", "provider", "machine", "recorded_at", "recorded_by")), graphs]
 
 
 if __name__ == "__main__":

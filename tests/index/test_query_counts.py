@@ -2,6 +2,7 @@ import pytest
 from sqlalchemy import Engine, event
 
 from tests.support.models import mlp, save
+from tests.support.runs import record
 
 
 @pytest.fixture
@@ -45,3 +46,12 @@ def test_push_takes_no_more_queries_for_more_tensors(registry, count):
     registry.push(mlp(0), name="first")
     few = count(lambda: registry.push(mlp(1, layers=1), name="few"))
     assert count(lambda: registry.push(mlp(2, layers=12), name="many")) == few
+
+
+def test_show_takes_no_more_queries_for_recorded_runs(registry, count):
+    registry.push(mlp(), name="net")
+    registry.show("net")
+    none = count(lambda: registry.show("net"))
+    for machine in "abab":
+        record(registry, "net", machine=machine)
+    assert count(lambda: registry.show("net")) == none

@@ -64,7 +64,7 @@ def test_damaged_batch_is_noticed(objects, damage):
 
 def test_marker_keeps_the_identity(objects):
     journal.write_marker(objects, "abc")
-    assert journal.read_marker(objects) == journal.Marker(layout.FORMAT, "abc")
+    assert journal.read_marker(objects) == journal.Marker(1, "abc")
 
 
 @pytest.mark.parametrize(("marker", "kind"), [(b"{", Damaged), (b'{"format": 99, "identity": "abc"}', Conflict)])

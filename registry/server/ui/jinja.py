@@ -16,6 +16,7 @@ from registry.index.search.parser import quoted
 from registry.records.log import now
 from registry.records.targets import Check
 from registry.records.text import plural
+from registry.report import recorded_runs
 from registry.report.check import verdict_section
 from registry.report.document import Section
 from registry.report.html import configure_jinja
@@ -47,6 +48,7 @@ def install(app: Flask) -> None:
         address=_address,
         entry_text=entry_text,
         load_problems=_load_problems,
+        recorded_runs=recorded_runs,
     )
 
 

@@ -1,0 +1,45 @@
+import msgspec
+import pytest
+
+from registry.protocol.requests import RecordRun
+from registry.records.errors import BadInput, Forbidden
+from registry.records.run import RunSettings
+from registry.run import record as client
+from tests.server.harness import refusal
+from tests.support.models import conv, save
+from tests.support.runs import graph_run, record, reported
+
+OLD_CLIENT = {"User-Agent": "onnx-registry"}
+
+
+def test_only_a_token_that_may_write_the_model_records_and_others_run_nothing(server, monkeypatch, tmp_path):
+    digest = server.local.push(path := save(conv(), tmp_path / "net.onnx")).digest
+    monkeypatch.setattr(client, "run_subjects", lambda *_: pytest.fail("The model was run."))
+    for name, role, patterns in (("reader", "read", []), ("nlp", "write", ["nlp/*"])):
+        with server.open(server.local.create_token(name, role, patterns=patterns).token) as remote:
+            with pytest.raises(Forbidden):
+                client.run_and_record(remote._backend, "net", RunSettings())
+            with pytest.raises(Forbidden):
+                remote._backend.call(RecordRun("net", digest, reported(graph_run("net.onnx"))))
+    with server.open(server.local.create_token("ci", "write", patterns=["net"]).token) as remote:
+        for subject in (path, str(path)):
+            with pytest.raises(BadInput, match="Push it"):
+                client.run_and_record(remote._backend, subject, RunSettings())
+        assert record(remote, "net").recorded_by == "ci"
+
+
+def test_a_client_cannot_choose_the_author(api, server, tmp_path):
+    digest = server.local.push(save(conv(), tmp_path / "net.onnx")).digest
+    run = msgspec.to_builtins(reported(graph_run("net.onnx"))) | {"recorded_by": "someone"}
+    assert api("POST", "versions/net/-/runs", json={"digest": digest, "run": run}).json["recorded_by"] == "tester"
+
+
+def test_a_client_of_0_2_0_gets_a_log_that_it_can_read_and_may_not_copy(api, server):
+    server.local.push(conv(), name="net")
+    assert api("GET", "log?limit=1000", headers=OLD_CLIENT).status_code == 200
+    record(server.local, "net")
+    entry = api("GET", "log?ref=net&limit=1000", headers=OLD_CLIENT).json["entries"][0]
+    assert (entry["action"], "version" in entry, "run" in entry) == ("repair", False, False)
+    assert entry["message"].startswith("recorded a run of version 1")
+    assert refusal(api("GET", "log?limit=1000", headers=OLD_CLIENT)) == (409, "too-new")
+    assert api("GET", "log?limit=1000").json["entries"][0]["action"] == "run"
