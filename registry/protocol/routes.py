@@ -82,7 +82,8 @@ _TABLE: list[tuple[type[requests.Request[Any]], str, Route | None]] = [
         Route("DELETE", "/models/{name}/-/aliases/{alias}", "write", repeatable=False),
     ),
     (requests.SetTags, "tags:set_tags", Route("PATCH", "/versions/{ref}/-/labels", "write", repeatable=False)),
-    (requests.RecordRun, "runs:record", Route("POST", "/versions/{ref}/-/runs", "write", repeatable=False)),
+    # Not under /versions, where an older server would answer 405 and its client could not advise an upgrade.
+    (requests.RecordRun, "runs:record", Route("POST", "/runs/{ref}", "write", repeatable=False)),
     (requests.CheckVersion, "targets:check", Route("GET", "/check", "read")),
     (requests.ListTargets, "targets:list_targets", Route("GET", "/targets", "read")),
     (requests.GetTarget, "targets:get", Route("GET", "/targets/{name}", "read")),

@@ -79,3 +79,14 @@ def test_verify_raises_an_older_marker(registry):
     journal.write_marker(objects, journal.read_marker(objects).identity, 1)
     assert registry.verify().ok
     assert format_of(registry) == 2
+
+
+def test_a_lost_postgresql_database_gets_its_runs_back_from_s3(team_stack, team_services, monkeypatch):
+    with Registry.open() as registry:
+        registry.push(conv(), name="net")
+        runs = [record(registry, "net")]
+    with team_services.registry() as empty:
+        monkeypatch.setenv("ONNX_REGISTRY_DATABASE", empty["ONNX_REGISTRY_DATABASE"])
+        with Registry.open() as registry:
+            assert not registry.recover().failed
+            assert registry.show("net").runs == runs

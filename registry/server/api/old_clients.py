@@ -1,6 +1,7 @@
 """Keeps `log` working for clients of release 0.2.0, which reject a whole page if it has an entry of a run."""
 
 from flask import request
+from msgspec.structs import replace
 
 from registry.protocol.requests import ReadLog
 from registry.records.errors import Conflict
@@ -23,6 +24,5 @@ def readable_log(asked: ReadLog, page: LogPage) -> LogPage:
 
 
 def _placeholder(entry: Entry) -> Entry:
-    """A `repair` with no version changes nothing, and is shown as its message."""
-    message = f"recorded a run of version {entry.version}; upgrade onnx-registry to see it"
-    return Entry(seq=entry.seq, at=entry.at, actor=entry.actor, action="repair", model=entry.model, message=message)
+    """A label is the only entry whose text that release prints and that moves nothing. No real key has a `<`."""
+    return replace(entry, action="tag", run=None, digest=None, tags={"<recorded run>": "upgrade to see it"})
