@@ -13,8 +13,6 @@ from registry.records import errors
 from registry.records.tokens import TokenRole
 
 PREFIX = "/api/v1"
-USER_AGENT = "onnx-registry (format 2)"
-"""Tells a server which log entries the client can read."""
 FRAME = struct.Struct("<32sBI")
 """The header before each chunk in a body: its hash, the width of its elements, and its size."""
 HAS_BASE = 0x80

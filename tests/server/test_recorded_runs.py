@@ -5,11 +5,8 @@ from registry.protocol.requests import RecordRun
 from registry.records.errors import BadInput, Forbidden
 from registry.records.run import RunSettings
 from registry.run import record as client
-from tests.server.harness import refusal
 from tests.support.models import conv, save
 from tests.support.runs import graph_run, record, reported
-
-OLD_CLIENT = {"User-Agent": "onnx-registry"}
 
 
 def test_only_a_token_that_may_write_the_model_records_and_others_run_nothing(server, monkeypatch, tmp_path):
@@ -32,14 +29,3 @@ def test_a_client_cannot_choose_the_author(api, server, tmp_path):
     digest = server.local.push(save(conv(), tmp_path / "net.onnx")).digest
     run = msgspec.to_builtins(reported(graph_run("net.onnx"))) | {"recorded_by": "someone"}
     assert api("POST", "runs/net", json={"digest": digest, "run": run}).json["recorded_by"] == "tester"
-
-
-def test_a_client_of_0_2_0_gets_a_log_that_it_can_read_and_may_not_copy(api, server):
-    server.local.push(conv(), name="net")
-    assert api("GET", "log?limit=1000", headers=OLD_CLIENT).status_code == 200
-    record(server.local, "net")
-    entry = api("GET", "log?ref=net&limit=1000", headers=OLD_CLIENT).json["entries"][0]
-    assert (entry["action"], entry["version"], list(entry["tags"])) == ("tag", 1, ["<recorded run>"])
-    assert "run" not in entry
-    assert refusal(api("GET", "log?limit=1000", headers=OLD_CLIENT)) == (409, "too-new")
-    assert api("GET", "log?limit=1000").json["entries"][0]["action"] == "run"

@@ -6,9 +6,9 @@ from typing import Any
 
 from flask import Blueprint, Response, request
 
-from registry.protocol.requests import FetchChunks, Lease, ReadLog, Request, SendChunks
+from registry.protocol.requests import FetchChunks, Lease, Request, SendChunks
 from registry.protocol.routes import FRAME, PREFIX, ROUTES, Route
-from registry.server.api import bodies, old_clients
+from registry.server.api import bodies
 from registry.server.auth import requires_role
 from registry.server.buffers import SMALL_BYTES
 from registry.server.jobs import StillWorking
@@ -30,8 +30,6 @@ def _view(request_type: type[Request[Any]], route: Route) -> Callable[..., Respo
         if isinstance(typed_request, FetchChunks):
             with state().buffers.working:
                 return state().buffers.hold(_chunks_response(typed_request.hashes, dispatch(typed_request)))
-        if isinstance(typed_request, ReadLog):
-            return bodies.json_response(old_clients.readable_log(typed_request, dispatch(typed_request)))
         can_poll = "respond-async" in request.headers.get("Prefer", "")
         try:
             result = dispatch(typed_request, state().options.wait_seconds if can_poll else None)
