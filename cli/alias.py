@@ -1,4 +1,5 @@
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -6,9 +7,31 @@ from registry.cli.check import target_option
 from registry.cli.command import Group, gates, open_registry
 from registry.cli.completion import references
 from registry.cli.output import bold, emit, line, table, warn
+from registry.records.errors import RegistryError
 
 if TYPE_CHECKING:
+    from registry.records.ci import Promoted
     from registry.records.versions import Alias
+
+
+def _requirements(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> Sequence[str]:
+    for text in texts:
+        from registry.ci.requirements import parse_requirement
+
+        try:
+            parse_requirement(text)
+        except RegistryError as error:
+            raise click.BadParameter(error.message) from None
+    return texts
+
+
+require_option = click.option(
+    "--require",
+    multiple=True,
+    metavar="CONDITION",
+    callback=_requirements,
+    help="Fail unless a metric meets this, as in 'accuracy>=0.9' or 'accuracy>=baseline-0.01'.",
+)
 
 
 @click.group(cls=Group, short_help="Manage aliases: movable names for versions.")
@@ -55,15 +78,20 @@ def list_(model: str | None) -> None:
     help="If one of these `ci` gates fails, exit 3 and leave the alias as it is.",
 )
 @target_option
-def set_(ref: str, name: str, expect: int | None, fail_on: list[str], targets: tuple[str, ...]) -> None:
+@require_option
+def set_(ref: str, name: str, **options: Any) -> None:
     """\b
       registry alias set bert:3 production
       registry alias set bert:staging production --expect 2
       registry alias set bert:3 production --fail-on breaking --target onnxruntime@1.20
+      registry alias set bert:3 production --require 'accuracy>=baseline-0.01'
 
     Point an alias at a version. The size gate allows the `max-growth` of the project's pyproject.toml, or 10%.
     """
-    emit(open_registry().set_alias(ref, name, expect=expect, fail_on=fail_on, targets=targets), _lines)
+    promoted = open_registry().set_alias(ref, name, **options)
+    emit(promoted, _promotion_lines)
+    for notice in promoted.warnings:
+        warn(notice.message)
 
 
 @alias.command(short_help="Remove an alias.")
@@ -114,6 +142,13 @@ def _model_and_alias(model: str, name: str | None) -> tuple[str, str]:
     if not name:
         raise click.UsageError("Name the alias too, as MODEL ALIAS or MODEL:ALIAS.")
     return model, name
+
+
+def _promotion_lines(promoted: "Promoted") -> list[str]:
+    from registry.report.metrics import metric_lines
+
+    old = None if promoted.previous in (None, promoted.version) else promoted.previous_metrics
+    return [*_lines(promoted), *(line("  ", text) for text in metric_lines(old, promoted.metrics))]
 
 
 def _lines(moved: "Alias") -> list[str]:

@@ -1,11 +1,12 @@
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
 
+from registry.cli.alias import require_option
 from registry.cli.check import target_option
 from registry.cli.command import FAILED, GATE, Command, finish, gates, numbers, open_registry, pairs, wants_json
 from registry.cli.report import emit_reports
@@ -30,6 +31,16 @@ def _commands_paused(*, err: bool = False) -> Iterator[None]:
         yield
     finally:
         click.echo(f"::{token}::", err=err)
+
+
+def _acceptances(_: click.Context, __: click.Parameter, values: Sequence[str]) -> Sequence[str]:
+    from registry.records.ci import parse_acceptances
+
+    try:
+        parse_acceptances(values)
+    except RegistryError as error:
+        raise click.BadParameter(error.message) from None
+    return values
 
 
 class _Ci(Command):
@@ -61,12 +72,13 @@ class _Ci(Command):
     metavar="PERCENT",
     help="How much growth the size gate allows. Default: 10.",
 )
+@require_option
 @click.option(
     "--accept",
     multiple=True,
-    metavar="GATE",
-    callback=gates,
-    help="Let an intended change pass this gate. This is noted in the log.",
+    metavar="GATE[:FILE]",
+    callback=_acceptances,
+    help="Let an intended change pass this gate, or only the change to FILE. This is noted in the log.",
 )
 @click.option(
     "--record/--no-record", default=None, help="Whether to push the models that pass. Default: only on the main branch."
@@ -78,7 +90,14 @@ class _Ci(Command):
 @click.option("--prefix", help="A prefix for model names. Default: the repository's name.")
 @click.option("--alias", "aliases", multiple=True, help="Point this alias at each recorded version.")
 @click.option("--tag", "tags", multiple=True, metavar="KEY=VALUE", callback=pairs, help="Set a tag.")
-@click.option("--metric", "metrics", multiple=True, metavar="KEY=NUMBER", callback=numbers, help="Set a metric.")
+@click.option(
+    "--metric",
+    "metrics",
+    multiple=True,
+    metavar="[MODEL:]KEY=NUMBER",
+    callback=numbers,
+    help="Set a metric; name the model if there are several. A metrics.json beside a model is read too.",
+)
 @click.option("-m", "--message", default="", help="A description of this version.")
 @click.option("--attach", multiple=True, metavar="PATH", help="A file or folder to keep with each model.")
 @click.option("--bundle", is_flag=True, default=None, help="Treat each PATH as a folder that becomes a single version.")
@@ -87,7 +106,8 @@ class _Ci(Command):
 def ci(report: Path | None, outputs: Path | None, **options: Any) -> None:
     """\b
       registry ci exports/ --against production --target onnxruntime@1.20
-      registry ci exports/ --accept breaking
+      registry ci exports/ --metric bert:accuracy=0.92 --require 'bert:accuracy>=baseline-0.01'
+      registry ci exports/ --accept breaking --accept files:config.json
 
     Run each model and compare it with its baseline, check targets, and exit 3 if a gate fails. On the main branch,
     record (push) the models that pass. Settings may be in [tool.onnx-registry] of pyproject.toml; options override

@@ -3,18 +3,19 @@
 import math
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from registry.argument_types import all_guarded, guarded
 from registry.arguments import AnyPath, Duration, as_duration, as_moment, as_numbers, as_paths, as_words, push_options
 from registry.protocol import requests
 from registry.protocol.pagination import all_entries, all_hits, all_models
 from registry.records import config
-from registry.records.ci import Review
+from registry.records.ci import Promoted, Review
 from registry.records.diff import DIFF_GATES, Diff, parse_kinds
 from registry.records.errors import BadInput, NotFound
 from registry.records.graph import Contents
@@ -46,8 +47,9 @@ if TYPE_CHECKING:
 class Registry:
     """A registry of ONNX models. Methods raise `RegistryError` on failure, and are thread-safe."""
 
-    def __init__(self, backend: requests.Backend) -> None:
+    def __init__(self, backend: requests.Backend, *, has_token: bool = False) -> None:
         self._backend = backend
+        self._has_token = has_token
 
     @classmethod
     @guarded
@@ -58,9 +60,11 @@ class Registry:
         """
         resolved = config.locate(location)
         if resolved.is_remote:
+            from registry.client import credentials
             from registry.client.backend import RemoteBackend
 
-            return cls(RemoteBackend(resolved.address, token or resolved.token))
+            token = token or resolved.token or credentials.saved().get(resolved.address)
+            return cls(RemoteBackend(resolved.address, token), has_token=bool(token))
         from registry.service.backend import LocalBackend
 
         return cls(LocalBackend(resolved))
@@ -214,7 +218,9 @@ class Registry:
             if "nan" in gates and not all(graph.old for graph in diff.graphs):  # an added graph lists no tensors
                 is_stored = isinstance(new, str) and not is_path(new)
                 graphs = (self.show(diff.new.label) if is_stored else self.inspect(new)).graphs
-            diff.failed_on = [gate.gate for gate in failing_gates(gates, graphs, diff, None, math.inf)]
+            failed = {gate.gate for gate in failing_gates(gates, graphs, diff, None, math.inf)}
+            # Here `files` is a kind of change, and so includes the documentation that the gate lets through.
+            diff.failed_on = [gate for gate in gates if gate in failed or gate in diff.changes]
         return diff
 
     def _with_previous(self, reference: str) -> tuple[str, str]:
@@ -280,16 +286,18 @@ class Registry:
         message: str = "",
         **overrides: Any,
     ) -> Review:
-        """Run `registry ci`. `overrides` are settings of [tool.onnx-registry], with `_` in place of `-`."""
+        """Run `registry ci`. `overrides` are settings of [tool.onnx-registry], with `_` in place of `-`.
+
+        `accept` takes `GATE` or `GATE:FILE`. With several models, the keys of `metrics` are `MODEL:KEY`.
+        """
         from registry.ci.pyproject import project_settings, with_overrides
         from registry.ci.review import review
 
         if model_paths := as_paths(paths):
             overrides["paths"] = model_paths
         settings = with_overrides(project_settings(Path()), overrides)
-        return review(
-            self._backend, settings, push_options(None, (), tags, metrics, message, None), as_words(accept), record
-        )
+        options = push_options(None, (), tags, metrics, message, None)
+        return review(self._backend, settings, options, as_words(accept), record, has_token=self._has_token)
 
     def models(self) -> list[Model]:
         """List every model, sorted by name."""
@@ -337,17 +345,23 @@ class Registry:
         expect: int | None = None,
         fail_on: str | Iterable[str] = (),
         targets: str | Iterable[str] = (),
-    ) -> Alias:
+        require: str | Iterable[str] = (),
+    ) -> Promoted:
         """Point an alias at a version.
 
         With `expect`, move it only if it now points at that version (0 means that it must not be set). Raises
-        `GateFailed` if a gate from `fail_on` or `targets` fails.
+        `GateFailed` if a gate from `fail_on` or `targets` fails, or a metric is not as `require` says.
         """
-        if fail_on or targets:
+        request = requests.SetAlias(ref, alias, expect)
+        if fail_on or targets or require:
             from registry.ci.promote import promote
 
-            return promote(self._backend, requests.SetAlias(ref, alias, expect), as_words(fail_on), as_words(targets))
-        return self._backend.call(requests.SetAlias(ref, alias, expect))
+            return promote(self._backend, request, as_words(fail_on), as_words(targets), as_words(require))
+        moved = Promoted(*astuple(self._backend.call(request)))
+        with suppress(NotFound):  # the alias has moved, even if someone has deleted a version since
+            moved.metrics = self.show(f"{moved.name}:{moved.version}").metrics
+            moved.previous_metrics = self.show(f"{moved.name}:{moved.previous}").metrics if moved.previous else {}
+        return moved
 
     def rollback(self, name: str, alias: str) -> Alias:
         """Move an alias back to the version that it pointed at before. Each further call goes one step further back."""

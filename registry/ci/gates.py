@@ -1,15 +1,25 @@
 """The gates that a model must pass to be recorded or promoted."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
+from registry.ci.documentation import is_documentation
 from registry.records.ci import Gate
-from registry.records.diff import KINDS, Diff
+from registry.records.diff import Diff, GraphDiff
 from registry.records.graph import Graph
 from registry.records.run import RUN_GATES, Run
 from registry.records.targets import Check
 from registry.records.text import first_few, percent_text
 from registry.records.units import size_text
+
+
+class Failure(NamedTuple):
+    """One reason why a gate fails."""
+
+    gate: str
+    file: str
+    """The path of a graph or an attachment in the version. Empty if the reason concerns the whole version."""
+    message: str
 
 
 def failing_gates(
@@ -19,58 +29,93 @@ def failing_gates(
     check: Check | None,
     max_growth: float,
     run: Run | None = None,
+    unmet: Sequence[str] = (),
 ) -> list[Gate]:
-    """Returns those of `gates` that fail. `graphs` are the new version's. `diff` is None if it has no baseline."""
-    messages = (*_gate_messages(graphs, diff, check, max_growth), *_run_messages(diff, run))
-    failures = {gate: message for gate, message in messages if message}
-    return [Gate(gate, failures[gate]) for gate in gates if gate in failures]
+    """Returns those of `gates` that fail, for a command that accepts nothing."""
+    by_gate = find_failures(gates, graphs, diff, check, max_growth, run, unmet)
+    return [Gate(gate, gate_message(failures)) for gate, failures in by_gate.items()]
 
 
-def _run_messages(diff: Diff | None, run: Run | None) -> Iterator[tuple[str, str]]:
+def find_failures(
+    gates: Sequence[str],
+    graphs: Sequence[Graph],
+    diff: Diff | None,
+    check: Check | None,
+    max_growth: float,
+    run: Run | None = None,
+    unmet: Sequence[str] = (),
+) -> dict[str, list[Failure]]:
+    """Returns the reasons for each of `gates` that fails.
+
+    `graphs` are the new version's. `diff` is None if it has no baseline. `unmet` describes the unmet requirements.
+    """
+    failures = [
+        *_target_failures(check),
+        *(_diff_failures(graphs, diff, max_growth) if diff else _stored_nans(graphs)),
+        *_run_failures(diff, run),
+        *(Failure("metrics", "", message) for message in unmet),
+    ]
+    by_gate = {gate: [failure for failure in failures if failure.gate == gate] for gate in gates}
+    return {gate: of_gate for gate, of_gate in by_gate.items() if of_gate}
+
+
+def gate_message(failures: Sequence[Failure]) -> str:
+    """Sums up the failures of one gate."""
+    gate, messages = failures[0].gate, list(dict.fromkeys(failure.message for failure in failures))
+    if gate in RUN_GATES:
+        more = f" And {len(messages) - 2:,} more" if messages[2:] else ""
+        return (" ".join(messages[:2]) + more).removesuffix(".")
+    return first_few(messages) if gate in ("interface", "breaking", "files") else "; ".join(messages)
+
+
+def _target_failures(check: Check | None) -> Iterator[Failure]:
+    for result in check.targets if check else ():
+        if result.verdict == "fails":
+            yield Failure("target", "", f"{result.target}: {result.problems[0].message}")
+
+
+def _run_failures(diff: Diff | None, run: Run | None) -> Iterator[Failure]:
     if diff:
-        problems = {graph.new: graph.run.problems for graph in diff.graphs if graph.run}
+        problems = {graph.path: graph.run.problems for graph in diff.graphs if graph.run}
     else:
         problems = {graph.path: graph.problems for graph in run.graphs} if run else {}
-    for gate in RUN_GATES:
-        messages = [
-            f"{path}: {problem.message}" if len(problems) > 1 else problem.message
-            for path, of_graph in problems.items()
-            for problem in of_graph
-            if problem.gate == gate
-        ]
-        more = f" And {len(messages) - 2:,} more" if messages[2:] else ""
-        yield gate, (" ".join(messages[:2]) + more).removesuffix(".")
+    for path, of_graph in problems.items():
+        for problem in of_graph:
+            if problem.gate:
+                yield Failure(
+                    problem.gate, path, f"{path}: {problem.message}" if len(problems) > 1 else problem.message
+                )
 
 
-def _gate_messages(
-    graphs: Sequence[Graph], diff: Diff | None, check: Check | None, max_growth: float
-) -> Iterator[tuple[str, str]]:
-    if check:
-        failing = [result for result in check.targets if result.verdict == "fails"]
-        yield "target", "; ".join(f"{result.target}: {result.problems[0].message}" for result in failing)
-    if not diff:
-        yield "nan", "; ".join(notice.message for graph in graphs for notice in graph.warnings if notice.code == "nan")
-        return
-    yield from ((kind, f"a change of {kind}") for kind in KINDS if kind in diff.changes)
-    changes = [change for graph in diff.graphs for change in graph.interface]
-    yield "interface", first_few(f"{change.name}: {change.reason}" for change in changes)
-    yield "breaking", first_few(f"{change.name}: {change.reason}" for change in changes if change.breaking)
-    yield "files", first_few(f"{file.path} {file.change}" for file in diff.files)
-    yield "nan", _non_finite(graphs, diff)
-    if (growth := (diff.new.size - diff.old.size) / diff.old.size) > max_growth / 100:
-        sizes = f"{size_text(diff.old.size)} → {size_text(diff.new.size)}"
-        yield "size", f"it grew by {percent_text(growth)} ({sizes}), and {max_growth:g}% is allowed"
+def _stored_nans(graphs: Sequence[Graph]) -> Iterator[Failure]:
+    for graph in graphs:
+        yield from (Failure("nan", graph.path, notice.message) for notice in graph.warnings if notice.code == "nan")
 
 
-def _non_finite(graphs: Sequence[Graph], diff: Diff) -> str:
-    labels_by_problem: dict[str, list[str]] = defaultdict(list)
+def _diff_failures(graphs: Sequence[Graph], diff: Diff, max_growth: float) -> Iterator[Failure]:
+    with_nans = {failure.file for failure in _stored_nans(graphs)}
     for graph in diff.graphs:
-        for problem, tensors in graph.tensors.non_finite().items():
-            labels_by_problem[problem] += [label for label, _ in tensors]
-    added = {graph.new for graph in diff.graphs if not graph.old}
-    labels_by_problem["new NaNs in"] += [
-        graph.path for graph in graphs if graph.path in added and any(notice.code == "nan" for notice in graph.warnings)
-    ]
-    return "; ".join(
-        f"{problem} {first_few(dict.fromkeys(labels))}" for problem, labels in labels_by_problem.items() if labels
-    )
+        yield from _graph_failures(graph)
+        if not graph.old and graph.path in with_nans:  # an added graph lists no tensors
+            yield Failure("nan", graph.path, f"new NaNs in {graph.path}")
+    grown_bytes = diff.new.size - diff.old.size
+    for file in diff.files:
+        if is_documentation(file.path):
+            grown_bytes -= (file.new_size or 0) - (file.old_size or 0)
+        else:
+            yield Failure("files", file.path, f"{file.path} {file.change}")
+    if (growth := grown_bytes / diff.old.size) > max_growth / 100:
+        sizes = f"{size_text(diff.old.size)} → {size_text(diff.old.size + grown_bytes)}"
+        yield Failure("size", "", f"it grew by {percent_text(growth)} ({sizes}), and {max_growth:g}% is allowed")
+
+
+def _graph_failures(graph: GraphDiff) -> Iterator[Failure]:
+    for kind in ("metadata", "weights", "graph"):
+        if kind in graph.changes:
+            yield Failure(kind, graph.path, f"a change of {kind}")
+    for change in graph.interface:
+        for gate in ("interface", "breaking") if change.breaking else ("interface",):
+            yield Failure(gate, graph.path, f"{change.name}: {change.reason}")
+    for problem, tensors in graph.tensors.non_finite().items():
+        if tensors:
+            yield Failure("nan", graph.path, f"{problem} {first_few(dict.fromkeys(label for label, _ in tensors))}")

@@ -23,6 +23,8 @@ class Job(NamedTuple):
     workspace: str
     other_checkouts: Mapping[str, tuple[str, str]] = {}
     """Maps other commits that the job may have checked out to the commit and branch that its models then come from."""
+    is_fork: bool = False
+    """True if the job is for a fork's pull or merge request, to which CI systems give no secrets."""
 
 
 def _env(*names: str) -> str:
@@ -46,6 +48,7 @@ def current_job() -> Job | None:
             _env("CI_DEFAULT_BRANCH"),
             bool(_env("CI_COMMIT_TAG")),
             _env("CI_PROJECT_DIR"),
+            is_fork=_env("CI_MERGE_REQUEST_SOURCE_PROJECT_ID") not in ("", _env("CI_MERGE_REQUEST_PROJECT_ID")),
         )
     if _env("JENKINS_URL", "JENKINS_HOME"):
         branch = _env("CHANGE_BRANCH", "BRANCH_NAME") or re.sub(
@@ -63,6 +66,7 @@ def current_job() -> Job | None:
             branch if _env("BRANCH_IS_PRIMARY") == "true" else "",
             is_tag,
             _env("WORKSPACE"),
+            is_fork=bool(_env("CHANGE_ID") and _env("CHANGE_FORK")),
         )
     return None
 
@@ -110,4 +114,6 @@ def _github() -> Job:
         ref.startswith("refs/tags/"),
         _env("GITHUB_WORKSPACE"),
         other_checkouts,
+        # pull_request_target does get the secrets.
+        event != "pull_request_target" and _github_event("pull_request", "head", "repo", "full_name") not in ("", name),
     )

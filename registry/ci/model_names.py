@@ -3,6 +3,7 @@
 A name that differed between two jobs would make the model new, and a new model passes most gates.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from registry.ci.checkout import work_tree
@@ -12,6 +13,7 @@ from registry.reader.discover import Candidate, name_clashes, name_in
 from registry.records.ci import CiSettings
 from registry.records.errors import BadInput
 from registry.records.refs import model_name
+from registry.records.text import first_few, fold, storable
 
 
 def name_models(models: list[Candidate], settings: CiSettings, here: Source, job: Job | None) -> list[Candidate]:
@@ -29,6 +31,22 @@ def name_models(models: list[Candidate], settings: CiSettings, here: Source, job
     for clash in name_clashes(named).values():
         raise clash
     return named
+
+
+def is_named(name: str, word: str | None) -> bool:
+    """True if `word` is the model's name, with or without its prefix. None and `*` stand for every model."""
+    return word is None or fold(word) in ("*", fold(name), fold(name.rpartition("/")[2]))
+
+
+def models_named(word: str | None, names: Sequence[str], source: str) -> list[str]:
+    """Returns those of `names` that `word` stands for, and raises if there is none. `source` is the text it is from."""
+    if not (matching := [name for name in names if is_named(name, word)]):
+        raise BadInput(
+            f"'{storable(source, 80)}' is for a model named '{storable(word or '', 80)}', and there is none. "
+            f"Before the colon, write one of: {first_few(names, 12)}.",
+            "no-such-model",
+        )
+    return matching
 
 
 def _prefix(here: Source, job: Job | None) -> str:

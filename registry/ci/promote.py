@@ -1,17 +1,23 @@
 """Moves an alias only if the version passes the gates, against the version that the alias names now."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from msgspec.structs import asdict
+
 from registry.ci.gates import failing_gates
-from registry.ci.pyproject import run_settings
-from registry.protocol.requests import Answer, Backend, CheckVersion, Compare, Request, Resolve, SetAlias, Show
-from registry.records.ci import GATES, CiSettings, Gate
-from registry.records.diff import parse_kinds
+from registry.ci.model_names import is_named, models_named
+from registry.ci.pyproject import project_settings, run_settings
+from registry.ci.requirements import Requirement, parse_requirement, unchecked, unmet
+from registry.protocol.requests import Answer, Backend, CheckVersion, Compare, Request, SetAlias, Show
+from registry.records.ci import GATES, CiSettings, Gate, Promoted
+from registry.records.diff import Compared, parse_kinds
 from registry.records.errors import BadInput, GateFailed, NotFound
 from registry.records.refs import alias_name, parse_ref
 from registry.records.run import RUN_GATES
-from registry.records.versions import Alias, Version
+from registry.records.versions import Version
+from registry.report.metrics import metric_lines
 
 
 class Dispatch(Protocol):
@@ -21,8 +27,16 @@ class Dispatch(Protocol):
 class Promotion(NamedTuple):
     version: Version
     alias: str
-    current: int
-    """The version that the alias names now, or 0."""
+    previous: Version | None
+    """The version that the alias names now."""
+
+    @property
+    def current(self) -> int:
+        return self.previous.version if self.previous else 0
+
+    @property
+    def previous_metrics(self) -> dict[str, float] | None:
+        return self.previous.metrics if self.previous else None
 
     @property
     def exact(self) -> str:
@@ -36,9 +50,9 @@ class Promotion(NamedTuple):
 def plan_promotion(ask: Dispatch, ref: str, alias: str) -> Promotion:
     version, alias = ask(Show(str(parse_ref(ref)))), alias_name(alias)
     try:
-        return Promotion(version, alias, ask(Resolve(f"{version.name}:{alias}")).version)
+        return Promotion(version, alias, ask(Show(f"{version.name}:{alias}")))
     except NotFound:
-        return Promotion(version, alias, 0)
+        return Promotion(version, alias, None)
 
 
 def check_promotion(
@@ -47,6 +61,7 @@ def check_promotion(
     fail_on: Sequence[str],
     targets: Sequence[str] = (),
     backend: Backend | None = None,
+    requirements: Sequence[Requirement] = (),
 ) -> list[Gate]:
     """Returns the gates that the promotion fails. The gates that run a model need a `backend`; a server has none."""
     gates = parse_kinds([*fail_on, "target"] if targets else list(fail_on), GATES)
@@ -54,6 +69,8 @@ def check_promotion(
         raise BadInput(
             "The target gate has no runtime to check. Name one, as in --target onnxruntime@1.20.", "no-target"
         )
+    if not backend:
+        refuse_run_gates(gates)
     runs_models, run = not set(gates).isdisjoint(RUN_GATES), None
     settings = run_settings(None, None, None) if "size" in gates or runs_models else CiSettings()
     if runs_models:
@@ -62,17 +79,53 @@ def check_promotion(
         assert backend
         diff, run = run_subjects(backend, promotion.baseline if promotion.current else None, promotion.exact, settings)
     else:
-        diff = ask(Compare(promotion.baseline, promotion.exact)) if promotion.current and fail_on else None
+        needs_diff = promotion.current and set(gates) - {"target", "metrics"}
+        diff = ask(Compare(promotion.baseline, promotion.exact)) if needs_diff else None
     check = ask(CheckVersion(promotion.exact, list(targets))) if targets else None
-    return failing_gates(gates, promotion.version.graphs, diff, check, settings.max_growth, run)
+    old = promotion.previous
+    baseline = Compared(promotion.baseline, old.digest, 0, old.metrics) if old else None
+    faults = unmet(requirements, promotion.version.metrics, baseline)
+    return failing_gates(gates, promotion.version.graphs, diff, check, settings.max_growth, run, faults)
 
 
-def promote(backend: Backend, request: SetAlias, fail_on: Sequence[str], targets: Sequence[str]) -> Alias:
-    promotion = plan_promotion(backend.call, request.ref, request.alias)
-    exact, alias = promotion.exact, promotion.alias
-    if gates := check_promotion(backend.call, promotion, fail_on, targets, backend):
-        raise GateFailed(
-            "\n".join([f"{exact} was not made {alias}:", *(f"  {gate.gate}: {gate.message}" for gate in gates)])
+def refuse_run_gates(gates: Sequence[str]) -> None:
+    if asked := ",".join(gate for gate in gates if gate in RUN_GATES):
+        raise BadInput(
+            f"A server never runs a model, so it cannot check {asked}. "
+            f"On your own machine, use `registry alias set REF ALIAS --fail-on {asked}`.",
+            "cannot-run",
         )
+
+
+def promote(
+    backend: Backend, request: SetAlias, fail_on: Sequence[str], targets: Sequence[str], require: Sequence[str]
+) -> Promoted:
+    gates = parse_kinds([*fail_on, "metrics"] if require else fail_on, GATES)
+    promotion = plan_promotion(backend.call, request.ref, request.alias)
+    exact, alias, metrics = promotion.exact, promotion.alias, promotion.version.metrics
+    requirements = _requirements(promotion.version.name, require) if "metrics" in gates else []
+    if failed := check_promotion(backend.call, promotion, gates, targets, backend, requirements):
+        lines = [f"{exact} was not made {alias}:", *(f"  {gate.gate}: {gate.message}" for gate in failed)]
+        if changes := metric_lines(promotion.previous_metrics, metrics):
+            lines += [f"Metrics, from {promotion.baseline}:" if promotion.previous else "Metrics:"]
+            lines += [f"  {change}" for change in changes]
+        raise GateFailed("\n".join(lines))
     # If someone moved the alias meanwhile, the comparison was with the wrong version.
-    return backend.call(SetAlias(exact, alias, promotion.current if request.expect is None else request.expect))
+    moved = backend.call(SetAlias(exact, alias, promotion.current if request.expect is None else request.expect))
+    warnings = [] if promotion.previous else unchecked(requirements)
+    return Promoted(
+        **asdict(moved), metrics=metrics, previous_metrics=promotion.previous_metrics or {}, warnings=warnings
+    )
+
+
+def _requirements(name: str, require: Sequence[str]) -> list[Requirement]:
+    """Returns the given requirements, or else those that the project's settings have for this model."""
+    requirements = [*map(parse_requirement, require or project_settings(Path()).require)]
+    for requirement in requirements if require else ():
+        models_named(requirement.model, [name], requirement.text)
+    if not (own := [requirement for requirement in requirements if is_named(name, requirement.model)]):
+        raise BadInput(
+            "The metrics gate has nothing to check. Require something, as in --require 'accuracy>=0.9'.",
+            "no-requirement",
+        )
+    return own

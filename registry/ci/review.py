@@ -3,15 +3,24 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
-from registry.ci.gates import failing_gates
-from registry.ci.model_names import name_models
+from registry.ci import fork
+from registry.ci.accept import Acceptor
+from registry.ci.accepted_before import accepted_before
+from registry.ci.gates import Failure, find_failures
+from registry.ci.model_metrics import metrics_by_model, metrics_file, read_metrics
+from registry.ci.model_names import is_named, models_named, name_models
 from registry.ci.provenance import ProvenanceReader
 from registry.ci.record_policy import should_record
+from registry.ci.requirements import Requirement, parse_requirement, unchecked, unmet
+from registry.ci.run_inputs import inputs_by_model
 from registry.compat.check import check
+from registry.compat.targets import builtin
 from registry.diff.compare import OpenVersion, compare
 from registry.protocol.requests import Backend, FindPush
 from registry.reader import discover
@@ -19,66 +28,92 @@ from registry.reader.check import targets_named
 from registry.reader.disk import DiskFile
 from registry.reader.inspect import open_and_inspect
 from registry.reader.open_version import stored_version, version_on_disk
-from registry.records.ci import GATES, CiSettings, Review, Reviewed
-from registry.records.diff import parse_kinds
+from registry.records.ci import GATES, Acceptance, CiSettings, Review, Reviewed, parse_acceptances
+from registry.records.diff import Diff, parse_kinds
 from registry.records.errors import BadInput, NotFound, RegistryError, Unauthorized, Unavailable, as_registry_error
 from registry.records.graph import Notice
 from registry.records.push import PushOptions
 from registry.records.refs import alias_name, parse_ref
 from registry.records.run import RUN_GATES
 from registry.records.targets import Target
+from registry.records.text import fold
 from registry.run.session import require_runtime
 from registry.run.subjects import run_against
 from registry.transfer.push.push import pending_version, push_version
 
 
 def review(
-    backend: Backend, settings: CiSettings, options: PushOptions, accept: Sequence[str], record: bool | None
+    backend: Backend,
+    settings: CiSettings,
+    options: PushOptions,
+    accept: Sequence[str],
+    record: bool | None,
+    *,
+    has_token: bool,
 ) -> Review:
     """`options` has the tags, metrics and message for recorded versions. If `record` is None, the branch decides."""
-    parse_ref(f"model:{settings.against}")
-    aliases = [*map(alias_name, settings.aliases)]  # checked now, or a bad alias would fail only after the merge
-    settings = replace(settings, fail_on=parse_kinds(settings.fail_on, GATES), aliases=aliases)
-    if not settings.run:
-        settings.fail_on = [gate for gate in settings.fail_on if gate not in RUN_GATES]
-    elif set(settings.fail_on) & set(RUN_GATES):
-        require_runtime(", or pass --no-run to check the models without running them")
+    settings, acceptances = _checked_settings(settings), parse_acceptances(accept)
+    requirements = [*map(parse_requirement, settings.require)]
     discovered, others = _find_models(settings)
     origins = ProvenanceReader()
     here = origins.source(Path())
     candidates = name_models(discovered, settings, here, origins.job)
+    names = [candidate.name for candidate in candidates]
+    metrics = metrics_by_model(options.metrics, names)
+    for requirement in requirements:  # a mistyped name would turn it off
+        models_named(requirement.model, names, requirement.text)
     sources = [origins.source(candidate.path) for candidate in candidates]
-    if record is None:
+    if without_registry := fork.is_shut_out(origins.job, backend, has_token):
+        recording, reason = False, fork.REASON
+    elif record is None:
         recording, reason = should_record(origins.job, here, sources, settings.main_branch)
     else:
         recording, reason = record, "it was told to" if record else "it was told not to"
-    reviewer = _Reviewer(
-        backend, settings, targets_named(backend, settings.targets), parse_kinds(accept, GATES), recording
-    )
+    skipped = [name for name in settings.targets if without_registry and not builtin.full_name(fold(name))]
+    targets = targets_named(backend, [name for name in settings.targets if name not in skipped])
     models = []
-    for candidate, source in zip(candidates, sources, strict=True):
-        try:
+    with TemporaryDirectory() as scratch:
+        reviewer = _Reviewer(
+            backend,
+            settings,
+            targets,
+            acceptances,
+            requirements,
+            inputs=inputs_by_model(candidates, settings, Path(scratch)),
+            recording=recording,
+            without_registry=without_registry,
+            is_only_model=len(candidates) == 1,
+        )
+        for candidate, source in zip(candidates, sources, strict=True):
             model_options = replace(
-                options, name=candidate.name, aliases=settings.aliases, provenance=origins.provenance(source), once=True
+                options,
+                name=candidate.name,
+                aliases=settings.aliases,
+                metrics=metrics[candidate.name],
+                provenance=origins.provenance(source),
+                once=True,
             )
-            models.append(reviewer.review(candidate.path, model_options))
-            if recording and source.git_error:
-                models[-1].warnings.append(Notice("unknown-commit", f"No commit is recorded: {source.git_error}"))
-        except (Unavailable, Unauthorized):
-            raise
-        except (RegistryError, OSError) as raised:
-            error = as_registry_error(raised)
-            models.append(
-                Reviewed(
-                    path=str(candidate.path),
-                    name=candidate.name,
-                    status="error",
-                    error=Notice(error.code, error.message),
-                )
-            )
+            models.append(model := reviewer.review(candidate, model_options))
+            if recording and source.git_error and not model.error:
+                model.warnings.append(Notice("unknown-commit", f"No commit is recorded: {source.git_error}"))
+            for name in skipped:
+                message = f"The target {name} was not checked: it is not built in, and the registry is out of reach."
+                model.warnings.append(Notice("target-not-checked", message))
     passed = all(model.status not in ("failed", "error") for model in models)
     left_out = [path for path in others if os.path.realpath(path) not in reviewer.used]
-    return Review(models, recording, reason, passed, left_out)
+    return Review(models, recording, reason, passed, left_out, without_registry)
+
+
+def _checked_settings(settings: CiSettings) -> CiSettings:
+    """Returns the settings with the gates that are on, and without the samples if nothing is run."""
+    parse_ref(f"model:{settings.against}")
+    aliases = [*map(alias_name, settings.aliases)]  # checked now, or a bad alias would fail only after the merge
+    gates = parse_kinds([*settings.fail_on, "metrics"] if settings.require else settings.fail_on, GATES)
+    settings = replace(settings, fail_on=[gate for gate in gates if settings.run or gate not in RUN_GATES])
+    if set(settings.fail_on).isdisjoint(RUN_GATES):
+        return replace(settings, aliases=aliases, inputs=None, dims={})
+    require_runtime(", or pass --no-run to check the models without running them")
+    return replace(settings, aliases=aliases)
 
 
 def _find_models(settings: CiSettings) -> tuple[list[discover.Candidate], list[str]]:
@@ -95,41 +130,95 @@ class _Reviewer:
     backend: Backend
     settings: CiSettings
     targets: list[Target]
-    accepted: list[str]
+    acceptances: list[Acceptance]
+    requirements: list[Requirement]
+    inputs: dict[str, str]
+    """The path of the given samples, for each model that they fit."""
     recording: bool
+    without_registry: bool
+    is_only_model: bool
     used: set[str] = field(default_factory=set)
-    """The real paths of all the models' files, with their data and attachments."""
+    """The real paths of all the models' files, with their data, attachments and metrics."""
 
-    def review(self, path: Path, options: PushOptions) -> Reviewed:
+    def review(self, model: discover.Candidate, options: PushOptions) -> Reviewed:
+        try:
+            return self._review(model, options)
+        except (Unavailable, Unauthorized):
+            raise
+        except (RegistryError, OSError) as raised:
+            error = as_registry_error(raised)
+            notice = Notice(error.code, error.message)
+            return Reviewed(path=str(model.path), name=model.name, status="error", error=notice)
+
+    def _review(self, model: discover.Candidate, options: PushOptions) -> Reviewed:
+        path = model.path
         fileset, contents = open_and_inspect(path, [Path(attachment) for attachment in self.settings.attach])
         self.used |= {os.path.realpath(file.path) for _, file in fileset.files.values() if isinstance(file, DiskFile)}
-        result = Reviewed(path=str(path), name=options.name, status="passed")
+        result = Reviewed(path=str(path), name=options.name, status="passed", metrics=options.metrics)
+        if json_file := metrics_file(model):
+            self.used.add(os.path.realpath(json_file))
+            result.metrics = read_metrics(json_file, result.warnings) | options.metrics
         # Before the gates, which would compare a rerun job's model with a newer baseline.
         commit = str(options.provenance.get("commit", ""))
         if self.recording and commit and (number := self.backend.call(FindPush(options.name, contents.digest, commit))):
             return replace(result, status="already-recorded", version=number)
         baseline, export = self._baseline(options.name, result.warnings), version_on_disk(str(path), fileset, contents)
         result.baseline = baseline.label if baseline else None
-        if set(self.settings.fail_on) & set(RUN_GATES):
-            stored = (baseline.label, baseline) if baseline else None
-            result.diff, result.run = run_against(self.backend, stored, (path, export), self.settings)
-        elif baseline:
-            result.diff = compare(baseline, export)
+        if not baseline:
+            result.warnings += unchecked(self._requirements(model.name))
+        if self.settings.inputs and model.name not in self.inputs:
+            message = f"The samples in {self.settings.inputs} do not fit this model, so they were not used for it."
+            result.warnings.append(Notice("inputs-not-used", message))
         result.check = check(str(path), contents.graphs, self.targets) if self.targets else None
-        result.gates = failing_gates(
-            self.settings.fail_on, contents.graphs, result.diff, result.check, self.settings.max_growth, result.run
-        )
-        for gate in result.gates:
-            gate.accepted = gate.gate in self.accepted
+        by_gate = self._check_gates(result, export, baseline, self.settings.fail_on)
+        failures = [failure for of_gate in by_gate.values() for failure in of_gate]
+        has_one_graph = len(result.diff.graphs if result.diff else contents.graphs) == 1
+        acceptor = Acceptor(self.acceptances, model, self.is_only_model, has_one_graph)
+        refused = [failure for failure in failures if not acceptor.admits(failure)]
+        judge = partial(self._check_against, result, export)
+        earlier = accepted_before(self.backend, result.diff, refused, judge) if result.diff else {}
+        result.gates = [acceptor.judge(of_gate, earlier) for of_gate in by_gate.values()]
         if not all(gate.accepted for gate in result.gates):
             return replace(result, status="failed")
         if not self.recording:
             return result
+        # An earlier acceptance is not logged again, or a model could grow a little with each version for ever.
+        options = replace(options, metrics=result.metrics, accepted=acceptor.log_values(failures))
         # Push the same open files that passed the gates, so that the push fails if they have changed since.
-        pending = pending_version(str(path), fileset, replace(options, accepted=[gate.gate for gate in result.gates]))
+        pending = pending_version(str(path), fileset, options)
         return replace(result, status="recorded", version=push_version(self.backend, pending).version)
 
+    def _check_gates(
+        self, result: Reviewed, export: OpenVersion, baseline: OpenVersion | None, gates: list[str]
+    ) -> dict[str, list[Failure]]:
+        """Fills in the result's diff and run, and returns why gates fail."""
+        if not set(gates).isdisjoint(RUN_GATES):
+            stored = (baseline.label, baseline) if baseline else None
+            settings = replace(self.settings, inputs=self.inputs.get(result.name))
+            result.diff, result.run = run_against(self.backend, stored, (Path(result.path), export), settings)
+        elif baseline:
+            result.diff = compare(baseline, export)
+        if result.diff:
+            result.diff.new.metrics = result.metrics
+        faults = unmet(self._requirements(result.name), result.metrics, result.diff.old if result.diff else None)
+        graphs = export.contents.graphs
+        return find_failures(gates, graphs, result.diff, result.check, self.settings.max_growth, result.run, faults)
+
+    def _check_against(
+        self, result: Reviewed, export: OpenVersion, ref: str, gates: list[str]
+    ) -> tuple[Diff, dict[str, list[Failure]]]:
+        """Checks the model against another version than its baseline, and leaves `result` as it is."""
+        other = replace(result)
+        failures = self._check_gates(other, export, stored_version(self.backend, ref), gates)
+        assert other.diff
+        return other.diff, failures
+
+    def _requirements(self, name: str) -> list[Requirement]:
+        return [requirement for requirement in self.requirements if is_named(name, requirement.model)]
+
     def _baseline(self, name: str, warnings: list[Notice]) -> OpenVersion | None:
+        if self.without_registry:
+            return None
         try:
             return stored_version(self.backend, f"{name}:{self.settings.against}")
         except NotFound as error:

@@ -24,6 +24,7 @@ from registry.records.diff import Compared, Diff, FieldChange, GraphDiff, Interf
 from registry.records.graph import Contents, Graph, Totals
 from registry.records.sources import Opener
 from registry.records.text import storable
+from registry.records.versions import Version
 
 
 class OpenVersion(NamedTuple):
@@ -49,11 +50,13 @@ def compare(old: OpenVersion, new: OpenVersion) -> Diff:
     kinds = [kind for graph in graphs for kind in graph.changes]
     if files:
         kinds.append("files")
-    before, after = (
-        Compared(version.label, version.contents.digest, sum(file.size for file in version.contents.files))
-        for version in (old, new)
-    )
-    return Diff(before, after, in_order(kinds), files, graphs)
+    return Diff(_compared(old), _compared(new), in_order(kinds), files, graphs)
+
+
+def _compared(version: OpenVersion) -> Compared:
+    contents = version.contents
+    metrics = contents.metrics if isinstance(contents, Version) else {}
+    return Compared(version.label, contents.digest, sum(file.size for file in contents.files), metrics)
 
 
 def _totals(graph: Graph | None) -> Totals:

@@ -191,11 +191,18 @@ class GraphDiff(Struct):
     regions: list[Region] = []
     run: RunComparison | None = None
 
+    @property
+    def path(self) -> str:
+        """The new path, or the old one if the graph was removed."""
+        return self.new or self.old or ""
+
 
 class Compared(Struct):
     label: str
     digest: str
     size: int
+    metrics: dict[str, float] = {}
+    """A stored version's metrics, as they are now. In `ci`, also those given for the export."""
 
 
 class Diff(Struct):

@@ -12,6 +12,7 @@ from registry.records.graph import op_label
 from registry.records.text import first_few, plural
 from registry.records.units import size_text
 from registry.report.document import Item, Part, Report, Section
+from registry.report.metrics import metrics_section
 from registry.report.run import comparison_section
 from registry.report.weights import weights_section
 
@@ -25,6 +26,8 @@ def diff_report(diff: Diff, *, detail: bool = False) -> Report:
     else:
         summary = "Identical." if diff.old.digest == diff.new.digest else "The same model, stored differently."
     report = Report(f"{diff.old.label} → {diff.new.label}", summary, [])
+    if metrics := metrics_section(diff.old.metrics, diff.new.metrics, 8 if diff.changes and not detail else None):
+        report.parts.append(Part("", [metrics]))
     for graph in diff.graphs:
         title = " → ".join(dict.fromkeys(filter(None, (graph.old, graph.new)))) if len(diff.graphs) > 1 else ""
         sections = [Section("Graph", "Unchanged.", "good")] if diff.changes else []

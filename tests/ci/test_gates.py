@@ -1,5 +1,7 @@
 """Each gate, in `registry ci` and in a promotion."""
 
+import sys
+
 import numpy as np
 import pytest
 from onnx import numpy_helper
@@ -34,7 +36,7 @@ CHANGES = {
 
 @pytest.mark.parametrize("gate", CHANGES)
 def test_a_gate_stops_a_model_until_it_is_accepted(registry, checkout, cli, gate):
-    command = ["ci", "exports", "--target", OLD_RUNTIME, "--attach", "vocab.txt"]
+    command = ["ci", "exports", "--target", OLD_RUNTIME, "--attach", "vocab.txt", "--no-run"]
     (vocabulary := checkout.path / "vocab.txt").write_text("a")
     checkout.export()
     cli(*command)
@@ -42,7 +44,8 @@ def test_a_gate_stops_a_model_until_it_is_accepted(registry, checkout, cli, gate
     vocabulary.write_text(CHANGES[gate][1])
 
     assert failed_gates(cli.json(*command, status=3)) == [gate]
-    assert f"add --accept {gate}" in cli(*command, "--accept", ",".join(CHANGES.keys() - {gate}), status=3).stdout
+    (model,) = cli.json(*command, "--accept", ",".join(CHANGES.keys() - {gate}), status=3)["models"]
+    assert model["gates"][0]["accept"] == ["files:vocab.txt" if gate == "files" else gate]
     assert registry.show("search/bert").version == 1
 
     cli(*command, "--accept", ",".join(CHANGES))
@@ -82,7 +85,7 @@ def test_other_gates_stop_a_model_only_when_picked(checkout, cli, gate, model):
     cli("ci", "exports")
     checkout.export(model)
     assert failed_gates(cli.json("ci", "exports", "--fail-on", gate, status=3)) == [gate]
-    assert cli.json("ci", "exports")["models"][0]["version"] == 2
+    assert cli.json("ci", "exports", "--no-run")["models"][0]["version"] == 2
 
 
 def test_new_weights_in_external_data_are_not_a_changed_attachment(checkout, cli):
@@ -103,10 +106,27 @@ def test_an_attachment_that_comes_or_goes_is_a_change(checkout, cli):
 
 def test_nans_stop_a_first_version_and_are_not_new_in_the_next(checkout, cli):
     checkout.export(with_nan())
-    assert failed_gates(cli.json("ci", "exports", status=3)) == ["nan"]
-    cli("ci", "exports", "--accept", "nan")
+    assert failed_gates(cli.json("ci", "exports", status=3)) == ["nan", "runs"]
+    cli("ci", "exports", "--accept", "nan,runs")
     checkout.export(with_nan(1))
-    assert failed_gates(cli.json("ci", "exports")) == []
+    assert failed_gates(cli.json("ci", "exports", "--no-run")) == []
+
+
+def test_models_are_run_unless_told_not_to(checkout, cli):
+    checkout.export()
+    assert cli.json("ci", "exports")["models"][0]["run"]["graphs"][0]["verdict"] == "runs"
+    checkout.export(small(activation="Tanh"))
+    assert failed_gates(cli.json("ci", "exports", status=3)) == ["outputs"]
+    (model,) = cli.json("ci", "exports", "--no-run")["models"]
+    assert (model["gates"], model["run"]) == ([], None)
+
+
+def test_without_onnxruntime_it_stops_and_names_the_ways_out(registry, checkout, cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    checkout.export()
+    refusal = cli("ci", "exports", status=1).stderr
+    assert "onnx-registry[run]" in refusal and "--no-run" in refusal and not registry.models()
+    assert cli.json("ci", "exports", "--no-run")["models"][0]["status"] == "recorded"
 
 
 def test_growth_may_reach_the_limit_but_not_pass_it(checkout, cli):

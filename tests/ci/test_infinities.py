@@ -79,5 +79,5 @@ def test_the_nan_gate_stops_only_new_infinities(registry, checkout, cli, case):
 
 def test_a_new_model_may_have_masks(checkout, cli):
     checkout.export(adding(WEIGHT, -INF, causal(-INF)))
-    cli("ci", "exports")
+    cli("ci", "exports", "--no-run")
     cli("alias", "set", "search/bert", "production", "--fail-on", "nan")

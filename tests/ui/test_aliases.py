@@ -41,6 +41,29 @@ def test_a_first_promotion_is_held_to_nans(net):
     assert "Point canary at version 3?" in page and "NaN in 1 tensor" in page
 
 
+def test_the_promote_and_diff_pages_show_both_versions_metrics_as_they_are_now(net):
+    net.local.tag("net:1", metrics={"accuracy": 0.91})
+    for accuracy in (0.93, 0.09):
+        net.local.tag("net:2", metrics={"accuracy": accuracy})
+        for address in ("/promote?ref=net:2&alias=production", "/diff?old=net:1&new=net:2"):
+            assert f'>0.91</td><td class="number">{accuracy}<' in read(visitor(net), address)
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [
+        ({"fail_on": "nan,outputs"}, "never runs a model"),
+        ({"fail_on": "size"}, "no choice of gates"),
+        ({"require": "accuracy>=0.9"}, "no choice of gates"),
+    ],
+)
+def test_a_form_that_asks_for_gates_is_refused(net, asked, message):
+    client, form = visitor(net), {"ref": "net:2", "alias": "production"} | asked
+    for response in (client.get("/promote", query_string=form), client.post("/promote", data=form, headers=OWN)):
+        assert response.status_code == 400 and message in response.text
+    assert net.local.show("net:production").version == 1
+
+
 def test_a_confirmation_is_void_once_the_alias_has_moved(net):
     client = visitor(net)
     form = fields(read(client, "/promote?ref=net:2&alias=production"))

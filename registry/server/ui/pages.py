@@ -6,12 +6,15 @@ from typing import Any
 from flask import Blueprint, g, redirect, render_template, request, url_for
 from werkzeug.wrappers import Response
 
-from registry.ci.promote import check_promotion, plan_promotion
+from registry.ci.promote import check_promotion, plan_promotion, refuse_run_gates
 from registry.compat.targets import builtin
 from registry.protocol import requests
+from registry.records.ci import GATES
+from registry.records.diff import parse_kinds
 from registry.records.errors import BadInput, BadModel, Damaged, NotFound, TooLarge
 from registry.records.refs import model_name, parse_ref
 from registry.records.versions import Version
+from registry.report.metrics import metrics_section
 from registry.server.auth import requires_role
 from registry.server.state import dispatch, state
 from registry.server.ui.query_editor import QueryEditor
@@ -114,14 +117,24 @@ def operators() -> str:
     )
 
 
+def _refuse_asked_gates() -> None:
+    """The page has its own gates. If it ignored a request for others, they would seem to have passed."""
+    gates = parse_kinds(filter(None, request.values.getlist("fail_on")), GATES)
+    refuse_run_gates(gates)
+    if gates or request.values.get("require"):
+        raise BadInput("This page takes no choice of gates. Use `registry alias set` with --fail-on or --require.")
+
+
 @blueprint.get("/promote")
 @requires_role("write")
 def confirm_promotion() -> str:
     g.model = parse_ref(_arg("ref")).name  # the error page links back to this model
+    _refuse_asked_gates()
     promotion = plan_promotion(dispatch, _arg("ref"), _arg("alias").strip())
     with state().context.database.read() as connection:
         require_movable(connection, g.caller, promotion.version.name, promotion.alias)
     page: dict[str, Any] = {"promotion": promotion, "checked": _GATES}
+    page["metrics"] = metrics_section(promotion.previous_metrics, promotion.version.metrics)
     try:
         page["failing"] = {gate.gate: gate.message for gate in check_promotion(dispatch, promotion, _GATES)}
     except (BadModel, Damaged, TooLarge) as error:  # an alias must be able to leave a version that cannot be read
@@ -135,6 +148,7 @@ def promote() -> Response:
     # `expect` is the alias's version on the confirmation page, since the gates were checked against that version.
     form = request.form
     g.model = parse_ref(form.get("ref", "")).name
+    _refuse_asked_gates()
     moved = dispatch(requests.SetAlias(form["ref"], form.get("alias", "").strip(), form.get("expect", type=int)))
     return redirect(url_for(".model", ref=moved.name), 303)
 
