@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -17,8 +16,8 @@ from registry.protocol.pagination import all_entries, all_hits, all_models
 from registry.records import config
 from registry.records.ci import Promoted, Review
 from registry.records.diff import DIFF_GATES, Diff, parse_kinds
-from registry.records.errors import BadInput, NotFound
-from registry.records.graph import Contents
+from registry.records.errors import BadInput, NotFound, RegistryError
+from registry.records.graph import Contents, Notice
 from registry.records.log import AliasesThen, Entry, now
 from registry.records.maintenance import (
     Copied,
@@ -358,9 +357,11 @@ class Registry:
 
             return promote(self._backend, request, as_words(fail_on), as_words(targets), as_words(require))
         moved = Promoted(*astuple(self._backend.call(request)))
-        with suppress(NotFound):  # the alias has moved, even if someone has deleted a version since
+        try:
             moved.metrics = self.show(f"{moved.name}:{moved.version}").metrics
             moved.previous_metrics = self.show(f"{moved.name}:{moved.previous}").metrics if moved.previous else {}
+        except RegistryError as error:  # the alias has moved, so this must not look like a failure
+            moved.warnings.append(Notice(error.code, f"The metrics could not be read. {error.message}"))
         return moved
 
     def rollback(self, name: str, alias: str) -> Alias:

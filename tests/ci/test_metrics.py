@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from registry import BadInput, GateFailed
+from registry import BadInput, GateFailed, Registry, Unavailable
 from registry.ci.requirements import parse_requirement, unmet
 from registry.records.diff import Compared
 from tests.ci.checkout import small
@@ -44,6 +44,15 @@ def test_a_promotion_shows_both_sides_whether_or_not_it_is_made(two_versions, re
     assert "accuracy 0.91 → 0.09" in cli(*command).stdout
     back = registry.set_alias("bert:1", "production", require=["accuracy>baseline", "bert:f1>=0.5"])
     assert (back.version, back.metrics["accuracy"], back.previous_metrics) == (1, 0.91, {"accuracy": 0.09})
+
+
+def test_an_alias_that_moved_is_no_failure_if_the_metrics_cannot_be_read(two_versions, registry, monkeypatch):
+    def unavailable(*_):
+        raise Unavailable("The server has gone.")
+
+    monkeypatch.setattr(Registry, "show", unavailable)
+    promoted = registry.set_alias("bert:2", "production")
+    assert promoted.version == 2 and "The server has gone." in promoted.warnings[0].message
 
 
 def test_a_first_promotion_needs_the_metric_and_says_what_it_could_not_check(two_versions, registry, cli):
