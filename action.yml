@@ -83,13 +83,10 @@ runs:
         ONNX_REGISTRY_COMMENT_KEY: ${{ inputs.comment-key }} ${{ toJSON(matrix) }}
         HEAD_REPOSITORY: ${{ github.event.pull_request.head.repo.full_name }}
       run: |
-        if [ -z "$ONNX_REGISTRY_URL" ] && [ -n "$HEAD_REPOSITORY" ] && [ "$HEAD_REPOSITORY" != "$GITHUB_REPOSITORY" ]; then
-          echo "This fork's pull request was not given the registry's address, so no model is compared with a baseline." |
-            tee -a "$GITHUB_STEP_SUMMARY" >&2
-          ONNX_REGISTRY_URL="$RUNNER_TEMP/empty-registry" RECORD=false
+        # With no address it would record into a folder on the runner, and pass. A fork may get none, and `ci` says so.
+        if [ "${HEAD_REPOSITORY:-$GITHUB_REPOSITORY}" = "$GITHUB_REPOSITORY" ]; then
+          : "${ONNX_REGISTRY_URL:?the url input is empty}"
         fi
-        # With no address it would record into a folder on the runner, and pass.
-        : "${ONNX_REGISTRY_URL:?the url input is empty}"
         command=("$PROGRAM" ci)
         switch() {
           case "$2" in

@@ -9,6 +9,7 @@ import click
 from registry.cli.alias import require_option
 from registry.cli.check import target_option
 from registry.cli.command import FAILED, GATE, Command, finish, gates, numbers, open_registry, pairs, wants_json
+from registry.cli.output import note
 from registry.cli.report import emit_reports
 from registry.cli.run import run_options
 from registry.records.errors import RegistryError
@@ -101,9 +102,10 @@ class _Ci(Command):
 @click.option("-m", "--message", default="", help="A description of this version.")
 @click.option("--attach", multiple=True, metavar="PATH", help="A file or folder to keep with each model.")
 @click.option("--bundle", is_flag=True, default=None, help="Treat each PATH as a folder that becomes a single version.")
+@click.option("--comment", is_flag=True, help="Post the report on the pull request, or update the earlier one.")
 @click.option("--report", type=_FILE, help="Also write the Markdown report to this file.")
 @click.option("--outputs", type=_FILE, help="Write the results here as a dotenv file.")
-def ci(report: Path | None, outputs: Path | None, **options: Any) -> None:
+def ci(report: Path | None, outputs: Path | None, comment: bool, **options: Any) -> None:
     """\b
       registry ci exports/ --against production --target onnxruntime@1.20
       registry ci exports/ --metric bert:accuracy=0.92 --require 'bert:accuracy>=baseline-0.01'
@@ -120,11 +122,14 @@ def ci(report: Path | None, outputs: Path | None, **options: Any) -> None:
         review = open_registry().ci(
             **{name: value for name, value in options.items() if value not in (None, (), [], {})}
         )
-        publish(review, report, outputs)
+        comment_result = publish(review, report, outputs, comment=comment)
     except (RegistryError, OSError):
         click.get_current_context().with_resource(_commands_paused(err=True))  # until the error is printed
         raise
     with _commands_paused():
         emit_reports(review, review_reports(review))
+    if comment_result:
+        with _commands_paused(err=True):
+            note(comment_result)
     if not review.passed:
         finish(FAILED if any(model.error for model in review.models) else GATE)

@@ -254,9 +254,13 @@ class Registry:
         `inputs` names samples, and `dims` the sizes of generated inputs. `record` keeps the result with the version.
         """
         from registry.ci.pyproject import run_settings
+        from registry.run.record import run_and_record
         from registry.run.subjects import run_subjects
 
-        _, result = run_subjects(self._backend, None, subject, run_settings(inputs, dims, provider), dims or ())
+        settings = run_settings(inputs, dims, provider)
+        if record:
+            return run_and_record(self._backend, subject, settings, dims or ())
+        _, result = run_subjects(self._backend, None, subject, settings, dims or ())
         assert result
         return result
 

@@ -71,7 +71,7 @@ def current_job() -> Job | None:
     return None
 
 
-def _github_event(*keys: str) -> str:
+def github_event(*keys: str) -> str:
     try:
         value = json.loads(Path(_env("GITHUB_EVENT_PATH")).read_bytes())
         for key in keys:
@@ -90,14 +90,14 @@ def _github() -> Job:
         branch = "" if ref else _env("GITHUB_REF_NAME")
     commit, event, other_checkouts = _env("GITHUB_SHA"), _env("GITHUB_EVENT_NAME"), {}
     if head_branch := _env("GITHUB_HEAD_REF"):
-        if head_commit := _github_event("pull_request", "head", "sha"):
+        if head_commit := github_event("pull_request", "head", "sha"):
             other_checkouts[head_commit] = (head_commit, head_branch)
         if event != "pull_request_target":  # whose commit is the base branch's
             branch = head_branch
     if event == "workflow_run":
         # This event's ref, commit and default checkout are the main branch's, whatever the triggering run was for.
-        event = _github_event("workflow_run", "event")
-        commit, branch = _github_event("workflow_run", "head_sha"), _github_event("workflow_run", "head_branch")
+        event = github_event("workflow_run", "event")
+        commit, branch = github_event("workflow_run", "head_sha"), github_event("workflow_run", "head_branch")
         if event == "workflow_run":  # the triggering run also reported the main branch, so the source is unknown
             commit = branch = ""
         other_checkouts[_env("GITHUB_SHA")] = (commit, branch)
@@ -110,10 +110,10 @@ def _github() -> Job:
         _env("GITHUB_ACTOR"),
         # pull_request_target and comments run with the main branch's ref, on code that may be untrusted.
         event.startswith(("pull_request", "merge_group", "issue_comment")),
-        _github_event("repository", "default_branch"),
+        github_event("repository", "default_branch"),
         ref.startswith("refs/tags/"),
         _env("GITHUB_WORKSPACE"),
         other_checkouts,
         # pull_request_target does get the secrets.
-        event != "pull_request_target" and _github_event("pull_request", "head", "repo", "full_name") not in ("", name),
+        event != "pull_request_target" and github_event("pull_request", "head", "repo", "full_name") not in ("", name),
     )

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import msgspec
 import urllib3
 
-from registry.ci.job import _github_event, current_job
-from registry.client.http import _make_pool
+from registry.ci.job import current_job, github_event
+from registry.client.http import make_pool
 from registry.records.errors import RegistryError
 
 _Answer = TypeVar("_Answer")
@@ -94,7 +94,7 @@ class PullRequest(ABC):
     def _request(self, method: str, url: str, content: dict[str, str] | None = None) -> urllib3.BaseHTTPResponse:
         headers = {"Authorization": f"Bearer {self.token}", "User-Agent": "onnx-registry"}
         try:
-            with _make_pool(url) as pool:
+            with make_pool(url) as pool:
                 response = pool.request(
                     method, url, json=content, headers=headers, redirect=False, retries=_RETRY, timeout=_TIMEOUT
                 )
@@ -163,10 +163,10 @@ def current_pull_request() -> PullRequest:
 
 
 def _github(job_url: str) -> PullRequest:
-    if not (number := _github_event("pull_request", "number")):
+    if not (number := github_event("pull_request", "number")):
         raise NoComment("this job is not for a pull request")
     repository = _required("GITHUB_REPOSITORY")
-    is_fork = _github_event("pull_request", "head", "repo", "full_name") != repository
+    is_fork = github_event("pull_request", "head", "repo", "full_name") != repository
     if is_fork and os.environ.get("GITHUB_EVENT_NAME") != "pull_request_target":
         advice = "A pull request from a fork gets a read-only token. The report is in the job's summary"
     else:
@@ -175,7 +175,7 @@ def _github(job_url: str) -> PullRequest:
     repository_url = f"{_required('GITHUB_API_URL')}/repos/{repository}"
     return _GitHub(
         label=f"pull request #{number}",
-        commit=_github_event("pull_request", "head", "sha"),
+        commit=github_event("pull_request", "head", "sha"),
         job_name=f"{workflow} / {job}",
         job_url=job_url,
         job_key=[workflow, job, os.environ.get("RUNNER_OS", ""), os.environ.get("RUNNER_ARCH", "")],

@@ -37,6 +37,7 @@ from registry.records.refs import alias_name, parse_ref
 from registry.records.run import RUN_GATES
 from registry.records.targets import Target
 from registry.records.text import fold
+from registry.run.record import record_run
 from registry.run.session import require_runtime
 from registry.run.subjects import run_against
 from registry.transfer.push.push import pending_version, push_version
@@ -68,7 +69,7 @@ def review(
     elif record is None:
         recording, reason = should_record(origins.job, here, sources, settings.main_branch)
     else:
-        recording, reason = record, "it was told to" if record else "it was told not to"
+        recording, reason = record, "--record was given" if record else "--no-record was given"
     skipped = [name for name in settings.targets if without_registry and not builtin.full_name(fold(name))]
     targets = targets_named(backend, [name for name in settings.targets if name not in skipped])
     models = []
@@ -186,7 +187,13 @@ class _Reviewer:
         options = replace(options, metrics=result.metrics, accepted=acceptor.log_values(failures))
         # Push the same open files that passed the gates, so that the push fails if they have changed since.
         pending = pending_version(str(path), fileset, options)
-        return replace(result, status="recorded", version=push_version(self.backend, pending).version)
+        pushed = push_version(self.backend, pending)
+        if result.run:
+            try:
+                record_run(self.backend, pushed.ref, contents.digest, result.run, self.inputs.get(model.name))
+            except RegistryError as error:  # the version is recorded, and its aliases have moved
+                result.warnings.append(Notice(error.code, f"The result of the run was not recorded. {error.message}"))
+        return replace(result, status="recorded", version=pushed.version)
 
     def _check_gates(
         self, result: Reviewed, export: OpenVersion, baseline: OpenVersion | None, gates: list[str]

@@ -44,7 +44,7 @@ class Connection:
             if not re.fullmatch("[!-~]+", token.strip()):
                 raise Unauthorized("The token contains spaces or other invalid characters.")
             self._headers["Authorization"] = f"Bearer {token.strip()}"
-        self._pool = _make_pool(address)
+        self._pool = make_pool(address)
 
     def exchange(
         self,
@@ -122,7 +122,7 @@ def _split_writes(parts: Iterable[Bytes]) -> Iterator[Bytes]:
             yield memoryview(part)[start : start + _WRITE_BYTES]
 
 
-def _make_pool(address: str) -> urllib3.PoolManager:
+def make_pool(address: str) -> urllib3.PoolManager:
     try:
         url = urllib3.util.parse_url(address)
     except HTTPError:

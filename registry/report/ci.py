@@ -1,6 +1,7 @@
 """The report of a `registry ci` run."""
 
 import os
+import shlex
 from collections import Counter
 from itertools import accumulate
 
@@ -10,6 +11,7 @@ from registry.report.check import verdict_section
 from registry.report.diff import diff_report
 from registry.report.document import Item, Part, Report, Section
 from registry.report.markdown import section_markdown, to_markdown
+from registry.report.metrics import metrics_section
 from registry.report.run import run_sections
 from registry.report.verdict import verdict_line
 
@@ -40,7 +42,7 @@ def review_reports(review: Review) -> list[Report]:
     overview.parts.append(Part("", [verdict_line(model) for model in models]))
     if review.left_out:
         overview.parts.append(Part("", [_left_out_section(review.left_out)]))
-    return [overview, *map(_model_report, models)]
+    return [overview, *(_model_report(model, review.without_registry) for model in models)]
 
 
 def review_markdown(review: Review, most_bytes: int) -> str:
@@ -73,7 +75,7 @@ def _left_out_section(paths: list[str]) -> Section:
     return Section("Left out", f"{names}. {advice}", "warn")
 
 
-def _model_report(model: Reviewed) -> Report:
+def _model_report(model: Reviewed, without_registry: bool) -> Report:
     source = f"From {model.path}"  # at the start of a line, a file's name could be Markdown's > or -
     if model.error:
         return Report(model.name, f"{source}.", [Part("", [Section("Error", model.error.message, "bad")])])
@@ -87,7 +89,9 @@ def _model_report(model: Reviewed) -> Report:
         recorded = f", and recorded as {ref}" if model.status == "recorded" else ""
         gates = Section("Gates", f"{passed}{recorded}.", "good" if _has_run(model) else "warn")
     for gate in model.gates:
-        note = "accepted" if gate.accepted else f"if it is intended, add --accept {gate.gate}"
+        note = "if it is intended, add " + " ".join(f"--accept {shlex.quote(value)}" for value in gate.accept)
+        if gate.accepted:
+            note = f"accepted in {', '.join(gate.accepted_in)}" if gate.accepted_in else "accepted"
         section = "Outputs" if diff and gate.gate == "runs" else _GATE_SECTIONS.get(gate.gate)
         cause = f"see {section}" if section else gate.message
         gates.items.append(Item("~" if gate.accepted else "!", f"{gate.gate}: {cause} ({note})"))
@@ -96,11 +100,11 @@ def _model_report(model: Reviewed) -> Report:
         for runtime in (section for section in runtimes if section.tone == "bad"):
             runtime.headline += " The target gate is off, so this does not stop it."
             runtime.tone = "warn"
-    summary = (
-        f"{source}, against {model.baseline}. {diff.summary}" if diff else f"{source}. It is new: there is no baseline."
-    )
+    alone = "No baseline could be fetched." if without_registry else "It is new: there is no baseline."
+    summary = f"{source}, against {model.baseline}. {diff.summary}" if diff else f"{source}. {alone}"
+    metrics = None if diff else metrics_section(None, model.metrics)
     warnings = [Section("Warning", notice.message, "warn") for notice in model.warnings]
-    parts = [Part("", [*warnings, gates, *runtimes])]
+    parts = [Part("", [*warnings, gates, *filter(None, [metrics]), *runtimes])]
     if diff:
         parts += diff.parts
     elif model.run:

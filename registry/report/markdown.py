@@ -14,7 +14,7 @@ def escaped(text: str) -> str:
     """Escapes text, so that a name from a model cannot become markup, HTML, a link, an @mention or a quick action."""
     text = _ISSUE_REFERENCE.sub("\\1\u200b", printable(text))
     text = re.sub(r"([\\`*_\[\]|~$#!])", r"\\\1", text).replace("&", "&amp;").replace("<", "&lt;")
-    text = re.sub(r"^\s*(\d*)([-+>=.)])", r"\1\\\2", text.lstrip())  # these would start a list or a quote
+    text = re.sub(r"^\s*(\d*)([-+>=]|[.)](?!\d))", r"\1\\\2", text.lstrip())  # these would start a list or a quote
     text = re.sub("^/", r"\\/", text)  # GitLab runs a line such as /merge
     return re.sub(r"(@|:(?=//)|(?<=www)\.)", "\\1\u200b", text)  # GitHub links these even when they are escaped
 

@@ -1,5 +1,6 @@
 """A reviewed model's verdict in one line: whether it is safe to ship, and why."""
 
+import math
 import re
 from collections.abc import Iterator
 
@@ -7,6 +8,7 @@ from registry.records.ci import Reviewed
 from registry.records.run import RunComparison, RunSettings
 from registry.records.text import first_few
 from registry.report.document import Section
+from registry.report.metrics import metric_text
 
 _CAUSES = {"same-weights": "rounding", "precision": "a lower precision", "fine-tuned": "further training"}
 _SHORT_CAUSES = {
@@ -14,6 +16,7 @@ _SHORT_CAUSES = {
     "interface": "its inputs or outputs changed",
     "target": "a target runtime does not load it",
 }
+_NOTABLE_CHANGE = 0.1  # of a metric, in either direction: nothing says which way is better
 _MOST_CHARS = 160  # of one cause; the model's own report has the rest
 
 
@@ -47,6 +50,9 @@ def _reservations(model: Reviewed) -> Iterator[str]:
     for target in model.check.targets if model.check and "target" not in failed else ():
         if target.verdict != "loads":
             yield f"it {'does not load' if target.verdict == 'fails' else 'may not load'} in {target.target}"
+    for key, old in model.diff.old.metrics.items() if model.diff else ():
+        if not math.isclose(old, new := model.metrics.get(key, old), rel_tol=_NOTABLE_CHANGE):
+            yield f"its {key} went from {metric_text(old)} to {metric_text(new)}"
     if not model.run:
         yield "it was not run, so it is not known to work"
         return

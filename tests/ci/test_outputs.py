@@ -44,7 +44,7 @@ def test_the_report_the_summary_and_the_outputs_agree(registry, checkout, cli):
     report = (checkout.path / "out/report.md").read_text("utf-8")
     assert checkout.summary.read_text("utf-8") == f"Earlier\n{report}"
     assert re.findall("^#+ (.*)", report, re.M) == ["ONNX models: failed", "search/c", "search/a", "search/b"]
-    assert "2 recorded, 1 failed. Recording, since this is main." in report
+    assert "Recording, since this is main. 1 failed, 2 recorded." in report
     expected = {"passed": "false", "recorded": "search/a:1 search/b:1", "failed": "search/c"}
     assert checkout.outputs() == {"earlier": "1"} | expected
     dotenv = (checkout.path / "out/env").read_text().splitlines()

@@ -28,6 +28,7 @@ CASES = {
     "far": (BASE, dense(WEIGHTS + OTHER * 0.8), {}, f"{BUT}training took its outputs far from those of m:1"),
     "afresh": (BASE, dense(OTHER), {}, f"{BUT}it was trained afresh"),
     "not run": (BASE, dense(-WEIGHTS), {"run": False}, f"{BUT}it was not run"),
+    "metric": (BASE, TUNED, {"metrics": {"accuracy": 0.09}}, f"{BUT}its accuracy went from 0.91 to 0.09."),
     "new": (None, BASE, {}, f"{BUT}there is no baseline"),
     "unknown": (None, CUSTOM, {}, f"{BUT}it could not be run here"),
     "no longer runs": (BASE, CUSTOM, {}, "Not safe to ship: "),
@@ -39,7 +40,7 @@ def test_the_verdict_promises_only_what_was_checked(registry, tmp_path, monkeypa
     baseline, model, settings, expected = CASES[case]
     monkeypatch.chdir(tmp_path)
     if baseline:
-        registry.push(baseline, name="m")
+        registry.push(baseline, name="m", metrics={"accuracy": 0.91})
     review = registry.ci(save(model, tmp_path / "model.onnx"), name="m", record=False, **settings)
     overview, report = review_reports(review)
     (line,) = overview.parts[0].sections
