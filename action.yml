@@ -84,7 +84,7 @@ runs:
         HEAD_REPOSITORY: ${{ github.event.pull_request.head.repo.full_name }}
       run: |
         # With no address it would record into a folder on the runner, and pass. A fork may get none, and `ci` says so.
-        if [ "${HEAD_REPOSITORY:-$GITHUB_REPOSITORY}" = "$GITHUB_REPOSITORY" ]; then
+        if [ "$GITHUB_EVENT_NAME" != pull_request ] || [ "$HEAD_REPOSITORY" = "$GITHUB_REPOSITORY" ]; then
           : "${ONNX_REGISTRY_URL:?the url input is empty}"
         fi
         command=("$PROGRAM" ci)

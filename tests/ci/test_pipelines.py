@@ -105,7 +105,9 @@ def test_the_github_example_from_a_first_export_to_an_accepted_change(server, as
     checkout.job("github")
     result, outputs = action(**writer, accept="breaking, size")
     assert (result.returncode, outputs["recorded"]) == (0, "search/bert:2"), result.stderr
-    assert server.local.log("search/bert")[0].accepted == ["breaking"]
+    run, push = server.local.log("search/bert", limit=2)
+    assert (run.action, run.version, push.accepted) == ("run", 2, ["breaking"])
+    assert [graph.verdict for graph in server.local.show("search/bert:2").runs[0].graphs] == ["runs"]
 
 
 @pytest.mark.parametrize(
@@ -156,12 +158,12 @@ def test_the_action_comments_once_for_each_entry_of_a_matrix(host, checkout, act
 
 def test_only_a_fork_may_lack_the_address(checkout, action):
     checkout.export()
-    checkout.job("github", "review", "faster")
+    checkout.job("github", "review", "faster", event={"pull_request": {"head": {"repo": {"full_name": "ada/search"}}}})
     head = "github.event.pull_request.head.repo.full_name"
     assert "url input" in action({head: "acme/search"}, paths="exports")[0].stderr
     result, outputs = action({head: "ada/search"}, paths="exports", record="true")
     assert (result.returncode, outputs["recorded"]) == (0, ""), result.stderr
-    assert "no model is compared with a baseline" in checkout.summary.read_text("utf-8")
+    assert "no model was compared with a baseline" in checkout.summary.read_text("utf-8")
 
 
 def run_gitlab_script(tools):
