@@ -61,7 +61,8 @@ def search(query: str, all_versions: bool, limit: int, sort: str, cursor: str | 
       op:Conv  op:com.microsoft.Attention  op:*LSTM*  op:Resize@11  op:Conv>=50
       opset:13..15  opset:ai.onnx.ml=3  ir:<=8  domain:com.microsoft  producer:pytorch
       input:pixel_values  input:float32[?,3,224,224]  output:logits  dtype:int8  size:>2GB
-      has:dynamic-shapes|external-data|functions|subgraphs|custom-ops|quantization|nan|warnings
+      has:dynamic-shapes|external-data|functions|subgraphs|custom-ops|quantization
+      has:invalid-graph|nan|warnings
       name:nlp/*  alias:production  tag:team=vision  metric:accuracy>0.9  meta:author=*
       pushed:>2026-12-01  shares-weights:bert:3  same-graph:bert:3  commit:1f3a9c
       runs-on:onnxruntime@1.20  fails-on:my-npu
@@ -75,6 +76,11 @@ def search(query: str, all_versions: bool, limit: int, sort: str, cursor: str | 
         note(f"{shown}{plural(hits.total, 'version')}{_scope(hits.all_versions)}.")
         for hint in hits.hints:
             note(hint)
+        if hits.outdated:
+            note(
+                f"{plural(hits.outdated, 'version')} {'awaits' if hits.outdated == 1 else 'await'} "
+                "`registry reindex --outdated`. Until then, results may be incomplete."
+            )
 
 
 @click.command(cls=Command, context_settings=_QUERY_SETTINGS, short_help="Count the operators that models use.")

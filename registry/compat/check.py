@@ -7,10 +7,12 @@ from typing import NamedTuple
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from registry.compat.rules import obstacle, type_names
+from registry.compat.findings import at_level
+from registry.compat.rules import OUTDATED, obstacle, type_names
 from registry.compat.targets import builtin
-from registry.records.graph import Graph, Requirement, RequirementUse
+from registry.records.graph import FINDING, Graph, Requirement, RequirementUse
 from registry.records.targets import RUNTIME, Check, Checked, Problem, Target, Verdict, releases_text
+from registry.records.text import first_few
 
 
 class GraphRequirements(NamedTuple):
@@ -43,10 +45,14 @@ def for_display(graph: Graph, *, tensors: bool, needs: bool = False) -> Graph:
     """Returns the graph with `runtimes` filled in as text, and without the long lists that were not asked for."""
     if names := loads_on([graph]):
         runtimes = releases_text(names, builtin.names())
+        if unchecked := _unchecked_ops([graph]):
+            runtimes += f", as far as checked: {first_few(unchecked)} not validated"
     else:
         newest = _check_target([graph], builtin.target(builtin.names()[-1]))
         prefix = "no" if newest.verdict == "fails" else "perhaps no"
         runtimes = f"{prefix} {RUNTIME} release: {newest.problems[0].message}"
+        if newest.problems[0].code == OUTDATED.code:
+            runtimes = f"unknown: {OUTDATED.message}; {OUTDATED.advice}"
     return replace(
         graph, runtimes=runtimes, tensors=graph.tensors if tensors else UNSET, needs=graph.needs if needs else UNSET
     )
@@ -56,7 +62,11 @@ def check(subject: str, graphs: Sequence[Graph | GraphRequirements], targets: Se
     """Checks each target. The default is the oldest release that loads the model or, if none does, the newest."""
     loading = loads_on(graphs)
     targets = targets or [builtin.target(loading[0] if loading else builtin.names()[-1])]
-    return Check(subject, [_check_target(graphs, target) for target in targets], loading)
+    return Check(subject, [_check_target(graphs, target) for target in targets], loading, _unchecked_ops(graphs))
+
+
+def _unchecked_ops(graphs: Sequence[Graph | GraphRequirements]) -> list[str]:
+    return list(dict.fromkeys(use.need.name for graph in graphs for use in at_level(graph.needs or (), "unchecked")))
 
 
 def _check_target(graphs: Sequence[Graph | GraphRequirements], target: Target) -> Checked:
@@ -110,4 +120,6 @@ def _problem(
     if requirement.kind == "op":
         problem.op, problem.opset = requirement.name, requirement.version
         problem.types, problem.count = type_names(requirement.inputs), use.count
+    elif requirement.kind == FINDING and requirement.settings:
+        problem.count = use.count
     return problem

@@ -8,6 +8,7 @@ from typing import Any
 from onnx import AttributeProto, FunctionProto, NodeProto, defs
 
 from registry.compat import type_inference
+from registry.compat.native import Native
 from registry.model.operators import since_version
 from registry.model.traversal import domain_name
 from registry.records.text import storable
@@ -20,7 +21,9 @@ def has_body(schema: Any) -> bool:
     return bool(schema.has_function or schema.has_context_dependent_function)
 
 
-def standard_body(schema: defs.OpSchema, node: NodeProto, inputs: Sequence[str], opset: int) -> FunctionProto | None:
+def standard_body(
+    calls: Native, schema: defs.OpSchema, node: NodeProto, inputs: Sequence[str], opset: int
+) -> FunctionProto | None:
     """Returns the newest function body that the standard defines for the op at this opset, or None."""
     native: Any = schema
 
@@ -30,7 +33,9 @@ def standard_body(schema: defs.OpSchema, node: NodeProto, inputs: Sequence[str],
     with suppress(Exception):  # onnx's errors have no common class
         if versions := native.context_dependent_function_opset_versions:
             build = partial(
-                native.get_context_dependent_function_with_opset_version,
+                calls.call,
+                schema,
+                "get_context_dependent_function_with_opset_version",
                 newest_allowed(versions),
                 node.SerializeToString(),
             )
@@ -38,7 +43,7 @@ def standard_body(schema: defs.OpSchema, node: NodeProto, inputs: Sequence[str],
             trials = (
                 [type_inference.as_proto(text, shape).SerializeToString() for text in inputs] for shape in _SHAPES
             )
-            function = FunctionProto.FromString(next(filter(None, map(build, trials))))
+            function = FunctionProto.FromString(next(filter(None, (build(types).value for types in trials))))
         else:
             written_for = newest_allowed(native.function_opset_versions)
             function = FunctionProto.FromString(native.get_function_with_opset_version(written_for))

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 
+from blake3 import blake3
 from msgspec import Struct
-from onnx import NodeProto
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
 
 from registry.compat import type_inference
 from registry.model.traversal import subgraphs
@@ -22,14 +23,38 @@ class Step(Struct):
     outputs: list[str]
     reads: list[str]
     """The node's inputs, and the values that its subgraphs read."""
+    attribute_digests: tuple[bytes, ...] = ()
+
+    def digests(self, node: NodeProto) -> tuple[bytes, ...]:
+        """Returns the digests of the attributes of `node`: this step's own, or its copy with a call's arguments."""
+        return self.attribute_digests if node is self.node else _digests(node.attribute[:])
 
 
-def steps_of(nodes: Sequence[NodeProto]) -> list[Step]:
+def _digests(attributes: Sequence[AttributeProto]) -> tuple[bytes, ...]:
+    return tuple([blake3(attribute.SerializeToString()).digest() for attribute in attributes])
+
+
+class Steps:
+    """Sorts each body once, for all the walks over one model."""
+
+    def __init__(self) -> None:
+        self._bodies: dict[int, tuple[GraphProto | FunctionProto, list[Step]]] = {}
+
+    def of(self, body: GraphProto | FunctionProto) -> list[Step]:
+        if id(body) not in self._bodies:  # the entry keeps the body alive, so its id is not reused
+            self._bodies[id(body)] = body, _sorted_steps(body.node)
+        return self._bodies[id(body)][1]
+
+
+def _sorted_steps(nodes: Sequence[NodeProto]) -> list[Step]:
     steps = []
     for node in nodes:
         inputs = node.input[:]
-        reads = [*inputs, *_subgraph_reads(node)] if node.attribute else inputs
-        steps.append(Step(node, node.op_type, inputs, node.output[:], reads))
+        if attributes := node.attribute[:]:
+            reads = [*inputs, *_subgraph_reads(attributes)]
+            steps.append(Step(node, node.op_type, inputs, node.output[:], reads, _digests(attributes)))
+        else:
+            steps.append(Step(node, node.op_type, inputs, node.output[:], inputs))
     producer = {name: index for index, step in enumerate(steps) for name in step.outputs if name}
     if any(producer.get(name, -1) >= index for index, step in enumerate(steps) for name in step.reads):
         predecessors = {
@@ -62,8 +87,14 @@ def may_be_removed(step: Step, must_stay: bool, foldable: set[str], types: Mappi
     return False
 
 
-def _subgraph_reads(node: NodeProto) -> Iterator[str]:
-    for attribute in node.attribute[:]:
+def _subgraph_reads(attributes: Sequence[AttributeProto]) -> Iterator[str]:
+    """Yields the outer values that the subgraphs read. A subgraph's own names may repeat outer ones."""
+    for attribute in attributes:
         for graph in subgraphs(attribute):
-            yield from (value.name for value in graph.output)
-            yield from (name for inner in graph.node for name in (*inner.input, *_subgraph_reads(inner)))
+            own = {value.name for value in graph.input} | {tensor.name for tensor in graph.initializer}
+            own.update(sparse.values.name for sparse in graph.sparse_initializer)
+            reads = [value.name for value in graph.output]
+            for inner in graph.node:
+                own.update(inner.output[:])
+                reads += (*inner.input[:], *_subgraph_reads(inner.attribute[:]))
+            yield from (name for name in reads if name not in own)

@@ -6,19 +6,23 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from blake3 import blake3
 from msgspec.structs import replace
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, defs
 
 from registry.compat import type_inference
+from registry.compat.file_faults import file_faults
+from registry.compat.findings import Finding, Findings
 from registry.compat.functions import has_body, standard_body, with_arguments
-from registry.compat.node_order import SHAPE_OPS, Step, may_be_removed, steps_of, used_values
+from registry.compat.native import Native
+from registry.compat.node_order import SHAPE_OPS, Step, Steps, may_be_removed, used_values
 from registry.compat.refused_attributes import settings_of
 from registry.compat.targets.builtin import contrib_signatures
+from registry.compat.validate import validate
 from registry.model.function_expansion import DEEPEST_CALL
+from registry.model.open_model import OpenModel
 from registry.model.operators import imported, newest_opsets, opsets, schema_of
 from registry.model.traversal import domain_name, in_constant, is_constant, subgraphs
-from registry.records.graph import REMOVABLE, UNKNOWN_TYPE, Requirement, RequirementUse, op_label
+from registry.records.graph import REMOVABLE, UNKNOWN_TYPE, VALIDATED, Requirement, RequirementUse, op_label
 from registry.records.text import storable
 
 _MAX_INLINED = 200_000  # nodes
@@ -38,20 +42,33 @@ class _Scope(NamedTuple):
     """The values that the optimiser may compute while loading, from constants and shapes."""
 
 
-def requirements_of(model: ModelProto) -> list[RequirementUse]:
+def requirements_of_file(model: OpenModel) -> list[RequirementUse]:
+    findings = Findings()
+    for finding, tensor in file_faults(model):
+        findings.add(finding, tensor)
+    return requirements_of(model.proto, findings)
+
+
+def requirements_of(model: ModelProto, findings: Findings | None = None) -> list[RequirementUse]:
+    """Returns the model's requirements, followed by what validating its graph adds to `findings`."""
     uses: _Uses = {}
+    findings, native, steps = findings or Findings(), Native(), Steps()
     for requirement in (
-        Requirement("ir", version=model.ir_version),
+        Requirement("ir", VALIDATED, model.ir_version),
         *(Requirement("opset", *entry) for entry in opsets(model).items()),
     ):
         _add(uses, requirement, "")
     if not opsets(model):
         _add(uses, Requirement("opset"), "")
     try:
-        _Walk(model).visit_graph(model.graph, (), _Scope(_Types(), opsets(model), {}, 0, set()), uses)
+        _Walk(model, native, steps).visit_graph(model.graph, (), _Scope(_Types(), opsets(model), {}, 0, set()), uses)
     except RecursionError:  # subgraphs and functions can nest in each other without end
         _add(uses, Requirement("depth"), "")
-    return sorted(uses.values(), key=lambda use: (use.need.kind, use.need.name, repr(use.need)))
+    if Requirement("depth") not in uses:
+        findings = validate(model, native, steps, findings)
+    if native.gave_up:
+        findings.add(Finding("not-validated", f"the graph was not fully validated: {native.gave_up}", "doubtful"))
+    return sorted(uses.values(), key=lambda use: (use.need.kind, use.need.name, repr(use.need))) + findings.uses()
 
 
 def _add(uses: _Uses, requirement: Requirement, example: str | bytes, count: int = 1) -> None:
@@ -70,7 +87,9 @@ def _shared_node_cache(*imports: tuple[str, int]) -> _NodeCache:
 
 
 class _Walk:
-    def __init__(self, model: ModelProto) -> None:
+    def __init__(self, model: ModelProto, native: Native, steps: Steps) -> None:
+        self.native = native
+        self.steps = steps
         self.functions = {
             (domain_name(function.domain), function.name, function.overload): function for function in model.functions
         }
@@ -93,7 +112,7 @@ class _Walk:
             scope.types[tensor.name] = type_inference.tensor_type(tensor.data_type)
             scope.foldable.add(tensor.name)
         declared_types = {value.name: value for value in (*graph.value_info, *graph.output)}
-        self._visit_nodes(graph.node, [value.name for value in graph.output], declared_types, scope, uses)
+        self._visit_nodes(graph, [value.name for value in graph.output], declared_types, scope, uses)
         outputs = [scope.types.get(value.name, UNKNOWN_TYPE) for value in graph.output]
         inputs = [scope.types[value.name] for value in graph.input]
         for value, text in zip((*graph.input, *graph.output), (*inputs, *outputs), strict=True):
@@ -103,20 +122,21 @@ class _Walk:
 
     def _visit_nodes(
         self,
-        nodes: Sequence[NodeProto],
+        body: GraphProto | FunctionProto,
         results: Sequence[str],
         declared: Mapping[str, ValueInfoProto],
         scope: _Scope,
         uses: _Uses,
     ) -> None:
-        local_types, steps = scope.types.maps[0], steps_of(nodes)
+        local_types, steps = scope.types.maps[0], self.steps.of(body)
         used = used_values(steps, results)
         # A node that leads from a graph's input straight to its output cannot be removed.
         kept = set() if scope.depth else {*results}
         computed = {name for step in steps for name in step.outputs}
         for step in steps:
             if scope.depth:
-                step.node = with_arguments(step.node, scope.attributes)
+                node = with_arguments(step.node, scope.attributes)
+                step = replace(step, node=node, attribute_digests=step.digests(node))
             types = [
                 (local_types.get(name) or scope.types.get(name, UNKNOWN_TYPE)) if name else "" for name in step.inputs
             ]
@@ -158,7 +178,7 @@ class _Walk:
         )
         outputs = outputs[: len(node.output)] + [UNKNOWN_TYPE] * (len(node.output) - len(outputs))
         if schema and UNKNOWN_TYPE in outputs:
-            outputs = _fill_unknown(outputs, type_inference.by_inference(schema, node, inputs))
+            outputs = _fill_unknown(outputs, type_inference.by_inference(self.native, schema, node, inputs))
         if uses_declared := UNKNOWN_TYPE in outputs:
             declared_types = [
                 type_inference.type_string(declared[name].type) if name in declared else UNKNOWN_TYPE
@@ -173,20 +193,15 @@ class _Walk:
             "op", op, opset, _shorten(inputs), _shorten(output_types), settings_of(op, node), body
         )
         _add(uses, requirement, example)
-        if not (uses_declared or any(map(subgraphs, node.attribute)) or self.inlined > _MAX_INLINED):
+        cut_short = self.inlined > _MAX_INLINED or self.native.gave_up
+        if not (uses_declared or any(map(subgraphs, node.attribute)) or cut_short):
             self.node_cache[opset, call] = outputs, requirement
         return outputs
 
     def _visit_subgraphs(self, node: NodeProto, inputs: Sequence[str], scope: _Scope, uses: _Uses) -> list[str] | None:
         outputs = None
         for graph in (graph for attribute in node.attribute for graph in subgraphs(attribute)):
-            if node.op_type == "Loop":
-                passed_types = ["tensor(int64)", "tensor(bool)", *inputs[2:]]
-            else:
-                passed_types = [
-                    text.removeprefix("seq(").removesuffix(")") if text.startswith("seq(") else text for text in inputs
-                ]
-            outputs = self.visit_graph(graph, passed_types, scope, uses)
+            outputs = self.visit_graph(graph, type_inference.subgraph_inputs(node.op_type, inputs), scope, uses)
         if outputs is None or node.op_type not in ("If", "Loop", "Scan", "SequenceMap"):
             return None
         if node.op_type == "SequenceMap":
@@ -213,7 +228,7 @@ class _Walk:
             scope = _Scope(types, versions, attributes, outer.depth + 1, {*function.input})
             uses: _Uses = {}
             self._visit_nodes(
-                function.node, function.output, {value.name: value for value in function.value_info}, scope, uses
+                function, function.output, {value.name: value for value in function.value_info}, scope, uses
             )
             self.call_cache[key] = [types.get(name, UNKNOWN_TYPE) for name in function.output], uses
         return self.call_cache[key]
@@ -225,7 +240,7 @@ class _Walk:
         key = "standard", _call_key(step, inputs)
         if key not in self.call_cache:
             opset = scope.opsets.get(domain_name(step.node.domain), schema.since_version)
-            function = standard_body(schema, step.node, inputs, opset)
+            function = standard_body(self.native, schema, step.node, inputs, opset)
             self.call_cache[key] = self._visit_call(function, step, inputs, scope) if function else ([], {})
         return tuple(sorted(self.call_cache[key][1], key=repr)) or None
 
@@ -249,8 +264,14 @@ def _constant_type(node: NodeProto) -> str:
 
 def _call_key(step: Step, inputs: Sequence[str]) -> object:
     node = step.node
-    attributes = [blake3(attribute.SerializeToString()).digest() for attribute in node.attribute[:]]
-    return node.domain, step.op_type, node.overload, tuple(inputs), tuple(map(bool, step.outputs)), *attributes
+    return (
+        node.domain,
+        step.op_type,
+        node.overload,
+        tuple(inputs),
+        tuple(map(bool, step.outputs)),
+        step.attribute_digests,
+    )
 
 
 def _shorten(types: tuple[str, ...]) -> tuple[str, ...]:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from registry.records.graph import DEFAULT_DOMAIN, REMOVABLE, UNKNOWN_TYPE, Requirement
+from registry.compat.targets import builtin
+from registry.records.graph import DEFAULT_DOMAIN, FINDING, REMOVABLE, UNKNOWN_TYPE, VALIDATED, Requirement
 from registry.records.targets import Definition, Kernel, Target
 
 _HALF, _SINGLE = "tensor(float16)", "tensor(float)"
@@ -23,6 +24,33 @@ class Obstacle(NamedTuple):
     certain: bool = True
 
 
+OUTDATED = Obstacle(
+    "outdated",
+    "an older release indexed it, and did not validate its graph",
+    "run `registry reindex --outdated`",
+    False,
+)
+_NEWLY_REFUSED = ("rejected",)
+_ADVICE = {
+    "declared-type": "correct the declared type, or remove it from value_info",
+    "mixed-types": "cast the inputs to one type",
+    "wrong-type": "give the input a type that the op takes",
+    "wrong-count": "correct the node's inputs and outputs",
+    "bad-attribute": "correct the attribute",
+    "bad-node": "correct the node",
+    "bad-value": "correct the attribute",
+    "bad-shapes": "correct the shapes",
+    "rejected": "correct the shapes, or the node's attributes",
+    "unsorted": "sort the subgraph's nodes",
+    "undefined-name": "define the value, or correct its name",
+    "duplicate-name": "rename one of them",
+    "cycle": "rewire the node that reads this value",
+    "file-too-large": "save it with save_as_external_data=True",
+    "bad-external-data": "save it again with onnx.save",
+    "more": "correct the others, and check again",
+}
+
+
 def type_names(types: tuple[str, ...]) -> list[str]:
     """Returns the distinct types under the names that users know, such as `float32`."""
     named = (re.sub(r"tensor\((\w+)\)", lambda match: _NUMPY_NAMES.get(match[1], match[1]), text) for text in types)
@@ -36,6 +64,10 @@ def obstacle(requirement: Requirement, target: Target) -> Obstacle | None:
         return Obstacle("ir-too-new", f"IR version {version} is past {target.ir}, the newest that it reads", advice)
     if requirement.kind == "ir" and not version and target.basis == "kernels":
         return Obstacle("no-ir-version", "the model declares no IR version", "set ir_version")
+    if requirement.kind == "ir" and requirement.name != VALIDATED:
+        return OUTDATED
+    if requirement.kind == FINDING and requirement.settings:
+        return _finding_obstacle(requirement, target)
     if requirement.kind == "opset" and not requirement.name:
         return Obstacle("no-opset", "the model imports no opset", "add the import")
     if requirement.kind == "opset" and requirement.name in target.opsets:
@@ -62,6 +94,26 @@ def obstacle(requirement: Requirement, target: Target) -> Obstacle | None:
     if blocker and blocker.code == "no-kernel" and blocker.certain and (doubt := _doubt(requirement, target)):
         return blocker._replace(message=f"{blocker.message}, though {doubt}", certain=False)
     return blocker
+
+
+def _finding_obstacle(requirement: Requirement, target: Target) -> Obstacle | None:
+    level, code = requirement.settings
+    if level == "unchecked":
+        return None
+    # The findings follow onnxruntime. A list of ops describes another runtime, which may be more lenient.
+    certain = level == "invalid" and target.basis == "kernels"
+    if (
+        certain
+        and code in _NEWLY_REFUSED
+        and _newest_opset(target) < _newest_opset(builtin.target(builtin.names()[-1]))
+    ):
+        return Obstacle(code, f"{requirement.name}, though this release may not notice", _ADVICE[code], False)
+    return Obstacle(code, requirement.name, _ADVICE.get(code, "load it to find out"), certain)
+
+
+def _newest_opset(target: Target) -> int:
+    """Tells how recent the copy of onnx inside a runtime is."""
+    return target.opsets.get(DEFAULT_DOMAIN, (0, 0))[1]
 
 
 def _doubt(requirement: Requirement, target: Target) -> str | None:

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any
 
-from onnx import NodeProto, TensorProto, TypeProto, defs, helper, shape_inference
+from onnx import NodeProto, TensorProto, TypeProto, defs, helper
 
+from registry.compat.native import Native
 from registry.compat.targets.builtin import contrib_signatures
 from registry.records.graph import UNKNOWN_TYPE
 
@@ -83,14 +84,18 @@ def by_constraints(schema: defs.OpSchema | None, op: str, inputs: Sequence[str],
     return [normalised(name) if "(" in name else bound.get(name, UNKNOWN_TYPE) for name in names]
 
 
-def by_inference(schema: defs.OpSchema, node: NodeProto, inputs: Sequence[str]) -> list[str]:
+def by_inference(native: Native, schema: defs.OpSchema, node: NodeProto, inputs: Sequence[str]) -> list[str]:
     """Infers output types with onnx's own inference, for types that an attribute sets, as in Cast."""
-    try:
-        input_types = {name: as_proto(text) for name, text in zip(node.input, inputs, strict=True) if name}
-        inferred = shape_inference.infer_node_outputs(schema, node, input_types)
-    except Exception:  # its errors have no common class, and a node that it rejects just has unknown types
-        inferred = {}
-    return [type_string(inferred[name]) if name in inferred else UNKNOWN_TYPE for name in node.output]
+    types = {name: as_proto(text).SerializeToString() for name, text in zip(node.input, inputs, strict=True) if name}
+    inferred = native.infer(schema, node, types, {}, {}).value or {}  # a node that it rejects has unknown types
+    return [type_string(TypeProto.FromString(inferred.get(name, b""))) for name in node.output]
+
+
+def subgraph_inputs(op_type: str, inputs: Sequence[str]) -> list[str]:
+    """Returns the types that a node with these input types passes to its subgraph."""
+    if op_type == "Loop":
+        return ["tensor(int64)", "tensor(bool)", *inputs[2:]]
+    return [text.removeprefix("seq(").removesuffix(")") if text.startswith("seq(") else text for text in inputs]
 
 
 def normalised(text: str) -> str:

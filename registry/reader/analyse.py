@@ -3,13 +3,15 @@
 import hashlib
 from collections.abc import Sequence
 
-from registry.compat.requirements import requirements_of
+from registry.compat import native
+from registry.compat.findings import invalid_graph_warning
+from registry.compat.requirements import requirements_of_file
 from registry.model.describe import describe
 from registry.model.open_model import OpenModel, open_model
 from registry.model.part_limits import Budget
 from registry.model.tensor_stats import TensorStats
 from registry.records.errors import BadInput
-from registry.records.graph import Graph
+from registry.records.graph import INVALID_GRAPH, Graph
 from registry.records.recipes import Recipe
 from registry.store.random_access import Chunks, fetching_ahead, stored_files
 from registry.store.stream import Fetch, stream
@@ -30,6 +32,7 @@ def open_stored(
 
 def analyse_stored(recipes: Sequence[Recipe], fetch: Fetch, *, new: bool = False) -> list[Graph]:
     """Reads every byte once, for both its file's SHA-256 and its tensor's statistics."""
+    native.start()
     models = open_stored(recipes, fetch, new=new)
     data_paths = {path for model in models for path in model.data_files}
     for recipe in recipes:
@@ -64,6 +67,10 @@ def analyse_stored(recipes: Sequence[Recipe], fetch: Fetch, *, new: bool = False
 
 
 def analyse_graph(model: OpenModel, tensor_stats: TensorStats) -> Graph:
+    native.start()
     graph = describe(model, tensor_stats)
-    graph.needs = requirements_of(model.proto)
+    graph.needs = requirements_of_file(model)
+    if warning := invalid_graph_warning(graph.needs):
+        graph.warnings.append(warning)
+        graph.traits = sorted([*graph.traits, INVALID_GRAPH])
     return graph

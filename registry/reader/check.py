@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from registry.compat import native
 from registry.compat.check import GraphRequirements, check
-from registry.compat.requirements import requirements_of
+from registry.compat.requirements import requirements_of_file
 from registry.compat.targets import builtin
 from registry.protocol.requests import Backend, GetTarget
 from registry.reader.fileset import gather
@@ -14,10 +15,11 @@ from registry.records.text import fold
 
 def check_file(backend: Backend, path: Path, targets: Iterable[str]) -> Check:
     """Checks the file's graphs against the targets, without reading the weights."""
+    native.start()
     resolved_targets = targets_named(backend, targets)
     return check(
         str(path),
-        [GraphRequirements(model.path, requirements_of(model.proto)) for model in gather(path).models],
+        [GraphRequirements(model.path, requirements_of_file(model)) for model in gather(path).models],
         resolved_targets,
     )
 

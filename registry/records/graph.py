@@ -3,17 +3,27 @@
 import hashlib
 import re
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Final, Literal, NamedTuple
 
 from msgspec import UNSET, Struct, UnsetType
 
-INDEXER = 1
+INDEXER = 2
 """Increase this whenever the graph metadata read from a model changes, so that `reindex` knows what is outdated."""
 
 DEFAULT_DOMAIN = "ai.onnx"
 UNKNOWN_TYPE = "?"
 REMOVABLE = "node=removable"
 """In a requirement's settings if the optimiser may remove the node before the runtime looks for a kernel."""
+VALIDATED = "validated"
+"""The name of a graph's `ir` requirement if its indexer validated the graph. The first indexer did not."""
+FINDING: Final = "depth"
+"""The kind of a requirement that holds a finding: its name is the message, and its settings are the level and the code.
+
+Release 0.2.0 may share the index. It cannot decode a new kind, and it reads this one as an unknown verdict.
+"""
+FindingLevel = Literal["invalid", "doubtful", "unchecked"]
+"""onnxruntime refuses the graph; it may refuse it; or the graph has an op that there is no schema to check."""
+INVALID_GRAPH = "invalid-graph"
 FileRole = Literal["graph", "data", "attachment"]
 TensorKind = Literal["initializer", "constant", "sparse", "attribute"]
 

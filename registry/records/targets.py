@@ -84,6 +84,8 @@ class Check(Struct):
     targets: list[Checked]
     loads_on: list[str]
     """The built-in onnxruntime releases that load the model, oldest first."""
+    unchecked_ops: list[str] = []
+    """Ops outside the standard. Their required inputs and attributes, and the shapes after them, were not checked."""
 
     @property
     def fails(self) -> bool:

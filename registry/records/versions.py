@@ -79,6 +79,8 @@ class Hits(Struct):
     hints: list[str] = []
     asked_metrics: list[str] = []
     """The metric keys that the sort order and the query mention, in lower case. A key may contain `*`."""
+    outdated: int = 0
+    """How many of the versions that were searched await `reindex --outdated`, and so may be missed."""
 
     def __iter__(self) -> Iterator[Hit]:
         return iter(self.results)

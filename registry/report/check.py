@@ -2,7 +2,7 @@
 
 from registry.compat.targets import builtin
 from registry.records.targets import Check, Checked, Problem, releases_text
-from registry.records.text import plural
+from registry.records.text import first_few, plural
 from registry.report.document import Item, Part, Report, Section
 
 
@@ -12,6 +12,11 @@ def check_report(check: Check, *, detail: bool = False) -> Report:
         if check.loads_on
         else "No onnxruntime release is known to load it."
     )
+    if check.loads_on and check.unchecked_ops:
+        summary = (
+            f"{summary.removesuffix('.')}, as far as checked: onnx has no schema for {first_few(check.unchecked_ops)},"
+            " so the attributes and shapes there are not validated. Use `registry run` to be sure."
+        )
     return Report(check.subject, summary, [Part("", [verdict_section(checked, detail) for checked in check.targets])])
 
 
@@ -34,5 +39,5 @@ def _location_text(problem: Problem) -> str:
     if not problem.node:
         return ""
     if problem.count > 1:
-        return f" ({plural(problem.count, 'node')}, such as {problem.node})"
+        return f" ({plural(problem.count, 'node' if problem.op else 'place')}, such as {problem.node})"
     return f" (at {problem.node})"

@@ -18,7 +18,9 @@ from registry.service.context import Context
 def search(context: Context, request: Search) -> Hits:
     with context.database.read() as connection:
         query = compile_query(connection, request.q, all_versions=request.all_versions)
-        return results.search(connection, query, request.sort, request.limit, request.cursor)
+        hits = results.search(connection, query, request.sort, request.limit, request.cursor)
+        hits.outdated = results.count_outdated(connection, query)
+        return hits
 
 
 def count_ops(context: Context, request: CountOps) -> OpUses:

@@ -1,26 +1,59 @@
 """Targets, and checking versions against them."""
 
 import re
+from functools import partial
 
 import msgspec
+from sqlalchemy import Connection, select
 
 from registry.compat import check as compat_check
 from registry.compat.targets import builtin
-from registry.index import targets
-from registry.protocol.requests import AddTarget, CheckVersion, GetTarget, ListTargets, RemoveTarget, Show
+from registry.index import graph_read, schema, targets, versions
+from registry.protocol.requests import AddTarget, CheckVersion, GetTarget, ListTargets, RemoveTarget
 from registry.records.errors import BadInput, Forbidden
-from registry.records.graph import DEFAULT_DOMAIN
+from registry.records.graph import DEFAULT_DOMAIN, INDEXER
+from registry.records.refs import parse_ref, pick_graph
 from registry.records.targets import Check, Target, TargetInfo, Targets
 from registry.records.text import fold, storable
+from registry.records.versions import Manifest
 from registry.service.context import Context
-from registry.service.versions import indexed_version
 
 
 def check(context: Context, request: CheckVersion) -> Check:
-    version = indexed_version(context, Show(request.ref))
+    """Answers from the index, or from the stored graphs if an older release indexed the version."""
+    ref = parse_ref(request.ref)
     with context.database.read() as connection:
+        version = versions.resolve(connection, ref)
         requested = [targets.get(connection, name) for name in request.target]
-    return compat_check.check(f"{version.name}:{version.version}", version.graphs, requested)
+        manifest = versions.manifest(connection, version) if _is_outdated(connection, version) else None
+        (indexed,) = graph_read.contents(connection, [version], needs=True)
+    path = pick_graph(ref, indexed.files) if ref.graph else None
+    if manifest:
+        return compat_check.check(str(version), _read_again(context, manifest, path), requested)
+    return compat_check.check(
+        str(version), [graph for graph in indexed.graphs if path in (None, graph.path)], requested
+    )
+
+
+def check_reads_model(context: Context, request: CheckVersion) -> bool:
+    """True if `check` will parse stored files, which a server does only in a reader process."""
+    with context.database.read() as connection:
+        return _is_outdated(connection, versions.resolve(connection, request.ref))
+
+
+def _is_outdated(connection: Connection, version: versions.VersionRow) -> bool:
+    indexer = select(schema.versions.c.indexer).where(schema.versions.c.id == version.id)
+    return bool(connection.execute(indexer).scalar_one() < INDEXER)
+
+
+def _read_again(context: Context, manifest: Manifest, path: str | None) -> list[compat_check.GraphRequirements]:
+    """Reads the graphs without their weights. The index is left as it is, since the caller may only read."""
+    from registry.compat.requirements import requirements_of_file
+    from registry.reader.analyse import open_stored
+    from registry.service.read_chunks import read_chunks
+
+    models = open_stored(manifest.files, partial(read_chunks, context), path)
+    return [compat_check.GraphRequirements(model.path, requirements_of_file(model)) for model in models]
 
 
 def get(context: Context, request: GetTarget) -> Target:

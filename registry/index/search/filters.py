@@ -16,7 +16,17 @@ from registry.records.limits import PAYLOAD_MIN
 from registry.records.refs import parse_ref, pick_graph
 from registry.records.text import fold, suggestion
 
-TRAITS = ("dynamic-shapes", "external-data", "functions", "subgraphs", "custom-ops", "quantization", "nan", "warnings")
+TRAITS = (
+    "dynamic-shapes",
+    "external-data",
+    "functions",
+    "subgraphs",
+    "custom-ops",
+    "quantization",
+    "invalid-graph",
+    "nan",
+    "warnings",
+)
 _DTYPE_SYNONYMS = {"float": "float32", "fp32": "float32", "fp16": "float16", "bf16": "bfloat16", "double": "float64"}
 _DTYPES = re.compile(r"u?int(2|4|8|16|32|64)|b?float\d+\w*|bool|string|complex(64|128)")
 

@@ -15,7 +15,7 @@ from registry.index.search.filters import large_tensors
 from registry.index.search.values import Clause
 from registry.index.versions import LIVE, VersionRow, aliases_of, metrics_of
 from registry.records.errors import BadInput
-from registry.records.graph import DEFAULT_DOMAIN
+from registry.records.graph import DEFAULT_DOMAIN, INDEXER
 from registry.records.text import fold, storable
 from registry.records.versions import Hit, Hits, Model, Models
 
@@ -55,6 +55,12 @@ SORTS: dict[str, tuple[ColumnElement[Any], type, bool]] = {
 
 def count(connection: Connection, where: Clause) -> int:
     return int(connection.execute(select(func.count()).select_from(versions).where(where)).scalar_one())
+
+
+def count_outdated(connection: Connection, query: Compiled) -> int:
+    """How many versions in the query's scope an older release indexed, whether or not they match."""
+    scope = LIVE if query.all_versions else versions.c.in_use
+    return count(connection, scope & (versions.c.indexer < INDEXER))
 
 
 def search(connection: Connection, query: Compiled, sort: str, limit: int, cursor: str | None) -> Hits:

@@ -1,0 +1,346 @@
+"""Finds what makes a graph invalid: its names, its wiring, and each node's types, shapes and attributes.
+
+It follows what onnxruntime does while loading, which is more lenient than onnx's checker: nodes may be in any order,
+and a declared shape may differ from the computed one.
+"""
+
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, defs
+
+from registry.compat import node_faults, type_inference, value_types
+from registry.compat.attribute_values import attribute_faults
+from registry.compat.findings import Finding, Findings
+from registry.compat.functions import with_arguments
+from registry.compat.native import Native
+from registry.compat.node_faults import Value
+from registry.compat.node_order import Step, Steps, used_values
+from registry.compat.shape_arithmetic import FOLDED_OPS, folded
+from registry.compat.targets.builtin import contrib_signatures
+from registry.compat.value_types import UNKNOWN, name_of, text_of
+from registry.model.function_expansion import DEEPEST_CALL
+from registry.model.operators import imported, newest_opsets, opsets, schema_of
+from registry.model.traversal import domain_name, in_constant, is_constant, subgraphs
+from registry.records.graph import UNKNOWN_TYPE, FindingLevel, op_label
+from registry.records.text import plural, storable
+
+_MAX_INLINED = 250_000  # nodes
+_MAX_CACHED = 20_000  # kinds of node
+_SHAPE_ELEMENTS = 128
+_SCALE_ELEMENTS = 8
+_ANY = Value(UNKNOWN)
+_Inputs = tuple[Value | None, ...]
+
+
+class _Scope(NamedTuple):
+    values: ChainMap[str, Value | None]
+    """None stands for an input that a function's caller left out."""
+    opsets: Mapping[str, int]
+    attributes: Mapping[str, AttributeProto]
+    depth: int
+    """How many function calls enclose the body."""
+    nested: bool
+    """True inside a subgraph."""
+
+
+class _Result(NamedTuple):
+    outputs: Sequence[Value]
+    findings: Sequence[Finding] = ()
+
+
+class _TooDeep(Exception):
+    pass
+
+
+def validate(model: ModelProto, native: Native, steps: Steps, earlier: Findings) -> Findings:
+    """Returns the `earlier` findings, with those of the graph."""
+    walk = _Walk(model, native, steps, earlier.copy(), fold=True)
+    walk.run(model)
+    if not (walk.has_folded and walk.rejections):
+        return walk.findings
+    # A fault that shows only in computed shapes stops a load only if the optimiser computes them too. In a subgraph it
+    # is ordinary, since an If often picks its branch by a shape.
+    plain = _Walk(model, native, steps, earlier.copy(), fold=False)
+    plain.run(model)
+    if not plain.rejections:
+        for finding, place, nested in walk.rejections:
+            if not nested:
+                plain.findings.add(finding._replace(level="doubtful"), place)
+    return plain.findings
+
+
+class _Walk:
+    def __init__(self, model: ModelProto, native: Native, steps: Steps, findings: Findings, *, fold: bool) -> None:
+        self.functions = {
+            (domain_name(function.domain), function.name, function.overload): function for function in model.functions
+        }
+        self.ir_version = model.ir_version
+        self.native = native
+        self.steps = steps
+        self.findings = findings
+        self.cache: dict[object, _Result] = {}
+        self.inlined = 0
+        self.fold = fold
+        self.has_folded = False
+        self.rejections: list[tuple[Finding, str, bool]] = []
+        """What onnx's inference rejected, where, and whether that is in a subgraph."""
+
+    def run(self, model: ModelProto) -> None:
+        try:
+            self.visit_graph(model.graph, None, _Scope(ChainMap(), opsets(model), {}, 0, False))
+        except (_TooDeep, RecursionError):
+            self.findings.add(Finding("not-validated", "its functions are too large to validate", "doubtful"))
+
+    def visit_graph(self, graph: GraphProto, passed: Sequence[bytes] | None, outer: _Scope) -> list[Value]:
+        """Returns the graph's outputs. For a subgraph, `passed` has the types of the inputs that declare none."""
+        scope = outer._replace(values=outer.values.new_child(), nested=passed is not None)
+        local = scope.values.maps[0]
+        for index, value in enumerate(graph.input):
+            if value.name in local:
+                self._fault("duplicate-name", "two inputs have one name", value.name)
+            declared = value_types.cleaned(value.type.SerializeToString())
+            local[value.name] = Value(declared or (passed[index] if passed and index < len(passed) else UNKNOWN))
+        self._add_initializers(graph, scope)
+        if passed is None:
+            for name in (name for name, given in local.items() if given == _ANY):
+                self.findings.add(Finding("wrong-type", "an input has no type", "doubtful"), name)
+        # The first declaration of a name applies.
+        declared_types = {
+            value.name: value_types.cleaned(value.type.SerializeToString())
+            for value in reversed([*graph.output, *graph.value_info])
+        }
+        if scope.nested:
+            self._check_subgraph(graph, declared_types, outer)
+        self._visit_nodes(graph, declared_types, scope)
+        for value in graph.output:
+            if value.name not in scope.values:
+                self._fault("undefined-name", "nothing computes an output of the graph", value.name)
+            elif value.name not in local:
+                message = "a subgraph returns an outer value without an Identity node"
+                self.findings.add(Finding("undefined-name", message, "doubtful"), value.name)
+        return [scope.values.get(value.name) or _ANY for value in graph.output]
+
+    def _check_subgraph(self, graph: GraphProto, declared: Mapping[str, bytes], outer: _Scope) -> None:
+        """onnxruntime is stricter with a subgraph than with the main graph."""
+        steps = self.steps.of(graph)
+        if any(step.node is not node for step, node in zip(steps, graph.node, strict=True)):
+            level: FindingLevel = "doubtful" if outer.depth else "invalid"
+            self.findings.add(Finding("unsorted", "a subgraph's nodes are not in order", level), graph.name)
+        for name in (name for step in steps for name in step.outputs if name and name in outer.values):
+            self.findings.add(Finding("duplicate-name", "a subgraph defines an outer value again", "doubtful"), name)
+        for value in graph.value_info:
+            other = value_types.cleaned(value.type.SerializeToString())
+            if other and declared[value.name] and text_of(other) != text_of(declared[value.name]):
+                self.findings.add(
+                    Finding("declared-type", "a value is declared with two types", "doubtful"), value.name
+                )
+
+    def _fault(self, code: str, message: str, place: str) -> None:
+        self.findings.add(Finding(code, message), place)
+
+    def _add_initializers(self, graph: GraphProto, scope: _Scope) -> None:
+        local = scope.values.maps[0]
+        inputs = dict(local)
+        for sparse in graph.sparse_initializer:
+            local[sparse.values.name] = Value(value_types.of_tensor(sparse.values.data_type, tuple(sparse.dims)))
+        for name, tensor in {tensor.name: tensor for tensor in graph.initializer}.items():
+            local[name] = value = _constant(tensor)
+            if not ((declared := inputs.get(name)) and declared.type and value.type):
+                continue
+            if text_of(declared.type) != text_of(value.type):
+                message = f"an input is declared {name_of(declared.type)}, and its initializer is {name_of(value.type)}"
+                self._fault("declared-type", message, name)
+            elif not value_types.merged(value.type, declared.type):
+                labels = value_types.label_of(declared.type), value_types.label_of(value.type)
+                self._fault("bad-shapes", "an input is declared {}, and its initializer is {}".format(*labels), name)
+            if self.ir_version >= 4:  # a caller may feed another value
+                local[name] = declared
+
+    def _visit_nodes(self, body: GraphProto | FunctionProto, declared: Mapping[str, bytes], scope: _Scope) -> None:
+        local, steps, node_names = scope.values.maps[0], self.steps.of(body), set()
+        produced = {name for step in steps for name in step.outputs}
+        computed: set[str] = set()
+        used: set[str] | None = None
+        for step in steps:
+            node = with_arguments(step.node, scope.attributes) if scope.depth else step.node
+            if step.op_type == "Constant" and is_constant(node) and step.outputs:
+                # onnxruntime turns it into an initializer, and those may repeat.
+                if step.outputs[0] in computed:
+                    self._fault("duplicate-name", "a value is defined twice", step.outputs[0])
+                if len(step.outputs) > 1:
+                    self._fault("rejected", f"Constant takes 1 output, and has {len(step.outputs)}", step.outputs[0])
+                local[step.outputs[0]] = self._constant_node(node)
+                continue
+            if (node_name := node.name) and not scope.depth:
+                if node_name in node_names:
+                    self._fault("duplicate-name", "two nodes have one name", node_name)
+                node_names.add(node_name)
+            inputs = tuple(
+                [local.get(name) or (self._outer(name, produced, scope) if name else None) for name in step.inputs]
+            )
+            outputs, findings = self._visit_node(step, node, inputs, scope)
+            for finding in findings:
+                place = node_name or next(iter(step.outputs), "")
+                if finding.code == "bad-value":  # only a kernel notices, and a node that is optimised away gets none
+                    if used is None:
+                        is_main = isinstance(body, GraphProto) and not scope.nested
+                        used = used_values(steps, _output_names(body) if is_main else [])
+                    if used.isdisjoint(step.outputs):
+                        finding = finding._replace(level="doubtful")
+                elif finding.code in ("bad-shapes", "rejected"):
+                    self.rejections.append((finding, place, scope.nested))
+                self.findings.add(finding, place)
+            for name, value in zip(step.outputs, outputs, strict=False):
+                if name:
+                    if name in local:
+                        self._fault("duplicate-name", "a value is defined twice", name)
+                    local[name] = self._as_declared(step, name, value, declared[name]) if name in declared else value
+            computed.update(step.outputs)
+
+    def _outer(self, name: str, produced: set[str], scope: _Scope) -> Value | None:
+        """Looks up a value that the body has not defined so far."""
+        if name in scope.values:
+            return scope.values[name]
+        if name in produced:  # the nodes are sorted unless they have a cycle
+            self.findings.add(Finding("cycle", "the nodes form a cycle"), name)
+        else:
+            self._fault("undefined-name", "a node reads a value that nothing defines", name)
+        return _ANY
+
+    def _as_declared(self, step: Step, name: str, value: Value, declared: bytes) -> Value:
+        if declared == value.type or not declared:
+            return value
+        if not value.type:
+            return Value(declared)
+        if text_of(declared) != text_of(value.type):
+            types = f"{name_of(value.type)}, and it is declared {name_of(declared)}"
+            self._fault("declared-type", f"the output of {storable(step.op_type, 200)} is {types}", name)
+            return Value(declared)  # the nodes after it were most likely written for the declared type
+        merged = value_types.merged(value.type, declared)
+        return Value(merged, value.data) if merged else Value(value_types.of_text(text_of(declared)))
+
+    def _constant_node(self, node: NodeProto) -> Value:
+        for attribute in node.attribute[:1]:
+            for entry in in_constant(attribute, ""):
+                if isinstance(entry.proto, TensorProto):
+                    return _constant(entry.proto)
+                return Value(value_types.of_tensor(entry.proto.values.data_type, tuple(entry.proto.dims)))
+        self._fault("bad-attribute", "Constant has no value", node.output[0])
+        return _ANY
+
+    def _visit_node(self, step: Step, node: NodeProto, inputs: _Inputs, scope: _Scope) -> _Result:
+        domain = _domain(node.domain)
+        opset = scope.opsets.get(domain)
+        key = domain, opset, step.op_type, node.overload, inputs, tuple(map(bool, step.outputs)), step.digests(node)
+        if result := self.cache.get(key):
+            return result
+        op_type = storable(step.op_type, 200)
+        op, version = op_label(domain, op_type), newest_opsets().get(domain) if opset is None else opset
+        schema = schema_of(domain, op_type, version)
+        function = self.functions.get((domain, step.op_type, node.overload))
+        has_subgraphs = any(map(subgraphs, node.attribute))
+        if schema and (version or 0) <= newest_opsets()[domain]:
+            result = self._standard(schema, self._visit_subgraphs(node, inputs, scope), inputs, scope)
+        elif function and op not in contrib_signatures():
+            result = self._call(function, node, inputs, scope)
+        else:
+            self._visit_subgraphs(node, inputs, scope)
+            result = _Result(_by_constraints(schema, op, node, inputs), [Finding("no-schema", op, "unchecked")])
+        if len(self.cache) > _MAX_CACHED:
+            self.cache.clear()
+        if not has_subgraphs:  # they read values that the key does not cover
+            self.cache[key] = result
+        return result
+
+    def _standard(self, schema: defs.OpSchema, node: NodeProto, inputs: _Inputs, scope: _Scope) -> _Result:
+        if fault := next(node_faults.schema_faults(schema, node, inputs), None):
+            return _Result([_ANY] * len(node.output), [fault])
+        findings = [*attribute_faults(schema, node)]
+        outputs = _by_constraints(schema, schema.name, node, inputs)
+        typed = all(value.type.WhichOneof("value") for entry in node.attribute for value in entry.g.output)
+        if typed and all(value.type for value in inputs if value):
+            inferred = node_faults.infer(self.native, schema, node, inputs, scope.opsets)
+            if isinstance(inferred, Finding):
+                findings.append(inferred)
+            elif inferred:
+                outputs = [Value(new) if new else old for new, old in zip(inferred, outputs, strict=True)]
+                foldable = self.fold and schema.name in FOLDED_OPS
+                if foldable and (data := folded(schema.name, node, inputs, inferred[0])):
+                    outputs, self.has_folded = [Value(inferred[0], data)], True
+        return _Result(outputs, findings)
+
+    def _visit_subgraphs(self, node: NodeProto, inputs: _Inputs, scope: _Scope) -> NodeProto:
+        """Validates the node's subgraphs, and returns the node with only their signatures, for onnx to check."""
+        if not any(map(subgraphs, node.attribute)):
+            return node
+        texts = [text_of(value.type) if value else UNKNOWN_TYPE for value in inputs]
+        passed = [*map(value_types.of_text, type_inference.subgraph_inputs(node.op_type, texts))]
+        outline = NodeProto(output=["output" if name else "" for name in node.output])
+        for attribute in node.attribute:
+            results = [self.visit_graph(graph, passed, scope) for graph in subgraphs(attribute)]
+            if not (results and attribute.HasField("g")):
+                outline.attribute.append(attribute)
+                continue
+            graph = outline.attribute.add(name=storable(attribute.name), type=attribute.type).g
+            graph.name = "body"
+            for index, value in enumerate(attribute.g.input):
+                shapeless = value_types.of_text(type_inference.type_string(value.type))
+                graph.input.add(name=f"in{index}", type=TypeProto.FromString(shapeless) if shapeless else None)
+            for index, result in enumerate(results[0]):
+                graph.output.add(name=f"out{index}", type=TypeProto.FromString(result.type))
+        return outline
+
+    def _call(self, function: FunctionProto, node: NodeProto, inputs: _Inputs, outer: _Scope) -> _Result:
+        self.inlined += len(function.node)
+        if outer.depth > DEEPEST_CALL or self.inlined > _MAX_INLINED:
+            raise _TooDeep
+        name, unknown = storable(function.name, 200), [_ANY] * len(node.output)
+        for side, given, most in (("input", inputs, function.input), ("output", node.output, function.output)):
+            if len(given) > len(most):
+                message = f"the function {name} takes {plural(len(most), side)}, and has {len(given)}"
+                return _Result(unknown, [Finding("wrong-count", message)])
+        values = dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False))
+        attributes = {attribute.name: attribute for attribute in (*function.attribute_proto, *node.attribute)}
+        # A graph that is passed as an attribute may read the caller's values.
+        passes_graphs = any(map(subgraphs, attributes.values()))
+        scope = _Scope(
+            outer.values.new_child(values) if passes_graphs else ChainMap(values),
+            {**imported(function.opset_import), **outer.opsets},
+            attributes,
+            outer.depth + 1,
+            outer.nested,
+        )
+        self._visit_nodes(function, {}, scope)
+        missing = any(used and result not in values for used, result in zip(node.output, function.output, strict=False))
+        return _Result(
+            [Value((values.get(result) or _ANY).type) for result in function.output],
+            [Finding("undefined-name", f"nothing computes an output of the function {name}")] if missing else [],
+        )
+
+
+_domain = lru_cache(256)(domain_name)
+
+
+def _output_names(body: GraphProto | FunctionProto) -> list[str]:
+    return [value.name for value in body.output] if isinstance(body, GraphProto) else body.output[:]
+
+
+def _constant(tensor: TensorProto) -> Value:
+    code, dims = tensor.data_type, tuple(tensor.dims[:])
+    value_type = value_types.of_tensor(code, dims)
+    most = _SHAPE_ELEMENTS if code in (TensorProto.INT64, TensorProto.INT32) else _SCALE_ELEMENTS
+    if len(dims) > 1 or sum(dims) > most or code == TensorProto.STRING or tensor.data_location == TensorProto.EXTERNAL:
+        return Value(value_type)
+    nameless = TensorProto()  # so that equal constants share a cache entry
+    nameless.CopyFrom(tensor)
+    nameless.ClearField("name")
+    return Value(value_type, nameless.SerializeToString())
+
+
+def _by_constraints(schema: defs.OpSchema | None, op: str, node: NodeProto, inputs: _Inputs) -> list[Value]:
+    texts = [text_of(value.type) if value else "" for value in inputs]
+    outputs = type_inference.by_constraints(schema, op, texts, len(node.output))
+    return [Value(value_types.of_text(text)) for text in outputs]
