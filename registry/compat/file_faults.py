@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from registry.compat.findings import Finding
 from registry.model.open_model import OpenModel
+from registry.records.graph import FindingLevel
 from registry.records.paths import BINARY, format_of
 from registry.records.text import storable
 
@@ -25,7 +26,7 @@ def file_faults(model: OpenModel) -> Iterator[tuple[Finding, str]]:
     for tensor in external:
         for entry in tensor.proto.external_data:
             if problem := _entry_problem(storable(entry.key, 40), storable(entry.value, 2000)):
-                level = "invalid" if tensor.name in read else "doubtful"
+                level: FindingLevel = "invalid" if tensor.name in read else "doubtful"
                 yield Finding("bad-external-data", f"a tensor's external data {problem}", level), tensor.name
 
 

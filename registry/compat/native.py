@@ -96,7 +96,7 @@ class Native:
         """Why calls are being skipped."""
         self._seconds = 0.0
 
-    def call(self, schema: defs.OpSchema, method: str, *arguments: object) -> Answer:
+    def call(self, schema: defs.OpSchema, method: str, *arguments: Any) -> Answer:
         if self.gave_up:
             return Answer(None)
         # Version 2 of the format has no back references, so equal requests have equal bytes.

@@ -17,21 +17,7 @@ from registry.records.text import plural
 
 _UNBOUNDED = 2**31 - 1
 # onnx's inference has grown stricter over time. For these ops, every built-in release rejects what it rejects.
-_LONG_CHECKED = (
-    "Add",
-    "Sub",
-    "Mul",
-    "Div",
-    "Pow",
-    "MatMul",
-    "Concat",
-    "Where",
-    "Equal",
-    "Less",
-    "Greater",
-    "And",
-    "Or",
-)
+_LONG_CHECKED = ("Add", "Sub", "Mul", "Div", "Pow", "MatMul", "Concat", "Where", "Equal", "Less", "Greater")
 _OPTION = defs.OpSchema.FormalParameterOption
 
 
@@ -131,6 +117,8 @@ def infer(
     for attribute in {attribute.name: attribute for attribute in node.attribute if attribute.name in known}.values():
         plain.attribute.append(attribute)
     present = {name: value for name, value in zip(names, inputs, strict=True) if value}
+    if schema.name == "STFT":  # onnxruntime also takes a real signal without its last axis, as PyTorch exports it
+        present["i0"] = Value(value_types.of_text(value_types.text_of(present["i0"].type)))
     answer = native.infer(
         schema,
         plain,

@@ -64,7 +64,7 @@ def obstacle(requirement: Requirement, target: Target) -> Obstacle | None:
         return Obstacle("ir-too-new", f"IR version {version} is past {target.ir}, the newest that it reads", advice)
     if requirement.kind == "ir" and not version and target.basis == "kernels":
         return Obstacle("no-ir-version", "the model declares no IR version", "set ir_version")
-    if requirement.kind == "ir" and requirement.name != VALIDATED:
+    if requirement.kind == "ir" and requirement.name != VALIDATED and target.basis == "kernels":
         return OUTDATED
     if requirement.kind == FINDING and requirement.settings:
         return _finding_obstacle(requirement, target)

@@ -56,7 +56,7 @@ def input_rank(graph, rng):
     if rng.random() < 0.5:
         dims.add(dim_value=2)
     else:
-        dims.pop()
+        del dims[-1]
 
 
 def output_size(graph, rng):
@@ -64,7 +64,7 @@ def output_size(graph, rng):
 
 
 def input_dropped(graph, rng):
-    rng.choice(graph.node).input.pop()
+    del rng.choice(graph.node).input[-1]
 
 
 def input_added(graph, rng):
@@ -121,7 +121,7 @@ def attribute_length(graph, rng):
     if rng.random() < 0.5:
         values.append(1)
     else:
-        values.pop()
+        del values[-1]
 
 
 def attribute_entry(graph, rng):
@@ -142,7 +142,13 @@ def attribute_type(graph, rng):
     attribute.CopyFrom(helper.make_attribute(attribute.name, float(attribute.i)))
 
 
+def older_opset(model, rng):
+    entry = rng.choice([entry for entry in model.opset_import if not entry.domain])
+    entry.version = rng.choice(range(7, entry.version))
+
+
 SLIPS = [
+    older_opset,
     *(input_type, output_type, every_float_type, stale_value_info, input_size, input_rank, output_size),
     *(input_dropped, input_added, input_blank, inputs_swapped, output_added, output_renamed, input_undefined),
     *(node_repeated, node_names_repeated, cycle, nodes_shuffled),
@@ -159,7 +165,7 @@ def slipped(models, each, seed):
             model = ModelProto()
             model.CopyFrom(models[name])
             try:
-                slip(rng.choice([*_graphs(model.graph)]), rng)
+                slip(model if slip is older_opset else rng.choice([*_graphs(model.graph)]), rng)
             except IndexError:
                 continue
             if model != models[name]:

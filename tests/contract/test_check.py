@@ -8,7 +8,9 @@ OLD, MIDDLE = "onnxruntime@1.16", "onnxruntime@1.24"
 
 
 def in_bfloat16(*ops):
-    nodes = [helper.make_node(op, [f"v{index}"], [f"v{index + 1}"], op.lower()) for index, op in enumerate(ops)]
+    nodes = [
+        helper.make_node(op, [f"v{index}"], [f"v{index + 1}"], f"{op.lower()}{index}") for index, op in enumerate(ops)
+    ]
     return make_model(nodes, *([value(f"v{index}", [2], TensorProto.BFLOAT16)] for index in (0, len(ops))))
 
 
@@ -52,7 +54,7 @@ def test_cause_names_the_op_its_types_a_node_and_the_way_out(registry):
     registry.push(mlp(width=2, ir=10), name="recent")
     (problem,) = registry.check("brain", OLD).targets[0].problems
     assert (problem.code, problem.op, problem.opset) == ("no-kernel", "Erf", 17)
-    assert (problem.types, problem.node, problem.count) == (["bfloat16"], "erf", 2)
+    assert (problem.types, problem.node, problem.count) == (["bfloat16"], "erf0", 2)
     assert "cast to a type that it has (float32" in problem.advice
     assert (
         registry.check("recent", "ONNXRuntime@1.16.3").targets[0].problems[0].advice.startswith("use onnxruntime 1.18")

@@ -1,5 +1,9 @@
 """Invalid graphs, and versions that were indexed before graphs were validated."""
 
+from registry import Registry
+from registry.index import graph_write
+from registry.records.graph import Requirement, RequirementUse
+from registry.transfer.push import upload
 from tests.compat.cases import FLOATS, parsed
 from tests.support.models import save
 
@@ -18,5 +22,35 @@ def test_invalid_graph_is_stored_with_a_warning_and_found(registry, tmp_path):
     assert registry.check("broken").fails
     assert registry.check("broken").targets == registry.check(path).targets
     assert names(registry, "has:invalid-graph") == names(registry, "fails-on:onnxruntime") == ["broken"]
+    assert names(registry, "runs-on:onnxruntime") == ["sound"]
+    assert registry.search("").outdated == 0
+
+
+def push_as_first_indexer(path, monkeypatch):
+    """Leaves the rows that the first indexer wrote: no findings, no warning and no trait."""
+    analyse = upload.analyse_graph
+
+    def without_validation(model, stats):
+        graph = analyse(model, stats)
+        others = [use for use in graph.needs if use.need.kind in ("opset", "type", "op")]
+        graph.needs = [RequirementUse(Requirement("ir", version=8), 1, ""), *others]
+        graph.warnings, graph.traits = [], []
+        return graph
+
+    with monkeypatch.context() as patch, Registry.open() as local:
+        patch.setattr(upload, "analyse_graph", without_validation)
+        patch.setattr(graph_write, "INDEXER", 1)
+        local.push(path)
+
+
+def test_old_index_is_not_trusted_until_it_is_rebuilt(registry, tmp_path, monkeypatch):
+    for name, model in (("sound", SOUND), ("broken", INVALID)):
+        push_as_first_indexer(save(model, tmp_path / f"{name}.onnx"), monkeypatch)
+    assert [registry.check(name).targets[0].verdict for name in ("sound", "broken#broken.onnx")] == ["loads", "fails"]
+    assert registry.show("broken").graphs[0].runtimes.startswith("unknown: an older release")
+    assert names(registry, "runs-on:onnxruntime OR has:invalid-graph") == []
+    assert registry.search("has:invalid-graph").outdated == 2
+    assert registry.reindex(outdated=True).reindexed == 2
+    assert names(registry, "has:invalid-graph") == ["broken"]
     assert names(registry, "runs-on:onnxruntime") == ["sound"]
     assert registry.search("").outdated == 0
