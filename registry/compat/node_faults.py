@@ -18,6 +18,17 @@ from registry.records.text import plural
 _UNBOUNDED = 2**31 - 1
 # onnx's inference has grown stricter over time. For these ops, every built-in release rejects what it rejects.
 _LONG_CHECKED = ("Add", "Sub", "Mul", "Div", "Pow", "MatMul", "Concat", "Where", "Equal", "Less", "Greater")
+# For these, the newest release refused every slip that onnx rejects. It takes more of others, such as DepthToSpace.
+_NOW_CHECKED = """
+    AffineGrid And ArgMax ArgMin Attention AveragePool BatchNormalization BitCast BitShift BitwiseAnd BitwiseOr
+    BitwiseXor Cast CausalConvWithState Col2Im Compress ConstantOfShape Conv ConvInteger ConvTranspose DFT
+    DeformConv Det Dropout Einsum Expand EyeLike Flatten GRU Gather GreaterOrEqual GridSample Hardmax LSTM
+    LabelEncoder LayerNormalization LessOrEqual LinearAttention LogSoftmax Loop LpPool MatMulInteger Max MaxPool
+    MaxUnpool Mean Min Mod NegativeLogLikelihoodLoss OneHot Or Pad QLinearConv QLinearMatMul RMSNormalization RNN
+    ReduceMax ReduceMean Reshape Resize ReverseSequence RotaryEmbedding Scan Softmax Split SplitToSequence Squeeze
+    StringConcat StringNormalizer Sum TensorScatter TfIdfVectorizer TopK Transpose TreeEnsemble Trilu Unique
+    Unsqueeze Xor
+""".split()  # noqa: SIM905
 _OPTION = defs.OpSchema.FormalParameterOption
 
 
@@ -132,8 +143,7 @@ def infer(
         return None
     reason = re.sub(r"\[\w+Error] |Node\(\) with schema\(.*?\) |==> Context.*", "", " ".join(answer.error.split()))
     types = ", ".join(value_types.label_of(value.type) for value in [*present.values()][:6])
-    message = f"{schema.name}{f' on {types}' if types else ''} is rejected: {reason.strip().rstrip('.')}"
-    if answer.error_class == "ValidationError":
-        return Finding("bad-node", message)
+    message = f"{schema.name}{f' on {types}' if types else ''} is rejected by onnx: {reason.strip().rstrip('.')}"
+    certain = answer.error_class == "InferenceError" and schema.name in (*_LONG_CHECKED, *_NOW_CHECKED)
     code = "bad-shapes" if schema.name in _LONG_CHECKED else "rejected"
-    return Finding(code, message, "invalid" if answer.error_class == "InferenceError" else "doubtful")
+    return Finding(code, message, "invalid" if certain else "doubtful")

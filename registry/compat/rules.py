@@ -37,7 +37,6 @@ _ADVICE = {
     "wrong-type": "give the input a type that the op takes",
     "wrong-count": "correct the node's inputs and outputs",
     "bad-attribute": "correct the attribute",
-    "bad-node": "correct the node",
     "bad-value": "correct the attribute",
     "bad-shapes": "correct the shapes",
     "rejected": "correct the shapes, or the node's attributes",

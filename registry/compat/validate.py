@@ -30,7 +30,8 @@ from registry.records.text import plural, storable
 _MAX_INLINED = 250_000  # nodes
 _MAX_CACHED = 20_000  # kinds of node
 _SHAPE_ELEMENTS = 128
-_SCALE_ELEMENTS = 8
+# Other ops take their shapes only from int64 constants. Leaving out the rest lets a thousand layers share one result.
+_READS_OTHER_CONSTANTS = frozenset(("Resize", "Upsample", "Range", "OneHot", "Slice"))
 _ANY = Value(UNKNOWN)
 _Inputs = tuple[Value | None, ...]
 
@@ -143,11 +144,11 @@ class _Walk:
 
     def _add_initializers(self, graph: GraphProto, scope: _Scope) -> None:
         local = scope.values.maps[0]
-        inputs = dict(local)
+        inputs, sizes = dict(local), _size_inputs(self.steps.of(graph))
         for sparse in graph.sparse_initializer:
             local[sparse.values.name] = Value(value_types.of_tensor(sparse.values.data_type, tuple(sparse.dims)))
         for name, tensor in {tensor.name: tensor for tensor in graph.initializer}.items():
-            local[name] = value = _constant(tensor)
+            local[name] = value = _constant(tensor, name in sizes)
             if not ((declared := inputs.get(name)) and declared.type and value.type):
                 continue
             if text_of(declared.type) != text_of(value.type):
@@ -162,7 +163,7 @@ class _Walk:
     def _visit_nodes(self, body: GraphProto | FunctionProto, declared: Mapping[str, bytes], scope: _Scope) -> None:
         local, steps, node_names = scope.values.maps[0], self.steps.of(body), set()
         produced = {name for step in steps for name in step.outputs}
-        computed: set[str] = set()
+        sizes, computed = _size_inputs(steps), set[str]()
         used: set[str] | None = None
         for step in steps:
             node = with_arguments(step.node, scope.attributes) if scope.depth else step.node
@@ -172,7 +173,7 @@ class _Walk:
                     self._fault("duplicate-name", "a value is defined twice", step.outputs[0])
                 if len(step.outputs) > 1:
                     self._fault("rejected", f"Constant takes 1 output, and has {len(step.outputs)}", step.outputs[0])
-                local[step.outputs[0]] = self._constant_node(node)
+                local[step.outputs[0]] = self._constant_node(node, step.outputs[0] in sizes)
                 continue
             if (node_name := node.name) and not scope.depth:
                 if node_name in node_names:
@@ -222,19 +223,19 @@ class _Walk:
         merged = value_types.merged(value.type, declared)
         return Value(merged, value.data) if merged else Value(value_types.of_text(text_of(declared)))
 
-    def _constant_node(self, node: NodeProto) -> Value:
+    def _constant_node(self, node: NodeProto, sets_size: bool) -> Value:
         for attribute in node.attribute[:1]:
             for entry in in_constant(attribute, ""):
                 if isinstance(entry.proto, TensorProto):
-                    return _constant(entry.proto)
+                    return _constant(entry.proto, sets_size)
                 return Value(value_types.of_tensor(entry.proto.values.data_type, tuple(entry.proto.dims)))
         self._fault("bad-attribute", "Constant has no value", node.output[0])
         return _ANY
 
     def _visit_node(self, step: Step, node: NodeProto, inputs: _Inputs, scope: _Scope) -> _Result:
         domain = _domain(node.domain)
-        opset = scope.opsets.get(domain)
-        key = domain, opset, step.op_type, node.overload, inputs, tuple(map(bool, step.outputs)), step.digests(node)
+        opset, outputs = scope.opsets.get(domain), tuple(map(bool, step.outputs))
+        key = domain, opset, step.op_type, node.overload, inputs, outputs, step.digests(node)
         if result := self.cache.get(key):
             return result
         op_type = storable(step.op_type, 200)
@@ -328,11 +329,16 @@ def _output_names(body: GraphProto | FunctionProto) -> list[str]:
     return [value.name for value in body.output] if isinstance(body, GraphProto) else body.output[:]
 
 
-def _constant(tensor: TensorProto) -> Value:
+def _size_inputs(steps: Sequence[Step]) -> set[str]:
+    return {name for step in steps if step.op_type in _READS_OTHER_CONSTANTS for name in step.inputs}
+
+
+def _constant(tensor: TensorProto, sets_size: bool) -> Value:
     code, dims = tensor.data_type, tuple(tensor.dims[:])
     value_type = value_types.of_tensor(code, dims)
-    most = _SHAPE_ELEMENTS if code in (TensorProto.INT64, TensorProto.INT32) else _SCALE_ELEMENTS
-    if len(dims) > 1 or sum(dims) > most or code == TensorProto.STRING or tensor.data_location == TensorProto.EXTERNAL:
+    if not (sets_size or code == TensorProto.INT64) or len(dims) > 1 or sum(dims) > _SHAPE_ELEMENTS:
+        return Value(value_type)
+    if code == TensorProto.STRING or tensor.data_location == TensorProto.EXTERNAL:
         return Value(value_type)
     nameless = TensorProto()  # so that equal constants share a cache entry
     nameless.CopyFrom(tensor)

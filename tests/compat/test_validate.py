@@ -11,6 +11,7 @@ from onnx.backend.test.case.node import collect_testcases
 from registry.compat import native
 from registry.compat.requirements import requirements_of, requirements_of_file
 from registry.compat.targets import builtin
+from registry.model.wire import varint
 from registry.reader.fileset import gather
 from tests.compat.cases import FLOATS, function, parsed
 from tests.compat.oracle import check_on, load, target_of
@@ -130,8 +131,6 @@ def test_external_data_entries_match_real_loads(tmp_path, runtime):
 
 
 def test_single_file_over_2_gib_fails(tmp_path):
-    from registry.model.wire import varint
-
     size = 1 << 31
     tensor = TensorProto(name="unused", data_type=TensorProto.UINT8, dims=[size]).SerializeToString()
     tensor += b"\x4a" + varint(size)  # raw_data
@@ -156,15 +155,22 @@ def test_ops_without_a_schema_are_named_beside_the_verdict(registry, tmp_path):
     assert "as far as checked" in registry.inspect(path).graphs[0].runtimes
 
 
-def test_node_that_exhausts_inference_is_stored_with_an_unknown_verdict(registry, tmp_path, monkeypatch):
-    monkeypatch.setattr(native, "CALL_SECONDS", 1)
-    native._child(os.getpid()).stop()
-    model = parsed("(float[2] x, int64[100000000000] s) => (float[?] y) { y = Expand(x, s) }")
-    registry.push(save(model, tmp_path / "endless.onnx"))
+def test_inference_that_does_not_end_is_stopped_and_the_model_is_stored(registry, tmp_path, monkeypatch):
+    model = make_model([helper.make_node("Sum", ["x"] * 100_000, ["y"])], [value("x", [1])], [value("y", [1])])
+    with monkeypatch.context() as patch:
+        patch.setattr(native, "CALL_SECONDS", 1e-6)
+        native._child(os.getpid()).stop()
+        registry.push(save(model, tmp_path / "endless.onnx"))
     checked = registry.check("endless").targets[0]
     assert (checked.verdict, [problem.code for problem in checked.problems]) == ("unknown", ["not-validated"])
-    native._child(os.getpid()).stop()
-    assert check_on(requirements_of(INVALID[20][1]), NEWEST).verdict == "fails"
+    assert registry.check(tmp_path / "endless.onnx").targets[0].verdict == "loads"
+
+
+def test_fault_in_computed_shapes_is_not_said_to_load():
+    model = parsed("""(float[2, 3] x, float[5] b) => (float[?, ?] y) {
+        s = Shape(x) r = ConstantOfShape(s) y = Add(r, b) }""")
+    checked = check_on(requirements_of(model), NEWEST)
+    assert (checked.verdict, [problem.code for problem in checked.problems]) == ("unknown", ["bad-shapes"])
 
 
 def test_findings_are_capped_and_say_so():

@@ -54,3 +54,9 @@ def test_old_index_is_not_trusted_until_it_is_rebuilt(registry, tmp_path, monkey
     assert names(registry, "has:invalid-graph") == ["broken"]
     assert names(registry, "runs-on:onnxruntime") == ["sound"]
     assert registry.search("").outdated == 0
+
+
+def test_page_says_how_many_versions_await_reindexing(server, tmp_path, monkeypatch):
+    push_as_first_indexer(save(SOUND, tmp_path / "sound.onnx"), monkeypatch)
+    page = server.app.test_client().get("/", headers={"Authorization": f"Bearer {server.token}"})
+    assert "1 version awaits <code>registry reindex --outdated</code>" in page.text
