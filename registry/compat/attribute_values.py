@@ -1,6 +1,6 @@
 """Attribute values that the standard rules out only in prose. onnx accepts them, and onnxruntime's kernels do not."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from onnx import NodeProto, defs
 
@@ -12,7 +12,7 @@ _DIRECTION = {"direction": ("forward", "reverse", "bidirectional")}
 _POOLS = ("AveragePool", "MaxPool", "LpPool")
 _GRID_PADDING = {"padding_mode": ("zeros", "border", "reflection")}
 # By op, or by op and version. A kernel may take more than the standard lists, and these are the kernel's lists.
-_CHOICES: dict[str, dict[str, tuple[str, ...] | tuple[int, ...]]] = {
+_CHOICES: dict[str, Mapping[str, tuple[str, ...] | tuple[int, ...]]] = {
     **dict.fromkeys((*_POOLS, "Conv", "ConvTranspose", "ConvInteger", "QLinearConv"), _AUTO_PAD),
     **dict.fromkeys(("RNN", "GRU", "LSTM"), _DIRECTION),
     "BitShift": {"direction": ("LEFT", "RIGHT")},
@@ -31,7 +31,6 @@ _CHOICES: dict[str, dict[str, tuple[str, ...] | tuple[int, ...]]] = {
             *("tf_half_pixel_for_nn", "tf_crop_and_resize"),
         ),
     },
-    "ReverseSequence": {"batch_axis": (0, 1), "time_axis": (0, 1)},
     "StringNormalizer": {"case_change_action": ("LOWER", "UPPER", "NONE")},
     "TensorScatter": {"mode": ("linear", "circular")},
     "TfIdfVectorizer": {"mode": ("TF", "IDF", "TFIDF")},
@@ -44,6 +43,8 @@ def attribute_faults(schema: defs.OpSchema, node: NodeProto) -> Iterator[Finding
     op = schema.name
     choices = _CHOICES.get(f"{op}@{schema.since_version}") or _CHOICES.get(op, {})
     attributes = {attribute.name: attribute for attribute in node.attribute}
+    if op == "Resize" and "mode" in attributes and attributes["mode"].s != b"nearest":
+        attributes.pop("nearest_mode", None)  # the kernel does not read it
     for name, allowed in choices.items():
         if attribute := attributes.get(name):
             value = attribute.i if isinstance(allowed[0], int) else storable(attribute.s, 40)

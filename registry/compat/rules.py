@@ -30,7 +30,7 @@ OUTDATED = Obstacle(
     "run `registry reindex --outdated`",
     False,
 )
-_NEWLY_REFUSED = ("rejected",)
+_NEWLY_REFUSED = ("rejected", "unsorted")
 _ADVICE = {
     "declared-type": "correct the declared type, or remove it from value_info",
     "mixed-types": "cast the inputs to one type",
@@ -40,7 +40,7 @@ _ADVICE = {
     "bad-value": "correct the attribute",
     "bad-shapes": "correct the shapes",
     "rejected": "correct the shapes, or the node's attributes",
-    "unsorted": "sort the subgraph's nodes",
+    "unsorted": "sort the nodes",
     "undefined-name": "define the value, or correct its name",
     "duplicate-name": "rename one of them",
     "cycle": "rewire the node that reads this value",

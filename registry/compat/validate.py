@@ -62,14 +62,12 @@ def validate(model: ModelProto, native: Native, steps: Steps, earlier: Findings)
     walk.run(model)
     if not (walk.has_folded and walk.rejections):
         return walk.findings
-    # A fault that shows only in computed shapes stops a load only if the optimiser computes them too. In a subgraph it
-    # is ordinary, since an If often picks its branch by a shape.
+    # A fault that shows only in computed shapes stops a load only if the optimiser computes them too.
     plain = _Walk(model, native, steps, earlier.copy(), fold=False)
     plain.run(model)
     if not plain.rejections:
-        for finding, place, nested in walk.rejections:
-            if not nested:
-                plain.findings.add(finding._replace(level="doubtful"), place)
+        for finding, place in walk.rejections:
+            plain.findings.add(finding._replace(level="doubtful"), place)
     return plain.findings
 
 
@@ -86,8 +84,8 @@ class _Walk:
         self.inlined = 0
         self.fold = fold
         self.has_folded = False
-        self.rejections: list[tuple[Finding, str, bool]] = []
-        """What onnx's inference rejected, where, and whether that is in a subgraph."""
+        self.rejections: list[tuple[Finding, str]] = []
+        """What onnx's inference rejected, and where."""
 
     def run(self, model: ModelProto) -> None:
         try:
@@ -127,7 +125,7 @@ class _Walk:
     def _check_subgraph(self, graph: GraphProto, declared: Mapping[str, bytes], outer: _Scope) -> None:
         """onnxruntime is stricter with a subgraph than with the main graph."""
         steps = self.steps.of(graph)
-        if any(step.node is not node for step, node in zip(steps, graph.node, strict=True)):
+        if self._is_unsorted(graph):
             level: FindingLevel = "doubtful" if outer.depth else "invalid"
             self.findings.add(Finding("unsorted", "a subgraph's nodes are not in order", level), graph.name)
         for name in (name for step in steps for name in step.outputs if name and name in outer.values):
@@ -138,6 +136,9 @@ class _Walk:
                 self.findings.add(
                     Finding("declared-type", "a value is declared with two types", "doubtful"), value.name
                 )
+
+    def _is_unsorted(self, body: GraphProto | FunctionProto) -> bool:
+        return any(step.node is not node for step, node in zip(self.steps.of(body), body.node, strict=True))
 
     def _fault(self, code: str, message: str, place: str) -> None:
         self.findings.add(Finding(code, message), place)
@@ -175,7 +176,7 @@ class _Walk:
                     self._fault("rejected", f"Constant takes 1 output, and has {len(step.outputs)}", step.outputs[0])
                 local[step.outputs[0]] = self._constant_node(node, step.outputs[0] in sizes)
                 continue
-            if (node_name := node.name) and not scope.depth:
+            if node_name := node.name:
                 if node_name in node_names:
                     self._fault("duplicate-name", "two nodes have one name", node_name)
                 node_names.add(node_name)
@@ -192,7 +193,7 @@ class _Walk:
                     if used.isdisjoint(step.outputs):
                         finding = finding._replace(level="doubtful")
                 elif finding.code in ("bad-shapes", "rejected"):
-                    self.rejections.append((finding, place, scope.nested))
+                    self.rejections.append((finding, place))
                 self.findings.add(finding, place)
             for name, value in zip(step.outputs, outputs, strict=False):
                 if name:
@@ -314,6 +315,8 @@ class _Walk:
             outer.depth + 1,
             outer.nested,
         )
+        if self._is_unsorted(function):
+            self.findings.add(Finding("unsorted", "a function's nodes are not in order", "doubtful"), function.name)
         self._visit_nodes(function, {}, scope)
         missing = any(used and result not in values for used, result in zip(node.output, function.output, strict=False))
         return _Result(

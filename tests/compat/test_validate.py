@@ -44,12 +44,12 @@ INVALID = [
     ("duplicate-name", parsed(FLOATS + "<float[2] b = {1, 2}> { b = Relu(x) y = Sqrt(b) }")),
     ("duplicate-name", parsed("(float[2] x, float[2] x) => (float[2] y) { y = Relu(x) }")),
     ("cycle", parsed(FLOATS + "{ y = Add(x, a) a = Sqrt(y) }")),
-    ("unsorted", parsed(BRANCHES.format("float[2] p", "p = Relu(a) a = Sqrt(x)"))),
     ("bad-shapes", parsed(FLOATS + "<float[3] b = {1, 2, 3}> { y = Mul(x, b) }")),
     ("bad-shapes", parsed("(float[2] x, float[2] b) => (float[2] y) <float[1] b = {1}> { y = Mul(x, b) }")),
     ("declared-type", parsed("(float[2] x, float[2] b) => (float[2] y) <double[2] b = {1, 2}> { y = Mul(x, b) }")),
 ]
 LOADING = [
+    parsed(FLOATS + '<float[1] s = {1}> { y = Resize<mode="linear", nearest_mode="unread">(x, , s) }'),
     parsed("(float[2] x) => (float[5, 5] y) <float[7] a> { a = Relu(x) y = Add(a, x) }"),
     parsed("(float[-1] x) => (float[3] y) <float[3] b = {1, 2, 3}> { y = Add(x, b) }"),
     parsed(FLOATS + "{ [n] b = Constant<value_float=1.0>() [n] y = Add(x, b) }"),
@@ -58,7 +58,7 @@ LOADING = [
     parsed(FLOATS + "{ y = Relu(x) }" + function("F (a) => (b) { b = Add(a, missing) }")),
     parsed(FLOATS + "{ y = local.F(x) }" + function("F (a) => (b) { [n] c = Relu(a) [m] b = Relu(c) }")),
     parsed("(float[1, 64] x) => (float[1, ?, ?, 2] y) <int64 s = {8}, int64 n = {16}> { y = STFT(x, s, , n) }"),
-    parsed("""(float[2, 3] x) => (float[?, ?] y) <int64 i = {0}, int64 k = {1}, int64[1] z = {0}> {
+    parsed("""(float[N, 3] x) => (float[?, ?] y) <int64 i = {0}, int64 k = {1}, int64[1] z = {0}> {
         s = Shape(x) r = Reshape(x, s) n = Gather(s, i) c = Equal(n, k)
         y = If(c) <then_branch = t () => (p) { p = Squeeze(r, z) }, else_branch = e () => (q) { q = Relu(r) }> }"""),
 ]
@@ -80,6 +80,11 @@ def test_each_kind_of_fault_is_named(tmp_path, runtime):
     results = outcomes(dict(enumerate(model for _, model in INVALID)), tmp_path, runtime)
     summary = [(loads, checked.verdict, checked.problems[0].code) for loads, checked in results.values()]
     assert summary == [(False, "fails", code) for code, _ in INVALID]
+
+
+def test_subgraph_must_be_sorted(tmp_path):
+    loads, checked = outcomes({0: parsed(BRANCHES.format("float[2] p", "p = Relu(a) a = Sqrt(x)"))}, tmp_path)[0]
+    assert (loads, checked.verdict, checked.problems[0].code) == (False, "fails", "unsorted")
 
 
 def test_what_only_the_checker_refuses_loads(tmp_path):

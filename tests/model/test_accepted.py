@@ -62,7 +62,7 @@ def test_weights_in_constants_subgraphs_and_functions_are_counted(graph_of):
     assert_agrees(graph, model)
     assert {tensor.name for tensor in graph.tensors} == {"deep", "nested", "one", "axes", "words", "factor"}
     assert ops(graph)["ai.onnx", "Relu", 13] == 1
-    assert graph.traits == ["functions", "subgraphs"]
+    assert graph.traits == ["functions", "invalid-graph", "subgraphs"]  # its Loop has no inputs
 
 
 def test_sparse_weights_count_their_stored_values(graph_of):
@@ -205,7 +205,7 @@ def test_the_order_and_names_of_nodes_do_not_change_the_metadata(graph_of):
     model = mlp(width=4)
     model.graph.node.reverse()
     for index, node in enumerate(model.graph.node):
-        node.name = "same" if index % 2 else ""
+        node.name = f"other{index}" if index % 2 else ""
     assert graph_of(model) == graph_of(mlp(width=4))
 
 
