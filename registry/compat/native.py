@@ -94,22 +94,23 @@ class Native:
     def __init__(self) -> None:
         self.gave_up = ""
         """Why calls are being skipped."""
-        self._seconds = 0.0
+        self._deadline = time.monotonic() + GRAPH_SECONDS
+
+    def is_late(self) -> bool:
+        if late := time.monotonic() > self._deadline:
+            self.gave_up = self.gave_up or f"it took more than {GRAPH_SECONDS} s"
+        return late
 
     def call(self, schema: defs.OpSchema, method: str, *arguments: Any) -> Answer:
-        if self.gave_up:
+        if self.gave_up or self.is_late():
             return Answer(None)
         # Version 2 of the format has no back references, so equal requests have equal bytes.
         request = marshal.dumps(((schema.name, schema.since_version, schema.domain), method, arguments), 2)
         child = _child(os.getpid())
         with child.lock:
-            started = time.monotonic()
             answer = child.answers.get(request) or child.ask(request)
-            self._seconds += time.monotonic() - started
         if answer is None:
             self.gave_up = f"onnx's inference crashed or ran out of time or memory on a {storable(schema.name)} node"
-        elif self._seconds > GRAPH_SECONDS:
-            self.gave_up = f"onnx's inference took more than {GRAPH_SECONDS} s"
         return answer or Answer(None)
 
     def infer(

@@ -6,6 +6,7 @@ and a declared shape may differ from the computed one.
 
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -56,6 +57,10 @@ class _TooDeep(Exception):
     pass
 
 
+class _TooLate(Exception):
+    pass
+
+
 def validate(model: ModelProto, native: Native, steps: Steps, earlier: Findings) -> Findings:
     """Returns the `earlier` findings, with those of the graph."""
     walk = _Walk(model, native, steps, earlier.copy(), fold=True)
@@ -89,7 +94,8 @@ class _Walk:
 
     def run(self, model: ModelProto) -> None:
         try:
-            self.visit_graph(model.graph, None, _Scope(ChainMap(), opsets(model), {}, 0, False))
+            with suppress(_TooLate):  # `native` keeps the reason
+                self.visit_graph(model.graph, None, _Scope(ChainMap(), opsets(model), {}, 0, False))
         except (_TooDeep, RecursionError):
             self.findings.add(Finding("not-validated", "its functions are too large to validate", "doubtful"))
 
@@ -239,6 +245,8 @@ class _Walk:
         key = domain, opset, step.op_type, node.overload, inputs, outputs, step.digests(node)
         if result := self.cache.get(key):
             return result
+        if self.native.is_late():
+            raise _TooLate
         op_type = storable(step.op_type, 200)
         op, version = op_label(domain, op_type), newest_opsets().get(domain) if opset is None else opset
         schema = schema_of(domain, op_type, version)

@@ -49,7 +49,8 @@ INVALID = [
     ("declared-type", parsed("(float[2] x, float[2] b) => (float[2] y) <double[2] b = {1, 2}> { y = Mul(x, b) }")),
 ]
 LOADING = [
-    parsed(FLOATS + '<float[1] s = {1}> { y = Resize<mode="linear", nearest_mode="unread">(x, , s) }'),
+    parsed("""(float[2, 2] x) => (float[?, ?] y) <float[2] s = {2, 2}> {
+        y = Resize<mode="linear", nearest_mode="unread">(x, , s) }"""),
     parsed("(float[2] x) => (float[5, 5] y) <float[7] a> { a = Relu(x) y = Add(a, x) }"),
     parsed("(float[-1] x) => (float[3] y) <float[3] b = {1, 2, 3}> { y = Add(x, b) }"),
     parsed(FLOATS + "{ [n] b = Constant<value_float=1.0>() [n] y = Add(x, b) }"),
@@ -169,6 +170,12 @@ def test_inference_that_does_not_end_is_stopped_and_the_model_is_stored(registry
     checked = registry.check("endless").targets[0]
     assert (checked.verdict, [problem.code for problem in checked.problems]) == ("unknown", ["not-validated"])
     assert registry.check(tmp_path / "endless.onnx").targets[0].verdict == "loads"
+
+
+def test_validation_that_runs_out_of_time_is_unknown(monkeypatch):
+    monkeypatch.setattr(native, "GRAPH_SECONDS", -1)
+    checked = check_on(requirements_of(parsed(FLOATS + "{ y = Add(x, x) }")), NEWEST)
+    assert (checked.verdict, [problem.code for problem in checked.problems]) == ("unknown", ["not-validated"])
 
 
 def test_fault_in_computed_shapes_is_not_said_to_load():
