@@ -35,7 +35,7 @@ def _graph(version: CatalogueVersion) -> Graph:
     )
     float_type = ("tensor(float)",)
     requirements = [
-        Requirement("ir", version=8),
+        Requirement("ir", "validated", 8),
         Requirement("opset", "ai.onnx", version.opset),
         *(Requirement("op", op, version.opset, float_type, float_type) for op in version.ops),
     ]

@@ -28,6 +28,7 @@ _BEFORE_TRANSACTION = "before-transaction"
 # These may be killed when nobody waits for them: until they begin a logged change, they write only in single
 # transactions and to chunks that no version uses. Any other job, such as gc or recover, runs to its end.
 _CANCELLABLE = (
+    requests.CheckVersion,
     requests.Compare,
     requests.GetSkeleton,
     requests.Commit,

@@ -6,14 +6,14 @@ import flask
 from flask import current_app, g
 from werkzeug.exceptions import ClientDisconnected
 
-from registry.protocol.requests import Answer, PushFile, Request
+from registry.protocol.requests import Answer, CheckVersion, PushFile, Request
 from registry.protocol.routes import ROUTES
 from registry.records.config import Location
 from registry.server.buffers import Buffers
 from registry.server.jobs import Jobs
 from registry.server.reader_processes import Cancelled, ReaderPool
 from registry.server.sessions import OneTimeLink
-from registry.service import backend
+from registry.service import backend, targets
 from registry.service.context import Context
 
 IS_CLOSED = "registry.is_closed"
@@ -65,7 +65,8 @@ def dispatch(request: Request[Answer], wait: float | None = None) -> Answer:
     route = ROUTES.get(type(request))
     role = route.role if route else "write"
     g.caller.require(role)
-    if not (isinstance(request, PushFile) or (route and route.reads_models)):
+    reads_again = isinstance(request, CheckVersion) and targets.check_reads_model(context(), request)
+    if not (isinstance(request, PushFile) or (route and route.reads_models) or reads_again):
         return backend.run(context(), request)
     is_closed = flask.request.environ.get(IS_CLOSED, lambda: False)
     try:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from registry.compat import native
 from registry.diff.summary import summarise
 from registry.model.tensor_stats import TensorStats
 from registry.protocol.requests import Backend, Commit, CommitLocal, Precheck, Show
@@ -112,6 +113,8 @@ def _byte_counter(progress: Progress | None, total: int) -> Callable[[int], None
 def _send_chunks(
     backend: Backend, uploader: ChunkUploader, versions: Sequence[PendingVersion], *, analyse: bool
 ) -> list[_ReadyVersion | RegistryError]:
+    if analyse:
+        native.start()
     with closing(_Chunker(versions, analyse)) as chunker:  # it hashes while the registry answers
         prechecks = backend.call(Precheck([version.options for version in versions]))
         refused = {index for index, precheck in enumerate(prechecks) if precheck.refusal}
