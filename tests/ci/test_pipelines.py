@@ -63,6 +63,7 @@ def action(checkout, tools, tmp_path):
         known = dict(context)
         runner = {name: text for name, text in os.environ.items() if not re.match("ONNX_REGISTRY_(URL|TOKEN)", name)}
         runner |= {"RUNNER_TEMP": str(tmp_path / "runner temp"), "GITHUB_ACTION_PATH": str(ROOT)}
+        runner |= {"HOME": str(tmp_path), "XDG_DATA_HOME": str(tmp_path)}  # where the default registry would be
 
         def filled(text):
             return re.sub(r"\$\{\{ (\S+) }}", lambda match: known.get(match[1], ""), text)
