@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from registry.records.run import GraphRun, OutputComparison, Run, RunComparison, RunProblem
-from registry.records.text import number_text, percent_text, plural
+from registry.records.text import first_few, number_text, percent_text, plural
 from registry.records.units import size_text
 from registry.report.document import Item, Part, Report, Section, Tone
 
@@ -13,7 +13,7 @@ _INPUTS = {"samples": "the samples", "generated": "generated inputs"}
 _RULES = {
     "same-weights": "The weights are the same, so the outputs must agree closely.",
     "precision": "The weights are the same at a low precision, so the outputs must agree roughly.",
-    "fine-tuned": "The weights were trained further, so the outputs may move, but not be inverted.",
+    "fine-tuned": "The weights were trained, so the outputs may move, but not be inverted.",
     "retrained": "The model was trained afresh, so its outputs are not held to the baseline's.",
 }
 _AGREES = {
@@ -45,7 +45,13 @@ def run_sections(graph: GraphRun, detail: bool) -> list[Section]:
         sections.append(Section("Cost", cost_text(graph)))
         for title, shapes in (
             ("Inputs", [(name, str(shape)) for name, shape in graph.input_shapes.items()]),
-            ("Outputs", [(output.name, f"{output.dtype}{output.shape}") for output in graph.outputs]),
+            (
+                "Outputs",
+                [
+                    (output.name, output.dtype + ("" if "(" in output.dtype else str(output.shape)))
+                    for output in graph.outputs
+                ],
+            ),
         ):
             section = Section(title, plural(len(shapes), title.lower().removesuffix("s")), columns=["name", "shape"])
             shown = section.truncate(shapes, None if detail else _MOST_OUTPUTS)
@@ -65,6 +71,10 @@ def comparison_section(comparison: RunComparison, detail: bool) -> Section:
     inputs = _INPUTS[comparison.inputs]
     if failing:
         section = Section("Outputs", f"Wrong on {inputs}." if comparison.outputs else "It does not work.", "bad")
+    elif noted := [output.name for output in comparison.outputs if output.note]:
+        section = Section(
+            "Outputs", f"It runs on {inputs}, but {first_few(noted)} could not be fully compared.", "warn"
+        )
     elif comparison.outputs and comparison.change:
         section = Section("Outputs", f"{_AGREES[comparison.change]}, on {inputs}.", "good")
     elif comparison.new.latency_ms:
@@ -128,7 +138,7 @@ def _side_by_side(graphs: list[GraphRun]) -> Section:
 
 
 def _worst_first(outputs: Iterable[OutputComparison]) -> list[OutputComparison]:
-    return sorted(outputs, key=lambda output: (not output.note, -(output.relative_l2 or 0)))
+    return sorted(outputs, key=lambda output: (not output.note, -(output.relative_l2 or 0), output.top1 or 0))
 
 
 def _figures(output: OutputComparison) -> list[str]:

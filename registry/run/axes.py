@@ -27,10 +27,6 @@ class Axis(NamedTuple):
     sizes: tuple[int, ...]
     """The size for each attempt."""
 
-    @property
-    def is_batch(self) -> bool:
-        return self.sizes == _BATCH
-
     def second_size(self, first: int) -> int:
         return first + 32 if self.sizes == _IMAGE else max(2 * first, 2)
 
@@ -44,7 +40,7 @@ class Axes:
         self.free: dict[str, Axis] = {}
         """The axes that can take any size."""
         for value in self._inputs:
-            for index in (index for index, dim in enumerate(value.shape or ()) if not isinstance(dim, int)):
+            for index in _open_indices(value):
                 self._add(value, index, ports[value.name])
         if self._past:  # a decoder's mask covers the past and the new tokens, whatever its axis is called
             others = [value for value in self._inputs if not self._is_decoder_mask(value)]
@@ -82,7 +78,7 @@ class Axes:
             self._required[value.name, index] = size
         elif name not in self.free:
             open_axes = sum(not isinstance(dim, int) for dim in shape[1:])
-            if "batch" in name.lower() or (index == 0 and (len(shape) > 1 or name == "batch")):
+            if _is_batch(value, index):
                 sizes = _BATCH
             elif _is_past(value) and "encoder" not in value.name:
                 sizes, self._past = _PAST, self._past or name
@@ -97,6 +93,14 @@ class Axes:
         return bool(self._past) and "mask" in name and "encoder" not in name
 
 
+def _open_indices(value: Value) -> list[int]:
+    return [index for index, dim in enumerate(value.shape or ()) if not isinstance(dim, int)]
+
+
+def _is_batch(value: Value, index: int) -> bool:
+    return "batch" in _axis_name(value, index).lower() or (index == 0 and len(value.shape or ()) > 1)
+
+
 def _is_past(value: Value) -> bool:
     return len(value.shape or ()) > 2 and bool(_IS_PAST.search(value.name.lower()))
 
@@ -108,10 +112,14 @@ def _axis_name(value: Value, index: int) -> str:
     return "batch" if index == 0 else f"{value.name}:{index}"
 
 
+def batch_axis(inputs: list[Value]) -> str | None:
+    """The name of the batch axis, if it comes first, and only there, in every input that has a dynamic axis."""
+    dynamic = [value for value in inputs if _open_indices(value)]
+    if not all(0 in _open_indices(value) for value in dynamic) or not any(_is_batch(value, 0) for value in dynamic):
+        return None
+    name, *others = {_axis_name(value, 0) for value in dynamic}
+    return None if others or any(name in (value.shape or ())[1:] for value in dynamic) else name
+
+
 def open_axis_names(inputs: list[Value]) -> set[str]:
-    return {
-        _axis_name(value, index)
-        for value in inputs
-        for index, dim in enumerate(value.shape or ())
-        if not isinstance(dim, int)
-    }
+    return {_axis_name(value, index) for value in inputs for index in _open_indices(value)}

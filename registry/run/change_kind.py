@@ -1,8 +1,6 @@
 """Says from a diff what kind of change was made, which decides how closely the outputs must agree."""
 
 import math
-from collections.abc import Iterable
-from functools import partial
 
 from registry.records.diff import GraphDiff, TensorChange
 from registry.records.graph import Graph, Tensor
@@ -10,6 +8,8 @@ from registry.records.run import ChangeKind
 
 _CLASSICAL = "ai.onnx.ml."
 _ROUNDED_COSINE = 0.7  # int8 takes a real matrix with outliers down to 0.89
+_ROUNDED_L2 = 0.02  # bfloat16 rounds by 0.002
+_WIDE_FLOATS = {"float64", "float32", "float16", "bfloat16"}
 _FULL_PRECISION = ("float32", "float64")
 
 
@@ -19,31 +19,42 @@ def is_low_precision(graph: Graph) -> bool:
 
 
 def change_kind(diff: GraphDiff, old: Graph, new: Graph) -> ChangeKind:
+    """Training loosens the gate, so it takes evidence. A weight that was only lost, wiped or rearranged is none."""
     low_precision = is_low_precision(old) or is_low_precision(new)
     untrained: ChangeKind = "precision" if low_precision else "same-weights"
     if _classical_weights_changed(diff):
         return "fine-tuned"
+    olds, news = ({tensor.name: tensor for tensor in graph.tensors or ()} for graph in (old, new))
     changed = [change for change in diff.tensors.changed if change.parameter]
-    added, removed = ([ref for ref in refs if ref.parameter] for refs in (diff.tensors.added, diff.tensors.removed))
-    # Optimisers transpose, pack and pad weights. That leaves the sums of the values, and of their squares, alone.
-    old_sums = _sums(old, {*(change.old for change in changed), *(ref.name for ref in removed)})
-    new_sums = _sums(new, {*(change.new for change in changed), *(ref.name for ref in added)})
-    has_same_values = all(map(partial(math.isclose, rel_tol=1e-9, abs_tol=1e-9), old_sums, new_sums))
-    if has_same_values:
+    added = [news[ref.name] for ref in diff.tensors.added if ref.parameter and not _is_wiped(news[ref.name])]
+    removed = [olds[ref.name] for ref in diff.tensors.removed if ref.parameter]
+    is_converted = low_precision and old.weights.by_dtype.keys() != new.weights.by_dtype.keys()
+    gone, come = [*(olds[change.old] for change in changed), *removed], [news[change.new] for change in changed]
+    if _have_same_values(gone, come + added, 2e-3 if is_converted else 1e-9):
         return untrained
-    is_converted = old.weights.by_dtype.keys() != new.weights.by_dtype.keys() and low_precision
-    if is_converted and not any(map(_is_trained, changed)):
-        return "precision"
-    unrelated = sum(change.elements for change in changed if _is_unrelated(change))
-    if not is_converted:  # a conversion adds packed tensors that cannot be compared with their originals
-        unrelated += sum(ref.elements for ref in added)
+    if is_converted:  # which adds packed tensors that cannot be compared with their originals
+        added = [tensor for tensor in added if tensor.dtype != "uint8"]
+    changed = [change for change in changed if not _is_wiped(news[change.new])]
+    moved = [change for change in changed if _has_moved(change, olds[change.old])]
+    if not moved and not added:
+        return untrained
+    if low_precision and not _is_training(moved, news):
+        digests = {tensor.digest for tensor in olds.values()}
+        identical = sum(tensor.digest in digests and _is_weight(tensor) for tensor in news.values())
+        if len(moved) + len(added) <= len(changed) - len(moved) + identical:
+            return "precision"
+    unrelated = sum(change.elements for change in moved if _is_unrelated(change))
+    unrelated += sum(tensor.elements for tensor in added)
     return "retrained" if unrelated > new.weights.parameters / 2 else "fine-tuned"
 
 
 def _classical_weights_changed(diff: GraphDiff) -> bool:
-    """Trees and linear models keep their weights in attributes. Their labels are not weights."""
+    """Trees and linear models keep their weights in attributes. Labels are not weights, nor is a lost step training."""
     nodes = diff.nodes
-    return any(node.op_type.startswith(_CLASSICAL) for node in (*nodes.added, *nodes.removed)) or any(
+    is_replaced = all(
+        any(node.op_type.startswith(_CLASSICAL) for node in side) for side in (nodes.added, nodes.removed)
+    )
+    return is_replaced or any(
         not attribute.name.startswith(("classlabels", "post_transform"))
         for node in nodes.changed
         if node.op_type.startswith(_CLASSICAL)
@@ -51,29 +62,55 @@ def _classical_weights_changed(diff: GraphDiff) -> bool:
     )
 
 
-def _dtype(tensor_type: str) -> str:
-    return tensor_type.partition("[")[0]
+def _dtypes(change: TensorChange) -> set[str]:
+    return {text.partition("[")[0] for text in (change.old_type, change.new_type)}
 
 
-def _is_trained(change: TensorChange) -> bool:
-    """True if a weight moved by more than a conversion explains."""
-    if change.relative_l2 is None or _dtype(change.new_type) == "int32":  # a quantised bias may be rounded to nothing
-        return False
-    if _dtype(change.old_type) == _dtype(change.new_type) and "float" in change.new_type:
-        return change.relative_l2 > 0
+def _is_wiped(tensor: Tensor) -> bool:
+    return tensor.zeros == tensor.elements
+
+
+def _is_weight(tensor: Tensor) -> bool:
+    """Not a shape or a fill, which any two models may share."""
+    return tensor.dtype != "int64" and bool(tensor.std)
+
+
+def _has_moved(change: TensorChange, old: Tensor) -> bool:
+    """True if a weight differs by more than a conversion between its two types explains."""
+    dtypes = _dtypes(change)
+    if change.relative_l2 is None:  # it was all zeros, was resized, or is packed
+        return len(dtypes) == 1 or bool(change.max_abs) or (old.elements != change.elements and "uint8" not in dtypes)
+    if len(dtypes) == 1:
+        return change.relative_l2 > (0 if dtypes <= _WIDE_FLOATS else 1e-6)
+    if dtypes <= _WIDE_FLOATS:
+        return change.relative_l2 > _ROUNDED_L2
     return change.cosine is not None and change.cosine < _ROUNDED_COSINE
 
 
+def _is_training(moved: list[TensorChange], news: dict[str, Tensor]) -> bool:
+    """A faulty conversion spoils matrices, or rounds biases away. Training moves both, and what was not converted."""
+    is_matrix = {len(news[change.new].shape) > 1 for change in moved}
+    return len(is_matrix) == 2 or any(len(dtypes) == 1 and dtypes <= _WIDE_FLOATS for dtypes in map(_dtypes, moved))
+
+
 def _is_unrelated(change: TensorChange) -> bool:
-    return change.relative_l2 is not None and change.relative_l2 > 0.5 and abs(change.cosine or 0) < 0.5
+    if change.relative_l2 is None:
+        return change.max_abs is None
+    return change.relative_l2 > 0.5 and abs(change.cosine or 0) < 0.5
 
 
-def _sums(graph: Graph, names: set[str]) -> tuple[float, float]:
-    tensors: Iterable[Tensor] = {
-        tensor.digest: tensor for tensor in graph.tensors or () if tensor.name in names
-    }.values()
-    moments = [(tensor.elements, tensor.mean or 0, tensor.std or 0) for tensor in tensors]
+def _have_same_values(olds: list[Tensor], news: list[Tensor], tolerance: float) -> bool:
+    """Optimisers transpose, pack and pad weights. That leaves the sums of the values, and of their squares, alone."""
+    (old_sum, old_squares), (new_sum, new_squares) = _sums(olds), _sums(news)
+    return math.isclose(old_squares, new_squares, rel_tol=tolerance) and math.isclose(
+        old_sum, new_sum, rel_tol=1e-9, abs_tol=tolerance * math.sqrt(old_squares)
+    )
+
+
+def _sums(tensors: list[Tensor]) -> tuple[float, float]:
+    distinct = {tensor.digest: tensor for tensor in tensors}.values()
+    moments = [(tensor.elements, tensor.mean or 0, tensor.std or 0) for tensor in distinct]
     return (
-        math.fsum(count * mean for count, mean, _ in moments),
-        math.fsum(count * (mean * mean + std * std) for count, mean, std in moments),
+        sum(count * mean for count, mean, _ in moments),
+        sum(count * (mean * mean + std * std) for count, mean, std in moments),
     )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from registry.diff.bundles import pair_graphs
 from registry.diff.compare import compare
 from registry.records.diff import Diff, GraphDiff
+from registry.records.errors import BadInput
 from registry.records.graph import Graph
 from registry.records.run import Run, RunComparison, RunProblem, RunSettings
 from registry.records.text import percent_text
@@ -82,16 +83,26 @@ def _run_both(old: _LoadedGraph, new: _LoadedGraph, settings: RunSettings) -> tu
     """The inputs are the new model's samples, or else the baseline's, or else generated for the baseline."""
     if samples := new.subject.samples(new.graph, settings):
         after = run_graph(*new, samples, settings)
-        return run_like(Execution(after.result, samples), new.graph, *old, settings), after
-    before = run_graph(*old, old.subject.samples(old.graph, settings), settings)
+        ran = {case.key for case in after.cases}
+        offered = [case for case in samples if not case.is_trial or case.key in ran]
+        return run_like(Execution(after.result, offered, errors=after.errors), new.graph, *old, settings), after
+    with suppress(BadInput):  # a stored baseline cannot be mended, so its bad samples must not stop every diff
+        samples = old.subject.samples(old.graph, settings)
+    before = run_graph(*old, samples, settings)
     return before, run_like(before, old.graph, *new, settings)
 
 
 def _problems(before: Execution, after: Execution) -> Iterator[RunProblem]:
-    """A model that cannot be run here fails only if the baseline can."""
+    """Being unknown or refusing a second size fails only if the baseline does better. So does being never finite."""
+    taken, refused = {case.key for case in before.cases}, [case for case, _ in after.errors if case.is_trial]
     for problem in after.result.problems:
-        if before.cases and after.result.verdict == "unknown" and not problem.gate:
+        is_unknown = after.result.verdict == "unknown" and problem.code in ("unsupported", "no-inputs", "out-of-memory")
+        if (is_unknown and before.cases) or (
+            problem.code == "fixed-axis" and any(case.key in taken for case in refused)
+        ):
             yield RunProblem(problem.code, f"{problem.message} The baseline does run here.", "runs")
+        elif problem.code == "never-finite" and problem in before.result.problems:
+            yield RunProblem(problem.code, f"{problem.message} Nor is the baseline's.")
         else:
             yield problem
     if after.cases and not before.cases:
@@ -108,7 +119,7 @@ def _compare_latency(
     def is_slower(before: float, after: float) -> bool:
         return after > before * (1 + max_slowdown / 100) + _NOISE_MS
 
-    if old[1].cases[0].label != new[1].cases[0].label:  # they were timed on different sizes
+    if old[1].cases[0].key is not new[1].cases[0].key:  # they were timed on different sizes
         return
     if is_slower(*medians()):  # another program may have held one of them up, so time them in turns
         timings: tuple[list[float], list[float]] = [], []

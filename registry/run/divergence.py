@@ -123,7 +123,7 @@ def _probe_values(
     old: ExecutedGraph, new: ExecutedGraph, probes: list[_Probe], settings: RunSettings
 ) -> list[tuple[Array, Array]]:
     case = new.execution.cases[0]
-    old_case = next(other for other in old.execution.cases if (other.label, other.seed) == (case.label, case.seed))
+    old_case = next(other for other in old.execution.cases if other.key is case.key)
     names = [probe.old_value for probe in probes], [probe.new_value for probe in probes]
     values = []
     for (runnable, graph, _), wanted, feed in zip((old, new), names, (old_case.feed, case.feed), strict=True):

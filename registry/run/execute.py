@@ -9,10 +9,10 @@ from registry.model.operators import schema_of
 from registry.records.graph import DEFAULT_DOMAIN, Graph
 from registry.records.run import GraphRun, Latency, OutputShape, RunProblem, RunSettings
 from registry.records.text import storable
-from registry.run.axes import ATTEMPTS, Sizes
+from registry.run.axes import ATTEMPTS, Sizes, batch_axis
 from registry.run.change_kind import is_low_precision
-from registry.run.generate import CannotGenerate, InputGenerator
-from registry.run.outputs import Array, as_array, compare_output, exceeds, is_float
+from registry.run.generate import RANGES, CannotGenerate, InputGenerator
+from registry.run.outputs import Array, as_array, compare_output, exceeds, is_float, is_repeatable
 from registry.run.samples import Case
 from registry.run.session import Session, SessionError
 
@@ -28,7 +28,9 @@ _LACKING = {
     "Unsupported model IR version|official support for domain|under development": "Install a newer onnxruntime.",
     "NOT_IMPLEMENTED|Kernel not found|EPContext": "Name a provider that has this kernel with --provider, or upgrade.",
     "Failed to construct locale": "Install that locale.",
+    "can't be converted to MLDataType|No corresponding Numpy type": "Cast to types that numpy has in the model.",
 }
+_ABSOLUTE_TOLERANCE = 1e-7  # that of ONNX's own tests
 
 
 @dataclass
@@ -41,8 +43,6 @@ class Execution:
     outputs: list[dict[str, Array]] = field(default_factory=list)
     """For each of those cases."""
     errors: list[tuple[Case, SessionError]] = field(default_factory=list)
-    sizes: Sizes = field(default_factory=dict)
-    """Of the generated inputs."""
     repeated: dict[str, Array] = field(default_factory=dict)
     """The outputs of the first case, run again. They differ if the model has random ops."""
 
@@ -66,11 +66,11 @@ def execute(
         return execution
     try:
         if isinstance(inputs, InputGenerator):
-            _run_generated(execution, session, inputs)
+            _run_generated(execution, session, graph, inputs)
         else:
-            _run_cases(execution, session, inputs)
+            _run_cases(execution, session, graph, inputs)
         if execution.cases:
-            _measure(execution, session)
+            _measure(execution, session, graph)
             _check_outputs(execution, settings.rough_tolerance if is_low_precision(graph) else settings.close_tolerance)
     except CannotGenerate as reason:
         execution.add_problem("no-inputs", f"Inputs cannot be made up, since {reason}. {_SUPPLY_INPUTS}", "unknown")
@@ -78,14 +78,20 @@ def execute(
         if error.kind == "out-of-memory":
             advice = "Use a machine with more, or smaller inputs."
             execution.add_problem(error.kind, f"It ran out of memory: {error}. {advice}", "unknown")
+        elif remedy := _remedy(error):
+            execution.add_problem("unsupported", f"This machine cannot run it: {error}. {remedy}", "unknown")
         else:
             execution.add_problem(error.kind, f"It did not finish: {error}.", "fails", "runs")
     execution.result.peak_bytes = session.peak_bytes
     return execution
 
 
+def _remedy(error: SessionError) -> str | None:
+    return next((advice for pattern, advice in _LACKING.items() if re.search(pattern, error.text)), None)
+
+
 def _report_load_error(execution: Execution, error: SessionError, graph: Graph) -> None:
-    advice = next((advice for pattern, advice in _LACKING.items() if re.search(pattern, error.text)), None)
+    advice = _remedy(error)
     unregistered = re.search(r"No Op registered for (\w+)", error.text)
     if unregistered and schema_of(DEFAULT_DOMAIN, unregistered[1], graph.opsets.get(DEFAULT_DOMAIN)):
         advice = "Install a newer onnxruntime."
@@ -103,7 +109,7 @@ def _try_case(execution: Execution, session: Session, case: Case) -> SessionErro
     try:
         outputs, _ = session.run(case.feed)
     except SessionError as error:
-        if error.kind != "raised":
+        if error.kind != "raised" or (not execution.cases and _remedy(error)):
             raise
         execution.errors.append((case, error))
         return error
@@ -112,43 +118,65 @@ def _try_case(execution: Execution, session: Session, case: Case) -> SessionErro
     return None
 
 
-def _run_cases(execution: Execution, session: Session, cases: list[Case]) -> None:
-    for case in cases:
+def _run_cases(execution: Execution, session: Session, graph: Graph, cases: list[Case]) -> None:
+    for case in (case for case in cases if not case.is_trial):
         _try_case(execution, session, case)
     if execution.errors:
         case, error = execution.errors[0]
         execution.add_problem("raises", f"It raises on {case.label}: {error}.", "fails", "runs")
-
-
-def _run_generated(execution: Execution, session: Session, generator: InputGenerator) -> None:
-    axes = generator.axes
-    attempts = {tuple(sizes.items()): sizes for sizes in map(axes.attempt, range(ATTEMPTS))}
-    for sizes in attempts.values():
-        label = _label(sizes)
-        if not _try_case(execution, session, Case(label, generator.feed(sizes, 0))):
-            break
     else:
+        _run_trials(execution, session, graph, [case for case in cases if case.is_trial])
+
+
+def _run_trials(execution: Execution, session: Session, graph: Graph, trials: list[Case]) -> None:
+    for case in trials:
+        if error := _try_case(execution, session, case):
+            # Many sound models take only certain lengths, and no signature can say which. Any batch should do.
+            is_batch = case.varied_axis == batch_axis(graph.inputs)
+            message = f"Its signature leaves {case.varied_axis} open, but it raises on {case.label}: {error}."
+            execution.add_problem("fixed-axis", message, "fails" if is_batch else None)
+
+
+def _run_generated(execution: Execution, session: Session, graph: Graph, generator: InputGenerator) -> None:
+    if (sizes := _find_inputs(execution, session, generator)) is None:
         case, error = execution.errors[0]
         # Any floats of a fixed shape must do. Anything else may only have been guessed wrongly.
-        if not axes.free and all("float" in (value.dtype or "") for value in generator.inputs):
+        if not generator.axes.free and all("float" in (value.dtype or "") for value in generator.inputs):
             execution.add_problem("raises", f"It raises on {case.label}: {error}.", "fails", "runs")
         else:
             execution.add_problem("no-inputs", f"It raises on {case.label}: {error}. {_SUPPLY_INPUTS}", "unknown")
         return
-    execution.sizes, execution.errors = sizes, []
+    execution.errors, label = [], _label(sizes)
+    if generator.range:
+        message = "It raises or is not finite on noise around 0, so it ran on numbers from {:g} to {:g}."
+        execution.add_problem("narrow-inputs", message.format(*generator.range))
     for seed in range(1, _CASES_IF_SMALL if execution.result.size < _SMALL_BYTES else _CASES):
-        _try_case(execution, session, Case(label, generator.feed(sizes, seed), seed=seed))
+        _try_case(execution, session, Case(label, generator.feed(sizes, seed)))
     if execution.errors:
         execution.add_problem("raises", f"It raises on some {label}: {execution.errors[0][1]}.")
-    for name, axis in axes.free.items():
-        second = axis.second_size(sizes[name])
-        case = Case(
-            f"generated inputs with {name}={second}", generator.feed(sizes | {name: second}, 0), varied_axis=name
-        )
-        if raised := _try_case(execution, session, case):
-            # Many sound models take only certain lengths, and no signature can say which. Any batch should do.
-            message = f"Its signature leaves {name} open, and it takes {sizes[name]} but raises at {second}: {raised}."
-            execution.add_problem("fixed-axis", message, "fails" if axis.is_batch else None)
+    trials = []
+    for name, axis in generator.axes.free.items():
+        second = {name: axis.second_size(sizes[name])}
+        trials.append(Case(_label(second), generator.feed(sizes | second, 0), varied_axis=name, is_trial=True))
+    _run_trials(execution, session, graph, trials)
+
+
+def _find_inputs(execution: Execution, session: Session, generator: InputGenerator) -> Sizes | None:
+    """Runs the first case. Returns sizes that the model takes, and leaves the generator on a range that suits it."""
+    attempts = {tuple(sizes.items()): sizes for sizes in map(generator.axes.attempt, range(ATTEMPTS))}
+    fallback = None
+    for generator.range in RANGES:
+        for sizes in attempts.values():
+            if not _try_case(execution, session, Case(_label(sizes), generator.feed(sizes, 0))):
+                if not any(_is_never_finite([array]) for array in execution.outputs[0].values()):
+                    return sizes
+                attempt = generator.range, sizes, execution.cases, execution.outputs
+                fallback, execution.cases, execution.outputs = fallback or attempt, [], []
+                break
+    if not fallback:
+        return None
+    generator.range, sizes, execution.cases, execution.outputs = fallback
+    return sizes
 
 
 def _label(sizes: Sizes) -> str:
@@ -156,34 +184,43 @@ def _label(sizes: Sizes) -> str:
     return f"generated inputs with {chosen}" if chosen else "generated inputs"
 
 
-def _measure(execution: Execution, session: Session) -> None:
+def _measure(execution: Execution, session: Session, graph: Graph) -> None:
     feed, result = execution.cases[0].feed, execution.result
     outputs, seconds = session.run(feed)
     execution.repeated = {storable(name): as_array(value) for name, value in outputs.items()}
     timings = [seconds, *session.time(feed, min(_MOST_TIMINGS, max(2, int(_TIMING_SECONDS / max(seconds, 1e-6)))))]
     result.latency_ms = latency_of(timings)
     result.input_shapes = {name: list(np.shape(value)) for name, value in feed.items()}
-    result.outputs = [
-        OutputShape(name, "string" if array.dtype.kind in "OU" else array.dtype.name, list(array.shape))
-        for name, array in execution.outputs[0].items()
-    ]
+    containers = {value.name: value.type for value in graph.outputs if not value.dtype and "(" in value.type}
+    for name, array in execution.outputs[0].items():
+        dtype = containers.get(name) or ("string" if array.dtype.kind in "OU" else array.dtype.name)
+        result.outputs.append(OutputShape(name, dtype, list(array.shape)))
 
 
 def latency_of(seconds: list[float]) -> Latency:
     return Latency(*(float(f"{1000 * value:.4g}") for value in np.percentile(seconds, (50, 95))))
 
 
+def _is_never_finite(arrays: list[Array]) -> bool:
+    has_values = is_float(arrays) and any(array.size for array in arrays)
+    return has_values and not any(np.isfinite(array).any() for array in arrays)
+
+
 def _check_outputs(execution: Execution, tolerance: float) -> None:
+    random = {
+        name for name, first in execution.outputs[0].items() if not is_repeatable(first, execution.repeated[name])
+    }
     for name in execution.outputs[0]:
         arrays = [outputs[name] for outputs in execution.outputs]
-        if is_float(arrays) and not all(np.isfinite(array).all() for array in arrays):
-            if not any(np.isfinite(array).any() for array in arrays):
-                execution.add_problem("never-finite", f"The output {name} is never finite.", "fails", "runs")
-            elif any(np.isnan(array).any() for array in arrays):
-                execution.add_problem("some-nan", f"The output {name} has some NaN.")
+        if _is_never_finite(arrays):
+            execution.add_problem("never-finite", f"The output {name} is never finite.", "fails", "runs")
+        elif is_float(arrays) and any(np.isnan(array).any() for array in arrays):
+            execution.add_problem("some-nan", f"The output {name} has some NaN.")
+        if name in random and any(name in case.expected for case in execution.cases):
+            execution.add_problem("random", f"The output {name} is random, so its expected values were not checked.")
     for case, outputs in zip(execution.cases, execution.outputs, strict=True):
         for name, expected in case.expected.items():
-            if fault := _mismatch(name, as_array(expected), outputs.get(name), tolerance):
+            if name not in random and (fault := _mismatch(name, as_array(expected), outputs.get(name), tolerance)):
                 message = f"The output {name} is not the one that {case.label} expects: {fault}."
                 execution.add_problem("wrong-output", message, "fails", "runs")
 
@@ -193,9 +230,9 @@ def _mismatch(name: str, expected: Array, actual: Array | None, tolerance: float
         return "the model has no such output"
     comparison = compare_output(name, [expected], [actual])
     if comparison.note or not is_float([expected, actual]):
-        return comparison.note or (None if comparison.top1 in (None, 1) else f"{comparison.top1:.0%} of it is equal")
+        return comparison.note or (None if comparison.top1 in (None, 1) else "some of its values differ")
     if (np.isfinite(expected) != np.isfinite(actual)).any():
         return "other values are NaN or infinite"
-    if exceeds(comparison, tolerance):
+    if exceeds(comparison, tolerance) and (comparison.max_abs or 0) > _ABSOLUTE_TOLERANCE:
         return f"it is off by up to {comparison.max_abs:.3g}, and a relative L2 error of {tolerance:g} is allowed"
     return None

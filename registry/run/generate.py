@@ -22,6 +22,8 @@ _MOST_ELEMENTS = 1 << 27
 _SETTING_ELEMENTS = 4
 _WORDS = ["the", "a", "good", "bad", "model", "day", "not", "very"]
 _NUMPY_TYPES = re.compile("bool|string|float(16|32|64)|u?int(8|16|32|64)")
+RANGES = (None, (0.1, 0.9), (2, 4))
+"""For numbers that nothing describes. None is noise around 0, of which a logarithm or a root makes NaN."""
 _Draw = Callable[[np.random.Generator, list[int], Sizes], Any]
 
 
@@ -34,18 +36,19 @@ class InputGenerator:
         self.inputs = signature.inputs(model.proto.graph)
         self._ports = {port.name: port for port in Flow(model, lambda _: "").inputs}
         self.axes = Axes(self.inputs, self._ports, dims)
-        self._draws: dict[str, _Draw] = {}
+        self.range: tuple[float, float] | None = None
+        self._draws: dict[tuple[str, object], _Draw] = {}
 
     def feed(self, sizes: Sizes, seed: int) -> Feed:
         return {value.name: self.value(value, sizes, seed) for value in self.inputs}
 
     def value(self, value: Value, sizes: Sizes, seed: int) -> Any:
-        if value.name not in self._draws:
-            self._draws[value.name] = self._choose_draw(value)
+        if (key := (value.name, self.range)) not in self._draws:
+            self._draws[key] = self._choose_draw(value)
         shape = self.axes.shape(value, sizes)
         if math.prod(shape) > _MOST_ELEMENTS:
             raise CannotGenerate(f"the input {value.name} would have the shape {shape}")
-        drawn = self._draws[value.name](np.random.default_rng([seed, zlib.crc32(value.name.encode())]), shape, sizes)
+        drawn = self._draws[key](np.random.default_rng([seed, zlib.crc32(value.name.encode())]), shape, sizes)
         if value.dtype is None:
             return drawn
         return np.array(np.broadcast_to(drawn, shape), object if value.dtype == "string" else value.dtype)
@@ -70,6 +73,8 @@ class InputGenerator:
             return lambda rng, shape, _: rng.integers(0, 2, shape)
         if "int" in (value.dtype or ""):
             return self._integer_draw(value)
+        if limits := self.range:
+            return lambda rng, shape, _: rng.uniform(*limits, shape)
         if self._is_setting(value):
             return lambda *_: 1
         width = value.shape[-1] if value.shape and isinstance(value.shape[-1], int) else 0
@@ -90,6 +95,8 @@ class InputGenerator:
             return lambda _, __, sizes: self.axes.token_count(sizes)
         if re.fullmatch("sr|sampl(e|ing)_rate", name):
             return lambda *_: 16_000
+        if bounds := self.range:
+            return lambda rng, shape, _: np.ceil(rng.uniform(*bounds, shape))
         if self._is_setting(value):
             return lambda *_: 1
         if value.dtype in ("uint8", "int8"):

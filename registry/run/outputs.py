@@ -12,6 +12,7 @@ Array = NDArray[Any]
 _MOST_CLASSES = 1024
 _LEAST_ROWS = 4
 _ROUNDING = 1e-6
+_MASKED = -1e9  # a score that stands for minus infinity would drown the others
 
 
 def as_array(value: Any) -> Array:
@@ -42,7 +43,7 @@ def compare_output(name: str, olds: list[Array], news: list[Array]) -> OutputCom
         return result
     sums, largest, agreeing, rows = np.zeros(4), None, 0, 0
     for old, new in pairs:
-        finite = np.isfinite(old) & np.isfinite(new)
+        finite = np.isfinite(old) & np.isfinite(new) & (np.maximum(old, new) > np.float64(_MASKED))
         if finite.any():
             before, after = old[finite].astype(np.float64), new[finite].astype(np.float64)
             error = after - before
@@ -68,12 +69,21 @@ def exceeds(comparison: OutputComparison, tolerance: float) -> bool:
     return comparison.relative_l2 > tolerance
 
 
+def is_repeatable(first: Array, second: Array) -> bool:
+    """False if two runs on one input differ, as they do with random ops."""
+    if first.shape != second.shape or not is_float([first]):
+        return np.array_equal(first, second)
+    return np.allclose(first, second, 1e-3, 1e-4, equal_nan=True)
+
+
 def new_non_finite(olds: list[Array], news: list[Array]) -> str | None:
     """`NaN` or `infinities`, if the new output has them where the old does not."""
     for word, test in (("NaN", np.isnan), ("infinities", np.isinf)):
         for old, new in zip(olds, news, strict=True):
-            # A mask's -3.4e38 becomes an infinity in float16.
-            excused = ~(np.abs(old) < 1e30) if word == "infinities" else np.isnan(old)
+            # A mask's -1e9 becomes an infinity in float16.
+            excused = (
+                ~((old > np.float64(_MASKED)) & (old < np.float64(1e30))) if word == "infinities" else np.isnan(old)
+            )
             if (test(new) & ~(excused if old.shape == new.shape else excused.any())).any():
                 return word
     return None
@@ -98,6 +108,12 @@ def is_inverted(olds: list[Array], news: list[Array], comparison: OutputComparis
     old, new = (matrix - matrix.mean(0) for matrix in matrices)
     scale = np.linalg.norm(old) * np.linalg.norm(new)
     return bool(scale and np.vdot(old, new) / scale < -0.8 and (comparison.top1 or 0) < 0.5)
+
+
+def label_shares(arrays: list[Array]) -> Array:
+    """The share of each distinct value."""
+    _, counts = np.unique(np.concatenate([array.ravel() for array in arrays]), return_counts=True)
+    return np.asarray(counts / max(counts.sum(), 1))
 
 
 def reordered_columns(olds: list[Array], news: list[Array]) -> list[int]:

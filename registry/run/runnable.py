@@ -4,8 +4,11 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from onnx import ModelProto, TensorProto
+
 from registry.diff.compare import OpenVersion
 from registry.model.open_model import full_proto
+from registry.model.traversal import bodies, tensors_in
 from registry.protocol.requests import Backend
 from registry.records.graph import Graph
 from registry.records.paths import BINARY, format_of
@@ -36,9 +39,14 @@ class Runnable:
 
     def start(self, graph: Graph, settings: RunSettings, extra: bytes = b"") -> Session:
         """`extra` is protobuf to merge into the model."""
-        is_text = format_of(graph.path) != BINARY
-        content = full_proto(self.version.model(graph.path)).SerializeToString() if is_text else None
-        return Session(self.folder / graph.path, settings, content, extra)
+        path, content = self.folder / graph.path, None
+        model = self.version.model(graph.path)
+        if any((self.folder / name).is_symlink() for name in model.data_files):
+            proto = ModelProto.FromString(full_proto(model).SerializeToString())
+            path, content = _follow_links(proto, path), proto.SerializeToString()
+        elif format_of(graph.path) != BINARY:
+            content = full_proto(model).SerializeToString()
+        return Session(path, settings, content, extra)
 
     def size(self, graph: Graph) -> int:
         paths = {graph.path, *graph.contexts, *(tensor.file for tensor in graph.tensors or ())}
@@ -52,9 +60,29 @@ class Runnable:
         else:
             attachments = (file.path for file in contents.files if file.role == "attachment")
             files = SampleFiles(samples.sample_paths(attachments), self._read, are_attachments=True)
-        return samples.read_cases(files, graph, [other for other in contents.graphs if other is not graph])
+        cases = samples.read_cases(files, graph, [other for other in contents.graphs if other is not graph])
+        return [*cases, doubled] if cases and (doubled := samples.doubled_batch(cases, graph)) else cases
 
     def _read(self, path: str) -> bytes:
         source = self.version.opener(path)
         assert source
         return bytes(source.read(0, source.size))
+
+
+def _follow_links(proto: ModelProto, path: Path) -> Path:
+    """Points the model at its real data files, and returns its path beside them.
+
+    onnxruntime refuses a link out of the model's folder, as in a Hugging Face cache. The reader has checked them.
+    """
+    stored = (entry.proto for body in bodies(proto) for entry in tensors_in(body.proto))
+    tensors = (
+        tensor
+        for item in stored
+        for tensor in ([item] if isinstance(item, TensorProto) else [item.values, item.indices])
+    )
+    entries = [entry for tensor in tensors for entry in tensor.external_data if entry.key == "location"]
+    files = [(path.parent / entry.value).resolve() for entry in entries]
+    folder = Path(os.path.commonpath([file.parent for file in files] or [path.parent]))
+    for entry, file in zip(entries, files, strict=True):
+        entry.value = file.relative_to(folder).as_posix()
+    return folder / path.name

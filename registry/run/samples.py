@@ -4,6 +4,7 @@ import io
 import posixpath
 import re
 import zipfile
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -11,12 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from google.protobuf.message import DecodeError
-from msgspec import Struct
+from msgspec import Struct, field
 from onnx import MapProto, OptionalProto, SequenceProto, TensorProto, numpy_helper
 
 from registry.records.errors import BadInput, NotFound
 from registry.records.graph import Graph, Value
 from registry.records.text import first_few
+from registry.run.axes import batch_axis
 from registry.run.session import Feed
 
 _TEST_DATA = re.compile(r"(.*\btest_data_set_\d+)/(input|output)_(\d+)\.pb")
@@ -34,9 +36,12 @@ class Case(Struct):
     label: str
     feed: Feed
     expected: dict[str, Any] = {}
-    seed: int = 0
     varied_axis: str | None = None
     """The dynamic axis that has its second size in this case."""
+    is_trial: bool = False
+    """True for a second size that no other graph is known to take."""
+    key: object = field(default_factory=object)
+    """Stays the same when the case is adapted to another graph."""
 
 
 class SampleFiles(NamedTuple):
@@ -67,7 +72,8 @@ def read_cases(files: SampleFiles, graph: Graph, others: list[Graph]) -> list[Ca
             folders[match[1]].append((match[2], int(match[3]), path))
         else:
             arrays = _read_npz(path, files, graph)
-            expected = {value.name: arrays.pop(value.name) for value in graph.outputs if value.name in arrays}
+            outputs = {value.name for value in graph.outputs} - {value.name for value in graph.inputs}
+            expected = {name: arrays.pop(name) for name in list(arrays) if name in outputs}
             if arrays or not files.are_attachments:
                 cases.append(Case(path, arrays, expected))
     for folder, entries in folders.items():
@@ -83,6 +89,18 @@ def read_cases(files: SampleFiles, graph: Graph, others: list[Graph]) -> list[Ca
     return fitting
 
 
+def doubled_batch(cases: list[Case], graph: Graph) -> Case | None:
+    """The first sample twice in one batch. Samples of one size would hide a batch size that an export baked in."""
+    if not (name := batch_axis(graph.inputs)):
+        return None
+    batched = [value.name for value in graph.inputs if value.shape and not isinstance(value.shape[0], int)]
+    if len({len(case.feed[batched[0]]) for case in cases}) > 1:
+        return None
+    feed = {key: np.concatenate([data, data]) if key in batched else data for key, data in cases[0].feed.items()}
+    label = f"{cases[0].label} with {name}={len(feed[batched[0]])}"
+    return Case(label, feed, varied_axis=name, is_trial=True)
+
+
 def _is_for(case: Case, other: Graph, graph: Graph) -> bool:
     """True if the sample is another graph's: it fits that one, or has only that one's names."""
     names, own = ({value.name for value in candidate.inputs} for candidate in (other, graph))
@@ -96,7 +114,7 @@ def misfits(feed: Feed, inputs: list[Value]) -> list[str]:
     if unknown := [name for name in feed if name not in names]:
         faults.append(f"it has {first_few(unknown, 8)}, and the inputs are {first_few(names, 8)}")
     for value in (value for value in inputs if value.name in feed and value.dtype):
-        array = feed[value.name]
+        array = np.asarray(feed[value.name])
         dtype = "string" if array.dtype.kind in "OUS" else array.dtype.name
         if dtype != value.dtype or not shape_fits(array.shape, value):
             faults.append(f"its {value.name} is {dtype}[{','.join(map(str, array.shape))}] and must be {value.type}")
@@ -118,7 +136,7 @@ def _read_npz(path: str, files: SampleFiles, graph: Graph) -> Feed:
             if not (is_sample := is_sample or any(value.name in archive.files for value in graph.inputs)):
                 return {}
             return {name: _plain(np.asarray(archive[name])) for name in archive.files}
-    except (ValueError, EOFError, zipfile.BadZipFile) as error:
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         if not is_sample:
             return {}
         advice = " Save strings with dtype=str: nothing is unpickled." if "pickle" in str(error) else ""

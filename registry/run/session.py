@@ -26,13 +26,14 @@ Feed = dict[str, Any]
 
 _MEMORY_SHARE = 0.9  # of what is available when the process starts
 _POLL_SECONDS = 0.01
+_START_SECONDS = 60  # for Python and onnxruntime themselves
 _OUT_OF_MEMORY = re.compile("bad_alloc|bad allocation|Failed to allocate memory|MemoryError|out of memory")
 # These parts of onnxruntime's errors say nothing to a user.
 _NOISE = re.compile(
     r"^\w+: "  # the exception's class
     r"|\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .*? failed:|Exception during initialization: "
     r"|Non-zero status code returned while running |Name:'' |Status Message: "
-    r"|\S+\.(cc|h|cpp):\d+ ([^(]*::[^(]*\(.*?\)( const)?( \[with .*?\])? |\w+ )"  # a place in its source
+    r"|\S+\.(cc|h|cpp):\d+ ([^(]*::[^(]*\(.*?\)( const)?(::<lambda.*?>)?( \[with .*?\])? |\w+ )"  # a source line
 )
 
 
@@ -81,13 +82,13 @@ class Session:
     def wait_until_loaded(self) -> float:
         """Returns the seconds that the load took. Raises BadInput if the provider is not there."""
         try:
-            version, available = self._receive()
+            version, available = self._receive(max(self._timeout, _START_SECONDS))
         except SessionError as error:
             raise RegistryError(f"onnxruntime cannot be started: {error}.", "runtime-broken") from None
         self.runtime = f"onnxruntime {version}"
         if self.provider not in available:
             raise BadInput(f"{self.runtime} here has no {self.provider}. It has {', '.join(available)}.", "no-provider")
-        seconds, used = self._receive()
+        seconds, used = self._receive(self._timeout)
         if self.provider not in used:  # onnxruntime falls back to the CPU in silence
             raise BadInput(f"{self.runtime} could not start {self.provider} on this machine.", "no-provider")
         return float(seconds)
@@ -95,12 +96,12 @@ class Session:
     def run(self, feed: Feed, names: list[str] | None = None) -> tuple[dict[str, Any], float]:
         """Returns the outputs by name, and the seconds that the inference took."""
         self._send("run", feed, names)
-        outputs, seconds = self._receive()
+        outputs, seconds = self._receive(self._timeout)
         return outputs, seconds
 
     def time(self, feed: Feed, count: int) -> list[float]:
         self._send("time", feed, count)
-        return list(self._receive())
+        return list(self._receive(self._timeout * count))
 
     def close(self) -> None:
         self._kill()
@@ -114,9 +115,9 @@ class Session:
             pickle.dump((name, arguments), self._process.stdin, pickle.HIGHEST_PROTOCOL)
             self._process.stdin.flush()
 
-    def _receive(self) -> Any:
+    def _receive(self, timeout: float) -> Any:
         assert self._process.stdout
-        self._deadline = time.monotonic() + self._timeout
+        self._deadline = time.monotonic() + timeout
         try:
             value, error = pickle.load(self._process.stdout)
         except (EOFError, pickle.UnpicklingError):

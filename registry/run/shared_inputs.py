@@ -33,7 +33,8 @@ def adapt_cases(execution: Execution, source: Graph, model: OpenModel, settings:
     generator = InputGenerator(model, settings.dims)
     names = pair_names([value.name for value in source.inputs], [value.name for value in generator.inputs])
     adapted = []
-    for number, case in enumerate(execution.cases):
+    trials = [case for case, _ in execution.errors if case.is_trial]
+    for number, case in enumerate([*(replace(case, is_trial=False) for case in execution.cases), *trials]):
         feed, sizes = {}, generator.axes.attempt(0) | _sizes_in(case, source)
         for value in generator.inputs:
             try:
@@ -52,7 +53,7 @@ def adapt_cases(execution: Execution, source: Graph, model: OpenModel, settings:
             feed[value.name] = data
         else:
             adapted.append(replace(case, feed=feed, expected={}))
-    return adapted
+    return adapted if any(not case.varied_axis for case in adapted) else []
 
 
 def _sizes_in(case: Case, graph: Graph) -> dict[str, int]:
@@ -66,11 +67,11 @@ def _sizes_in(case: Case, graph: Graph) -> dict[str, int]:
 
 def shared_outputs(old: Execution, new: Execution) -> dict[str, SharedOutput]:
     """By the new output's name. The cases of the usual size come first."""
-    positions = {_identity(case): index for index, case in enumerate(old.cases)}
+    positions = {case.key: index for index, case in enumerate(old.cases)}
     pairs = [
-        (old.outputs[positions[_identity(case)]], outputs)
+        (old.outputs[positions[case.key]], outputs)
         for case, outputs in zip(new.cases, new.outputs, strict=True)
-        if _identity(case) in positions
+        if case.key in positions
     ]
     if not pairs:
         return {}
@@ -78,7 +79,3 @@ def shared_outputs(old: Execution, new: Execution) -> dict[str, SharedOutput]:
         name: SharedOutput([before[old_name] for before, _ in pairs], [after[name] for _, after in pairs], old_name)
         for name, old_name in pair_names(list(pairs[0][0]), list(pairs[0][1])).items()
     }
-
-
-def _identity(case: Case) -> tuple[str, int]:
-    return case.label, case.seed

@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+
+from registry.run.outputs import compare_output, exceeds, is_inverted, new_non_finite, reordered_columns
+from tests.run.models import classifier, fine_tuned, forward, trained
+
+
+def assert_figures(figures, old, new, tolerance):
+    norm = np.linalg.norm
+    expected = np.abs(new - old).max(), norm(new - old) / norm(old), np.vdot(old, new) / norm(old) / norm(new)
+    assert (figures.max_abs, figures.relative_l2, figures.cosine) == pytest.approx(expected, rel=tolerance)
+    assert figures.top1 == pytest.approx(np.mean(old.argmax(-1) == new.argmax(-1)))
+
+
+def test_the_figures_of_a_diff_are_those_of_numpy(diff):
+    old, new = trained(), fine_tuned(trained(), 0.05)
+    x = np.random.default_rng(1).normal(size=(50, 32)).astype(np.float32)
+    np.savez("inputs.npz", x=x)
+    _, comparison = diff(classifier(old), classifier(new), inputs="inputs.npz")
+    assert comparison.outputs[0].top1 < 1
+    assert_figures(comparison.outputs[0], forward(old, x), forward(new, x), 1e-4)
+
+
+@given(st.integers(0, 1000), st.lists(st.integers(1, 5), min_size=1, max_size=4), st.sampled_from(["f2", "f4", "f8"]))
+def test_the_figures_cover_all_inputs_together(seed, batches, dtype):
+    rng = np.random.default_rng(seed)
+    olds, news = ([rng.normal(0, 300, (batch, 3)).astype(dtype) for batch in batches] for _ in range(2))
+    assert_figures(compare_output("y", olds, news), *(np.concatenate(side, dtype="f8") for side in (olds, news)), 1e-9)
+
+
+@pytest.mark.filterwarnings("error")
+@given(arrays(st.sampled_from(["f2", "f4"]), array_shapes(min_dims=0, min_side=0)))
+def test_any_output_agrees_with_itself(array):
+    values = [array]
+    comparison = compare_output("y", values, values)
+    assert not exceeds(comparison, 1e-12)
+    assert not new_non_finite(values, values)
+    assert not is_inverted(values, values, comparison)
+    assert not reordered_columns(values, values)
+
+
+@given(st.permutations(range(5)))
+def test_reordered_classes_are_named(order):
+    old = np.random.default_rng(0).normal(size=(20, 5))
+    assert reordered_columns([old], [old[:, order] + 0.01]) == [index for index in range(5) if order[index] != index]
+
+
+def test_masked_scores_do_not_hide_the_others():
+    assert compare_output("y", [np.float32([1, -1e9])], [np.float32([2, -1e9])]).relative_l2 == 1
+    assert not new_non_finite([np.float32([1, -1e9])], [np.float16([1, -np.inf])])
