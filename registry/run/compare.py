@@ -121,7 +121,9 @@ def _compare_latency(
 
     if old[1].cases[0].key is not new[1].cases[0].key:  # they were timed on different sizes
         return
-    if is_slower(*medians()):  # another program may have held one of them up, so time them in turns
+    before, after = medians()
+    # Another program may have held one of them up, so a surprise is timed again, in turns.
+    if is_slower(before, after) or (is_slower(after, before) and comparison.change != "precision"):
         timings: tuple[list[float], list[float]] = [], []
         with suppress(SessionError):  # then the first timings stand
             for _ in range(_RETIMINGS):

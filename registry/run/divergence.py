@@ -17,6 +17,7 @@ from registry.run.outputs import Array, compare_output, exceeds, is_float, new_n
 from registry.run.runnable import Runnable
 
 _PROBES_AT_ONCE = 48  # each is kept in memory until its inference ends
+_FOLLOWERS = 8  # probes after a difference, to see whether it lasts
 
 
 class ExecutedGraph(NamedTuple):
@@ -45,27 +46,41 @@ def find_divergence(
     tolerance = tolerance_for(comparison.change, settings) or settings.close_tolerance
     if not any(exceeds(output, tolerance) for output in comparison.outputs):
         tolerance = settings.close_tolerance
-    candidates, first, agreeing = _probes(*(_flow(runnable, graph) for runnable, graph, _ in (old, new))), None, set()
+    every = candidates = _probes(*(_flow(runnable, graph) for runnable, graph, _ in (old, new)))
+    first, probed, agreeing, equal = None, set[_Probe](), set[Node](), set[Node]()
+    errors: dict[_Probe, float | None] = {}
     while candidates:
         probes = candidates[:: -(-len(candidates) // _PROBES_AT_ONCE)]
         probes += [probe for probe in candidates if _is_output(probe.old) and probe not in probes]
-        differing = []
+        probed.update(probes)
         for probe, (before, after) in zip(probes, _probe_values(old, new, probes, settings), strict=True):
             if not _is_comparable(before, after):
                 continue
             measured = compare_output("", [before], [after])
             if _differs(measured, before, after, tolerance):
-                differing.append((probe, measured.relative_l2))
+                errors[probe] = measured.relative_l2
             else:
                 agreeing.add(probe.old)
-        if differing:
-            probe, error_size = min(differing, key=lambda item: item[0].old.index)
-            first, suspects = Divergence(probe.old.name, probe.new.name, error_size), _upstream(probe.old, agreeing)
-        elif not first:
+                if not exceeds(measured, tolerance / 10):
+                    equal.add(probe.old)
+        if not (first := next((probe for probe in every if probe in errors and _lasts(probe.old, equal)), None)):
             return None
-        probed = set(probes)
-        candidates = [probe for probe in candidates if probe.old in suspects and probe not in probed]
-    return first
+        suspects, position = _upstream(first.old, agreeing), every.index(first)
+        wanted = [probe for probe in every[:position] if probe.old in suspects] + every[position:][: _FOLLOWERS + 1]
+        candidates = [probe for probe in wanted if probe not in probed]
+    return first and Divergence(first.old.name, first.new.name, errors[first])
+
+
+def _lasts(node: Node, equal: set[Node]) -> bool:
+    """False if the values are equal again on every way to an output, as after a product in another order."""
+    reached, waiting = set(equal), [node]
+    while waiting:
+        if not (users := waiting.pop().users):
+            return True
+        onward = {use.node for use in users} - reached
+        reached |= onward
+        waiting += onward
+    return False
 
 
 def _differs(measured: OutputComparison, before: Array, after: Array, tolerance: float) -> bool:

@@ -21,6 +21,7 @@ _CASES_IF_SMALL = 64  # a small model costs nothing to run, and often gives one 
 _SMALL_BYTES = 1_000_000
 _TIMING_SECONDS = 0.2
 _MOST_TIMINGS = 200
+_BLOWN_UP = 1e10
 _SUPPLY_INPUTS = "Supply samples with --inputs, or sizes with --dim NAME=N."
 # What a valid model may need and this machine may lack, by what onnxruntime says.
 _LACKING = {
@@ -148,7 +149,7 @@ def _run_generated(execution: Execution, session: Session, graph: Graph, generat
         return
     execution.errors, label = [], _label(sizes)
     if generator.range:
-        message = "It raises or is not finite on noise around 0, so it ran on numbers from {:g} to {:g}."
+        message = "It gives nothing usable on standard noise, so it ran on numbers from {:g} to {:g}."
         execution.add_problem("narrow-inputs", message.format(*generator.range))
     for seed in range(1, _CASES_IF_SMALL if execution.result.size < _SMALL_BYTES else _CASES):
         _try_case(execution, session, Case(label, generator.feed(sizes, seed)))
@@ -168,7 +169,7 @@ def _find_inputs(execution: Execution, session: Session, generator: InputGenerat
     for generator.range in RANGES:
         for sizes in attempts.values():
             if not _try_case(execution, session, Case(_label(sizes), generator.feed(sizes, 0))):
-                if not any(_is_never_finite([array]) for array in execution.outputs[0].values()):
+                if all(map(_is_usable, execution.outputs[0].values())):
                     return sizes
                 attempt = generator.range, sizes, execution.cases, execution.outputs
                 fallback, execution.cases, execution.outputs = fallback or attempt, [], []
@@ -179,6 +180,11 @@ def _find_inputs(execution: Execution, session: Session, generator: InputGenerat
     return sizes
 
 
+def _is_usable(array: Array) -> bool:
+    """False if the inputs seem to be outside the model's domain: the output is empty, not finite, or has blown up."""
+    return not is_float([array]) or bool((finite := array[np.isfinite(array)]).size and float(finite.max()) < _BLOWN_UP)
+
+
 def _label(sizes: Sizes) -> str:
     chosen = ", ".join(f"{name}={size}" for name, size in sizes.items())
     return f"generated inputs with {chosen}" if chosen else "generated inputs"
@@ -186,10 +192,11 @@ def _label(sizes: Sizes) -> str:
 
 def _measure(execution: Execution, session: Session, graph: Graph) -> None:
     feed, result = execution.cases[0].feed, execution.result
-    outputs, seconds = session.run(feed)
+    timings = session.time(feed, 1)
+    timings += session.time(feed, min(_MOST_TIMINGS, max(1, int(_TIMING_SECONDS / max(timings[0], 1e-6)))))
+    outputs, seconds = session.run(feed)  # last, since a random op's first two runs can be equal
     execution.repeated = {storable(name): as_array(value) for name, value in outputs.items()}
-    timings = [seconds, *session.time(feed, min(_MOST_TIMINGS, max(2, int(_TIMING_SECONDS / max(seconds, 1e-6)))))]
-    result.latency_ms = latency_of(timings)
+    result.latency_ms = latency_of([*timings, seconds])
     result.input_shapes = {name: list(np.shape(value)) for name, value in feed.items()}
     containers = {value.name: value.type for value in graph.outputs if not value.dtype and "(" in value.type}
     for name, array in execution.outputs[0].items():

@@ -22,8 +22,8 @@ _MOST_ELEMENTS = 1 << 27
 _SETTING_ELEMENTS = 4
 _WORDS = ["the", "a", "good", "bad", "model", "day", "not", "very"]
 _NUMPY_TYPES = re.compile("bool|string|float(16|32|64)|u?int(8|16|32|64)")
-RANGES = (None, (0.1, 0.9), (2, 4))
-"""For numbers that nothing describes. None is noise around 0, of which a logarithm or a root makes NaN."""
+RANGES = (None, (-0.1, 0.1), (0.1, 0.9), (2, 4))
+"""For numbers that nothing describes. None is standard noise, which a logarithm or an exponential cannot take."""
 _Draw = Callable[[np.random.Generator, list[int], Sizes], Any]
 
 
@@ -77,6 +77,8 @@ class InputGenerator:
             return lambda rng, shape, _: rng.uniform(*limits, shape)
         if self._is_setting(value):
             return lambda *_: 1
+        if re.search("style|speaker", name):  # a voice's embedding is small, and larger numbers blow a vocoder up
+            return lambda rng, shape, _: 0.1 * rng.standard_normal(shape, np.float32)
         width = value.shape[-1] if value.shape and isinstance(value.shape[-1], int) else 0
         mean, spread = (width and input_uses.feature_scales(port, width)) or (0, 1)
         return lambda rng, shape, _: mean + spread * rng.standard_normal(shape, np.float32)

@@ -144,7 +144,6 @@ def _rows(olds: list[Array], news: list[Array]) -> tuple[Array, Array] | None:
 
 
 def level(arrays: list[Array]) -> float:
-    """The root mean square of the finite values."""
-    values = np.concatenate([array.ravel() for array in arrays]).astype(np.float64)
-    values = values[np.isfinite(values)]
-    return math.sqrt(values @ values / values.size) if values.size else 0
+    """The root mean square of the finite values, for the median input. Noise makes some inputs blow up."""
+    finite = (array[np.isfinite(array)].astype(np.float64) for array in arrays)
+    return float(np.median([math.sqrt(values @ values / values.size) for values in finite if values.size] or [0]))

@@ -117,3 +117,13 @@ def test_detail_narrows_down_in_a_long_graph(diff):
         return parse("(float[1,8] v0) => (float[1,8] v200)", steps)
 
     assert diff(chain("Neg"), chain("Abs"), detail=True)[1].diverges_at.old == "n131"
+
+
+def test_detail_passes_over_a_difference_that_does_not_last(diff):
+    def product(first, second, last):
+        factors = "[s] s = Sin(x) [c] c = Cos(x)"
+        return vector(f"{factors} [m] m = Mul(x, {first}) [p] p = Mul(m, {second}) [n] n = Neg(p) [y] y = {last}(n)")
+
+    old = product("s", "c", "Tanh")
+    assert diff(old, product("c", "s", "Tanh"), detail=True)[1].diverges_at is None
+    assert diff(old, product("c", "s", "Relu"), detail=True)[1].diverges_at.old == "y"

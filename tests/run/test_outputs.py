@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from registry.run.outputs import compare_output, exceeds, is_inverted, new_non_finite, reordered_columns
+from registry.run.outputs import compare_output, exceeds, is_inverted, level, new_non_finite, reordered_columns
 from tests.run.models import classifier, fine_tuned, forward, trained
 
 
@@ -51,3 +51,7 @@ def test_reordered_classes_are_named(order):
 def test_masked_scores_do_not_hide_the_others():
     assert compare_output("y", [np.float32([1, -1e9])], [np.float32([2, -1e9])]).relative_l2 == 1
     assert not new_non_finite([np.float32([1, -1e9])], [np.float16([1, -np.inf])])
+
+
+def test_one_input_that_blows_up_does_not_set_the_level():
+    assert level([np.float32([3, -3]), np.float32([2, 2]), np.float32([1e19, 0])]) == 3

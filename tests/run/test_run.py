@@ -65,8 +65,9 @@ def test_a_broken_model_fails(run, model, code):
     assert (result.verdict, codes(result)) == ("fails", [code])
 
 
-def test_a_model_that_needs_positive_inputs_gets_them(run):
-    result = run(parse("(float[batch,40] x) => (float[1,1] y)", "logs = Log(x) y = ReduceMean(logs)"))
+@pytest.mark.parametrize("body", ["a = Log(x)", "k = Constant<value = float {30}>() b = Mul(x, k) a = Exp(b)"])
+def test_a_model_that_cannot_take_noise_gets_other_numbers(run, body):
+    result = run(parse("(float[batch,40] x) => (float[1,1] y)", f"{body} y = ReduceMean(a)"))
     assert (result.verdict, codes(result)) == ("runs", ["narrow-inputs"])
 
 
