@@ -197,7 +197,9 @@ def _measure(execution: Execution, session: Session, graph: Graph) -> None:
     outputs, seconds = session.run(feed)  # last, since a random op's first two runs can be equal
     execution.repeated = {storable(name): as_array(value) for name, value in outputs.items()}
     result.latency_ms = latency_of([*timings, seconds])
-    result.input_shapes = {name: list(np.shape(value)) for name, value in feed.items()}
+    result.input_shapes = {
+        name: [len(value)] if isinstance(value, list | dict) else list(np.shape(value)) for name, value in feed.items()
+    }
     containers = {value.name: value.type for value in graph.outputs if not value.dtype and "(" in value.type}
     for name, array in execution.outputs[0].items():
         dtype = containers.get(name) or ("string" if array.dtype.kind in "OU" else array.dtype.name)
@@ -235,6 +237,8 @@ def _check_outputs(execution: Execution, tolerance: float) -> None:
 def _mismatch(name: str, expected: Array, actual: Array | None, tolerance: float) -> str | None:
     if actual is None:
         return "the model has no such output"
+    if expected.dtype.name.startswith("float8") and actual.dtype == np.uint8:  # onnxruntime returns the bytes
+        expected, actual = expected.astype(np.float32), actual.view(expected.dtype).astype(np.float32)
     comparison = compare_output(name, [expected], [actual])
     if comparison.note or not is_float([expected, actual]):
         return comparison.note or (None if comparison.top1 in (None, 1) else "some of its values differ")

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 
 from registry.records.errors import BadInput
 from tests.run.models import codes, parse, vector
@@ -36,8 +36,8 @@ def test_a_random_output_is_not_held_to_expected_values(run):
 
 
 def test_sequences_and_strings_can_be_supplied(run):
-    write_test_data("data/test_data_set_0", input_0=numpy_helper.from_list([X, X]), output_0=np.array(2))
-    assert run(parse("(seq(float[1,4]) x) => (int64 y)", "y = SequenceLength(x)"), inputs="data").verdict == "runs"
+    write_test_data("data/test_data_set_0", input_0=numpy_helper.from_list([X, X[:, :2]]), output_0=np.array(2))
+    assert run(parse("(seq(float[1,n]) x) => (int64 y)", "y = SequenceLength(x)"), inputs="data").verdict == "runs"
     np.savez("words.npz", x=["naïve"], y=["naïve"])
     assert run(parse("(string[batch] x) => (string[batch] y)", "y = Identity(x)"), inputs="words.npz").problems == []
 
@@ -89,3 +89,9 @@ def test_bad_samples_of_the_baseline_do_not_stop_a_diff(registry, tmp_path):
     np.savez("samples.npz", z=X)
     registry.push(save(NEGATE, tmp_path / "net.onnx"), name="net", attach=["samples.npz"])
     assert registry.diff("net", save(NEGATE, tmp_path / "new/net.onnx"), run=True).graphs[0].run.inputs == "generated"
+
+
+def test_a_float8_output_is_checked_by_its_values(run):
+    write_test_data("data/test_data_set_0", input_0=X, output_0=helper.make_tensor("y", 17, [1, 4], X.ravel()))
+    model = parse("(float[1,4] x) => (float8e4m3fn[1,4] y)", "y = Cast<to = 17>(x)", opset=19, ir=9)
+    assert run(model, inputs="data").problems == []
