@@ -12,7 +12,7 @@ from registry.records.text import storable
 from registry.run.axes import ATTEMPTS, Sizes, batch_axis
 from registry.run.change_kind import is_low_precision
 from registry.run.generate import RANGES, CannotGenerate, InputGenerator
-from registry.run.outputs import Array, as_array, compare_output, exceeds, is_float, is_repeatable
+from registry.run.outputs import Array, as_array, compare_output, exceeds, is_float, is_repeatable, new_non_finite
 from registry.run.samples import Case
 from registry.run.session import Session, SessionError
 
@@ -242,7 +242,7 @@ def _mismatch(name: str, expected: Array, actual: Array | None, tolerance: float
     comparison = compare_output(name, [expected], [actual])
     if comparison.note or not is_float([expected, actual]):
         return comparison.note or (None if comparison.top1 in (None, 1) else "some of its values differ")
-    if (np.isfinite(expected) != np.isfinite(actual)).any():
+    if new_non_finite([expected], [actual]) or new_non_finite([actual], [expected]):
         return "other values are NaN or infinite"
     if exceeds(comparison, tolerance) and (comparison.max_abs or 0) > _ABSOLUTE_TOLERANCE:
         return f"it is off by up to {comparison.max_abs:.3g}, and a relative L2 error of {tolerance:g} is allowed"

@@ -95,3 +95,9 @@ def test_a_float8_output_is_checked_by_its_values(run):
     write_test_data("data/test_data_set_0", input_0=X, output_0=helper.make_tensor("y", 17, [1, 4], X.ravel()))
     model = parse("(float[1,4] x) => (float8e4m3fn[1,4] y)", "y = Cast<to = 17>(x)", opset=19, ir=9)
     assert run(model, inputs="data").problems == []
+
+
+@pytest.mark.parametrize(("expected", "problems"), [(-3.4e38, []), (0, ["wrong-output"]), (np.nan, ["wrong-output"])])
+def test_only_a_mask_value_stands_for_an_infinity(run, expected, problems):
+    np.savez("data.npz", x=np.float32([[1, 1, 1, 0]]), y=np.float32([[0, 0, 0, expected]]))
+    assert codes(run(vector("y = Log(x)"), inputs="data.npz")) == problems
