@@ -27,6 +27,8 @@ SLOW_PATHS = (
     "model/test_conformance.py",
     "model/test_part_limits.py",
     "model/test_text_forms.py",
+    "run/test_compare.py",
+    "run/test_session.py",
     "server/test_jobs.py",
     "server/test_openapi.py",
     "server/test_reachable_limits.py",
