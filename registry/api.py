@@ -211,13 +211,13 @@ class Registry:
 
             diff = compare(open_version(self._backend, old), open_version(self._backend, new))
         if gates:
-            from registry.ci.gates import failing_gates
+            from registry.ci.gates import find_failures
 
             graphs = []
             if "nan" in gates and not all(graph.old for graph in diff.graphs):  # an added graph lists no tensors
                 is_stored = isinstance(new, str) and not is_path(new)
                 graphs = (self.show(diff.new.label) if is_stored else self.inspect(new)).graphs
-            failed = {gate.gate for gate in failing_gates(gates, graphs, diff, None, math.inf)}
+            failed = set(find_failures(gates, graphs, diff, None, math.inf))
             # Here `files` is a kind of change, and so includes the documentation that the gate lets through.
             diff.failed_on = [gate for gate in gates if gate in failed or gate in diff.changes]
         return diff

@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from registry import Registry
 from registry.cli.main import main
+from tests.server.harness import Front, read_in_process
 from tests.support import services
 from tests.support.needs import unavailable
 from tests.support.serving import running_server
@@ -103,3 +104,15 @@ def server():
     """The real app on a port, over the registry that the environment names."""
     with running_server() as running:
         yield running
+
+
+@pytest.fixture
+def front(server, monkeypatch):
+    read_in_process(server.app, monkeypatch)
+    return Front(server.app)
+
+
+@pytest.fixture
+def remote(server, front):
+    with server.open() as opened:
+        yield opened

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from registry.ci.documentation import is_documentation
-from registry.records.ci import Gate
 from registry.records.diff import Diff, GraphDiff
 from registry.records.graph import Graph
 from registry.records.run import RUN_GATES, Run
@@ -20,20 +19,6 @@ class Failure(NamedTuple):
     file: str
     """The path of a graph or an attachment in the version. Empty if the reason concerns the whole version."""
     message: str
-
-
-def failing_gates(
-    gates: Sequence[str],
-    graphs: Sequence[Graph],
-    diff: Diff | None,
-    check: Check | None,
-    max_growth: float,
-    run: Run | None = None,
-    unmet: Sequence[str] = (),
-) -> list[Gate]:
-    """Returns those of `gates` that fail, for a command that accepts nothing."""
-    by_gate = find_failures(gates, graphs, diff, check, max_growth, run, unmet)
-    return [Gate(gate, gate_message(failures)) for gate, failures in by_gate.items()]
 
 
 def find_failures(

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 
 from msgspec.structs import asdict
 
-from registry.ci.gates import failing_gates
+from registry.ci.gates import find_failures, gate_message
 from registry.ci.model_names import is_named, models_named
 from registry.ci.pyproject import project_settings, run_settings
 from registry.ci.requirements import Requirement, parse_requirement, unchecked, unmet
@@ -85,7 +85,8 @@ def check_promotion(
     old = promotion.previous
     baseline = Compared(promotion.baseline, old.digest, 0, old.metrics) if old else None
     faults = unmet(requirements, promotion.version.metrics, baseline)
-    return failing_gates(gates, promotion.version.graphs, diff, check, settings.max_growth, run, faults)
+    by_gate = find_failures(gates, promotion.version.graphs, diff, check, settings.max_growth, run, faults)
+    return [Gate(gate, gate_message(failures)) for gate, failures in by_gate.items()]
 
 
 def refuse_run_gates(gates: Sequence[str]) -> None:

@@ -189,9 +189,9 @@ def test_a_promotion_fails_if_the_alias_moves_while_it_is_judged(registry, monke
 
     def overtaken(*_):
         registry.set_alias("bert:3", "production")
-        return []
+        return {}
 
-    monkeypatch.setattr(promote, "failing_gates", overtaken)
+    monkeypatch.setattr(promote, "find_failures", overtaken)
     with pytest.raises(Conflict):
         registry.set_alias("bert:2", "production", fail_on="breaking")
     assert registry.show("bert:production").version == 3

@@ -16,22 +16,9 @@ from registry.records.push import NewVersion, PushOptions
 from registry.records.recipes import ChunkRef, Recipe
 from registry.store.chunker import PayloadRange, chunk_file
 from registry.transfer.push import chunk_uploader, size_limits
-from tests.server.harness import Front, read_in_process
 from tests.support.models import mlp
 
 WIDE = "\U00020000"  # a letter of four bytes, and of twelve in a URL
-
-
-@pytest.fixture
-def front(server, monkeypatch):
-    read_in_process(server.app, monkeypatch)
-    return Front(server.app)
-
-
-@pytest.fixture
-def remote(server, front):
-    with server.open() as opened:
-        yield opened
 
 
 def bundle(folder, files, below="."):

@@ -77,7 +77,7 @@ def test_an_alias_can_leave_a_version_that_cannot_be_read(net, monkeypatch):
     def damaged(*_):
         raise Damaged("A chunk is missing.")
 
-    monkeypatch.setattr(promote, "failing_gates", damaged)
+    monkeypatch.setattr(promote, "find_failures", damaged)
     page = read(visitor(net), "/promote?ref=net:2&alias=production")
     assert "could not be checked. A chunk is missing." in page and "Promote anyway" in page
 
