@@ -40,6 +40,10 @@ def find_failures(
         *_run_failures(diff, run),
         *(Failure("metrics", "", message) for message in unmet),
     ]
+    if diff and "runs" not in gates:  # a model that does not work has no outputs or latency that could pass
+        failures += [
+            failure._replace(gate=gate) for failure in failures if failure.gate == "runs" for gate in RUN_GATES[1:]
+        ]
     by_gate = {gate: [failure for failure in failures if failure.gate == gate] for gate in gates}
     return {gate: of_gate for gate, of_gate in by_gate.items() if of_gate}
 

@@ -1,6 +1,6 @@
 """Moves an alias only if the version passes the gates, against the version that the alias names now."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -12,10 +12,11 @@ from registry.ci.pyproject import project_settings, run_settings
 from registry.ci.requirements import Requirement, parse_requirement, unchecked, unmet
 from registry.protocol.requests import Answer, Backend, CheckVersion, Compare, Request, SetAlias, Show
 from registry.records.ci import GATES, CiSettings, Gate, Promoted
-from registry.records.diff import Compared, parse_kinds
+from registry.records.diff import Compared, Diff, parse_kinds
 from registry.records.errors import BadInput, GateFailed, NotFound
+from registry.records.graph import Notice
 from registry.records.refs import alias_name, parse_ref
-from registry.records.run import RUN_GATES
+from registry.records.run import RUN_GATES, Run
 from registry.records.versions import Version
 from registry.report.metrics import metric_lines
 
@@ -62,8 +63,12 @@ def check_promotion(
     targets: Sequence[str] = (),
     backend: Backend | None = None,
     requirements: Sequence[Requirement] = (),
+    warnings: list[Notice] | None = None,
 ) -> list[Gate]:
-    """Returns the gates that the promotion fails. The gates that run a model need a `backend`; a server has none."""
+    """Returns the gates that the promotion fails, and adds to `warnings` what running could not establish.
+
+    The gates that run a model need a `backend`; a server has none.
+    """
     gates = parse_kinds([*fail_on, "target"] if targets else list(fail_on), GATES)
     if "target" in gates and not targets:
         raise BadInput(
@@ -78,6 +83,8 @@ def check_promotion(
 
         assert backend
         diff, run = run_subjects(backend, promotion.baseline if promotion.current else None, promotion.exact, settings)
+        if warnings is not None:
+            warnings += _run_warnings(diff, run, gates)
     else:
         needs_diff = promotion.current and set(gates) - {"target", "metrics"}
         diff = ask(Compare(promotion.baseline, promotion.exact)) if needs_diff else None
@@ -87,6 +94,19 @@ def check_promotion(
     faults = unmet(requirements, promotion.version.metrics, baseline)
     by_gate = find_failures(gates, promotion.version.graphs, diff, check, settings.max_growth, run, faults)
     return [Gate(gate, gate_message(failures)) for gate, failures in by_gate.items()]
+
+
+def _run_warnings(diff: Diff | None, run: Run | None, gates: Sequence[str]) -> Iterator[Notice]:
+    for graph in run.graphs if run else ():
+        if graph.verdict != "runs":
+            yield Notice(graph.problems[0].code, f"{graph.path} is not known to work. {graph.problems[0].message}")
+    if "outputs" not in gates:
+        return
+    if not diff:
+        yield Notice("not-compared", "The alias named no version, so the outputs were not compared.")
+    for pair in diff.graphs if diff else ():
+        if pair.run and (not pair.run.outputs or pair.run.change == "retrained" or pair.run.has_moved_far):
+            yield Notice("not-compared", f"The outputs of {pair.path} are not known to agree with the baseline's.")
 
 
 def refuse_run_gates(gates: Sequence[str]) -> None:
@@ -105,7 +125,8 @@ def promote(
     promotion = plan_promotion(backend.call, request.ref, request.alias)
     exact, alias, metrics = promotion.exact, promotion.alias, promotion.version.metrics
     requirements = _requirements(promotion.version.name, require) if "metrics" in gates else []
-    if failed := check_promotion(backend.call, promotion, gates, targets, backend, requirements):
+    warnings = [] if promotion.previous else unchecked(requirements)
+    if failed := check_promotion(backend.call, promotion, gates, targets, backend, requirements, warnings):
         lines = [f"{exact} was not made {alias}:", *(f"  {gate.gate}: {gate.message}" for gate in failed)]
         if changes := metric_lines(promotion.previous_metrics, metrics):
             lines += [f"Metrics, from {promotion.baseline}:" if promotion.previous else "Metrics:"]
@@ -113,7 +134,6 @@ def promote(
         raise GateFailed("\n".join(lines))
     # If someone moved the alias meanwhile, the comparison was with the wrong version.
     moved = backend.call(SetAlias(exact, alias, promotion.current if request.expect is None else request.expect))
-    warnings = [] if promotion.previous else unchecked(requirements)
     return Promoted(
         **asdict(moved), metrics=metrics, previous_metrics=promotion.previous_metrics or {}, warnings=warnings
     )

@@ -165,6 +165,12 @@ class _Reviewer:
             return replace(result, status="already-recorded", version=number)
         baseline, export = self._baseline(options.name, result.warnings), version_on_disk(str(path), fileset, contents)
         result.baseline = baseline.label if baseline else None
+        result.warnings += [
+            Notice(notice.code, f"{graph.path}: {notice.message}")
+            for graph in contents.graphs
+            for notice in graph.warnings
+            if notice.code == "invalid-graph"
+        ]
         if not baseline:
             result.warnings += unchecked(self._requirements(model.name))
         if self.settings.inputs and model.name not in self.inputs:

@@ -109,3 +109,11 @@ class RunComparison(Struct):
     """New over old."""
     outputs: list[OutputComparison] = []
     diverges_at: Divergence | None = None
+
+    @property
+    def has_moved_far(self) -> bool:
+        """True if training changed the outputs by more than a light fine-tune does, which is about 0.1."""
+        return self.change == "fine-tuned" and any(
+            (output.relative_l2 or 0) > 0.2 or (output.top1 is not None and output.top1 < 0.9)
+            for output in self.outputs
+        )

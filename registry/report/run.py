@@ -11,15 +11,15 @@ _MOST_OUTPUTS = 8
 _TONES: dict[str, Tone] = {"runs": "good", "fails": "bad", "unknown": "warn"}
 _INPUTS = {"samples": "the samples", "generated": "generated inputs"}
 _RULES = {
-    "same-weights": "The weights are the same, so the outputs must agree closely.",
-    "precision": "The weights are the same at a low precision, so the outputs must agree roughly.",
-    "fine-tuned": "The weights were trained, so the outputs may move, but not be inverted.",
+    "same-weights": "The weights show no sign of training, so the outputs must agree closely.",
+    "precision": "The weights show no sign of training, and have a low precision, so the outputs must agree roughly.",
+    "fine-tuned": "The weights changed, as in training, so the outputs may move, but not be inverted.",
     "retrained": "The model was trained afresh, so its outputs are not held to the baseline's.",
 }
 _AGREES = {
     "same-weights": "The outputs agree closely",
     "precision": "The outputs agree as a lower precision allows",
-    "fine-tuned": "The outputs are not inverted",
+    "fine-tuned": "The outputs stay close",
     "retrained": "It runs",
 }
 
@@ -27,7 +27,7 @@ _AGREES = {
 def run_report(run: Run, *, detail: bool = False) -> Report:
     report = Report(run.subject, f"{run.runtime} with {run.provider}, on {run.machine}.", [])
     if len(run.graphs) > 1:
-        report.parts.append(Part("", [_side_by_side(run.graphs)]))
+        report.parts.append(Part("", [side_by_side(run.graphs)]))
     for graph in run.graphs:
         report.parts.append(Part(graph.path if len(run.graphs) > 1 else "", run_sections(graph, detail)))
     return report
@@ -75,6 +75,8 @@ def comparison_section(comparison: RunComparison, detail: bool) -> Section:
         section = Section(
             "Outputs", f"It runs on {inputs}, but {first_few(noted)} could not be fully compared.", "warn"
         )
+    elif comparison.has_moved_far:
+        section = Section("Outputs", f"The outputs moved far, on {inputs}. Only an evaluation can judge them.", "warn")
     elif comparison.outputs and comparison.change:
         section = Section("Outputs", f"{_AGREES[comparison.change]}, on {inputs}.", "good")
     elif comparison.new.latency_ms:
@@ -106,7 +108,7 @@ def _problem_items(problems: list[RunProblem], section: Section, detail: bool, *
     ]
 
 
-def _side_by_side(graphs: list[GraphRun]) -> Section:
+def side_by_side(graphs: list[GraphRun]) -> Section:
     section = Section("Graphs", "Agreement is that of the worst output, with the largest graph of the same signature.")
     section.columns = [
         "graph",

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator
 
 from registry.records.ci import Reviewed
-from registry.records.run import RunComparison, RunSettings
+from registry.records.run import RunComparison
 from registry.records.text import first_few
 from registry.report.document import Section
 from registry.report.metrics import metric_text
 
-_CAUSES = {"same-weights": "rounding", "precision": "a lower precision", "fine-tuned": "further training"}
+_CAUSES = {"same-weights": "rounding", "precision": "a lower precision", "fine-tuned": "light training"}
 _SHORT_CAUSES = {
     "breaking": "it breaks callers",
     "interface": "its inputs or outputs changed",
@@ -34,7 +34,7 @@ def verdict_line(model: Reviewed) -> Section:
     comparisons = _comparisons(model)
     cause = next(text for change, text in reversed(_CAUSES.items()) if change in {run.change for run in comparisons})
     outputs = f"differ from those of {model.baseline} by no more than {cause} explains"
-    if all(output.max_abs == 0 for run in comparisons for output in run.outputs):
+    if all(not output.max_abs and output.top1 in (None, 1) for run in comparisons for output in run.outputs):
         outputs = f"equal those of {model.baseline}"
     reasons = f"it runs, no caller breaks, and its outputs {outputs}"
     return Section(model.name, f"Safe to ship: {reasons}.", "good")
@@ -43,8 +43,12 @@ def verdict_line(model: Reviewed) -> Section:
 def _reservations(model: Reviewed) -> Iterator[str]:
     """What was not checked, and what is wrong although no gate stopped it."""
     failed = {gate.gate for gate in model.gates}
-    if failed:
-        yield f"only by accepting {first_few(sorted(failed), 8)}"
+    if accepted := [gate.gate for gate in model.gates if gate.accept or not gate.accepted_in]:
+        yield f"only by accepting {first_few(accepted, 8)}"
+    for gate in (gate for gate in model.gates if gate.gate not in accepted and gate.gate != "files"):
+        yield f"it still has the change that was accepted in {first_few(gate.accepted_in)} ({gate.gate})"
+    if any(notice.code == "invalid-graph" for notice in model.warnings):
+        yield "its graph is invalid"
     if model.diff and "breaking" in model.diff.changes and "breaking" not in failed:
         yield "it breaks callers"
     for target in model.check.targets if model.check and "target" not in failed else ():
@@ -63,6 +67,8 @@ def _reservations(model: Reviewed) -> Iterator[str]:
         yield f"it could not be run here: {_clause(unknown[0].problems[0].message)}"
     elif not_running or "runs" in ungated:
         yield "it fails when it is run"
+    elif any(problem.code == "always-the-same" for graph in model.run.graphs for problem in graph.problems):
+        yield "it gives the same outputs for every input"
     elif not comparisons:
         yield "there is no baseline to compare its outputs with"
     elif "outputs" in ungated:
@@ -73,19 +79,14 @@ def _reservations(model: Reviewed) -> Iterator[str]:
         return
     elif any(run.change not in _CAUSES for run in comparisons):
         yield "it was trained afresh, so it is known only to run"
-    elif any(_has_moved_far(run) for run in comparisons):
-        yield f"training took its outputs far from those of {model.baseline}, so only its metrics can vouch for it"
+    elif any(run.has_moved_far for run in comparisons):
+        yield f"its outputs moved far from those of {model.baseline}, so only its metrics can vouch for it"
     elif any(output.note for run in comparisons for output in run.outputs):
         yield f"not every output could be compared value by value with that of {model.baseline}"
 
 
 def _comparisons(model: Reviewed) -> list[RunComparison]:
     return [graph.run for graph in model.diff.graphs if graph.run] if model.diff else []
-
-
-def _has_moved_far(run: RunComparison) -> bool:
-    far = RunSettings().rough_tolerance
-    return run.change == "fine-tuned" and any((output.relative_l2 or 0) > far for output in run.outputs)
 
 
 def _clause(text: str) -> str:

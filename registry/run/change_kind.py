@@ -7,6 +7,7 @@ from registry.records.graph import Graph, Tensor
 from registry.records.run import ChangeKind
 
 _CLASSICAL = "ai.onnx.ml."
+_NOT_WEIGHTS = ("classlabels", "post_transform", "cats_", "string_vocabulary", "int64_vocabulary")
 _ROUNDED_COSINE = 0.7  # int8 takes a real matrix with outliers down to 0.89
 _ROUNDED_L2 = 0.02  # bfloat16 rounds by 0.002
 _WIDE_FLOATS = {"float64", "float32", "float16", "bfloat16"}
@@ -45,7 +46,12 @@ def change_kind(diff: GraphDiff, old: Graph, new: Graph) -> ChangeKind:
             return "precision"
     unrelated = sum(change.elements for change in moved if _is_unrelated(change))
     unrelated += sum(tensor.elements for tensor in added)
-    return "retrained" if unrelated > new.weights.parameters / 2 else "fine-tuned"
+    total = new.weights.parameters
+    # A table that grew by a few tokens cannot be compared, and may be most of the model. Then the rest decides.
+    resized = sum(change.elements for change in moved if change.relative_l2 is None and change.max_abs is None)
+    if total - resized > total / 10:
+        unrelated, total = unrelated - resized, total - resized
+    return "retrained" if unrelated > total / 2 else "fine-tuned"
 
 
 def _classical_weights_changed(diff: GraphDiff) -> bool:
@@ -55,7 +61,7 @@ def _classical_weights_changed(diff: GraphDiff) -> bool:
         any(node.op_type.startswith(_CLASSICAL) for node in side) for side in (nodes.added, nodes.removed)
     )
     return is_replaced or any(
-        not attribute.name.startswith(("classlabels", "post_transform"))
+        not attribute.name.startswith(_NOT_WEIGHTS)
         for node in nodes.changed
         if node.op_type.startswith(_CLASSICAL)
         for attribute in node.attributes

@@ -103,7 +103,7 @@ def _problems(before: Execution, after: Execution) -> Iterator[RunProblem]:
             yield RunProblem(problem.code, f"{problem.message} The baseline does run here.", "runs")
         elif problem.code == "never-finite" and problem in before.result.problems:
             yield RunProblem(problem.code, f"{problem.message} Nor is the baseline's.")
-        else:
+        elif problem.code != "always-the-same" or not before.cases:  # a comparison says that of each output
             yield problem
     if after.cases and not before.cases:
         cause = before.result.problems[0].message

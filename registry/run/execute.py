@@ -12,7 +12,16 @@ from registry.records.text import storable
 from registry.run.axes import ATTEMPTS, Sizes, batch_axis
 from registry.run.change_kind import is_low_precision
 from registry.run.generate import RANGES, CannotGenerate, InputGenerator
-from registry.run.outputs import Array, as_array, compare_output, exceeds, is_float, is_repeatable, new_non_finite
+from registry.run.outputs import (
+    Array,
+    as_array,
+    compare_output,
+    exceeds,
+    is_constant,
+    is_float,
+    is_repeatable,
+    new_non_finite,
+)
 from registry.run.samples import Case
 from registry.run.session import Session, SessionError
 
@@ -227,6 +236,11 @@ def _check_outputs(execution: Execution, tolerance: float) -> None:
             execution.add_problem("some-nan", f"The output {name} has some NaN.")
         if name in random and any(name in case.expected for case in execution.cases):
             execution.add_problem("random", f"The output {name} is random, so its expected values were not checked.")
+    usual = [outputs for case, outputs in zip(execution.cases, execution.outputs, strict=True) if not case.is_trial]
+    by_name = [[outputs[name] for outputs in usual] for name in execution.outputs[0]]
+    floats = [arrays for arrays in by_name if is_float(arrays)]
+    if execution.cases[0].feed and len(usual) > 1 and floats and all(map(is_constant, floats)):
+        execution.add_problem("always-the-same", "It gives the same outputs for every input.")
     for case, outputs in zip(execution.cases, execution.outputs, strict=True):
         for name, expected in case.expected.items():
             if name not in random and (fault := _mismatch(name, as_array(expected), outputs.get(name), tolerance)):

@@ -20,6 +20,7 @@ from registry.run.session import Feed
 
 _MOST_ELEMENTS = 1 << 27
 _SETTING_ELEMENTS = 4
+_SEGMENT = "type_id|segment"
 _WORDS = ["the", "a", "good", "bad", "model", "day", "not", "very"]
 _NUMPY_TYPES = re.compile("bool|string|float(16|32|64)|u?int(8|16|32|64)")
 RANGES = (None, (-0.1, 0.1), (0.1, 0.9), (2, 4))
@@ -51,7 +52,19 @@ class InputGenerator:
         drawn = self._draws[key](np.random.default_rng([seed, zlib.crc32(value.name.encode())]), shape, sizes)
         if value.dtype is None:
             return drawn
-        return np.array(np.broadcast_to(drawn, shape), object if value.dtype == "string" else value.dtype)
+        array = np.array(np.broadcast_to(drawn, shape), object if value.dtype == "string" else value.dtype)
+        if seed % 2 and len(shape) == 2 and shape[1] >= 4 and (tail := self._tail_value(value)) is not None:
+            array[:, -(shape[1] // (2 if tail else 4)) :] = tail  # the padding must not hide the whole segment
+        return array
+
+    def _tail_value(self, value: Value) -> int | None:
+        """Every other input ends in padding, or in a second segment. Otherwise a model could ignore them unnoticed."""
+        name = value.name.lower()
+        # With a cache, fused attention takes its lengths from the mask, and rightly differs at padded positions.
+        if "mask" in name and value.dtype != "string" and not any("past" in other.name for other in self.inputs):
+            return 0
+        is_segment = re.search(_SEGMENT, name) and (input_uses.table_length(self._ports[value.name]) or 0) > 1
+        return 1 if is_segment else None
 
     def _choose_draw(self, value: Value) -> _Draw:
         name, port = value.name.lower(), self._ports[value.name]
@@ -85,7 +98,7 @@ class InputGenerator:
 
     def _integer_draw(self, value: Value) -> _Draw:
         name, port = value.name.lower(), self._ports[value.name]
-        if re.search("type_id|segment", name):
+        if re.search(_SEGMENT, name):
             return lambda *_: 0
         if "position" in name and value.shape:
             return lambda _, shape, sizes: self.axes.past_length(sizes) + np.arange(shape[-1])
@@ -121,4 +134,7 @@ class InputGenerator:
 
 def _draw_text(words: list[str], count: int, rng: np.random.Generator, shape: list[int], _: Sizes) -> NDArray[Any]:
     picks = rng.integers(0, len(words), (math.prod(shape), count))
-    return np.array([" ".join(words[index] for index in row) for row in picks], object).reshape(shape)
+    texts = [" ".join(words[index] for index in row) for row in picks]
+    if count > 1:  # a sentence starts with a capital, which shows whether the model folds case
+        texts = [text[:1].upper() + text[1:] for text in texts]
+    return np.array(texts, object).reshape(shape)

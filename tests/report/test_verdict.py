@@ -25,12 +25,15 @@ CASES = {
     "accepted": (BASE, dense(-WEIGHTS), {"accept": "outputs"}, f"{BUT}only by accepting outputs."),
     "gate off": (BASE, dense(-WEIGHTS), {"fail_on": "runs"}, f"{BUT}its outputs disagree with those of m:1."),
     "breaks": (BASE, dense(WEIGHTS, 1), {"fail_on": "outputs"}, f"{BUT}it breaks callers"),
-    "far": (BASE, dense(WEIGHTS + OTHER * 0.8), {}, f"{BUT}training took its outputs far from those of m:1"),
+    "far": (BASE, dense(WEIGHTS + OTHER * 0.8), {}, f"{BUT}its outputs moved far from those of m:1"),
     "afresh": (BASE, dense(OTHER), {}, f"{BUT}it was trained afresh"),
     "not run": (BASE, dense(-WEIGHTS), {"run": False}, f"{BUT}it was not run"),
     "metric": (BASE, TUNED, {"metrics": {"accuracy": 0.09}}, f"{BUT}its accuracy went from 0.91 to 0.09."),
     "new": (None, BASE, {}, f"{BUT}there is no baseline"),
     "unknown": (None, CUSTOM, {}, f"{BUT}it could not be run here"),
+    "constant": (None, dense(WEIGHTS * 0), {}, f"{BUT}it gives the same outputs for every input."),
+    "invalid": (None, dense(WEIGHTS[:5]), {"run": False}, f"{BUT}its graph is invalid; it was not run"),
+    "only outputs gated": (BASE, dense(WEIGHTS[:5]), {"fail_on": "outputs"}, "Not safe to ship: it does not load"),
     "no longer runs": (BASE, CUSTOM, {}, "Not safe to ship: "),
 }
 
@@ -46,9 +49,10 @@ def test_the_verdict_promises_only_what_was_checked(registry, tmp_path, monkeypa
     (line,) = overview.parts[0].sections
     assert line.headline.startswith(expected)
     assert (line.tone == "good") == expected.startswith("Safe")
-    is_unrun = case in ("not run", "unknown")
+    is_unrun = case in ("not run", "unknown", "invalid")
     assert ("not run" in overview.summary) == is_unrun
-    assert (report.parts[0].sections[0].headline == "Passed without being run.") == is_unrun
+    (gates,) = (section for section in report.parts[0].sections if section.title == "Gates")
+    assert (gates.headline == "Passed without being run.") == is_unrun
 
 
 def test_a_short_comment_keeps_verdicts_before_reports_and_says_what_it_cut(registry, tmp_path, monkeypatch):
