@@ -85,7 +85,8 @@ def _child(pid: int) -> _Child:
 
 def start() -> None:
     """Starts the child ahead of its first call, so that it loads while this process does other work."""
-    _child(os.getpid()).start()
+    with suppress(OSError):  # the first call reports it
+        _child(os.getpid()).start()
 
 
 class Native:
@@ -107,8 +108,12 @@ class Native:
         # Version 2 of the format has no back references, so equal requests have equal bytes.
         request = marshal.dumps(((schema.name, schema.since_version, schema.domain), method, arguments), 2)
         child = _child(os.getpid())
-        with child.lock:
-            answer = child.answers.get(request) or child.ask(request)
+        try:
+            with child.lock:
+                answer = child.answers.get(request) or child.ask(request)
+        except OSError as error:  # such as after a service has dropped its privileges; the model is still stored
+            self.gave_up = f"its process could not start ({error.strerror})"
+            return Answer(None)
         if answer is None:
             self.gave_up = f"onnx's inference crashed or ran out of time or memory on a {storable(schema.name)} node"
         return answer or Answer(None)

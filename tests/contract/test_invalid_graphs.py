@@ -1,11 +1,15 @@
 """Invalid graphs, and versions that were indexed before graphs were validated."""
 
+import os
+import sys
+
 from registry import Registry
+from registry.compat import native
 from registry.index import graph_write
 from registry.records.graph import Requirement, RequirementUse
 from registry.transfer.push import upload
 from tests.compat.cases import FLOATS, parsed
-from tests.support.models import save
+from tests.support.models import mlp, save
 
 SOUND, INVALID = parsed(FLOATS + "{ y = Relu(x) }"), parsed(FLOATS + "{ y = Add(x, w) }")
 
@@ -60,3 +64,12 @@ def test_page_says_how_many_versions_await_reindexing(server, tmp_path, monkeypa
     push_as_first_indexer(save(SOUND, tmp_path / "sound.onnx"), monkeypatch)
     page = server.app.test_client().get("/", headers={"Authorization": f"Bearer {server.token}"})
     assert "1 version awaits <code>registry reindex --outdated</code>" in page.text
+
+
+def test_a_push_goes_on_unvalidated_if_no_process_can_start(tmp_path, monkeypatch):
+    native._child(os.getpid()).stop()
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "missing"))
+    with Registry.open(tmp_path / "registry") as registry:
+        registry.push(mlp(width=37), name="net")
+        (checked,) = registry.check("net", "onnxruntime").targets
+    assert (checked.verdict, checked.problems[0].code) == ("unknown", "not-validated")
