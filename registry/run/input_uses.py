@@ -95,6 +95,10 @@ def required_size(port: Node, axis: int, rank: int) -> int | None:
 def feature_scales(port: Node, width: int) -> tuple[NDArray[Any], NDArray[Any]] | None:
     """The mean and spread of each feature, by a scaler or by a forest's thresholds. Noise around 0 would miss them."""
     for use in _uses(port, _KEEP_AXES):
+        # A data frame's columns are inputs of their own, and are joined before they are scaled.
+        is_column = use.node.op == "Concat" and width == 1 and len(use.node.links) > 1
+        if is_column and isinstance(use.slot, int) and (joined := feature_scales(use.node, len(use.node.links))):
+            return joined[0][[use.slot]], joined[1][[use.slot]]
         attributes = _attributes(use.node) if use.node.op.startswith("ai.onnx.ml.") else {}
         if len(attributes.get("offset", ())) == len(attributes.get("scale", ())) == width:
             scale = np.array(attributes["scale"])

@@ -1,4 +1,4 @@
-"""Generated inputs have padding, a second segment and capitals, so that a model cannot ignore them unnoticed."""
+"""Generated inputs have padding, segments and real ranges, so that a model cannot ignore them unnoticed."""
 
 import numpy as np
 import pytest
@@ -57,3 +57,23 @@ def test_a_promotion_says_what_running_did_not_establish(registry):
     registry.push(custom, name="m")
     promoted = registry.set_alias("m:1", "production", fail_on="runs,outputs")
     assert [warning.code for warning in promoted.warnings] == ["unsupported", "not-compared"]
+
+
+def data_frame_pipeline(cities):
+    ml = {"domain": "ai.onnx.ml"}
+    nodes = [
+        helper.make_node("Concat", ["age", "income"], ["numbers"], axis=1),
+        helper.make_node("Scaler", ["numbers"], ["scaled"], offset=[40.0, 5e4], scale=[1.0, 1e-4], **ml),
+        helper.make_node("OneHotEncoder", ["city"], ["one_hot"], cats_strings=cities, **ml),
+        helper.make_node("Concat", ["one_hot", "scaled"], ["features"], axis=1),
+        helper.make_node("LinearRegressor", ["features"], ["score"], coefficients=[2.0, -2.0, -1.0, -1.0], **ml),
+        helper.make_node("Sigmoid", ["score"], ["y"]),
+    ]
+    inputs = [value("city", ["rows"], TensorProto.STRING), value("age", ["rows", 1]), value("income", ["rows", 1])]
+    return make_model(nodes, inputs, [value("y", ["rows", 1])], domains={"ai.onnx.ml": 1})
+
+
+def test_columns_are_drawn_in_their_own_range_so_that_changed_categories_show(registry, tmp_path):
+    old = save(data_frame_pipeline(["lima", "oslo"]), tmp_path / "old.onnx")
+    new = save(data_frame_pipeline(["Lima", "Oslo"]), tmp_path / "new.onnx")
+    assert registry.diff(old, new, fail_on="runs,outputs").failed_on == ["outputs"]
