@@ -1,6 +1,4 @@
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,26 +10,10 @@ from registry.cli.command import FAILED, GATE, Command, finish, gates, numbers, 
 from registry.cli.output import note
 from registry.cli.report import emit_reports
 from registry.cli.run import run_options
+from registry.cli.workflow_commands import commands_paused
 from registry.records.errors import RegistryError
 
 _FILE = click.Path(path_type=Path, dir_okay=False)
-
-
-@contextmanager
-def _commands_paused(*, err: bool = False) -> Iterator[None]:
-    """Stops GitHub's runner from obeying workflow commands in our output.
-
-    The runner reads stdout and stderr separately, so each needs its own pause.
-    """
-    if not os.environ.get("GITHUB_ACTIONS") or wants_json():
-        yield
-        return
-    token = os.urandom(16).hex()
-    click.echo(f"::stop-commands::{token}", err=err)
-    try:
-        yield
-    finally:
-        click.echo(f"::{token}::", err=err)
 
 
 def _acceptances(_: click.Context, __: click.Parameter, values: Sequence[str]) -> Sequence[str]:
@@ -51,7 +33,7 @@ class _Ci(Command):
         except click.UsageError as error:
             if wants_json():
                 raise
-            with _commands_paused(err=True):
+            with commands_paused(err=True):
                 error.show()
             ctx.exit(error.exit_code)
 
@@ -124,12 +106,12 @@ def ci(report: Path | None, outputs: Path | None, comment: bool, **options: Any)
         )
         comment_result = publish(review, report, outputs, comment=comment)
     except (RegistryError, OSError):
-        click.get_current_context().with_resource(_commands_paused(err=True))  # until the error is printed
+        click.get_current_context().with_resource(commands_paused(err=True))  # until the error is printed
         raise
-    with _commands_paused():
+    with commands_paused():
         emit_reports(review, review_reports(review))
     if comment_result:
-        with _commands_paused(err=True):
+        with commands_paused(err=True):
             note(comment_result)
     if not review.passed:
         finish(FAILED if any(model.error for model in review.models) else GATE)

@@ -7,7 +7,7 @@ import re
 from typing import NamedTuple
 from urllib.parse import quote
 
-from registry.ci.pull_request import Comment, PullRequest, current_pull_request
+from registry.ci.github_gitlab_api import Comment, PullRequest, current_pull_request
 from registry.records.ci import Review
 from registry.records.errors import RegistryError
 from registry.report.ci import review_markdown

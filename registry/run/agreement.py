@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from registry.records.run import ChangeKind, OutputComparison, RunProblem, RunSettings
 from registry.records.text import first_few, percent_text
 from registry.run import outputs as measures
+from registry.run.adapt_inputs import SharedOutput
 from registry.run.execute import Execution
-from registry.run.shared_inputs import SharedOutput
 
 _LEAST_EQUAL = {"same-weights": 0.9, "precision": 0.5}  # of labels and indices, where a near tie may fall either way
 _LEVEL_FACTOR = 3  # also how far past its own noise a random output may differ

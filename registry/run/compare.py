@@ -11,6 +11,7 @@ from registry.records.errors import BadInput
 from registry.records.graph import Graph
 from registry.records.run import Run, RunComparison, RunProblem, RunSettings
 from registry.records.text import percent_text
+from registry.run.adapt_inputs import shared_outputs
 from registry.run.agreement import judge_outputs
 from registry.run.change_kind import change_kind
 from registry.run.divergence import ExecutedGraph, find_divergence
@@ -18,7 +19,6 @@ from registry.run.execute import Execution, latency_of
 from registry.run.run import describe_run, run_graph, run_like
 from registry.run.runnable import Runnable
 from registry.run.session import Session, SessionError
-from registry.run.shared_inputs import shared_outputs
 
 _NOISE_MS = 0.1
 _RETIMINGS = 9

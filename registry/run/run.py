@@ -9,6 +9,7 @@ from registry.records.errors import BadInput, NotFound
 from registry.records.graph import Graph
 from registry.records.run import Agreement, GraphRun, Run, RunSettings
 from registry.records.text import first_few
+from registry.run.adapt_inputs import adapt_cases, shared_outputs
 from registry.run.axes import open_axis_names
 from registry.run.execute import Execution, execute
 from registry.run.generate import InputGenerator
@@ -16,7 +17,6 @@ from registry.run.outputs import compare_output
 from registry.run.runnable import Runnable
 from registry.run.samples import Case
 from registry.run.session import Session
-from registry.run.shared_inputs import adapt_cases, shared_outputs
 
 
 def run_version(subject: Runnable, settings: RunSettings) -> Run:

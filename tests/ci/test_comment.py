@@ -7,7 +7,7 @@ import pytest
 import urllib3
 from markdown_it import MarkdownIt
 
-from registry.ci import pull_request
+from registry.ci import github_gitlab_api
 from registry.ci.comment import post_comment
 from registry.ci.outputs import publish
 from registry.records.ci import Gate, Review, Reviewed
@@ -182,7 +182,7 @@ def test_a_read_is_tried_again_and_a_post_is_not(host, checkout):
 
 @github_only
 def test_a_host_that_never_answers_times_out(host, checkout, monkeypatch):
-    monkeypatch.setattr(pull_request, "_TIMEOUT", urllib3.Timeout(0.05))
+    monkeypatch.setattr(github_gitlab_api, "_TIMEOUT", urllib3.Timeout(0.05))
     with socket.create_server(("127.0.0.1", 0)) as silent:
         host.start_job(checkout, GITHUB_GRAPHQL_URL=f"http://127.0.0.1:{silent.getsockname()[1]}")
         assert "timed out" in post_comment(review_of("a"))

@@ -53,6 +53,7 @@ class Filter(NamedTuple):
 
 
 def _architectures(table: Any, *conditions: Clause) -> Architectures:
+    """The rows are those of all a version's graphs, so it matches if any of its graphs does."""
     return Architectures(select(table.c.architecture_id).where(*conditions))
 
 
