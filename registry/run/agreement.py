@@ -11,6 +11,7 @@ from registry.run.execute import Execution
 _LEAST_EQUAL = {"same-weights": 0.9, "precision": 0.5}  # of labels and indices, where a near tie may fall either way
 _LEVEL_FACTOR = 3  # also how far past its own noise a random output may differ
 _LEAST_LABELS = 16  # fewer may all be equal, or all differ, by chance
+_SAME_DIRECTION, _SCALE_FACTOR = 0.99, 10  # training does not multiply every output by one large number
 _EXPECTATIONS = {"same-weights": "the weights are the same", "precision": "only the precision changed"}
 
 
@@ -114,6 +115,10 @@ def _disagreement(
         return f"has its columns {first_few(map(str, columns), 6)} in another order than the baseline's"
     if comparison.note and all(old.shape == new.shape for old, new in zip(olds, news, strict=True)):
         return f"differs when an axis has another size: {comparison.note}"
+    if not tolerance and is_float and (comparison.cosine or 0) > _SAME_DIRECTION:
+        factor = measures.level(news) / (measures.level(olds) or 1)
+        if not 1 / _SCALE_FACTOR <= factor <= _SCALE_FACTOR:
+            return f"is the baseline's times {factor:.3g}, as after a change of units"
     if not tolerance:
         return None
     if comparison.note:

@@ -7,7 +7,8 @@ from registry.records.graph import Graph, Tensor
 from registry.records.run import ChangeKind
 
 _CLASSICAL = "ai.onnx.ml."
-_NOT_WEIGHTS = ("classlabels", "post_transform", "cats_", "string_vocabulary", "int64_vocabulary")
+# Training changes other attributes too, so a change of these alone is not training.
+_NOT_WEIGHTS = ("classlabels", "post_transform", "cats_", "string_vocabulary", "int64_vocabulary", "nodes_featureids")
 _ROUNDED_COSINE = 0.7  # int8 takes a real matrix with outliers down to 0.89
 _ROUNDED_L2 = 0.02  # bfloat16 rounds by 0.002
 _WIDE_FLOATS = {"float64", "float32", "float16", "bfloat16"}

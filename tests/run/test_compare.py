@@ -46,6 +46,7 @@ BROKEN = {
     "float16, transposed": (FLOAT32, classifier(TRANSPOSED, "float16"), "outputs"),
     "int8, transposed": (FLOAT32, classifier(TRANSPOSED, "int8"), "outputs"),
     "float16, one matrix spoilt": (FLOAT32, classifier(BASE | {"w1": OTHER["w1"]}, "float16"), "outputs"),
+    "other units": (FLOAT32, classifier(BASE | {name: BASE[name] * 1000 for name in ("w2", "b2")}), "outputs"),
     "a bias wiped": (FLOAT32, classifier(BASE | {"b1": np.zeros(32)}), "outputs"),
     "a bias lost": (FLOAT32, classifier(without(BASE, "b1")), "outputs"),
     "another activation": (FLOAT32, classifier(BASE, activations=("Tanh", "Relu")), "outputs"),
