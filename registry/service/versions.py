@@ -5,9 +5,6 @@ from sqlalchemy import Connection
 
 from registry.compat.check import for_display
 from registry.index import graph_read, runs, schema, versions
-from registry.index.search import results
-from registry.index.search.compiler import Compiled
-from registry.index.search.filters import QueryContext
 from registry.protocol.requests import ListModels, ListVersions, Resolve, Show
 from registry.records.refs import Ref, model_name, parse_ref, pick_graph
 from registry.records.versions import Hits, Manifest, Models, Version
@@ -50,11 +47,17 @@ def show(context: Context, request: Show) -> Version:
 
 
 def list_models(context: Context, request: ListModels) -> Models:
+    from registry.index.search import results  # here, since `pull` and `show` load this module too
+
     with context.database.read() as connection:
         return results.list_models(connection, request.limit, request.cursor)
 
 
 def list_versions(context: Context, request: ListVersions) -> Hits:
+    from registry.index.search import results
+    from registry.index.search.compiler import Compiled
+    from registry.index.search.filters import QueryContext
+
     with context.database.read() as connection:
         latest = versions.resolve(connection, Ref(model_name(request.name)))
         query = Compiled(
