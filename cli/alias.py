@@ -4,10 +4,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from registry.cli.check import target_option
-from registry.cli.command import Group, gates, open_registry
+from registry.cli.command import Group, as_bad_parameter, gates, open_registry
 from registry.cli.completion import references
 from registry.cli.output import bold, emit, line, table, warn
-from registry.records.errors import RegistryError
 
 if TYPE_CHECKING:
     from registry.records.ci import Promoted
@@ -18,10 +17,8 @@ def _requirements(_: click.Context, __: click.Parameter, texts: Sequence[str]) -
     for text in texts:
         from registry.ci.requirements import parse_requirement
 
-        try:
+        with as_bad_parameter():
             parse_requirement(text)
-        except RegistryError as error:
-            raise click.BadParameter(error.message) from None
     return texts
 
 

@@ -6,7 +6,18 @@ import click
 
 from registry.cli.alias import require_option
 from registry.cli.check import target_option
-from registry.cli.command import FAILED, GATE, Command, finish, gates, numbers, open_registry, pairs, wants_json
+from registry.cli.command import (
+    FAILED,
+    GATE,
+    Command,
+    as_bad_parameter,
+    finish,
+    gates,
+    numbers,
+    open_registry,
+    pairs,
+    wants_json,
+)
 from registry.cli.output import note
 from registry.cli.report import emit_reports
 from registry.cli.run import run_options
@@ -19,10 +30,8 @@ _FILE = click.Path(path_type=Path, dir_okay=False)
 def _acceptances(_: click.Context, __: click.Parameter, values: Sequence[str]) -> Sequence[str]:
     from registry.records.ci import parse_acceptances
 
-    try:
+    with as_bad_parameter():
         parse_acceptances(values)
-    except RegistryError as error:
-        raise click.BadParameter(error.message) from None
     return values
 
 

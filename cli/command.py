@@ -180,13 +180,20 @@ def duration(_: click.Context, __: click.Parameter, text: str | None) -> timedel
         raise click.BadParameter(str(error)) from None
 
 
+@contextmanager
+def as_bad_parameter() -> Iterator[None]:
+    """Makes a value that the registry refuses a usage error."""
+    try:
+        yield
+    except RegistryError as error:
+        raise click.BadParameter(error.message) from None
+
+
 def _parse_kinds(values: Sequence[str], known: Sequence[str]) -> list[str]:
     from registry.records.diff import parse_kinds
 
-    try:
+    with as_bad_parameter():
         return parse_kinds(values, known)
-    except RegistryError as error:
-        raise click.BadParameter(error.message) from None
 
 
 def kinds(_: click.Context, __: click.Parameter, values: Sequence[str]) -> list[str]:

@@ -8,7 +8,7 @@ from registry.cli.output import Styled, bold, dim, emit, line, styled, table
 if TYPE_CHECKING:
     from registry.report.document import Report
 
-_TONES = {"plain": None, "good": "green", "warn": "yellow", "bad": "red"}
+TONES = {"plain": None, "good": "green", "warn": "yellow", "bad": "red"}
 _SIGNS = {"+": "green", "-": "red", "~": "yellow", "!": "red"}
 _INDENT = " " * 10
 
@@ -34,7 +34,7 @@ def _lines(report: "Report") -> Iterator[str]:
         if part.title:
             yield from ("", styled(part.title, bold=True, underline=True))
         for section in part.sections:
-            yield from ("", line(bold(f"{section.title:<8}  "), styled(section.headline, fg=_TONES[section.tone])))
+            yield from ("", line(bold(f"{section.title:<8}  "), styled(section.headline, fg=TONES[section.tone])))
             yield from (
                 line(_INDENT, styled(item.sign or " ", fg=_SIGNS.get(item.sign)), " ", item.text)
                 for item in section.items

@@ -6,6 +6,7 @@ import click
 from registry.cli.command import Command, open_registry
 from registry.cli.completion import references_or_files
 from registry.cli.output import bar, bold, clipped, dim, emit, line, styled, table, warn, when
+from registry.cli.report import TONES
 from registry.records.text import first_few, number_text, plural
 from registry.records.units import count_text, size_text
 
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
     from registry.records.versions import Version
 
 _MAX_ROWS = 24
-_TONES = {"good": "green", "warn": "yellow", "bad": "red"}
 
 
 @click.command(cls=Command, short_help="Show what is in a version or a file.")
@@ -78,7 +78,8 @@ def _history(version: "Version") -> dict[str, object]:
 
 
 def _recorded_runs(version: "Version") -> Iterator[str]:
-    from registry.report.recorded_runs import graph_section, older_text, setup_text
+    from registry.report.recorded_runs import graph_section, older_text
+    from registry.report.run import setup_text
 
     is_bundle = sum(file.role == "graph" for file in version.files) > 1
     yield from ("", bold("Recorded results"))
@@ -86,7 +87,7 @@ def _recorded_runs(version: "Version") -> Iterator[str]:
         yield line("  ", setup_text(run), "  ", dim(f"reported {when(run.recorded_at)} by {run.recorded_by}"))
         for section in map(graph_section, run.graphs):
             yield line(
-                "    ", f"{section.title}  " if is_bundle else "", styled(section.headline, fg=_TONES[section.tone])
+                "    ", f"{section.title}  " if is_bundle else "", styled(section.headline, fg=TONES[section.tone])
             )
             yield from (line(f"    {item.sign or ' '} ", item.text) for item in section.items)
             if section.hidden:

@@ -32,8 +32,7 @@ def review_reports(review: Review) -> list[Report]:
     summary = ", ".join(
         plural(count, status) if status == "error" else f"{count:,} {status}" for status, count in counts.items()
     )
-    checked = [model for model in models if model.status in ("passed", "failed", "recorded")]
-    if not_run := sum(not _has_run(model) for model in checked if model.status != "failed"):
+    if not_run := sum(not _has_run(model) for model in models if model.status in ("passed", "recorded")):
         summary += f"; {not_run:,} of them not run"
     mode = "Recording" if review.recording else "Only reporting"
     overview = Report(

@@ -2,7 +2,8 @@
 
 from registry.records.log import Entry
 from registry.records.units import size_text
-from registry.report.recorded_runs import setup_text, verdicts_text
+from registry.report.recorded_runs import verdicts_text
+from registry.report.run import setup_text
 
 
 def entry_text(entry: Entry) -> str:

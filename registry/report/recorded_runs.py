@@ -5,16 +5,11 @@ from collections import Counter
 from registry.records.run import GraphRun, Run
 from registry.records.text import first_few, plural
 from registry.records.versions import Version
-from registry.report.document import Item, Section, Tone
-from registry.report.run import cost_text
+from registry.report.document import Item, Section
+from registry.report.run import cost_text, headline_section
 
 _MOST_PROBLEMS = 3
 _MOST_INPUTS = 3
-_TONES: dict[str, Tone] = {"runs": "good", "fails": "bad", "unknown": "warn"}
-
-
-def setup_text(run: Run) -> str:
-    return f"{run.runtime} with {run.provider}, on {run.machine}"
 
 
 def verdicts_text(run: Run) -> str:
@@ -33,8 +28,7 @@ def verdicts_text(run: Run) -> str:
 def graph_section(graph: GraphRun) -> Section:
     """The verdict, with the worst problems and the cost."""
     inputs = "samples" if graph.inputs == "samples" else "generated inputs"
-    headline = {"runs": f"Runs on {inputs}.", "fails": "Fails.", "unknown": "Unknown: it could not be run."}
-    section = Section(graph.path, headline[graph.verdict], _TONES[graph.verdict])
+    section = headline_section(graph.path, graph, inputs)
     problems = section.truncate(sorted(graph.problems, key=lambda problem: not problem.gate), _MOST_PROBLEMS)
     section.items = [Item("!" if problem.gate else "~", problem.message) for problem in problems]
     if graph.latency_ms:

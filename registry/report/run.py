@@ -25,7 +25,7 @@ _AGREES = {
 
 
 def run_report(run: Run, *, detail: bool = False) -> Report:
-    report = Report(run.subject, f"{run.runtime} with {run.provider}, on {run.machine}.", [])
+    report = Report(run.subject, f"{setup_text(run)}.", [])
     if len(run.graphs) > 1:
         report.parts.append(Part("", [side_by_side(run.graphs)]))
     for graph in run.graphs:
@@ -33,13 +33,21 @@ def run_report(run: Run, *, detail: bool = False) -> Report:
     return report
 
 
-def run_sections(graph: GraphRun, detail: bool) -> list[Section]:
+def setup_text(run: Run) -> str:
+    return f"{run.runtime} with {run.provider}, on {run.machine}"
+
+
+def headline_section(title: str, graph: GraphRun, inputs: str) -> Section:
     headline = {
-        "runs": f"Runs on {_INPUTS[graph.inputs]}.",
+        "runs": f"Runs on {inputs}.",
         "fails": "Fails.",
         "unknown": "Unknown: it could not be run.",
     }
-    sections = [Section("Run", headline[graph.verdict], _TONES[graph.verdict])]
+    return Section(title, headline[graph.verdict], _TONES[graph.verdict])
+
+
+def run_sections(graph: GraphRun, detail: bool) -> list[Section]:
+    sections = [headline_section("Run", graph, _INPUTS[graph.inputs])]
     sections[0].items = _problem_items(graph.problems, sections[0], detail, fails=graph.verdict == "fails")
     if graph.latency_ms:
         sections.append(Section("Cost", cost_text(graph)))

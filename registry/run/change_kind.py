@@ -2,6 +2,7 @@
 
 import math
 
+from registry.diff.weights.replaced import is_replaced
 from registry.records.diff import GraphDiff, TensorChange
 from registry.records.graph import Graph, Tensor
 from registry.records.run import ChangeKind
@@ -58,10 +59,8 @@ def change_kind(diff: GraphDiff, old: Graph, new: Graph) -> ChangeKind:
 def _classical_weights_changed(diff: GraphDiff) -> bool:
     """Trees and linear models keep their weights in attributes. Labels are not weights, nor is a lost step training."""
     nodes = diff.nodes
-    is_replaced = all(
-        any(node.op_type.startswith(_CLASSICAL) for node in side) for side in (nodes.added, nodes.removed)
-    )
-    return is_replaced or any(
+    is_swapped = all(any(node.op_type.startswith(_CLASSICAL) for node in side) for side in (nodes.added, nodes.removed))
+    return is_swapped or any(
         not attribute.name.startswith(_NOT_WEIGHTS)
         for node in nodes.changed
         if node.op_type.startswith(_CLASSICAL)
@@ -103,7 +102,7 @@ def _is_training(moved: list[TensorChange], news: dict[str, Tensor]) -> bool:
 def _is_unrelated(change: TensorChange) -> bool:
     if change.relative_l2 is None:
         return change.max_abs is None
-    return change.relative_l2 > 0.5 and abs(change.cosine or 0) < 0.5
+    return is_replaced(change)
 
 
 def _have_same_values(olds: list[Tensor], news: list[Tensor], tolerance: float) -> bool:

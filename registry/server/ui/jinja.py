@@ -21,6 +21,7 @@ from registry.report.check import verdict_section
 from registry.report.document import Section
 from registry.report.html import configure_jinja
 from registry.report.log import entry_text
+from registry.report.run import setup_text
 from registry.server.state import state
 from registry.server.ui import login, netron, pages
 
@@ -49,6 +50,7 @@ def install(app: Flask) -> None:
         entry_text=entry_text,
         load_problems=_load_problems,
         recorded_runs=recorded_runs,
+        setup_text=setup_text,
     )
 
 
