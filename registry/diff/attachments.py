@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from registry.records.diff import FieldChange, FileChange
+from registry.records.diff import FileChange
+from registry.records.field_change import FieldChange
 from registry.records.graph import File
 from registry.records.limits import COMPARED_JSON_BYTES
 from registry.records.sources import Opener

@@ -20,7 +20,8 @@ from registry.diff.weights.quantisation import View
 from registry.model.dataflow import Flow
 from registry.model.describe import tensor_metadata
 from registry.model.open_model import OpenModel
-from registry.records.diff import Compared, Diff, FieldChange, GraphDiff, InterfaceChange, in_order
+from registry.records.diff import Compared, Diff, GraphDiff, InterfaceChange, in_order
+from registry.records.field_change import FieldChange
 from registry.records.graph import Contents, Graph, Totals
 from registry.records.sources import Opener
 from registry.records.text import storable

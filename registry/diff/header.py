@@ -4,7 +4,8 @@ from collections import Counter
 
 from msgspec.structs import asdict
 
-from registry.records.diff import FieldChange, OpChange, OpsetChange
+from registry.records.diff import OpChange, OpsetChange
+from registry.records.field_change import FieldChange
 from registry.records.graph import Graph, op_label
 
 

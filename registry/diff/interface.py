@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import count
 
-from registry.records.diff import FieldChange, InterfaceChange
+from registry.records.diff import InterfaceChange
+from registry.records.field_change import FieldChange
 from registry.records.graph import Graph, Value
 
 _Dimension = int | str | None

@@ -1,26 +1,21 @@
 """The result of comparing two models."""
 
 from collections.abc import Iterable
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 from msgspec import Struct, field
 
 from registry.records.errors import BadInput
+from registry.records.field_change import FieldChange
 from registry.records.graph import Totals
+from registry.records.node_changes import NodeChanges, Region
 from registry.records.run import RUN_GATES, RunComparison
+from registry.records.tensor_changes import TensorChanges
 from registry.records.text import storable
 
 Kind = Literal["metadata", "files", "weights", "graph", "interface", "breaking"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 DIFF_GATES = (*KINDS, "nan", *RUN_GATES)
-
-
-class FieldChange(Struct):
-    """A field's old and new value. None means that the field is absent."""
-
-    name: str
-    old: Any
-    new: Any
 
 
 class FileChange(Struct):
@@ -55,123 +50,6 @@ class InterfaceChange(Struct):
     new: str | None
     breaking: bool
     reason: str
-
-
-class NodeRef(Struct):
-    name: str
-    op_type: str
-    scope: str = ""
-    """The function or subgraph that contains the node."""
-    shape_arithmetic: bool = False
-
-
-class NodeChange(Struct):
-    old: str
-    new: str
-    op_type: str
-    attributes: list[FieldChange]
-    inputs: list[FieldChange]
-    """The inputs that were rewired."""
-    scope: str = ""
-    shape_arithmetic: bool = False
-
-
-class Replacement(Struct):
-    """Nodes of the op type `old` that were replaced by nodes of the op type `new`."""
-
-    old: str
-    new: str
-    count: int
-
-
-class NodeChanges(Struct):
-    added: list[NodeRef] = []
-    removed: list[NodeRef] = []
-    changed: list[NodeChange] = []
-    unchanged: int = 0
-    replaced: list[Replacement] = []
-
-    def __bool__(self) -> bool:
-        return bool(self.added or self.removed or self.changed)
-
-
-class TensorRef(Struct):
-    name: str
-    label: str
-    type: str
-    elements: int
-    parameter: bool
-    """False for auxiliary tensors: shapes, scalars, scales and zero points."""
-    nans: int = 0
-    new_infs: int = 0
-    """The infinities in an added tensor. 0 if it is a mask like one that the old graph had."""
-
-
-class TensorChange(Struct):
-    """A changed tensor. Distances cover the elements that are finite in both, and are None if not comparable."""
-
-    old: str
-    new: str
-    label: str
-    old_type: str
-    new_type: str
-    elements: int
-    parameter: bool
-    max_abs: float | None = None
-    relative_l2: float | None = None
-    """The L2 distance divided by the old tensor's norm. Also None if the old tensor was all zeros."""
-    cosine: float | None = None
-    new_nans: int = 0
-    note: str = ""
-    position: int = 0
-    """The position of the node that uses the tensor, in topological order."""
-    new_infs: int = 0
-    gone_nans: int = 0
-    """How many NaNs became finite. `gone_infs` counts the same for infinities."""
-    gone_infs: int = 0
-    mask_infs: int = 0
-    """Mask values that stood for an infinity, such as -3.4e38, and are now infinite. Not counted in `new_infs`."""
-
-
-class TensorChanges(Struct):
-    added: list[TensorRef] = []
-    removed: list[TensorRef] = []
-    changed: list[TensorChange] = []
-    """Most changed first."""
-    unchanged: int = 0
-    identical_parameters: int = 0
-
-    def non_finite(self) -> dict[str, list[tuple[str, int]]]:
-        """Return what fails the `nan` gate: for each kind of problem, the label and count of each tensor."""
-        nans = [(tensor.label, tensor.new_nans) for tensor in self.changed]
-        nans += [(tensor.label, tensor.nans) for tensor in self.added]
-        infs = [(tensor.label, tensor.new_infs) for tensor in self.changed]
-        infs += [(tensor.label, tensor.new_infs) for tensor in self.added]
-        return {
-            "new NaNs in": [(label, count) for label, count in nans if count],
-            "new infinities in": [(label, count) for label, count in infs if count],
-        }
-
-    def __bool__(self) -> bool:
-        return bool(self.added or self.removed or self.changed)
-
-
-NodeState = Literal["same", "added", "removed", "changed"]
-
-
-class RegionNode(Struct):
-    op_type: str
-    name: str
-    state: NodeState
-
-
-class Region(Struct):
-    """A connected group of changed nodes, with their neighbours."""
-
-    nodes: list[RegionNode]
-    edges: list[tuple[int, int, NodeState]]
-    count: int
-    """How many regions have this same pattern."""
 
 
 class GraphDiff(Struct):

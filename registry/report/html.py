@@ -10,8 +10,9 @@ from registry.records import text
 from registry.records.diff import Diff
 from registry.records.graph import op_label
 from registry.records.units import count_text, size_text
-from registry.report import charts
+from registry.report import charts, drawing
 from registry.report.diff import diff_report
+from registry.report.layers import change_by_layer
 
 
 def configure_jinja(environment: Environment) -> None:
@@ -25,7 +26,9 @@ def configure_jinja(environment: Environment) -> None:
         grouped="{:,}".format,
         number=text.number_text,
     )
-    environment.globals.update(charts=charts, op_label=op_label, diff_report=diff_report)
+    environment.globals.update(
+        charts=charts, drawing=drawing, change_by_layer=change_by_layer, op_label=op_label, diff_report=diff_report
+    )
 
 
 def to_html(diff: Diff) -> str:

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from registry.diff.weights.replaced import is_replaced
-from registry.records.diff import GraphDiff, TensorChange, TensorRef
+from registry.records.diff import GraphDiff
+from registry.records.tensor_changes import TensorChange, TensorRef
 from registry.records.text import first_few, percent_text, plural
 from registry.records.units import count_text
 from registry.report.document import Item, Section

@@ -3,9 +3,10 @@
 import math
 
 from registry.diff.weights.replaced import is_replaced
-from registry.records.diff import GraphDiff, TensorChange
+from registry.records.diff import GraphDiff
 from registry.records.graph import Graph, Tensor
 from registry.records.run import ChangeKind
+from registry.records.tensor_changes import TensorChange
 
 _CLASSICAL = "ai.onnx.ml."
 # Training changes other attributes too, so a change of these alone is not training.

@@ -12,7 +12,8 @@ from registry.diff.graph.node_pairs import Pairing
 from registry.model.dataflow import Flow, Node, Slot
 from registry.model.signature import type_text
 from registry.model.tensors import StoredTensor
-from registry.records.diff import FieldChange, NodeChange, NodeChanges, NodeRef, Replacement
+from registry.records.field_change import FieldChange
+from registry.records.node_changes import NodeChange, NodeChanges, NodeRef, Replacement
 from registry.records.text import storable
 
 _MAX_ENTRIES = 32  # entries shown of a list

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from registry.diff.graph.changes import shape_arithmetic
 from registry.diff.graph.node_pairs import Pairing
 from registry.model.dataflow import Flow, Node
-from registry.records.diff import NodeState, Region, RegionNode
+from registry.records.node_changes import NodeState, Region, RegionNode
 
 _MAX_REGIONS, _MAX_CHANGED, _MAX_NEIGHBOURS = 24, 16, 8
 

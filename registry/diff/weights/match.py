@@ -17,8 +17,8 @@ from registry.diff.weights.distance import NotComparable, distance, reads
 from registry.diff.weights.quantisation import View, view_of
 from registry.model.dataflow import Flow, Node
 from registry.model.tensors import StoredTensor
-from registry.records.diff import TensorChange, TensorChanges, TensorRef
 from registry.records.graph import Tensor
+from registry.records.tensor_changes import TensorChange, TensorChanges, TensorRef
 from registry.records.text import storable
 from registry.store.random_access import fetching_ahead
 

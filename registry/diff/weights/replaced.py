@@ -1,6 +1,6 @@
 """Decides whether a changed tensor is a new one, or the old one moved."""
 
-from registry.records.diff import TensorChange
+from registry.records.tensor_changes import TensorChange
 
 _UNRELATED = 0.5  # below this cosine, the new values count as unrelated to the old
 
