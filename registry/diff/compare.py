@@ -15,7 +15,8 @@ from registry.diff.graph.regions import changed_regions
 from registry.diff.header import compare_headers, compare_ops, compare_opsets
 from registry.diff.interface import compare_interface, compare_paths
 from registry.diff.summary import other_files
-from registry.diff.weights.match import LoadedGraph, compare_tensors
+from registry.diff.weights.changes import compare_tensors
+from registry.diff.weights.graph_tensors import LoadedGraph
 from registry.diff.weights.quantisation import View
 from registry.model.dataflow import Flow
 from registry.model.describe import tensor_metadata

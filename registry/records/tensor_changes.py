@@ -1,6 +1,28 @@
 """How the tensors of two graphs differ."""
 
+from typing import Literal
+
 from msgspec import Struct
+
+Role = Literal["weight", "activation-scale", "weight-scale", "zero-point", "factor", "epsilon", "fill", "index"]
+"""What a tensor is for. A fill is a mask's stand-in for infinity; an index is a shape, an axis or another integer."""
+Outcome = Literal[
+    "identical",
+    "rearranged",
+    "moved",
+    "reordered",
+    "zeroed",
+    "replaced",
+    "added",
+    "resized",
+    "non-finite",
+    "not-comparable",
+]
+"""What happened to a tensor's values.
+
+Rearranged values are in another layout, which the graph was changed to read. Reordered ones are read as before, so they
+change the outputs. Replaced ones are unrelated to the old. In a non-finite tensor, only NaNs or infinities differ.
+"""
 
 
 class TensorRef(Struct):
@@ -13,6 +35,7 @@ class TensorRef(Struct):
     nans: int = 0
     new_infs: int = 0
     """The infinities in an added tensor. 0 if it is a mask like one that the old graph had."""
+    role: Role = "weight"
 
 
 class TensorChange(Struct):
@@ -39,6 +62,30 @@ class TensorChange(Struct):
     gone_infs: int = 0
     mask_infs: int = 0
     """Mask values that stood for an infinity, such as -3.4e38, and are now infinite. Not counted in `new_infs`."""
+    role: Role = "weight"
+    outcome: Outcome = "moved"
+    factor: float | None = None
+    """For an activation scale, the new value divided by the old."""
+
+    @property
+    def acts_on_outputs(self) -> bool:
+        """False for a constant whose change says little: a weight's scale is part of that weight's figures."""
+        return self.role in ("weight", "activation-scale", "factor")
+
+
+class LayerChange(Struct):
+    name: str
+    relative_l2: float | None
+    """Over all its weights that can be compared. None if none of those changed, or they were all zeros."""
+    replaced: int
+    """How many of its tensors were replaced, reordered or zeroed."""
+    left_out: int
+    """How many of its tensors are not in the figure, since they were added or cannot be compared."""
+
+
+class Hazard(Struct, frozen=True):
+    problem: Literal["zero-scale", "infinite-scale", "zero-epsilon"]
+    label: str
 
 
 class TensorChanges(Struct):
@@ -48,6 +95,10 @@ class TensorChanges(Struct):
     """Most changed first."""
     unchanged: int = 0
     identical_parameters: int = 0
+    parameters: dict[Outcome, int] = {}
+    """How many of the new graph's parameters had each outcome. Scales, shapes and other constants are left out."""
+    layers: list[LayerChange] = []
+    hazards: list[Hazard] = []
 
     def non_finite(self) -> dict[str, list[tuple[str, int]]]:
         """Return what fails the `nan` gate: for each kind of problem, the label and count of each tensor."""

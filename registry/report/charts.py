@@ -1,8 +1,20 @@
 """Geometry for the drawings. The templates turn it into SVG."""
 
+import math
 from collections.abc import Sequence
 
 from registry.records.graph import Tensor
+from registry.records.tensor_changes import LayerChange
+
+_MAX_LAYERS = 60
+
+
+def most_changed_layers(layers: list[LayerChange]) -> tuple[list[LayerChange], list[LayerChange], float]:
+    """Returns the layers to show first, the rest, and the largest figure. Both lists keep the order of the graph."""
+    ranked = sorted(layers, key=lambda layer: -(layer.relative_l2 or math.inf))
+    first = {layer.name for layer in ranked[:_MAX_LAYERS]}
+    shown, rest = ([layer for layer in layers if (layer.name in first) == is_first] for is_first in (True, False))
+    return shown, rest, max((layer.relative_l2 or 0 for layer in layers), default=0) or 1
 
 
 def trend(

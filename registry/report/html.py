@@ -12,7 +12,7 @@ from registry.records.graph import op_label
 from registry.records.units import count_text, size_text
 from registry.report import charts, drawing
 from registry.report.diff import diff_report
-from registry.report.layers import change_by_layer
+from registry.report.weights import distance_text
 
 
 def configure_jinja(environment: Environment) -> None:
@@ -22,13 +22,12 @@ def configure_jinja(environment: Environment) -> None:
         size=size_text,
         compact=count_text,
         percent=text.percent_text,
+        distance=distance_text,
         plural=text.plural,
         grouped="{:,}".format,
         number=text.number_text,
     )
-    environment.globals.update(
-        charts=charts, drawing=drawing, change_by_layer=change_by_layer, op_label=op_label, diff_report=diff_report
-    )
+    environment.globals.update(charts=charts, drawing=drawing, op_label=op_label, diff_report=diff_report)
 
 
 def to_html(diff: Diff) -> str:

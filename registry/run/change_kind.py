@@ -2,7 +2,6 @@
 
 import math
 
-from registry.diff.weights.replaced import is_replaced
 from registry.records.diff import GraphDiff
 from registry.records.graph import Graph, Tensor
 from registry.records.run import ChangeKind
@@ -103,7 +102,7 @@ def _is_training(moved: list[TensorChange], news: dict[str, Tensor]) -> bool:
 def _is_unrelated(change: TensorChange) -> bool:
     if change.relative_l2 is None:
         return change.max_abs is None
-    return is_replaced(change)
+    return change.outcome == "replaced"
 
 
 def _have_same_values(olds: list[Tensor], news: list[Tensor], tolerance: float) -> bool:

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from onnx import helper, numpy_helper
 
-from registry.diff.weights import distance
+from registry.diff.weights import values
 from tests.support.models import make_model, value
 
 RANDOM = np.random.default_rng(0)
@@ -71,7 +71,7 @@ def test_zeros_have_no_direction_and_nothing_is_relative_to_them(change):
 
 @pytest.mark.parametrize("rows", [300, 260])
 def test_transposed_weight_is_compared_as_the_graph_reads_it(change, monkeypatch, rows):
-    monkeypatch.setattr(distance, "_STRIP", 30_000)
+    monkeypatch.setattr(values, "_STRIP", 30_000)
     tensor = change(model_using(OLD[:rows]), model_using(NEW[:rows].T.copy(), "Gemm", transB=1))
     assert_figures(tensor, OLD[:rows], NEW[:rows])
     assert tensor.note == "transposed"

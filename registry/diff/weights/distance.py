@@ -9,14 +9,17 @@ import numpy as np
 
 from registry.diff.weights.masks import fills_to_infinity
 from registry.diff.weights.quantisation import View
+from registry.diff.weights.values import (
+    STEP,
+    NotComparable,
+    dims,
+    stored_order,
+    transposed_order,
+)
 from registry.model.dtypes import Array
 from registry.model.statistics import dot
-from registry.model.tensors import StoredTensor
 from registry.records.sources import Range
 
-_READ = 1 << 20  # elements read at a time
-_STEP = 1 << 16  # elements computed with at a time: as float64 they stay in the processor's cache
-_STRIP = 1 << 22  # elements of a transposed tensor that are held at once
 _QUANTISED_TYPES = ("int8", "uint8", "int4", "uint4", "int2", "uint2", "int16", "uint16", "int32")
 _NOTES = {
     "new_infs": "became infinite",
@@ -33,10 +36,9 @@ class Distance(NamedTuple):
     non_finite: Counter[str]
     """Keyed by TensorChange's field names, such as `new_nans`."""
     note: str
-
-
-class NotComparable(Exception):
-    pass
+    old_norm: float = 0
+    """The L2 norm of the old values that were compared."""
+    delta_norm: float = 0
 
 
 def distance(old: View, new: View, *, mask: bool = False) -> Distance:
@@ -48,7 +50,7 @@ def distance(old: View, new: View, *, mask: bool = False) -> Distance:
     if transposed:
         notes.append("transposed")
     with np.errstate(all="ignore"):
-        return _measure(_values(old), _transposed(new, *_dims(new)) if transposed else _values(new), notes, mask)
+        return _measure(stored_order(old), transposed_order(new) if transposed else stored_order(new), notes, mask)
 
 
 def reads(old: View, new: View) -> list[list[Range]]:
@@ -59,10 +61,6 @@ def reads(old: View, new: View) -> list[list[Range]]:
         return []
     factors = (tensor for view in (old, new) for tensor in (view.scale, view.zero_point, view.input_scale) if tensor)
     return [*(tensor.ranges for tensor in factors), old.tensor.ranges + new.tensor.ranges]
-
-
-def _dims(view: View) -> list[int]:
-    return [dim for dim in view.shape if dim != 1]
 
 
 def _needs_transpose(old: View, new: View) -> bool:
@@ -76,8 +74,8 @@ def _needs_transpose(old: View, new: View) -> bool:
         indices = any(tensor.dtype.name == "int64" for tensor in tensors)
         if not indices and any(not view.scale and view.tensor.dtype.name in _QUANTISED_TYPES for view in (old, new)):
             raise NotComparable("quantised, and its scale was not found")
-    before, after = _dims(old), _dims(new)
-    transposed = old.transposed != new.transposed and len(before) == 2 and before == after[::-1]
+    before, after = dims(old), dims(new)
+    transposed = old.transposed != new.transposed and len(before) > 1 and before == [*after[:-2], *after[:-3:-1]]
     if before != after and not transposed:
         raise NotComparable("another shape")
     return transposed
@@ -117,7 +115,7 @@ def _measure(olds: Iterable[Array], news: Iterable[Array], notes: list[str], mas
     max_abs, relative, cosine = (
         figure if figure is None or math.isfinite(figure) else None for figure in (largest, relative, cosine)
     )
-    return Distance(max_abs, relative, cosine, counts, ", ".join(notes))
+    return Distance(max_abs, relative, cosine, counts, ", ".join(notes), old_squares**0.5, delta_squares**0.5)
 
 
 def _count_non_finite(old: Array, new: Array, mask: bool) -> dict[str, int]:
@@ -139,83 +137,6 @@ def _aligned_blocks(olds: Iterator[Array], news: Iterator[Array]) -> Iterator[tu
     for old in olds:
         while len(old):
             new = new if len(new) else next(news)
-            count = min(len(old), len(new), _STEP)
+            count = min(len(old), len(new), STEP)
             yield old[:count], new[:count]
             old, new = old[count:], new[count:]
-
-
-def _read_all(tensor: StoredTensor) -> Array:
-    if not tensor.dtype.bits or not tensor.elements:
-        raise NotComparable("its scale cannot be read")
-    return np.concatenate(list(tensor.values(_READ)))
-
-
-def _values(view: View) -> Iterator[Array]:
-    """Yields the values, dequantised if they have a scale, in the order in which they are stored."""
-    if not view.scale:
-        return view.tensor.values(_READ)
-    scale, zero = _read_all(view.scale), _read_all(view.zero_point) if view.zero_point else None
-    if view.input_scale:
-        scale = scale * _read_all(view.input_scale)[0]
-    return _from_packed_rows(view, scale, zero) if view.bits else _dequantised(view, scale, zero)
-
-
-def _dequantised(view: View, scale: Array, zero: Array | None) -> Iterator[Array]:
-    shape = view.shape or [1]
-    axis = view.axis % len(shape)
-    length, inner = shape[axis], math.prod(shape[axis + 1 :])
-    blocks = -(-length // view.block) if view.block > 0 else 0
-    expected = math.prod(shape[:axis]) * blocks * inner if blocks else length
-    zero = np.zeros(1, np.float32) if zero is None else zero.astype(np.float32)
-    if {len(scale), len(zero)} - {1, expected}:
-        raise NotComparable("its scale does not fit its shape")
-    for number, values in enumerate(view.tensor.values(_STEP)):
-        at: Array | int = 0
-        if max(len(scale), len(zero)) > 1:
-            place = np.arange(number * _STEP, number * _STEP + len(values))
-            at = place // inner % length
-            if blocks:
-                at = (place // (inner * length) * blocks + at // view.block) * inner + place % inner
-        yield (values.astype(np.float32) - zero.take(at, mode="clip")) * scale.take(at, mode="clip")
-
-
-def _from_packed_rows(view: View, scale: Array, zero: Array | None) -> Iterator[Array]:
-    """Dequantises a MatMulNBits weight, which has a row for each output, in blocks with a scale each."""
-    rows, blocks = view.shape[0], -(-view.columns // max(view.block, 1))
-    fits = view.bits in (2, 4, 8) and view.tensor.elements * 8 == rows * blocks * view.block * view.bits > 0
-    if (
-        not fits
-        or view.tensor.dtype.name != "uint8"
-        or len(scale) != rows * blocks
-        or (zero is not None and len(zero) % rows)
-    ):
-        raise NotComparable("its packing is not known")
-
-    def unpacked(packed: Array) -> Array:
-        values: Array = packed[:, None] >> np.arange(0, 8, view.bits, dtype=np.uint8) & (1 << view.bits) - 1
-        return values
-
-    if zero is None:
-        zero = np.full(len(scale), 1 << view.bits - 1, np.float32)
-    zero = (unpacked(zero) if zero.dtype == np.uint8 else zero).reshape(rows, -1)[:, :blocks].astype(np.float32)
-    if zero.shape != (rows, blocks):
-        raise NotComparable("its packing is not known")
-    row_bytes = view.tensor.elements // rows
-    at_once = max(1, _STEP // row_bytes)
-    for number, packed in enumerate(view.tensor.values(at_once * row_bytes)):
-        part = slice(number * at_once, (number + 1) * at_once)
-        values = unpacked(packed).reshape(-1, blocks, view.block) - zero[part, :, None]
-        yield (values * scale.reshape(rows, blocks, 1)[part]).reshape(len(values), -1)[:, : view.columns].ravel()
-
-
-def _transposed(view: View, rows: int, columns: int) -> Iterator[Array]:
-    """Yields the transposed values, a strip of columns for each pass over the tensor, so that memory stays bounded."""
-    width = max(1, _STRIP // rows)
-    for first in range(0, columns, width):
-        strips, pending = [], np.empty(0, np.float32)
-        for values in _values(view):
-            pending = np.concatenate([pending, values])
-            complete = len(pending) - len(pending) % columns
-            strips.append(pending[:complete].reshape(-1, columns)[:, first : first + width].T.copy())
-            pending = pending[complete:]
-        yield np.concatenate(strips, axis=1).ravel()

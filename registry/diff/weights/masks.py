@@ -29,6 +29,11 @@ def is_mask(tensor: StoredTensor, metadata: Tensor) -> bool:
     return tensor.dtype.is_float and _bounds(metadata) <= {0, 1, -np.inf, np.inf}
 
 
+def is_fill(tensor: StoredTensor, metadata: Tensor) -> bool:
+    """True for a constant that is infinite, or stands for an infinity."""
+    return tensor.dtype.is_float and not metadata.nans and _bounds(metadata) <= {-np.inf, np.inf}
+
+
 def infinities(tensor: StoredTensor, metadata: Tensor) -> set[float]:
     """Returns which of -inf and inf the tensor holds. The index has only a count, so a tensor with any is read."""
     blocks = tensor.values(_READ) if metadata.infs and tensor.dtype.is_float else ()
