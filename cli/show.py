@@ -125,13 +125,19 @@ def _graph(graph: "Graph") -> Iterator[str]:
             "domain": header.domain,
             "version": header.model_version,
             "doc": clipped(header.doc_string, 200),
+            "trees": graph.forest and graph.forest.text(),
+            "packed": "; ".join(packed.text() for packed in graph.packed),
             "has": ", ".join(graph.traits),
         }
     )
     yield from (line("  ", styled("warning   ", fg="yellow"), notice.message) for notice in graph.warnings)
     yield from _section("Metadata", ["", ""], [(entry.key, clipped(entry.value, 80)) for entry in header.metadata])
     yield from _section("Inputs", ["", ""], [(value.name, value.type) for value in graph.inputs])
-    yield from _section("Outputs", ["", ""], [(value.name, value.type) for value in graph.outputs])
+    classes = {labels.output: f"classes {labels.text()}" for labels in graph.labels}
+    outputs: list[tuple[object, ...]] = [
+        (value.name, value.type, clipped(classes.get(value.name, ""), 60)) for value in graph.outputs
+    ]
+    yield from _section("Outputs", ["", "", ""], outputs)
     ops: list[tuple[object, ...]] = [
         (
             line(op_label(op.domain, op.op_type), dim(f"@{op.since_version}") if op.since_version else ""),

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import count
 
+from registry.diff.class_labels import compare_labels
 from registry.records.diff import InterfaceChange
 from registry.records.field_change import FieldChange
 from registry.records.graph import Graph, Value
@@ -48,6 +49,7 @@ def compare_interface(old: Graph, new: Graph) -> tuple[list[InterfaceChange], li
         elif before != after:
             reason = "callers that take outputs by position get another one"
             changes.append(InterfaceChange("output-order", "outputs", before, after, True, reason))
+    changes += compare_labels(old, new)
     return sorted(changes, key=lambda change: not change.breaking), cosmetic
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 from sqlalchemy import Connection, Row, Select, Table, bindparam, select
 
-from registry.index import schema
+from registry.index import graph_details, schema
 from registry.index.versions import VersionRow, aliases_of, labels_of, lineage, previous_numbers, protected_aliases
 from registry.records.graph import (
     Contents,
@@ -161,6 +161,7 @@ def _graphs(
             fingerprint=Fingerprint(row.structure, row.values_digest, row.computation),
             contexts=row.contexts,
         )
+        graph_details.restore(graph, values[architecture_key])
         if tensor_rows is not None:
             graph.tensors = _records(Tensor, tensor_rows[version_key])
         if requirement_rows is not None:

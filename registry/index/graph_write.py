@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import asdict, astuple
 from sqlalchemy import Connection, Table, bindparam, delete, insert, select, update
 
-from registry.index import facets, schema
+from registry.index import facets, graph_details, schema
 from registry.index.database import in_groups
 from registry.records.graph import INDEXER, Graph, Op, Requirement, signature_digest
 from registry.records.text import fold
@@ -122,6 +122,7 @@ def _add_graph_rows(connection: Connection, rows: _Rows, owner: dict[str, Any], 
             for value in values
         ]
         rows[schema.signatures] += _numbered(owner, value_rows)
+    rows[schema.signatures] += _numbered(owner, graph_details.rows(graph))
     rows[schema.functions] += _numbered(owner, [asdict(function) for function in graph.functions])
     rows[schema.weights] += [
         owner | asdict(total) | {"dtype": dtype} for dtype, total in graph.weights.by_dtype.items()

@@ -12,6 +12,7 @@ from operator import itemgetter
 from msgspec import Struct
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
 
+from registry.model.classical import STRUCTURE, WEIGHTS, plain_name
 from registry.model.open_model import OpenModel
 from registry.model.operators import imported, opsets
 from registry.model.tensors import StoredTensor
@@ -21,7 +22,8 @@ from registry.records.text import storable
 
 INPUT, OUTPUT, FUNCTION, UNDEFINED = "(input)", "(output)", "(function)", "(undefined)"
 Slot = int | str
-"""An input's position, or a name such as `body[0]` for a value that a subgraph returns to its node."""
+"""An input's position, the name of an attribute that holds a weight, or a name such as `body[0]` for a value that a
+subgraph returns to its node."""
 
 
 class Node(Struct, eq=False):
@@ -37,6 +39,8 @@ class Node(Struct, eq=False):
     constants: dict[Slot, StoredTensor] = {}
     users: list["Use"] = []
     index: int = -1
+    structure: dict[str, object] = {}
+    """A classical op's attributes that say where its weights apply. They belong to the weights, not to the graph."""
 
 
 class Link(Struct):
@@ -154,7 +158,15 @@ class Flow:
                 self._add_body(graph, f"{node.scope}/{label}".lstrip("/"), inner)
                 for position, value in enumerate(graph.output):
                     self._connect(node, f"{label}[{position}]", value.name, inner)
-            if not graphs:
+            if graphs:
+                continue
+            if node.op not in WEIGHTS or attribute.ref_attr_name:
+                node.attributes[name] = self._comparable_value(attribute)
+            elif (tensors := self.tensors_of(attribute)) and tensors[0].kind == "constant":
+                node.constants[plain_name(name)] = tensors[0]
+            elif plain_name(name) in STRUCTURE.get(node.op, ()):
+                node.structure[name] = self._comparable_value(attribute)
+            else:
                 node.attributes[name] = self._comparable_value(attribute)
 
     def _comparable_value(self, attribute: AttributeProto) -> object:

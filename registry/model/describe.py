@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from onnx import ModelProto
 
 from registry.model import operators, signature
+from registry.model.class_labels import class_labels
+from registry.model.classical import SET_MEMBERS, forest_of
 from registry.model.dataflow import Flow
 from registry.model.fingerprint import fingerprint
 from registry.model.open_model import OpenModel
+from registry.model.packed_weights import packed_totals
 from registry.model.tensor_stats import TensorStats, totals
 from registry.model.tensors import StoredTensor
 from registry.model.traversal import domain_name
@@ -25,6 +28,7 @@ def describe(model: OpenModel, tensor_stats: TensorStats) -> Graph:
     inputs, outputs = signature.inputs(proto.graph), signature.outputs(proto.graph)
     metadata = {id(tensor): tensor_stats.describe(tensor) for tensor in model.tensors}
     tensors = [metadata[id(tensor)] for tensor in _tensors_to_index(model)]
+    flow = Flow(model, lambda tensor: metadata[id(tensor)].digest)
     return Graph(
         path=model.path,
         header=_header(proto),
@@ -36,11 +40,14 @@ def describe(model: OpenModel, tensor_stats: TensorStats) -> Graph:
         weights=totals(tensors),
         traits=_traits(model, ops, inputs + outputs),
         warnings=operators.notices(proto, ops) + _notices(model, tensors),
-        fingerprint=fingerprint(Flow(model, lambda tensor: metadata[id(tensor)].digest)),
+        fingerprint=fingerprint(flow),
         contexts=sorted(
             model.data_files.keys() - {tensor.location.path for tensor in model.stored() if tensor.location}
         ),
         tensors=tensors,
+        labels=class_labels(flow),
+        forest=forest_of((node.op, node.proto) for node in flow.nodes if node.structure),
+        packed=packed_totals(model.tensors),
     )
 
 
@@ -49,7 +56,8 @@ def tensor_metadata(model: OpenModel, indexed: Sequence[Tensor]) -> dict[int, Te
     known = {
         id(tensor): metadata
         for tensor, metadata in zip(_tensors_to_index(model), indexed, strict=False)
-        if tensor.name == metadata.name
+        if (tensor.name, tensor.kind, tensor.logical_type)
+        == (metadata.name, metadata.kind, (metadata.dtype, metadata.shape))
     }
     return {id(tensor): known.get(id(tensor)) or TensorStats().describe(tensor) for tensor in model.tensors}
 
@@ -104,7 +112,10 @@ def _traits(model: OpenModel, ops: list[Op], values: list[Value]) -> list[str]:
 
 def _notices(model: OpenModel, tensors: list[Tensor]) -> list[Notice]:
     notices = []
-    if names := [tensor.name for tensor in tensors if tensor.nans]:
+    with_nans = (tensor for tensor in tensors if tensor.nans)
+    if names := [
+        tensor.name for tensor in with_nans if tensor.kind != "attribute" or not tensor.name.endswith(SET_MEMBERS)
+    ]:
         notices.append(Notice("nan", f"NaN in {plural(len(names), 'tensor')}: {first_few(names)}."))
     if names := [tensor.name for tensor in model.tensors if not tensor.dtype.field]:
         notices.append(

@@ -21,6 +21,8 @@ class DType(NamedTuple):
     numpy: np.dtype[Any]
     field: str
     """The typed field that may hold the values in place of `raw_data`."""
+    zero: int = 0
+    """The code that stands for zero, in a type narrower than a byte."""
 
     def byte_size(self, elements: int) -> int:
         return -(-elements * self.bits // 8)
@@ -45,6 +47,15 @@ def dtype_of(code: int) -> DType:
     return DType(code, numpy.name, _SUB_BYTE_BITS.get(numpy.name.split("_")[0], numpy.itemsize * 8), numpy, field)
 
 
+@cache
+def offset_binary(bits: int) -> DType | None:
+    """Returns the type of onnxruntime's packed integers, whose middle code is zero. Whole bytes stay unsigned."""
+    for dtype in map(dtype_of, helper.get_all_tensor_dtypes()):
+        if dtype.name == f"uint{bits}":
+            return dtype._replace(zero=1 << bits - 1) if bits < 8 else dtype
+    return None
+
+
 def _decode_with_onnx(dtype: DType, raw: bytes, count: int) -> Array:
     with np.errstate(invalid="ignore"):  # signalling NaNs
         values = numpy_helper.to_array(TensorProto(data_type=dtype.code, dims=[count], raw_data=raw))
@@ -55,7 +66,8 @@ def _decode_with_onnx(dtype: DType, raw: bytes, count: int) -> Array:
 def value_table(dtype: DType) -> Array:
     """Returns a lookup table from each possible byte, or pair of bytes, to the values that it encodes."""
     patterns = np.arange(1 << max(dtype.bits, 8), dtype=f"<u{dtype.width}")
-    return _decode_with_onnx(dtype, patterns.tobytes(), patterns.nbytes * 8 // dtype.bits).reshape(len(patterns), -1)
+    table = _decode_with_onnx(dtype, patterns.tobytes(), patterns.nbytes * 8 // dtype.bits).reshape(len(patterns), -1)
+    return table - dtype.zero if dtype.zero else table
 
 
 def decode(dtype: DType, raw: Bytes, count: int) -> Array:

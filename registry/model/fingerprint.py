@@ -20,6 +20,8 @@ def fingerprint(flow: Flow) -> Fingerprint:
             (node.op, node.scope, node.port, node.attributes, wiring, [*node.constants], len(node.users)),
         )
         weights = b"%a" % [*map(flow.identity, node.constants.values())]
+        if node.structure:
+            weights += b"%a" % node.structure
         bare[node.index] = sha256(node_key + b"".join(bare_inputs)).digest()
         full[node.index] = sha256(node_key + weights + b"".join(full_inputs)).digest()
     for node in reversed(flow.nodes):  # nodes with the same inputs may still have different consumers

@@ -8,6 +8,7 @@ from registry.model import formats
 from registry.model.dtypes import dtype_of
 from registry.model.external_data import ExternalFiles
 from registry.model.function_expansion import count_expansion
+from registry.model.packed_weights import PACKED_OPS, mark_packed
 from registry.model.part_limits import Budget
 from registry.model.tensors import StoredTensor, TensorLocation, element_count
 from registry.model.traversal import Body, TensorEntry, bodies, tensors_in
@@ -71,13 +72,18 @@ class _Reader:
         except TooLarge as error:
             raise TooLarge(f"{self.path}: {error}") from None
         tensors = [self._tensor(entry) for body in all_bodies for entry in tensors_in(body.proto)]
+        packed_nodes = []
         for body in all_bodies:
             for node in body.proto.node:
-                if node.op_type == "EPContext":
+                if (op_type := node.op_type) == "EPContext":
                     self.external.note_context(node)
+                elif op_type in PACKED_OPS:
+                    packed_nodes.append(node)
         model = OpenModel(self.path, self.source, self.proto, all_bodies, tensors, self.external.checked())
         for tensor in model.stored():
             tensor.check()
+        if packed_nodes:
+            mark_packed(packed_nodes, tensors)
         return model
 
     def _tensor(self, entry: TensorEntry) -> StoredTensor:

@@ -1,5 +1,6 @@
 """Statistics and digests of tensors."""
 
+import math
 from collections.abc import Iterable
 
 from blake3 import blake3
@@ -39,16 +40,16 @@ class TensorStats:
             total.add(statistics)
         if tensor.indices:
             digests += [digest for digest, _ in self._blocks(tensor.indices)]
+        is_measured = tensor.packing.codes if tensor.packing else tensor.dtype.bits
         low, high, mean, std = (
-            (total.min, total.max, total.mean, total.std) if total.finite else (None, None, None, None)
+            (total.min, total.max, total.mean, total.std) if is_measured and total.finite else (None, None, None, None)
         )
-        zeros, nans, infs = (total.zeros, total.nans, total.infs) if tensor.dtype.bits else (None, None, None)
+        zeros, nans, infs = (total.zeros, total.nans, total.infs) if is_measured else (None, None, None)
         return Tensor(
             tensor.name,
             tensor.kind,
-            tensor.dtype.name,
-            tensor.shape,
-            tensor.elements,
+            *tensor.logical_type,
+            math.prod(tensor.packing.shape) if tensor.packing else tensor.elements,
             tensor.size + (tensor.indices.size if tensor.indices else 0),
             low,
             high,
@@ -65,7 +66,7 @@ class TensorStats:
     def _blocks(self, tensor: StoredTensor) -> list[_Block]:
         if self.has_seen(tensor):
             return [self._seen[key] for key in _block_keys(tensor)]
-        dtype, remaining, blocks = tensor.dtype, tensor.elements, []
+        (dtype, remaining), blocks = _measured_as(tensor), []
         # Four 6-bit values share three bytes, and a block must not end among them.
         for raw in tensor.blocks(CHUNK_MAX - CHUNK_MAX % 3 if dtype.bits == 6 else CHUNK_MAX):
             count = min(remaining, len(raw) * 8 // dtype.bits) if dtype.bits else 0
@@ -74,21 +75,29 @@ class TensorStats:
         return blocks
 
 
+def _measured_as(tensor: StoredTensor) -> tuple[DType, int]:
+    """Returns the type and the count of the values to measure."""
+    if tensor.packing and tensor.packing.codes:
+        return tensor.packing.codes, math.prod(tensor.packing.shape)
+    return tensor.dtype, tensor.elements
+
+
 def _block_keys(tensor: StoredTensor) -> list[tuple[str, int, int, DType, int]]:
     """Returns (path, offset, length, type, count) of each block, or [] if the blocks are not the file's chunks."""
-    location, bits = tensor.location, tensor.dtype.bits
+    dtype, elements = _measured_as(tensor)
+    location, bits = tensor.location, dtype.bits
     if not location or not location.is_raw or location.length < PAYLOAD_MIN or bits in (0, 6):
         return []
     keys = []
     for start in range(0, location.length, CHUNK_MAX):
         length = min(CHUNK_MAX, location.length - start)
-        count = min(length * 8 // bits, tensor.elements - start * 8 // bits)
-        keys.append((location.path, location.offset + start, length, tensor.dtype, count))
+        count = min(length * 8 // bits, elements - start * 8 // bits)
+        keys.append((location.path, location.offset + start, length, dtype, count))
     return keys
 
 
 def totals(tensors: Iterable[Tensor]) -> Weights:
-    """Sums up initializers and Constant values. A tensor in another node's attribute is a setting, not a weight."""
+    """Sums up the weights. A tensor of the kind `attribute` is a setting, not a weight."""
     by_dtype: dict[str, Totals] = {}
     for tensor in tensors:
         if tensor.kind != "attribute":

@@ -39,6 +39,17 @@ class TensorLocation(NamedTuple):
             yield self.source.read(self.offset + start, min(size, self.length - start))
 
 
+class Packing(NamedTuple):
+    """The values that an op reads from a uint8 tensor."""
+
+    dtype: str
+    shape: list[int]
+    bits: int
+    block_size: int
+    codes: DType | None = None
+    """The type that decodes the bytes into exactly those values, if there is one."""
+
+
 @dataclass(slots=True)
 class StoredTensor:
     name: str
@@ -54,6 +65,13 @@ class StoredTensor:
     attribute: AttributeProto | None = None
     """The attribute that contains the tensor. None for an initializer."""
     indices: "StoredTensor | None" = None
+    packing: Packing | None = None
+    """The other fields describe a packed weight as it is stored."""
+
+    @property
+    def logical_type(self) -> tuple[str, list[int]]:
+        """The data type and shape that the index has: for a packed weight, those of its values."""
+        return (self.packing.dtype, self.packing.shape) if self.packing else (self.dtype.name, self.shape)
 
     @property
     def type(self) -> str:

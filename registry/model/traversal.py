@@ -6,9 +6,11 @@ Here and wherever each node is visited, a repeated field is sliced: that takes h
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
 
-from registry.records.graph import DEFAULT_DOMAIN, TensorKind
+from registry.model.classical import WEIGHTS, plain_name
+from registry.records.graph import DEFAULT_DOMAIN, TensorKind, op_label
 from registry.records.text import storable
 
 _A = AttributeProto
@@ -22,6 +24,7 @@ _CONSTANT_FORMS = {
     "value_string": (TensorProto.STRING, "s", "string_data"),
     "value_strings": (TensorProto.STRING, "strings", "string_data"),
 }
+_CLASSICAL_TYPES = frozenset(op.rpartition(".")[2] for op in WEIGHTS)
 
 
 class Body(NamedTuple):
@@ -79,11 +82,30 @@ def tensors_in(body: GraphProto | FunctionProto) -> Iterator[TensorEntry]:
             yield from _in_attribute(attribute, f"{storable(body.name)}.{storable(attribute.name)}", "attribute")
     for node in body.node:
         for attribute in node.attribute[:]:
-            if is_constant(node) and node.output:
+            if (op_type := node.op_type) == "Constant" and is_constant(node) and node.output:
                 yield from in_constant(attribute, storable(node.output[0]))
+            elif op_type in _CLASSICAL_TYPES and (weight := _classical_weight(node, attribute)):
+                yield weight
             elif attribute.type not in _PRIMITIVE_TYPES:
-                owner = storable(node.name or node.op_type)
+                owner = storable(node.name or op_type)
                 yield from _in_attribute(attribute, f"{owner}.{storable(attribute.name)}", "attribute")
+
+
+def _classical_weight(node: NodeProto, attribute: AttributeProto) -> TensorEntry | None:
+    name = plain_name(storable(attribute.name))
+    if name not in WEIGHTS.get(op_label(domain_name(node.domain), node.op_type), ()) or attribute.ref_attr_name:
+        return None
+    if attribute.HasField("t"):
+        if attribute.HasField("sparse_tensor") or attribute.tensors or attribute.sparse_tensors:
+            return None
+        tensor = attribute.t
+    elif attribute.type in (_A.FLOATS, _A.INTS) and (values := attribute.floats or attribute.ints):
+        data_type, layout = (TensorProto.FLOAT, "<f4") if attribute.floats else (TensorProto.INT64, "<i8")
+        raw = np.fromiter(values, layout, len(values)).tobytes()  # a forest has millions, so no list is made
+        tensor = TensorProto(data_type=data_type, dims=[len(values)], raw_data=raw)
+    else:
+        return None
+    return TensorEntry(f"{storable(node.name or node.op_type)}.{name}", "constant", tensor, attribute)
 
 
 def _in_attribute(attribute: AttributeProto, name: str, kind: TensorKind) -> Iterator[TensorEntry]:

@@ -38,12 +38,11 @@ class FileSet:
 
     def large_tensors(self) -> list[LargeTensor]:
         return [
-            LargeTensor(
-                tensor.name, (tensor.dtype.name, tuple(tensor.shape)), location.path, location.offset, location.length
-            )
+            LargeTensor(tensor.name, (dtype, tuple(shape)), location.path, location.offset, location.length)
             for model in self.models
             for tensor in model.tensors
             if (location := tensor.location) and location.is_raw and location.length >= PAYLOAD_MIN
+            for dtype, shape in [tensor.logical_type]
         ]
 
     def check_unchanged(self) -> None:

@@ -7,6 +7,8 @@ from typing import Final, Literal, NamedTuple
 
 from msgspec import UNSET, Struct, UnsetType
 
+from registry.records.text import plural
+
 INDEXER = 2
 """Increase this whenever the graph metadata read from a model changes, so that `reindex` knows what is outdated."""
 
@@ -26,6 +28,9 @@ FindingLevel = Literal["invalid", "doubtful", "unchecked"]
 INVALID_GRAPH = "invalid-graph"
 FileRole = Literal["graph", "data", "attachment"]
 TensorKind = Literal["initializer", "constant", "sparse", "attribute"]
+"""A weight in a classical op's attribute is a `constant`. An `attribute` is a setting, and is not counted."""
+LabelRole = Literal["values", "keys", "columns"]
+"""An output holds the labels themselves, maps them to scores, or has a column of scores for each."""
 
 
 class Notice(Struct):
@@ -92,8 +97,51 @@ class Weights(Totals):
     by_dtype: dict[str, Totals] = {}
 
 
+class Forest(Struct):
+    """Decision trees. `nodes` counts their branches and leaves."""
+
+    trees: int
+    nodes: int
+
+    def text(self) -> str:
+        return f"{plural(self.trees, 'tree')}, {plural(self.nodes, 'node')}"
+
+
+class PackedWeights(Struct):
+    """The tensors that an op keeps packed in the same way."""
+
+    dtype: str
+    bits: int
+    block_size: int
+    """How many values share a scale. 0 if the op does not say."""
+    tensors: int
+
+    def text(self) -> str:
+        blocks = f" in blocks of {self.block_size:,}" if self.block_size else ""
+        return f"{plural(self.tensors, 'tensor')} of {self.bits} bits{blocks}"
+
+
+class ClassLabels(Struct):
+    """The classes of one output. They are sorted, unless they name columns."""
+
+    output: str
+    role: LabelRole
+    count: int
+    first: list[int | str]
+    """At most 1,000 of them."""
+    digest: str
+    """Covers all of them."""
+
+    def text(self) -> str:
+        shown = [repr(label) for label in self.first[:5]]
+        return f"[{', '.join(shown)}{f', and {self.count - 5:,} more' if self.count > 5 else ''}]"
+
+
 class Tensor(Struct):
-    """A tensor and its statistics. These cover its finite values, and are None if it has none."""
+    """A tensor and its statistics. These cover its finite values, and are None if it has none.
+
+    A packed weight has the type, shape and count of the values that it holds, and the size that it is stored in.
+    """
 
     name: str
     kind: TensorKind
@@ -166,6 +214,10 @@ class Graph(Struct):
     needs: list[RequirementUse] | UnsetType = UNSET
     runtimes: str | UnsetType = UNSET
     """The onnxruntime releases that load the graph, as text for display."""
+    labels: list[ClassLabels] = []
+    forest: Forest | None = None
+    """All the graph's trees together."""
+    packed: list[PackedWeights] = []
 
 
 class File(Struct):

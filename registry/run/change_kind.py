@@ -2,17 +2,18 @@
 
 import math
 
+from registry.model.classical import ML, WEIGHTS
 from registry.records.diff import GraphDiff
-from registry.records.graph import Graph, Tensor
+from registry.records.graph import Graph, Tensor, op_label
 from registry.records.run import ChangeKind
 from registry.records.tensor_changes import TensorChange
 
-_CLASSICAL = "ai.onnx.ml."
 # Training changes other attributes too, so a change of these alone is not training.
-_NOT_WEIGHTS = ("classlabels", "post_transform", "cats_", "string_vocabulary", "int64_vocabulary", "nodes_featureids")
+_NOT_WEIGHTS = ("classlabels", "post_transform", "cats_", "string_vocabulary", "int64_vocabulary")
 _ROUNDED_COSINE = 0.7  # int8 takes a real matrix with outliers down to 0.89
 _ROUNDED_L2 = 0.02  # bfloat16 rounds by 0.002
 _WIDE_FLOATS = {"float64", "float32", "float16", "bfloat16"}
+_PACKED = {"uint8", "int4", "int3", "int2", "nf4", "fp4"}
 _FULL_PRECISION = ("float32", "float64")
 
 
@@ -25,18 +26,30 @@ def change_kind(diff: GraphDiff, old: Graph, new: Graph) -> ChangeKind:
     """Training loosens the gate, so it takes evidence. A weight that was only lost, wiped or rearranged is none."""
     low_precision = is_low_precision(old) or is_low_precision(new)
     untrained: ChangeKind = "precision" if low_precision else "same-weights"
-    if _classical_weights_changed(diff):
-        return "fine-tuned"
     olds, news = ({tensor.name: tensor for tensor in graph.tensors or ()} for graph in (old, new))
-    changed = [change for change in diff.tensors.changed if change.parameter]
-    added = [news[ref.name] for ref in diff.tensors.added if ref.parameter and not _is_wiped(news[ref.name])]
-    removed = [olds[ref.name] for ref in diff.tensors.removed if ref.parameter]
+    classical = _classical_suffixes(old) + _classical_suffixes(new)
+    if _classical_nodes_changed(diff) or any(
+        _is_refitted(olds.get(change.old), news.get(change.new))
+        for change in diff.tensors.changed
+        if change.new.endswith(classical)
+    ):
+        return "fine-tuned"
+    changed = [
+        change
+        for change in diff.tensors.changed
+        if change.parameter and not (change.old.endswith(classical) or change.new.endswith(classical))
+    ]
+    added, removed = (
+        [tensors[ref.name] for ref in refs if ref.parameter and not ref.name.endswith(classical)]
+        for tensors, refs in ((news, diff.tensors.added), (olds, diff.tensors.removed))
+    )
+    added = [tensor for tensor in added if not _is_wiped(tensor)]
     is_converted = low_precision and old.weights.by_dtype.keys() != new.weights.by_dtype.keys()
     gone, come = [*(olds[change.old] for change in changed), *removed], [news[change.new] for change in changed]
     if _have_same_values(gone, come + added, 2e-3 if is_converted else 1e-9):
         return untrained
     if is_converted:  # which adds packed tensors that cannot be compared with their originals
-        added = [tensor for tensor in added if tensor.dtype != "uint8"]
+        added = [tensor for tensor in added if tensor.dtype not in _PACKED]
     changed = [change for change in changed if not _is_wiped(news[change.new])]
     moved = [change for change in changed if _has_moved(change, olds[change.old])]
     if not moved and not added:
@@ -56,14 +69,26 @@ def change_kind(diff: GraphDiff, old: Graph, new: Graph) -> ChangeKind:
     return "retrained" if unrelated > total / 2 else "fine-tuned"
 
 
-def _classical_weights_changed(diff: GraphDiff) -> bool:
-    """Trees and linear models keep their weights in attributes. Labels are not weights, nor is a lost step training."""
+def _classical_suffixes(graph: Graph) -> tuple[str, ...]:
+    """Returns how the names of the weights in the graph's attributes end."""
+    return tuple(f".{name}" for op in graph.ops for name in WEIGHTS.get(op_label(op.domain, op.op_type), ()))
+
+
+def _is_refitted(old: Tensor | None, new: Tensor | None) -> bool:
+    """Trees that were grown again share no values with the old ones, yet should give much the same outputs."""
+    if not (old and new):  # the first indexer listed no classical weights
+        return True
+    return not _is_wiped(new) and not _have_same_values([old], [new], 1e-9 if old.dtype == new.dtype else 1e-6)
+
+
+def _classical_nodes_changed(diff: GraphDiff) -> bool:
+    """Encoders keep what they learned in attributes. Labels are not weights, nor is a lost step training."""
     nodes = diff.nodes
-    is_swapped = all(any(node.op_type.startswith(_CLASSICAL) for node in side) for side in (nodes.added, nodes.removed))
+    is_swapped = all(any(node.op_type.startswith(ML) for node in side) for side in (nodes.added, nodes.removed))
     return is_swapped or any(
         not attribute.name.startswith(_NOT_WEIGHTS)
         for node in nodes.changed
-        if node.op_type.startswith(_CLASSICAL)
+        if node.op_type.startswith(ML)
         for attribute in node.attributes
     )
 
@@ -73,7 +98,8 @@ def _dtypes(change: TensorChange) -> set[str]:
 
 
 def _is_wiped(tensor: Tensor) -> bool:
-    return tensor.zeros == tensor.elements
+    # Bytes of zero unpack to the lowest value.
+    return tensor.zeros == tensor.elements or (tensor.dtype, tensor.max) in (("int4", -8), ("int2", -2))
 
 
 def _is_weight(tensor: Tensor) -> bool:
@@ -85,7 +111,7 @@ def _has_moved(change: TensorChange, old: Tensor) -> bool:
     """True if a weight differs by more than a conversion between its two types explains."""
     dtypes = _dtypes(change)
     if change.relative_l2 is None:  # it was all zeros, was resized, or is packed
-        return len(dtypes) == 1 or bool(change.max_abs) or (old.elements != change.elements and "uint8" not in dtypes)
+        return len(dtypes) == 1 or bool(change.max_abs) or (old.elements != change.elements and not dtypes & _PACKED)
     if len(dtypes) == 1:
         return change.relative_l2 > (0 if dtypes <= _WIDE_FLOATS else 1e-6)
     if dtypes <= _WIDE_FLOATS:

@@ -107,6 +107,7 @@ def _ops(model):
 
 
 def _weights(model):
+    yield from _classical_weights(model)
     for graph in _every(model, onnx.GraphProto):
         yield from ((tensor.name, numpy_helper.to_array(tensor)) for tensor in graph.initializer)
     for node in _every(model, onnx.NodeProto):
@@ -116,6 +117,19 @@ def _weights(model):
                 yield node.output[0], numpy_helper.to_array(content)
             else:
                 yield node.output[0], np.array(content, _CONSTANT_DTYPES[form.removeprefix("value_").removesuffix("s")])
+
+
+def _classical_weights(model):
+    for node in _every(model, onnx.NodeProto):
+        if (node.domain == "ai.onnx.ml" and node.op_type != "LabelEncoder") or node.op_type == "TfIdfVectorizer":
+            for attribute in node.attribute:
+                name = attribute.name.removesuffix("_as_tensor")
+                if name in ("nodes_hitrates", "nodes_modes", "membership_values"):
+                    continue
+                if attribute.floats:
+                    yield f"{node.name or node.op_type}.{name}", np.array(attribute.floats, np.float32)
+                elif attribute.HasField("t"):
+                    yield f"{node.name or node.op_type}.{name}", numpy_helper.to_array(attribute.t)
 
 
 def _dtype(code):

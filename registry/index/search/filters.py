@@ -28,7 +28,7 @@ TRAITS = (
     "warnings",
 )
 _DTYPE_SYNONYMS = {"float": "float32", "fp32": "float32", "fp16": "float16", "bf16": "bfloat16", "double": "float64"}
-_DTYPES = re.compile(r"u?int(2|4|8|16|32|64)|b?float\d+\w*|bool|string|complex(64|128)")
+_DTYPES = re.compile(r"u?int(2|3|4|8|16|32|64)|nf4|fp[48]|b?float\d+\w*|bool|string|complex(64|128)")
 
 
 @dataclass

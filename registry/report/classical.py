@@ -1,0 +1,26 @@
+"""The lines of a diff report on a classical model's trees and support vectors."""
+
+from collections.abc import Sequence
+
+from registry.records.classical_changes import ClassicalChange
+from registry.records.text import first_few, plural
+from registry.report.document import Item
+
+
+def classical_items(changes: Sequence[ClassicalChange]) -> list[Item]:
+    """Gives one line for all the trees that were retrained, and one for each node that kept its weights."""
+    items = []
+    forests = [(change.old, change.new) for change in changes if change.old and change.new and not change.same_weights]
+    if forests:
+        trees = _counts(sum(old.trees for old, _ in forests), sum(new.trees for _, new in forests), "tree")
+        nodes = _counts(sum(old.nodes for old, _ in forests), sum(new.nodes for _, new in forests), "node")
+        items.append(Item("~", f"{trees}, {nodes}"))
+    return items + [
+        Item("!", f"{change.name} has the same weights, but other {first_few(change.structure)}")
+        for change in changes
+        if change.same_weights
+    ]
+
+
+def _counts(old: int, new: int, noun: str) -> str:
+    return plural(new, noun) if old == new else f"{old:,} → {plural(new, noun)}"
