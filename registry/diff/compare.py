@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
+from msgspec.structs import replace
 from onnx import StringStringEntryProto
 
 from registry.diff.attachments import compare_files
 from registry.diff.bundles import are_bundles, pair_graphs, unpaired_graph_kinds
+from registry.diff.classical import compare_classical
 from registry.diff.graph.changes import compare_nodes
 from registry.diff.graph.match import match
 from registry.diff.graph.node_pairs import Pairing
@@ -18,6 +20,7 @@ from registry.diff.summary import other_files
 from registry.diff.weights.changes import compare_tensors
 from registry.diff.weights.graph_tensors import LoadedGraph
 from registry.diff.weights.quantisation import View
+from registry.model.class_labels import class_labels
 from registry.model.dataflow import Flow
 from registry.model.describe import tensor_metadata
 from registry.model.open_model import OpenModel
@@ -96,6 +99,9 @@ def _compare_graphs(old_version: OpenVersion, old: Graph, new_version: OpenVersi
         if old_view.user and new_view.user and old_view.tensor.elements > 64
     }
     nodes = compare_nodes(before.flow, after.flow, pairs, same_role)
+    classical = compare_classical(before.flow, after.flow, pairs.new_of)
+    # The first indexer stored no class labels.
+    old, new = replace(old, labels=class_labels(before.flow)), replace(new, labels=class_labels(after.flow))
     interface, labels = compare_interface(old, new)
     interface = compare_paths(old, new, are_bundles(old_version.contents, new_version.contents)) + interface
     header, opsets = compare_headers(old, new) + labels, compare_opsets(old, new)
@@ -104,7 +110,7 @@ def _compare_graphs(old_version: OpenVersion, old: Graph, new_version: OpenVersi
     used = before.flow.opsets.keys() & after.flow.opsets.keys()
     evidence = {
         "metadata": header or any(change.domain not in before.flow.opsets | after.flow.opsets for change in opsets),
-        "weights": tensors,
+        "weights": tensors or classical,
         "graph": nodes or any(change.domain in used for change in opsets),
         "interface": interface,
         "breaking": any(change.breaking for change in interface),
@@ -123,6 +129,7 @@ def _compare_graphs(old_version: OpenVersion, old: Graph, new_version: OpenVersi
         nodes,
         tensors,
         changed_regions(before.flow, after.flow, pairs) if nodes else [],
+        classical=classical,
     )
 
 

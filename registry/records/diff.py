@@ -5,6 +5,7 @@ from typing import Literal, get_args
 
 from msgspec import Struct, field
 
+from registry.records.classical_changes import ClassicalChange
 from registry.records.errors import BadInput
 from registry.records.field_change import FieldChange
 from registry.records.graph import Totals
@@ -68,6 +69,7 @@ class GraphDiff(Struct):
     tensors: TensorChanges = field(default_factory=TensorChanges)
     regions: list[Region] = []
     run: RunComparison | None = None
+    classical: list[ClassicalChange] = []
 
     @property
     def path(self) -> str:

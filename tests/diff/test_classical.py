@@ -1,0 +1,15 @@
+from tests.support.classical import forest, renumbered_forest
+
+
+def test_a_retrained_forest_has_new_weights_and_the_same_graph(registry, cli):
+    for model in (forest(), forest(1, 24)):
+        registry.push(model, name="trees")
+    assert registry.diff("trees:1", "trees:2").changes == ["weights"]
+    assert "20 → 24 trees, 60 → 72 nodes" in cli("diff", "trees:1", "trees:2").stdout
+
+
+def test_renumbered_features_are_a_change(registry, cli):
+    for model in (forest(), renumbered_forest()):
+        registry.push(model, name="trees")
+    assert registry.diff("trees:1", "trees:2").changes == ["weights"]
+    assert "trees has the same weights, but other nodes_featureids" in cli("diff", "trees:1", "trees:2").stdout
