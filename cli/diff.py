@@ -22,7 +22,7 @@ from registry.records.text import printable
 )
 @click.option("--run", is_flag=True, help="Also run both in onnxruntime, and compare their outputs and latency.")
 @run_options
-@click.option("--detail", is_flag=True, help="List every node and tensor. With --run, find where the two first differ.")
+@click.option("--detail", is_flag=True, help="List every change, uncut. With --run, find where the two first differ.")
 @click.option(
     "--format", "form", type=click.Choice(["text", "markdown", "html"]), default="text", help="Output format."
 )
@@ -45,7 +45,7 @@ def diff(old: str, new: str | None, detail: bool, form: str, **options: Any) -> 
     if form == "html":
         from registry.report.html import to_html
 
-        emit(result, lambda _: [Styled(to_html(result))])
+        emit(result, lambda _: [Styled(to_html(result, detail=detail))])
     else:
         emit_reports(result, [diff_report(result, detail=detail)], form)
     if result.failed_on:

@@ -74,7 +74,7 @@ def bar(value: float, largest: float, width: int = 28) -> Styled:
     return styled("█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8].strip(), fg="cyan")
 
 
-def _width(cell: str) -> int:
+def text_width(cell: str) -> int:
     text = click.unstyle(cell) if "\x1b" in cell else cell
     if text.isascii():
         return len(text)
@@ -88,11 +88,11 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], indent: str
     used = [index for index in range(len(headings)) if any(row[index] for row in cells)]
     if cells and any(heading.strip(">") for heading in headings):
         cells.insert(0, [dim(heading.lstrip(">").upper()) for heading in headings])
-    widths = {index: max(_width(row[index]) for row in cells) for index in used}
+    widths = {index: max(text_width(row[index]) for row in cells) for index in used}
     for row in cells:
         padded = []
         for index in used:
-            gap = " " * (widths[index] - _width(row[index]))
+            gap = " " * (widths[index] - text_width(row[index]))
             padded.append(gap + row[index] if headings[index].startswith(">") else row[index] + gap)
         yield Styled(indent + "  ".join(padded).rstrip())
 

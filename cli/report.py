@@ -1,16 +1,19 @@
 """Prints reports on the terminal."""
 
+import shutil
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
-from registry.cli.output import Styled, bold, dim, emit, line, styled, table
+from registry.cli.fit import fitted_table, wrapped
+from registry.cli.output import Styled, bold, dim, emit, line, styled
 
 if TYPE_CHECKING:
     from registry.report.document import Report
 
 TONES = {"plain": None, "good": "green", "warn": "yellow", "bad": "red"}
 _SIGNS = {"+": "green", "-": "red", "~": "yellow", "!": "red"}
-_INDENT = " " * 10
+_INDENT = 10
 
 
 def emit_reports(result: object, reports: "list[Report]", form: str = "text") -> None:
@@ -29,16 +32,24 @@ def emit_reports(result: object, reports: "list[Report]", form: str = "text") ->
 
 
 def _lines(report: "Report") -> Iterator[str]:
-    yield line(bold(report.title), "  ", dim(report.summary))
+    from registry.report.sides import side_lines
+
+    # A pipe has no width unless COLUMNS gives one, so its lines stay whole for grep, as those of --detail always do.
+    width = 0 if report.detail else shutil.get_terminal_size((0, 0)).columns
+    margin = (" " * _INDENT, line)
+    yield from wrapped([(report.title, bold), ("  ", line), (report.summary, dim)], width, 2)
+    if report.detail or (report.parts and any(side.pushed_at for side in report.sides)):
+        for text in side_lines(report.sides, brief=not report.detail):
+            yield from wrapped([(text, dim)], width, 5)
     for part in report.parts:
         if part.title:
-            yield from ("", styled(part.title, bold=True, underline=True))
+            yield from ("", *wrapped([(part.title, partial(styled, bold=True, underline=True))], width))
         for section in part.sections:
-            yield from ("", line(bold(f"{section.title:<8}  "), styled(section.headline, fg=TONES[section.tone])))
-            yield from (
-                line(_INDENT, styled(item.sign or " ", fg=_SIGNS.get(item.sign)), " ", item.text)
-                for item in section.items
-            )
-            yield from table(section.columns, section.rows, _INDENT)
-            if section.hidden:
-                yield dim(f"{_INDENT}and {section.hidden:,} more; --detail lists them")
+            headline = (section.headline, partial(styled, fg=TONES[section.tone]))
+            yield from ("", *wrapped([(f"{section.title:<8}  ", bold), headline], width, _INDENT))
+            for item in section.items:
+                sign = (item.sign or " ", partial(styled, fg=_SIGNS.get(item.sign)))
+                yield from wrapped([margin, sign, (f" {item.text}", line)], width, _INDENT + 2)
+            yield from fitted_table(section.columns, section.rows, width, _INDENT)
+            if rest := section.rest_text(report.hint):
+                yield from wrapped([margin, (rest, dim)], width, _INDENT)

@@ -30,7 +30,7 @@ def version_on_disk(label: str, fileset: FileSet, contents: Contents) -> OpenVer
 def stored_version(backend: Backend, reference: str) -> OpenVersion:
     manifest = resolve(backend, ref := parse_ref(reference))
     exact, chunks = exact_ref(manifest, ref), Chunks(lambda hashes: backend.call(FetchChunks(hashes)))
-    return version_from_chunks(exact, manifest, backend.call(Show(exact, tensors=True)), chunks)
+    return version_from_chunks(exact, manifest, backend.call(Show(exact, tensors=True, needs=True)), chunks)
 
 
 def exact_ref(manifest: Manifest, ref: Ref) -> str:

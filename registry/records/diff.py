@@ -1,6 +1,7 @@
 """The result of comparing two models."""
 
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Literal, get_args
 
 from msgspec import Struct, field
@@ -19,14 +20,54 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 DIFF_GATES = (*KINDS, "nan", *RUN_GATES)
 
 
+class KeyChange(FieldChange):
+    """A key of a JSON file. A value that is not a string, a number or a boolean is given as JSON text."""
+
+    old_type: str | None = None
+    """The JSON type, such as `number` or `null`. None if the key is absent."""
+    new_type: str | None = None
+
+
+class LineChange(Struct):
+    """A line that was replaced or, if one side is None, added or removed. Lines count from 1."""
+
+    old_line: int | None
+    new_line: int | None
+    old: str | None
+    new: str | None
+
+
+class LineChanges(Struct):
+    added: int = 0
+    """A replaced line counts both as added and as removed."""
+    removed: int = 0
+    changed_lines: int = 0
+    lines: list[LineChange] = []
+    """The first `LISTED_FILE_CHANGES` of the `changed_lines`."""
+
+
 class FileChange(Struct):
     path: str
     change: Literal["added", "removed", "changed"]
     old_size: int | None
     new_size: int | None
-    keys: list[FieldChange] = []
-    """For a JSON file, the first few keys that differ."""
+    keys: list[KeyChange] = []
+    """For a JSON file, the first `LISTED_FILE_CHANGES` of the keys that differ."""
     changed_keys: int = 0
+    text: LineChanges | None = None
+    """For any other UTF-8 file."""
+    same_content: bool = False
+    """True if the bytes differ, but no key or line does."""
+    notes: list[str] = []
+    """Changes of line endings or of the byte order mark, and why the contents were not compared."""
+
+
+class RuntimeLoss(Struct):
+    """An onnxruntime release that loads the old graph, but not the new one."""
+
+    target: str
+    certain: bool
+    reason: str
 
 
 class OpsetChange(Struct):
@@ -70,6 +111,8 @@ class GraphDiff(Struct):
     regions: list[Region] = []
     run: RunComparison | None = None
     classical: list[ClassicalChange] = []
+    lost_runtimes: list[RuntimeLoss] | None = None
+    """None if this was not checked, since the opsets and the IR version are the same."""
 
     @property
     def path(self) -> str:
@@ -83,6 +126,9 @@ class Compared(Struct):
     size: int
     metrics: dict[str, float] = {}
     """A stored version's metrics, as they are now. In `ci`, also those given for the export."""
+    aliases: list[str] = []
+    """A stored version's aliases, as they are now."""
+    pushed_at: datetime | None = None
 
 
 class Diff(Struct):

@@ -68,6 +68,8 @@ def _left_out_section(paths: list[str]) -> Section:
     # Hidden files and skipped folders, which end in a slash, stay out of a bundle too.
     keepable = dict.fromkeys(path for path in paths if os.path.basename(path)[:1] not in ("", "."))
     names = first_few(keepable | dict.fromkeys(paths), 5)
+    if len(paths) > 5:
+        names += " (--json lists them)"
     if not keepable:
         return Section("Left out", f"{names}.")
     advice = "--bundle FOLDER... keeps each model's own files, and --attach FILE keeps one with every model."
@@ -106,8 +108,11 @@ def _model_report(model: Reviewed, without_registry: bool) -> Report:
     parts = [Part("", [*warnings, gates, *filter(None, [metrics]), *runtimes])]
     if diff:
         parts += diff.parts
+        if any(runtime.items for runtime in runtimes):  # a target's section already says why it does not load
+            for lost in (lost for part in diff.parts for lost in part.sections if lost.title == "Runtimes"):
+                lost.items = []
     elif model.run:
         titled = len(model.run.graphs) > 1
         parts += [Part("", [side_by_side(model.run.graphs)])] if titled else []
         parts += [Part(graph.path if titled else "", run_sections(graph, False)[:2]) for graph in model.run.graphs]
-    return Report(model.name, summary, parts)
+    return Report(model.name, summary, parts, diff.sides if diff else [], hint="--json lists them")

@@ -1,18 +1,21 @@
 """The report of a diff, with the most important changes first. Without `detail` it fits one screen."""
 
-from collections import Counter
+import re
 
-from registry.records.diff import Diff, FileChange, GraphDiff
+from registry.compat.targets import builtin
+from registry.records.diff import Diff, GraphDiff, RuntimeLoss
+from registry.records.targets import releases_text
 from registry.records.text import first_few, plural
 from registry.records.units import size_text
 from registry.report.document import Item, Part, Report, Section
-from registry.report.graph import (
-    graph_section,
-)
+from registry.report.files import files_section
+from registry.report.graph import graph_section
 from registry.report.metrics import metrics_section
 from registry.report.run import comparison_section
 from registry.report.values import change_text
 from registry.report.weights import weights_section
+
+_CUT = re.compile(r"…| and [\d,]+ more\b")  # as `value_text` and `first_few` mark their cuts
 
 
 def diff_report(diff: Diff, *, detail: bool = False) -> Report:
@@ -21,7 +24,7 @@ def diff_report(diff: Diff, *, detail: bool = False) -> Report:
         summary = f"Changed: {', '.join(diff.changes)}. Size {' → '.join(sizes)}."
     else:
         summary = "Identical." if diff.old.digest == diff.new.digest else "The same model, stored differently."
-    report = Report(f"{diff.old.label} → {diff.new.label}", summary, [])
+    report = Report(f"{diff.old.label} → {diff.new.label}", summary, [], [diff.old, diff.new], detail)
     if metrics := metrics_section(diff.old.metrics, diff.new.metrics, 8 if diff.changes and not detail else None):
         report.parts.append(Part("", [metrics]))
     for graph in diff.graphs:
@@ -32,15 +35,28 @@ def diff_report(diff: Diff, *, detail: bool = False) -> Report:
             if graph.old and graph.new:
                 sections += filter(
                     None,
-                    (weights_section(graph, detail), graph_section(graph, detail), _metadata_section(graph, detail)),
+                    (
+                        _runtimes_section(graph),
+                        weights_section(graph, detail),
+                        graph_section(graph, detail),
+                        _metadata_section(graph, detail),
+                    ),
                 )
+        _mark_cuts(sections, detail)
         if graph.run:
             sections.insert(1, comparison_section(graph.run, detail))
         if sections:
             report.parts.append(Part(title, sections))
     if diff.files:
-        report.parts.append(Part("", [_files_section(diff.files, detail)]))
+        # Without a heading of their own, a bundle's files would seem to belong to its last graph.
+        report.parts.append(Part("Other files" if len(diff.graphs) > 1 else "", [files_section(diff.files, detail)]))
+        _mark_cuts(report.parts[-1].sections, detail)
     return report
+
+
+def _mark_cuts(sections: list[Section], detail: bool) -> None:
+    for section in sections:
+        section.shortened = not detail and any(_CUT.search(item.text) for item in section.items)
 
 
 def _callers_section(graph: GraphDiff, detail: bool) -> Section:
@@ -65,7 +81,7 @@ def _callers_section(graph: GraphDiff, detail: bool) -> Section:
 
 
 def _metadata_section(graph: GraphDiff, detail: bool) -> Section | None:
-    changes = [change_text(change) for change in graph.header]
+    changes = [change_text(change, detail=detail) for change in graph.header]
     imports = [f"{'+' if opset.new else '-'}{opset.domain}" for opset in graph.opsets if not (opset.old and opset.new)]
     if imports and not detail:
         changes.append(f"opset imports: {first_few(imports)}")
@@ -76,16 +92,22 @@ def _metadata_section(graph: GraphDiff, detail: bool) -> Section | None:
     return section
 
 
-def _files_section(files: list[FileChange], detail: bool) -> Section:
-    counts = Counter(file.change for file in files)
-    section = Section("Files", ", ".join(f"{count:,} {change}" for change, count in counts.items()) + ".", "warn")
-    for file in section.truncate(sorted(files, key=lambda file: not file.keys), None if detail else 6):
-        sizes = " → ".join(size_text(size) for size in (file.old_size, file.new_size) if size is not None)
-        if not file.keys:
-            section.items.append(
-                Item({"added": "+", "removed": "-", "changed": "~"}[file.change], f"{file.path} ({sizes})")
-            )
-        keys = section.truncate(file.keys, None if detail else 4)
-        section.hidden += file.changed_keys - len(file.keys)
-        section.items += [Item("~", change_text(key, f"{file.path}: ")) for key in keys]
+def _runtimes_section(graph: GraphDiff) -> Section | None:
+    if not graph.lost_runtimes:
+        return None
+    clauses = [
+        f"{verb} in {_releases_text(losses)}"
+        for certain, verb in ((True, "no longer loads"), (False, "may no longer load"))
+        if (losses := [loss for loss in graph.lost_runtimes if loss.certain == certain])
+    ]
+    section = Section("Runtimes", f"It {', and '.join(clauses)}.", "warn")
+    # The newest release that is lost has the fewest obstacles, and so names the one to remove first.
+    newest = graph.lost_runtimes[-1]
+    section.items = [Item("!" if newest.certain else "~", f"{_releases_text([newest])}: {newest.reason}")]
     return section
+
+
+def _releases_text(losses: list[RuntimeLoss]) -> str:
+    names = [loss.target for loss in losses]
+    shipped = builtin.names()
+    return releases_text(names, shipped + [name for name in names if name not in shipped])  # a server may be newer

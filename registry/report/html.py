@@ -13,6 +13,7 @@ from registry.records.units import count_text, size_text
 from registry.report import charts, drawing
 from registry.report.diff import diff_report
 from registry.report.weights import distance_text
+from registry.report.sides import side_lines
 
 
 def configure_jinja(environment: Environment) -> None:
@@ -27,14 +28,22 @@ def configure_jinja(environment: Environment) -> None:
         grouped="{:,}".format,
         number=text.number_text,
     )
-    environment.globals.update(charts=charts, drawing=drawing, op_label=op_label, diff_report=diff_report)
+    environment.globals.update(
+        charts=charts,
+        drawing=drawing,
+        op_label=op_label,
+        diff_report=diff_report,
+        side_lines=side_lines,
+    )
 
 
-def to_html(diff: Diff) -> str:
-    """Returns a self-contained page, with no external resources and no scripts."""
+def to_html(diff: Diff, *, detail: bool = False) -> str:
+    """Returns a self-contained page, with no external resources and no scripts. `detail` lifts its line limit."""
     environment = Environment(loader=PackageLoader(__package__), autoescape=True)
     configure_jinja(environment)
     style = files(__package__).joinpath("static/base.css").read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
-    page = environment.get_template("standalone.html").render(diff=diff, style=style, style_digest=digest)
+    page = environment.get_template("standalone.html").render(
+        diff=diff, detail=detail, style=style, style_digest=digest
+    )
     return page.encode("ascii", "xmlcharrefreplace").decode()  # ASCII survives a redirect in any encoding

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 from registry.records.text import printable
-from registry.report.document import Report, Section
+from registry.report.document import DETAIL_HINT, Report, Section
+from registry.report.sides import side_lines
 
 _MARKS = {"plain": "", "good": "✅ ", "warn": "🔸 ", "bad": "❌ "}
 _ISSUE_REFERENCE = re.compile(r"([#!&%]|\bGH-)(?=\d)", re.IGNORECASE)  # which would leave a note in that issue
@@ -21,18 +22,19 @@ def escaped(text: str) -> str:
 
 def to_markdown(report: Report, level: int = 2) -> str:
     blocks = [f"{'#' * level} {escaped(report.title)}", escaped(report.summary)]
+    blocks.append("\n".join(f"- {escaped(text)}" for text in side_lines(report.sides)))
     for part in report.parts:
         if part.title:
             blocks.append(f"{'#' * (level + 1)} {escaped(part.title)}")
-        blocks += [block for section in part.sections for block in _section_blocks(section)]
+        blocks += [block for section in part.sections for block in _section_blocks(section, report.hint)]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def section_markdown(section: Section) -> str:
-    return "\n\n".join(_section_blocks(section)) + "\n"
+    return "\n\n".join(_section_blocks(section, DETAIL_HINT)) + "\n"
 
 
-def _section_blocks(section: Section) -> Iterator[str]:
+def _section_blocks(section: Section, hint: str) -> Iterator[str]:
     yield f"{_MARKS[section.tone]}**{escaped(section.title)}.** {escaped(section.headline)}"
     if section.items:
         # Text in a code fence needs no escaping.
@@ -45,5 +47,5 @@ def _section_blocks(section: Section) -> Iterator[str]:
         rows.append(["--:" if section.columns[index].startswith(">") else "---" for index in used])
         rows += [[escaped(row[index]) for index in used] for row in section.rows]
         yield "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    if section.hidden:
-        yield f"…and {section.hidden:,} more."
+    if rest := section.rest_text(hint):
+        yield f"…{escaped(rest)}."

@@ -25,7 +25,7 @@ _AGREES = {
 
 
 def run_report(run: Run, *, detail: bool = False) -> Report:
-    report = Report(run.subject, f"{setup_text(run)}.", [])
+    report = Report(run.subject, f"{setup_text(run)}.", [], detail=detail)
     if len(run.graphs) > 1:
         report.parts.append(Part("", [side_by_side(run.graphs)]))
     for graph in run.graphs:

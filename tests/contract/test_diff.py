@@ -5,6 +5,9 @@ from random import Random
 import pytest
 from onnx import helper
 
+from registry.report.diff import diff_report
+from registry.report.html import to_html
+from registry.report.markdown import to_markdown
 from tests.support.edits import disguise
 from tests.support.models import conv, make_model, mlp, save, value, weight
 
@@ -200,3 +203,19 @@ def test_same_graph_tells_apart_wirings_of_look_alike_nodes(registry):
         )
         registry.push(make_model(nodes, [value("x", [2])], outputs, weights), name=name)
     assert [hit.name for hit in registry.search("same-graph:apart")] == ["apart"]
+
+
+def test_report_names_both_sides_and_the_runtimes_that_an_opset_loses(registry, tmp_path):
+    paths = [save(mlp(width=4, opset=opset), tmp_path / str(opset) / "net.onnx") for opset in (17, 21)]
+    for path, alias in zip(paths, ("production", "staging"), strict=True):
+        registry.push(path, name="net", alias=alias)
+    lost = [name for name in registry.check("net:1").loads_on if name not in registry.check("net:2").loads_on]
+    for pair in (paths, (paths[0], "net:2"), ("net:1", "net:2")):
+        diff = registry.diff(*pair)
+        assert lost and [loss.target for loss in diff.graphs[0].lost_runtimes] == lost
+    old = registry.show("net:1")
+    for text in (to_markdown(diff_report(diff)), to_html(diff)):
+        assert f"Old: production; {old.digest}; pushed {old.pushed_at:%Y-%m-%d %H:%M} UTC" in text
+        assert "New: staging; " in text and "It no longer loads in onnxruntime 1." in text
+    assert registry.diff("net:2", "net:1").graphs[0].lost_runtimes == []
+    assert registry.diff("net:1", "net:1").graphs[0].lost_runtimes is None

@@ -1,0 +1,81 @@
+"""Fits text and tables to the width of the terminal. A width of 0 means no limit."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate, product
+
+from registry.cli.output import Styled, dim, line, table, text_width
+from registry.records.text import printable
+
+_WORD = "[^ ]+"
+_CELL = rf"[^ ].{{0,28}}?(?:,(?= )|$)|{_WORD}"  # a short cell stays on one line with its heading
+Span = tuple[str, Callable[[str], Styled]]
+"""Text, and the function that styles it."""
+
+
+def wrapped(spans: Sequence[Span], width: int, indent: int = 0, words: str = _WORD) -> Iterator[Styled]:
+    """Breaks at spaces, and inside a word only if no line can hold it. Later lines start at `indent`."""
+    texts = [printable(text) for text, _ in spans]
+    offsets, indent = [0, *accumulate(map(len, texts))], min(indent, width // 2)
+    for number, (start, end) in enumerate(_line_ranges("".join(texts), width, indent, words)):
+        pieces = (
+            style(piece)
+            for text, (_, style), offset in zip(texts, spans, offsets, strict=False)
+            if (piece := text[max(start - offset, 0) : max(end - offset, 0)])
+        )
+        yield line(" " * indent if number else "", *pieces)
+
+
+def _line_ranges(text: str, width: int, indent: int, words: str) -> Iterator[tuple[int, int]]:
+    if not width or text_width(text) <= width:
+        yield 0, len(text)
+        return
+    start, end, room = 0, 0, width
+    for word in re.finditer(words, text):
+        fits_alone = text_width(word[0]) <= width - indent
+        if fits_alone and text_width(text[start : word.end()]) > room:
+            if end > start:
+                yield start, end
+            start, room = word.start(), width - indent
+        while not fits_alone and text_width(text[start : word.end()]) > room:
+            cut = start + max(len(_head(text[start : word.end()], room)), 1)
+            yield start, cut
+            start, room = max(cut, word.start()), width - indent
+        end = word.end()
+    yield start, end
+
+
+def _head(text: str, width: int) -> str:
+    """Returns the longest start of the text that is at most `width` wide."""
+    widths = accumulate(map(text_width, text))
+    return text[: next((at for at, used in enumerate(widths) if used > width), len(text))]
+
+
+def _shortened(name: str, width: int, head_share: float) -> str:
+    if text_width(name) <= width:
+        return name
+    head = _head(name, int((width - 1) * head_share))
+    return f"{head}…{_head(name[::-1], width - 1 - text_width(head))[::-1]}"
+
+
+def fitted_table(headings: Sequence[str], rows: Sequence[Sequence[str]], width: int, indent: int) -> Iterator[Styled]:
+    """Shortens the first column, then gives up the indent, then writes each row as text. No other cell is cut."""
+    lines = list(table(headings, rows, " " * indent))
+    if not width or all(text_width(text) <= width for text in lines):
+        yield from lines
+        return
+    names = [printable(row[0]) for row in rows]
+    others = max(map(text_width, table(headings[1:], [row[1:] for row in rows])), default=0) + 2
+    for (margin, least), head_share in product(((indent, 32), (2, 20)), (2 / 3, 1 / 3)):
+        room = width - margin - others
+        if room < max(min(least, max(map(text_width, names))), text_width(headings[0])):
+            continue
+        short = [_shortened(name, room, head_share) for name in names]
+        if len(set(short)) == len(set(names)):  # or two rows could not be told apart
+            yield from table(headings, [[name, *row[1:]] for name, row in zip(short, rows, strict=True)], " " * margin)
+            return
+    yield from wrapped([(" " * indent + headings[0].lstrip(">").upper(), dim)], width, indent)
+    for name, *cells in rows:
+        yield from wrapped([(" " * indent + name, line)], width, indent)
+        facts = (f"{heading.lstrip('>')} {cell}" for heading, cell in zip(headings[1:], cells, strict=True) if cell)
+        yield from wrapped([(" " * (indent + 2) + ", ".join(facts), line)], width, indent + 2, _CELL)
