@@ -215,7 +215,7 @@ def test_report_names_both_sides_and_the_runtimes_that_an_opset_loses(registry, 
         assert lost and [loss.target for loss in diff.graphs[0].lost_runtimes] == lost
     old = registry.show("net:1")
     for text in (to_markdown(diff_report(diff)), to_html(diff)):
-        assert f"Old: production; {old.digest}; pushed {old.pushed_at:%Y-%m-%d %H:%M} UTC" in text
+        assert f"Old: production; sha256:{old.digest}; pushed {old.pushed_at:%Y-%m-%d %H:%M} UTC" in text
         assert "New: staging; " in text and "It no longer loads in onnxruntime 1." in text
     assert registry.diff("net:2", "net:1").graphs[0].lost_runtimes == []
     assert registry.diff("net:1", "net:1").graphs[0].lost_runtimes is None
