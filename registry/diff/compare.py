@@ -16,6 +16,7 @@ from registry.diff.graph.node_pairs import Pairing
 from registry.diff.graph.regions import changed_regions
 from registry.diff.header import compare_headers, compare_ops, compare_opsets
 from registry.diff.interface import compare_interface, compare_paths
+from registry.diff.runtimes import lost_runtimes
 from registry.diff.summary import other_files
 from registry.diff.weights.changes import compare_tensors
 from registry.diff.weights.graph_tensors import LoadedGraph
@@ -60,8 +61,8 @@ def compare(old: OpenVersion, new: OpenVersion) -> Diff:
 
 def _compared(version: OpenVersion) -> Compared:
     contents = version.contents
-    metrics = contents.metrics if isinstance(contents, Version) else {}
-    return Compared(version.label, contents.digest, sum(file.size for file in contents.files), metrics)
+    stored = (contents.metrics, contents.aliases, contents.pushed_at) if isinstance(contents, Version) else ()
+    return Compared(version.label, contents.digest, sum(file.size for file in contents.files), *stored)
 
 
 def _totals(graph: Graph | None) -> Totals:
@@ -130,6 +131,7 @@ def _compare_graphs(old_version: OpenVersion, old: Graph, new_version: OpenVersi
         tensors,
         changed_regions(before.flow, after.flow, pairs) if nodes else [],
         classical=classical,
+        lost_runtimes=lost_runtimes(old, old_version.model, new, new_version.model),
     )
 
 
