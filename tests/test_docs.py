@@ -97,7 +97,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("LOGNAME", "you")
     monkeypatch.setenv("PYTHONUTF8", "1")
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    monkeypatch.delenv("COLUMNS", raising=False)
+    monkeypatch.setenv("COLUMNS", "0")
     shutil.copytree(ROOT / "examples", "examples")
     return tmp_path
 

@@ -23,6 +23,9 @@ WEIGHTS = {
 }
 """The attributes of each op that are its parameters."""
 
+THRESHOLDS = ("nodes_values", "nodes_splits")
+"""An infinite threshold is no fault: it sends only missing values down one branch."""
+
 _TREE_STRUCTURE = (
     "nodes_featureids",
     "nodes_modes",

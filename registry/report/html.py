@@ -12,8 +12,8 @@ from registry.records.graph import op_label
 from registry.records.units import count_text, size_text
 from registry.report import charts, drawing
 from registry.report.diff import diff_report
-from registry.report.weights import distance_text
 from registry.report.sides import side_lines
+from registry.report.weights import distance_text
 
 
 def configure_jinja(environment: Environment) -> None:

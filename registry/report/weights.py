@@ -10,6 +10,7 @@ from registry.records.diff import GraphDiff
 from registry.records.tensor_changes import Outcome, TensorChange, TensorChanges, TensorRef
 from registry.records.text import first_few, percent_text, plural
 from registry.records.units import count_text
+from registry.report.classical import forest_text, structure_items
 from registry.report.document import Item, Section
 
 _SHARES: dict[Outcome, str] = {
@@ -47,12 +48,15 @@ def weights_section(graph: GraphDiff, detail: bool) -> Section | None:
     tensors, total = graph.tensors, graph.new_weights.parameters
     if tensors:
         section = _headline(tensors)
+        section.headline = f"{forest_text(graph.classical)} {section.headline}".strip()
+    elif graph.classical:
+        section = Section("Weights", f"The same {count_text(total)} parameters, in other places.")
     elif total or tensors.hazards:
         section = Section("Weights", f"Identical: all {count_text(total)} parameters.", "good")
     else:
         return None
     most = len(tensors.changed) + len(tensors.added) + len(tensors.hazards) if detail else 3
-    section.items = _alarms(tensors, most)
+    section.items = _alarms(tensors, most) + structure_items(graph.classical)
     if section.items:
         section.tone = "bad"
     harmless = {

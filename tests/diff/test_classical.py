@@ -13,3 +13,11 @@ def test_renumbered_features_are_a_change(registry, cli):
         registry.push(model, name="trees")
     assert registry.diff("trees:1", "trees:2").changes == ["weights"]
     assert "trees has the same weights, but other nodes_featureids" in cli("diff", "trees:1", "trees:2").stdout
+
+
+def test_infinite_threshold_is_no_fault_but_an_infinite_leaf_is(graph_diff):
+    for name, count in (("nodes_values", 0), ("class_weights", 1)):
+        new = forest()
+        (attribute,) = (attribute for attribute in new.graph.node[0].attribute if attribute.name == name)
+        attribute.floats[0] = float("inf")
+        assert [change.new_infs for change in graph_diff(forest(), new).tensors.changed] == [count]

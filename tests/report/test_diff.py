@@ -63,17 +63,17 @@ def test_two_weights_tied_into_one_count_once(sections):
     new = net(w0=lambda w: w * 0 + 1)
     new.graph.node[3].input[1] = "w0"
     del new.graph.initializer[2]
-    assert sections(net(), new)["Weights"].headline == "18.2% of 99 parameters identical; 81.8% new."
+    assert sections(net(), new)["Weights"].headline == "18.2% of 99 parameters identical; 81.8% replaced."
 
 
 def test_wider_type_with_the_same_values_is_the_same_weights(sections):
     weights = sections(net(), net(w0=lambda w: w.astype(np.float64)))["Weights"]
-    assert weights.headline == "The same 180 parameters, but for their layout."
+    assert weights.headline == "The same 180 parameters; some are stored differently."
 
 
 def test_changed_scalar_is_shown_with_both_values(sections):
     weights = sections(*(net(b0=lambda _, number=number: np.float32(number)) for number in (0.5, 2)))["Weights"]
-    assert weights.headline == "The same 172 parameters, but for some constants."
+    assert weights.headline == "The same 171 parameters; some constants differ."
     assert lines(weights) == ["~ b0: [0.5] to [2.]"]
 
 

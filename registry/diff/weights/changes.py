@@ -17,6 +17,7 @@ from registry.diff.weights.layers import Measured, change_by_layer
 from registry.diff.weights.match import match_tensors
 from registry.diff.weights.quantisation import View
 from registry.diff.weights.values import NotComparable, dims
+from registry.model.classical import THRESHOLDS
 from registry.records.tensor_changes import Outcome, TensorChange, TensorChanges, TensorRef
 from registry.store.random_access import fetching_ahead
 
@@ -69,7 +70,11 @@ def _ref(tensors: GraphTensors, view: View) -> TensorRef:
 
 def _added_ref(old: GraphTensors, new: GraphTensors, view: View) -> TensorRef:
     ref, (tensor, metadata) = _ref(new, view), new.with_metadata(view)
-    if metadata.infs and not (new.is_mask(view) and masks.infinities(tensor, metadata) <= old.fills):
+    if (
+        metadata.infs
+        and view.slot not in THRESHOLDS
+        and not (new.is_mask(view) and masks.infinities(tensor, metadata) <= old.fills)
+    ):
         ref.new_infs = metadata.infs
     return ref
 
@@ -81,6 +86,8 @@ def _measure(old: GraphTensors, old_view: View, new: GraphTensors, new_view: Vie
         counts = _counts_from_metadata(old, old_view, new, new_view)
         figures = Distance(None, None, None, counts, f"not comparable: {reason}")
     outcome = _outcome(figures, old_view, new_view)
+    if new_view.slot in THRESHOLDS:
+        del figures.non_finite["new_infs"]
     if (
         figures.max_abs != 0
         and may_have_same_values(old.metadata(old_view), new.metadata(new_view))

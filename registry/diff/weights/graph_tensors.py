@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from registry.diff.weights import masks
 from registry.diff.weights.quantisation import View, scale_slots, view_of
+from registry.model.classical import WEIGHTS
 from registry.model.dataflow import Flow
 from registry.model.tensors import StoredTensor
 from registry.records.graph import Tensor
@@ -59,8 +60,9 @@ class GraphTensors:
             return role
         if tensor.dtype.name in ("int64", "bool", "string"):
             return "index"
+        is_classical = view.user is not None and view.user.op in WEIGHTS and isinstance(view.slot, str)
         real = tensor.dtype.is_float or view.scale is not None
-        if tensor.elements > SMALL_CONSTANT or (tensor.elements > 1 and real):
+        if tensor.elements > SMALL_CONSTANT or (real and (tensor.elements > 1 or is_classical)):
             return "weight"
         if not real:
             return "index"

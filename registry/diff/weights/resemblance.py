@@ -93,9 +93,9 @@ def _sample(view: View) -> Array | None:
                 sample = np.concatenate([sample, block[: _SAMPLE - len(sample)].real.astype(np.float64)])
                 if len(sample) == _SAMPLE:
                     break
-            sample = np.nan_to_num(sample - sample.mean())
-            sample /= np.linalg.norm(sample) or 1
-            return sample
+            centred: Array = np.nan_to_num(sample - sample.mean())
+            centred /= np.linalg.norm(centred) or 1
+            return centred
     except NotComparable:
         return None
 
