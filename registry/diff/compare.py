@@ -13,7 +13,7 @@ from registry.diff.classical import compare_classical
 from registry.diff.graph.changes import compare_nodes
 from registry.diff.graph.match import match
 from registry.diff.graph.node_pairs import Pairing
-from registry.diff.graph.regions import changed_regions
+from registry.diff.graph.op_roles import is_matrix
 from registry.diff.header import compare_headers, compare_ops, compare_opsets
 from registry.diff.interface import compare_interface, compare_paths
 from registry.diff.runtimes import lost_runtimes
@@ -94,12 +94,14 @@ def _compare_graphs(old_version: OpenVersion, old: Graph, new_version: OpenVersi
     before, after = _load_graph(old_version, old), _load_graph(new_version, new)
     pairs = match(before.flow, after.flow)
     tensors, matched = compare_tensors(before, after, pairs)
-    same_role = {
+    same_weight = [
         (old_view.user, new_view.user)
         for old_view, new_view in matched
-        if old_view.user and new_view.user and old_view.tensor.elements > 64
-    }
-    nodes = compare_nodes(before.flow, after.flow, pairs, same_role)
+        if old_view.user and new_view.user and is_matrix(old_view.tensor) and is_matrix(new_view.tensor)
+    ]
+    nodes, regions = compare_nodes(before.flow, after.flow, pairs, same_weight)
+    nodes.old_constants, nodes.new_constants = _constant_nodes(old, before.flow), _constant_nodes(new, after.flow)
+    nodes.new_domains = sorted({op.domain for op in new.ops} - {op.domain for op in old.ops})
     classical = compare_classical(before.flow, after.flow, pairs.new_of)
     # The first indexer stored no class labels.
     old, new = replace(old, labels=class_labels(before.flow)), replace(new, labels=class_labels(after.flow))
@@ -129,10 +131,15 @@ def _compare_graphs(old_version: OpenVersion, old: Graph, new_version: OpenVersi
         interface,
         nodes,
         tensors,
-        changed_regions(before.flow, after.flow, pairs) if nodes else [],
+        regions,
         classical=classical,
         lost_runtimes=lost_runtimes(old, old_version.model, new, new_version.model),
     )
+
+
+def _constant_nodes(graph: Graph, flow: Flow) -> int:
+    """Counts the nodes that the flow has turned into tensors."""
+    return sum(op.count for op in graph.ops) - sum(node.proto is not None for node in flow.nodes)
 
 
 def _cosmetic_changes(old: Flow, new: Flow, pairs: Pairing, tensors: list[tuple[View, View]]) -> Iterator[FieldChange]:

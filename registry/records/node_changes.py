@@ -13,6 +13,8 @@ class NodeRef(Struct):
     scope: str = ""
     """The function or subgraph that contains the node."""
     shape_arithmetic: bool = False
+    rewrite: int | None = None
+    """The position in `NodeChanges.rewrites` of the rewrite that the node is part of."""
 
 
 class NodeChange(Struct):
@@ -24,6 +26,10 @@ class NodeChange(Struct):
     """The inputs that were rewired."""
     scope: str = ""
     shape_arithmetic: bool = False
+    defaults: list[str] = []
+    """The names of the `attributes` that one side omits, and the other sets to the default."""
+    equivalent: bool = False
+    """True if the only changes are such defaults, and the order of a commutative op's inputs."""
 
 
 class Replacement(Struct):
@@ -34,12 +40,30 @@ class Replacement(Struct):
     count: int
 
 
+class Rewrite(Struct):
+    """Removed nodes, and the added nodes that took their place between the same values."""
+
+    old: dict[str, int]
+    """The number of nodes of each op type in one occurrence, in the order of the data."""
+    new: dict[str, int]
+    main_op: str | None
+    """The op type of the new node that does the work, if one stands out."""
+    count: int
+    """How often it occurs."""
+
+
 class NodeChanges(Struct):
     added: list[NodeRef] = []
     removed: list[NodeRef] = []
     changed: list[NodeChange] = []
     unchanged: int = 0
     replaced: list[Replacement] = []
+    rewrites: list[Rewrite] = []
+    old_constants: int = 0
+    """The number of Constant nodes. They are compared as weights, so the other fields leave them out."""
+    new_constants: int = 0
+    new_domains: list[str] = []
+    """The domains whose ops only the new graph uses."""
 
     def __bool__(self) -> bool:
         return bool(self.added or self.removed or self.changed)
@@ -52,12 +76,22 @@ class RegionNode(Struct):
     op_type: str
     name: str
     state: NodeState
+    neighbour: bool = False
+    """True if the node only borders on the region. It may be part of another one."""
+    old_name: str | None = None
+    """Its name in the old graph, if both graphs have the node."""
 
 
 class Region(Struct):
-    """A connected group of changed nodes, with their neighbours."""
+    """A rewrite, a connected group of added or removed nodes, or a changed node, with its neighbours."""
 
     nodes: list[RegionNode]
     edges: list[tuple[int, int, NodeState]]
     count: int
     """How many regions have this same pattern."""
+    rewrite: int | None = None
+    """The position in `NodeChanges.rewrites`, if the region is a rewrite."""
+    changes: list[str] = []
+    """What differs, if the region is a changed node: the names of attributes, and `inputs`."""
+    more_neighbours: int = 0
+    """How many neighbours `nodes` leaves out."""

@@ -2,27 +2,32 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 
 from registry.model.dtypes import dtype_of
 from registry.records.diff import GraphDiff
 from registry.records.field_change import FieldChange
 from registry.records.graph import op_label
-from registry.records.node_changes import NodeChange, NodeRef
+from registry.records.node_changes import NodeChange, NodeChanges, NodeRef
 from registry.records.text import first_few, plural
 from registry.report.document import Item, Section
+from registry.report.rewrites import count_prefix, full_rewrite_text, ops_text, rewrite_lines
 from registry.report.values import change_text, value_text
+
+_NCHWC = "com.microsoft.nchwc"
+_MAX_REWRITES, _MAX_CHANGES, _MAX_OP_TYPES = 6, 5, 6  # in a summary
+_MAX_LIST_TEXT = 60  # characters; of a longer list only the entries that differ are shown
 
 
 def graph_section(graph: GraphDiff, detail: bool) -> Section:
     nodes = graph.nodes
-    counts = {"added": len(nodes.added), "removed": len(nodes.removed), "changed": len(nodes.changed)}
-    text = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-    headline = (
-        f"Nodes: {text}, {nodes.unchanged:,} unchanged." if nodes else f"The same {plural(nodes.unchanged, 'node')}."
-    )
-    section = Section("Graph", headline, "warn" if "graph" in graph.changes else "good")
+    section = Section("Graph", _headline(nodes), "warn" if "graph" in graph.changes else "good")
+    if _NCHWC in nodes.new_domains:
+        section.items.append(Item("!", f"it now uses {_NCHWC} ops, so it suits only the kind of CPU that made it"))
     for opset in (opset for opset in graph.opsets if detail or (opset.old and opset.new)):
-        redefined = first_few((f"{op.name} ({op.old} → {op.new})" for op in opset.redefined), 100 if detail else 4)
+        redefined = first_few(
+            (f"{op.name} ({op.old} → {op.new})" for op in opset.redefined), len(opset.redefined) if detail else 4
+        )
         effect = ""
         if redefined:
             effect = f", which redefines {redefined}"
@@ -32,6 +37,7 @@ def graph_section(graph: GraphDiff, detail: bool) -> Section:
             Item("~", f"opset {opset.domain} {value_text(opset.old)} → {value_text(opset.new)}{effect}")
         )
     if detail:
+        section.items += [Item("~", full_rewrite_text(rewrite)) for rewrite in nodes.rewrites]
         section.items += [
             Item("~", f"{_node_text(node.op_type, node.new, node.scope)}: {_node_change_text(node)}")
             for node in nodes.changed
@@ -41,66 +47,110 @@ def graph_section(graph: GraphDiff, detail: bool) -> Section:
         section.columns = ["operator", ">old", ">new"]
         section.rows = [[op_label(op.domain, op.op_type), f"{op.old:,}", f"{op.new:,}"] for op in graph.ops]
         return section
-    reported = {"-": Counter[str](), "+": Counter[str]()}
-    for swap in nodes.replaced[:4]:
-        section.items.append(Item("~", f"{_count_prefix(swap.count)}{swap.old} became {swap.new}"))
-        reported["-"][swap.old] += swap.count
-        reported["+"][swap.new] += swap.count
-    section.items += section.truncate(_grouped_changes(node for node in nodes.changed if not node.shape_arithmetic), 5)
-    for sign, group in (("-", nodes.removed), ("+", nodes.added)):
-        section.items += _grouped_nodes(sign, [node for node in group if not node.shape_arithmetic], reported[sign])
-    shapes = {what: [node for node in getattr(nodes, what) if node.shape_arithmetic] for what in counts}
-    if sum(map(len, shapes.values())) > 2:
-        totals = ", ".join(f"{len(group):,} {what}" for what, group in shapes.items() if group)
-        section.items.append(Item("~", f"shape arithmetic: {totals}"))
-    else:
-        section.items += (
-            _grouped_changes(shapes["changed"])
-            + _grouped_nodes("-", shapes["removed"], Counter())
-            + _grouped_nodes("+", shapes["added"], Counter())
-        )
+    section.items += [Item("~", line) for line in rewrite_lines(nodes.rewrites, _MAX_REWRITES)]
+    rest: dict[str, list[NodeRef]] = {
+        "added": [node for node in nodes.added if node.rewrite is None],
+        "removed": [node for node in nodes.removed if node.rewrite is None],
+    }
+    changed = [node for node in nodes.changed if not node.equivalent]
+    shapes = {what: sum(node.shape_arithmetic for node in group) for what, group in rest.items()}
+    shapes["changed"] = sum(node.shape_arithmetic for node in changed)
+    if fold_shapes := sum(shapes.values()) > 2:
+        rest = {what: [node for node in group if not node.shape_arithmetic] for what, group in rest.items()}
+        changed = [node for node in changed if not node.shape_arithmetic]
+    section.items += (
+        _grouped_changes(changed) + _grouped_nodes("-", rest["removed"]) + _grouped_nodes("+", rest["added"])
+    )
+    if fold_shapes:
+        section.items.append(Item("~", f"shape arithmetic: {_counts_text(shapes)}"))
+    if equivalent := [node for node in nodes.changed if node.equivalent]:
+        section.items.append(Item("~", _equivalent_text(equivalent)))
     return section
 
 
-def _count_prefix(count: int) -> str:
-    return f"{count:,} x " if count > 1 else ""
+def _headline(nodes: NodeChanges) -> str:
+    counts = {"added": len(nodes.added), "removed": len(nodes.removed), "changed": len(nodes.changed)}
+    text = f"The same {plural(nodes.unchanged, 'node')}."
+    if nodes:
+        text = f"Nodes: {_counts_text(counts)}, {nodes.unchanged:,} unchanged."
+    if nodes.old_constants or nodes.new_constants:
+        constants = " → ".join(f"{count:,}" for count in dict.fromkeys((nodes.old_constants, nodes.new_constants)))
+        text += f" Constant nodes ({constants}) count as weights."
+    return text
+
+
+def _counts_text(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+
+
+def _equivalent_text(nodes: list[NodeChange]) -> str:
+    reasons = {
+        "a default spelled out or left out": any(node.defaults for node in nodes),
+        "a commutative op's inputs swapped": any(node.inputs for node in nodes),
+    }
+    return f"{plural(len(nodes), 'node')} changed to no effect: {', or '.join(filter(reasons.get, reasons))}"
 
 
 def _node_text(op_type: str, name: str, scope: str) -> str:
     return f"{op_type} {name}" + (f" (in {scope})" if scope else "")
 
 
-def _attribute_texts(node: NodeChange) -> Iterator[str]:
+def _attribute_texts(node: NodeChange, with_defaults: bool) -> Iterator[str]:
     for change in node.attributes:
-        if (node.op_type, change.name) == ("Cast", "to") and {type(change.old), type(change.new)} == {int}:
-            change = FieldChange("to", dtype_of(change.old).name, dtype_of(change.new).name)
-        yield change_text(change)
+        if change.name in node.defaults:
+            if with_defaults:
+                yield f"{change_text(change)} (the default)"
+        elif (node.op_type, change.name) == ("Cast", "to") and {type(change.old), type(change.new)} == {int}:
+            yield change_text(FieldChange("to", dtype_of(change.old).name, dtype_of(change.new).name))
+        elif {type(change.old), type(change.new)} == {list} and max(
+            len(str(change.old)), len(str(change.new))
+        ) > _MAX_LIST_TEXT:
+            yield _list_change_text(change)
+        else:
+            yield change_text(change)
 
 
-def _node_change_text(node: NodeChange) -> str:
-    return "; ".join([*_attribute_texts(node), *(change_text(change, "input ") for change in node.inputs)])
+def _list_change_text(change: FieldChange) -> str:
+    entries = [
+        change_text(FieldChange(f"{change.name}[{at}]", old, new))
+        for at, (old, new) in enumerate(zip_longest(change.old, change.new))
+        if repr(old) != repr(new)
+    ]
+    if not entries:  # they differ beyond what the record holds, as in the tail of a very long string
+        return change_text(change)
+    lengths = f" ({len(change.old)} → {len(change.new)} entries)" if len(change.old) != len(change.new) else ""
+    return first_few(entries) + lengths
+
+
+def _node_change_text(node: NodeChange, with_defaults: bool = True) -> str:
+    inputs = (change_text(change, "input ") for change in node.inputs)
+    return "; ".join([*_attribute_texts(node, with_defaults), *inputs])
 
 
 def _grouped_changes(nodes: Iterable[NodeChange]) -> list[Item]:
     by_text: dict[str, list[NodeChange]] = {}
     for node in nodes:
-        changes = list(_attribute_texts(node))
+        changes = list(_attribute_texts(node, with_defaults=False))
         if slots := " and ".join(sorted(change.name for change in node.inputs)):
             changes.append("inputs swapped" if slots == "order" else f"input {slots} rewired")
         by_text.setdefault(f"{node.op_type}: {'; '.join(changes)}", []).append(node)
-    return [
-        Item(
-            "~",
-            _count_prefix(len(group)) + text
-            if len(group) > 1
-            else f"{_node_text(group[0].op_type, group[0].new, group[0].scope)}: {_node_change_text(group[0])}",
-        )
-        for text, group in sorted(by_text.items(), key=lambda item: -len(item[1]))
+    groups = sorted(by_text.items(), key=lambda item: -len(item[1]))
+    shown = groups if len(groups) <= _MAX_CHANGES + 1 else groups[:_MAX_CHANGES]
+    lines = [
+        count_prefix(len(group)) + text
+        if len(group) > 1
+        else f"{_node_text(group[0].op_type, group[0].new, group[0].scope)}: {_node_change_text(group[0], False)}"
+        for text, group in shown
     ]
+    if others := sum(len(group) for _, group in groups[len(shown) :]):
+        lines.append(f"{others:,} other nodes changed")
+    return [Item("~", line) for line in lines]
 
 
-def _grouped_nodes(sign: str, nodes: list[NodeRef], reported: Counter[str]) -> list[Item]:
-    counts = Counter(node.op_type for node in nodes) - reported
-    if counts.total() <= 3 and not reported.keys() & counts.keys():
-        return [Item(sign, _node_text(node.op_type, node.name, node.scope)) for node in nodes if node.op_type in counts]
-    return [Item(sign, first_few((_count_prefix(count) + op for op, count in counts.most_common()), 6))]
+def _grouped_nodes(sign: str, nodes: list[NodeRef]) -> list[Item]:
+    if len(nodes) <= 3:
+        return [Item(sign, _node_text(node.op_type, node.name, node.scope)) for node in nodes]
+    counts = Counter(node.op_type for node in nodes)
+    shown = dict(counts.most_common(None if len(counts) <= _MAX_OP_TYPES + 1 else _MAX_OP_TYPES))
+    others = len(nodes) - sum(shown.values())
+    return [Item(sign, ops_text(shown) + (f" and {others:,} nodes of other types" if others else ""))]

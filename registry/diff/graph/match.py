@@ -13,8 +13,10 @@ from operator import attrgetter
 
 import numpy as np
 
+from registry.diff.graph.chance_pairs import unpair_chance_pairs
 from registry.diff.graph.node_hashes import NodeHashes, kind_of
 from registry.diff.graph.node_pairs import Pairing
+from registry.diff.graph.value_names import names_were_kept, output_names
 from registry.diff.group_by_key import groups
 from registry.model.dataflow import Flow, Node, Use
 
@@ -29,6 +31,7 @@ _AMBIGUOUS = 100  # a penalty that ranks a guess behind every pair that has evid
 _EVIDENCE_SCORE = -50  # a minimum score that excludes guesses
 _DETOUR = 20  # a penalty that discourages spreading in one direction, or skipping
 _ANY_SCORE = -1000  # a minimum score that includes guesses
+_NAMED_COST = 1.2  # how many times the best cost a pairing by names may have
 
 # From the most specific to the least.
 _KEYS: list[_Key] = [
@@ -76,9 +79,30 @@ class _Matcher:
             self._spread_and_refine()
             best = min(best or self.pairs, self.pairs, key=self._cost)
             if self._cost(best) <= min_cost:
-                break
+                return best
         assert best
+        best = self._prefer_kept_names(anchors, best)
+        unpair_chance_pairs(self.old, self.new, best)
         return best
+
+    def _prefer_kept_names(self, anchors: Pairing, best: Pairing) -> Pairing:
+        """Retries from the nodes whose outputs kept their names.
+
+        If rewrites separate layers that share their weights, structure alone cannot tell those layers apart.
+        """
+        self.pairs = anchors.copy()
+        namesakes = self._unique_pairs(lambda _, node: (kind_of(node), output_names(node)) if node.proto else None)
+        if all(best.new_of.get(old) is new for old, new in namesakes):
+            return best
+        for old, new in namesakes:
+            self.pairs.pair(old, new)
+        self.upward = self.downward = self.skipping = 0
+        self._spread_and_refine()
+        # Chance pairs lower the cost, so the true pairing may cost a little more. It never changes more nodes.
+        fits = len(self.pairs.changed()) <= len(best.changed()) and self._cost(self.pairs) <= _NAMED_COST * self._cost(
+            best
+        )
+        return self.pairs if fits and names_were_kept(self.old.nodes, self.new.nodes, self.pairs) else best
 
     def _spread_and_refine(self) -> None:
         self._spread()

@@ -1,80 +1,64 @@
-"""Groups the changed nodes into regions, each with its neighbours, small enough to draw."""
+"""Gives one example of each pattern of change, whole and with its neighbours, for drawing."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Hashable
 
-from registry.diff.graph.changes import shape_arithmetic
 from registry.diff.graph.node_pairs import Pairing
-from registry.model.dataflow import Flow, Node
-from registry.records.node_changes import NodeState, Region, RegionNode
+from registry.diff.graph.rewrites import Pattern
+from registry.model.dataflow import Node
+from registry.records.node_changes import NodeChange, NodeState, Region, RegionNode
 
-_MAX_REGIONS, _MAX_CHANGED, _MAX_NEIGHBOURS = 24, 16, 8
-
-
-def changed_regions(old: Flow, new: Flow, pairs: Pairing) -> list[Region]:
-    """Returns each distinct region once, with a count. Shape arithmetic is left out, unless nothing else changed."""
-    # Overlay the two graphs: a pair is represented by its new node.
-    states: dict[Node, NodeState] = {node: "removed" for node in old.nodes if pairs.is_free(node) and node.proto}
-    for node in new.nodes:
-        if (before := pairs.old_of.get(node)) and before in pairs.changed():
-            states[node] = "changed"
-        elif not before and node.proto:
-            states[node] = "added"
-    shapes = shape_arithmetic(old) | shape_arithmetic(new) if states else set()
-    if computing := {node: state for node, state in states.items() if node not in shapes}:
-        states = computing
-    else:
-        shapes = set()
-
-    def sources(node: Node) -> dict[Node, NodeState]:
-        before = node if states.get(node) == "removed" else pairs.old_of.get(node)
-        olds = [pairs.new_of.get(link.node, link.node) for link in before.links.values()] if before else []
-        news = [] if before is node else [link.node for link in node.links.values()]
-        return {
-            source: "same" if source in olds and source in news else "added" if source in news else "removed"
-            for source in (olds + news)[:64]
-        }
-
-    def neighbours(node: Node) -> Iterator[Node]:
-        yield from (source for source in sources(node) if source not in shapes)
-        for own in filter(None, (node, pairs.old_of.get(node))):
-            yield from (pairs.new_of.get(use.node, use.node) for use in own.users[:64] if use.node not in shapes)
-
-    regions: dict[object, Region] = {}
-    seen: set[Node] = set()
-    for start in (node for node in states if node not in seen):
-        members = _grow_region(start, seen, states, neighbours)
-        context = [neighbour for node in members for neighbour in neighbours(node) if neighbour not in members]
-        drawn = members + list(dict.fromkeys(context))[:_MAX_NEIGHBOURS]
-        edges = [
-            (drawn.index(source), target, state)
-            for target, node in enumerate(drawn)
-            for source, state in sources(node).items()
-            if source in drawn and (source in members or node in members)
-        ]
-        nodes = [RegionNode(node.op, node.name, states.get(node, "same")) for node in drawn]
-        signature = tuple(sorted((node.op, states[node]) for node in members))
-        regions.setdefault(signature, Region(nodes, edges, 0)).count += 1
-    return sorted(regions.values(), key=lambda region: -region.count)[:_MAX_REGIONS]
+_MAX_NEIGHBOURS = 12
 
 
-def _grow_region(
-    start: Node, seen: set[Node], states: Mapping[Node, NodeState], neighbours: Callable[[Node], Iterator[Node]]
-) -> list[Node]:
-    """Returns `start`, the changed nodes connected to it, and those that replaced them between the same neighbours."""
-    members = [start]
-    seen.add(start)
-    for node in members:  # the loop appends to it
-        candidates = list(neighbours(node))
-        if states[node] != "changed":
-            candidates += [
-                sibling
-                for neighbour in candidates[:4]
-                if neighbour not in states and len(neighbour.users) < 3
-                for sibling in neighbours(neighbour)
-                if states.get(sibling) not in (states[node], "changed")
-            ]
-        for candidate in candidates:
-            if candidate in states and candidate not in seen and len(members) < _MAX_CHANGED:
-                seen.add(candidate)
-                members.append(candidate)
-    return members
+def changed_regions(
+    pairs: Pairing, patterns: list[Pattern], changed: dict[Node, NodeChange], ignored: set[Node]
+) -> list[Region]:
+    """`patterns` starts with the rewrites. `changed` is keyed by the new node. No `ignored` node is a neighbour."""
+    regions = []
+    for position, (rewrite, edits) in enumerate(patterns):
+        example = min(edits, key=lambda edit: sum(len(node.users) for node in edit.old + edit.new))  # the plainest
+        regions.append(_region(example.old, example.new, len(edits), pairs, ignored))
+        regions[-1].rewrite = position if rewrite.old and rewrite.new else None
+    alike: dict[Hashable, Region] = {}
+    for node, change in changed.items():
+        names = [attribute.name for attribute in change.attributes] + ["inputs"] * bool(change.inputs)
+        if (key := (node.op, *names)) not in alike:
+            alike[key] = _region([pairs.old_of[node]], [node], 0, pairs, ignored)
+            alike[key].changes = names
+        alike[key].count += 1
+    return regions + sorted(alike.values(), key=lambda region: -region.count)
+
+
+def _region(olds: list[Node], news: list[Node], count: int, pairs: Pairing, ignored: set[Node]) -> Region:
+    """Overlays the two graphs. A pair of nodes is represented by its new node."""
+
+    def overlaid(node: Node) -> Node:
+        return pairs.new_of.get(node, node)
+
+    members = dict.fromkeys(map(overlaid, olds + news))
+    unpaired: dict[Node, NodeState] = {}
+    neighbours: dict[Node, None] = {}
+    sides: list[tuple[list[Node], NodeState]] = [(olds, "removed"), (news, "added")]
+    for nodes, state in sides:
+        sources = [link.node for node in nodes for link in node.links.values()]
+        around = sources + [use.node for node in nodes for use in node.users]
+        unpaired |= {node: state for node in nodes + around if pairs.is_free(node)}
+        neighbours |= {overlaid(node): None for node in around if node not in ignored and overlaid(node) not in members}
+    positions = {node: at for at, node in enumerate([*members, *list(neighbours)[:_MAX_NEIGHBOURS]])}
+
+    region = Region([], [], count, more_neighbours=len(members) + len(neighbours) - len(positions))
+    for node, target in positions.items():
+        before = node if unpaired.get(node) == "removed" else pairs.old_of.get(node)
+        state = unpaired.get(node) or ("changed" if before in pairs.changed() else "same")
+        old_name = before.name if before and before is not node else None
+        region.nodes.append(RegionNode(node.op, node.name, state, node not in members, old_name))
+        old_sources = dict.fromkeys(overlaid(link.node) for link in before.links.values()) if before else {}
+        new_sources = dict.fromkeys(link.node for link in node.links.values()) if before is not node else {}
+        for source in old_sources | new_sources:
+            state = "added" if source not in old_sources else "same" if source in new_sources else "removed"
+            # An edge between neighbours matters if it is the one that the region's nodes interrupt.
+            if source in positions and (
+                node in members or source in members or (state != "same" and not (olds and news))
+            ):
+                region.edges.append((positions[source], target, state))
+    return region
