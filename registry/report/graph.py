@@ -15,7 +15,7 @@ from registry.report.rewrites import count_prefix, full_rewrite_text, ops_text, 
 from registry.report.values import change_text, value_text
 
 _NCHWC = "com.microsoft.nchwc"
-_MAX_REWRITES, _MAX_CHANGES, _MAX_OP_TYPES = 6, 5, 6  # in a summary
+_MAX_REWRITES, _MAX_CHANGES, _MAX_FIELDS, _MAX_OP_TYPES = 6, 5, 3, 6  # in a summary
 _MAX_LIST_TEXT = 60  # characters; of a longer list only the entries that differ are shown
 
 
@@ -122,9 +122,15 @@ def _list_change_text(change: FieldChange) -> str:
     return first_few(entries) + lengths
 
 
-def _node_change_text(node: NodeChange, with_defaults: bool = True) -> str:
+def _node_change_text(node: NodeChange, detail: bool = True) -> str:
     inputs = (change_text(change, "input ") for change in node.inputs)
-    return "; ".join([*_attribute_texts(node, with_defaults), *inputs])
+    return _joined([*_attribute_texts(node, with_defaults=detail), *inputs], detail)
+
+
+def _joined(changes: list[str], detail: bool) -> str:
+    if detail or len(changes) <= _MAX_FIELDS + 1:
+        return "; ".join(changes)
+    return "; ".join([*changes[:_MAX_FIELDS], f"and {len(changes) - _MAX_FIELDS:,} more changes"])
 
 
 def _grouped_changes(nodes: Iterable[NodeChange]) -> list[Item]:
@@ -133,13 +139,13 @@ def _grouped_changes(nodes: Iterable[NodeChange]) -> list[Item]:
         changes = list(_attribute_texts(node, with_defaults=False))
         if slots := " and ".join(sorted(change.name for change in node.inputs)):
             changes.append("inputs swapped" if slots == "order" else f"input {slots} rewired")
-        by_text.setdefault(f"{node.op_type}: {'; '.join(changes)}", []).append(node)
+        by_text.setdefault(f"{node.op_type}: {_joined(changes, detail=False)}", []).append(node)
     groups = sorted(by_text.items(), key=lambda item: -len(item[1]))
     shown = groups if len(groups) <= _MAX_CHANGES + 1 else groups[:_MAX_CHANGES]
     lines = [
         count_prefix(len(group)) + text
         if len(group) > 1
-        else f"{_node_text(group[0].op_type, group[0].new, group[0].scope)}: {_node_change_text(group[0], False)}"
+        else f"{_node_text(group[0].op_type, group[0].new, group[0].scope)}: {_node_change_text(group[0], detail=False)}"
         for text, group in shown
     ]
     if others := sum(len(group) for _, group in groups[len(shown) :]):

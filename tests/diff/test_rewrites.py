@@ -210,6 +210,12 @@ def test_a_long_list_is_shown_where_it_differs(graph_diff, old, new, text):
     assert lines(graph) == lines(graph, detail=True) == [f"~ Custom node: {text}"]
 
 
+def test_the_summary_counts_the_attributes_that_it_leaves_out(graph_diff):
+    graph = graph_diff(*(single("Custom", **dict.fromkeys("abcdef", number)) for number in (0, 1)))
+    assert lines(graph) == ["~ Custom node: a: 0 → 1; b: 0 → 1; c: 0 → 1; and 3 more changes"]
+    assert lines(graph, detail=True)[0].endswith("f: 0 → 1")
+
+
 def test_the_headline_accounts_for_constant_nodes(graph_diff):
     old, new = mlp(width=4), mlp(width=4)
     tensor = new.graph.initializer.pop()
