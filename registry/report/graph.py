@@ -143,10 +143,10 @@ def _grouped_changes(nodes: Iterable[NodeChange]) -> list[Item]:
     groups = sorted(by_text.items(), key=lambda item: -len(item[1]))
     shown = groups if len(groups) <= _MAX_CHANGES + 1 else groups[:_MAX_CHANGES]
     lines = [
-        count_prefix(len(group)) + text
-        if len(group) > 1
-        else f"{_node_text(group[0].op_type, group[0].new, group[0].scope)}: {_node_change_text(group[0], detail=False)}"
-        for text, group in shown
+        count_prefix(1 + len(alike)) + text
+        if alike
+        else f"{_node_text(node.op_type, node.new, node.scope)}: {_node_change_text(node, detail=False)}"
+        for text, (node, *alike) in shown
     ]
     if others := sum(len(group) for _, group in groups[len(shown) :]):
         lines.append(f"{others:,} other nodes changed")
