@@ -28,6 +28,7 @@ from registry.model.open_model import OpenModel
 from registry.records.diff import Compared, Diff, GraphDiff, InterfaceChange, in_order
 from registry.records.field_change import FieldChange
 from registry.records.graph import Contents, Graph, Totals
+from registry.records.limits import INDEXED_TEXT_CHARS
 from registry.records.sources import Opener
 from registry.records.text import storable
 from registry.records.versions import Version
@@ -168,7 +169,7 @@ def _cosmetic_changes(old: Flow, new: Flow, pairs: Pairing, tensors: list[tuple[
     for what, values in compared.items():
         if differing := [(before, after) for before, after in values if before != after]:
             count = f" ({len(differing):,})" if len(differing) > 1 else ""
-            yield FieldChange(what + count, *(storable(text, 200) for text in differing[0]))
+            yield FieldChange(what + count, *(storable(text, INDEXED_TEXT_CHARS) for text in differing[0]))
     new_positions = {node: position for position, node in enumerate(new.in_file_order)}
     written = [node for node in old.in_file_order if node.proto is not None]
     for first, second in pairwise(written):

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import zip_longest
 
 from registry.model.dtypes import dtype_of
 from registry.records.diff import GraphDiff
@@ -16,7 +15,6 @@ from registry.report.values import change_text, value_text
 
 _NCHWC = "com.microsoft.nchwc"
 _MAX_REWRITES, _MAX_CHANGES, _MAX_FIELDS, _MAX_OP_TYPES = 6, 5, 3, 6  # in a summary
-_MAX_LIST_TEXT = 60  # characters; of a longer list only the entries that differ are shown
 
 
 def graph_section(graph: GraphDiff, detail: bool) -> Section:
@@ -95,36 +93,20 @@ def _node_text(op_type: str, name: str, scope: str) -> str:
     return f"{op_type} {name}" + (f" (in {scope})" if scope else "")
 
 
-def _attribute_texts(node: NodeChange, with_defaults: bool) -> Iterator[str]:
+def _attribute_texts(node: NodeChange, detail: bool) -> Iterator[str]:
     for change in node.attributes:
         if change.name in node.defaults:
-            if with_defaults:
-                yield f"{change_text(change)} (the default)"
+            if detail:
+                yield f"{change_text(change, detail=True)} (the default)"
         elif (node.op_type, change.name) == ("Cast", "to") and {type(change.old), type(change.new)} == {int}:
             yield change_text(FieldChange("to", dtype_of(change.old).name, dtype_of(change.new).name))
-        elif {type(change.old), type(change.new)} == {list} and max(
-            len(str(change.old)), len(str(change.new))
-        ) > _MAX_LIST_TEXT:
-            yield _list_change_text(change)
         else:
-            yield change_text(change)
-
-
-def _list_change_text(change: FieldChange) -> str:
-    entries = [
-        change_text(FieldChange(f"{change.name}[{at}]", old, new))
-        for at, (old, new) in enumerate(zip_longest(change.old, change.new))
-        if repr(old) != repr(new)
-    ]
-    if not entries:  # they differ beyond what the record holds, as in the tail of a very long string
-        return change_text(change)
-    lengths = f" ({len(change.old)} → {len(change.new)} entries)" if len(change.old) != len(change.new) else ""
-    return first_few(entries) + lengths
+            yield change_text(change, detail=detail)
 
 
 def _node_change_text(node: NodeChange, detail: bool = True) -> str:
-    inputs = (change_text(change, "input ") for change in node.inputs)
-    return _joined([*_attribute_texts(node, with_defaults=detail), *inputs], detail)
+    inputs = (change_text(change, "input ", detail=detail) for change in node.inputs)
+    return _joined([*_attribute_texts(node, detail), *inputs], detail)
 
 
 def _joined(changes: list[str], detail: bool) -> str:
@@ -136,7 +118,7 @@ def _joined(changes: list[str], detail: bool) -> str:
 def _grouped_changes(nodes: Iterable[NodeChange]) -> list[Item]:
     by_text: dict[str, list[NodeChange]] = {}
     for node in nodes:
-        changes = list(_attribute_texts(node, with_defaults=False))
+        changes = list(_attribute_texts(node, detail=False))
         if slots := " and ".join(sorted(change.name for change in node.inputs)):
             changes.append("inputs swapped" if slots == "order" else f"input {slots} rewired")
         by_text.setdefault(f"{node.op_type}: {_joined(changes, detail=False)}", []).append(node)

@@ -16,7 +16,7 @@ def test_renumbered_features_are_a_change(registry, cli):
 
 
 def test_infinite_threshold_is_no_fault_but_an_infinite_leaf_is(graph_diff):
-    for name, count in (("nodes_values", 0), ("class_weights", 1)):
+    for name, count in (("nodes_values", 0), ("target_weights", 1)):
         new = forest()
         (attribute,) = (attribute for attribute in new.graph.node[0].attribute if attribute.name == name)
         attribute.floats[0] = float("inf")

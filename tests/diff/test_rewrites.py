@@ -199,15 +199,15 @@ def test_only_defaults_and_commutative_swaps_have_no_effect(graph_diff, old, new
 @pytest.mark.parametrize(
     ("old", "new", "text"),
     [
-        (range(100, 120), [*range(100, 118), 7, 119], "sizes[18]: 118 → 7"),
-        (range(100, 120), range(100, 121), "sizes[20]: none → 120 (20 → 21 entries)"),
-        (range(50), range(51), "sizes: 50 entries, from [50]: [] → 51 entries, from [50]: [50]"),
-        (range(32), range(33), "sizes: 32 entries, from [32]: [] → 33 entries, from [32]: [32]"),
+        (range(100, 120), [*range(100, 118), 7, 119], "sizes[18]: 118 → 7 (1 of 20 entries differs)"),
+        (range(100, 120), range(100, 121), "sizes[20:]: [] → [120] (20 → 21 entries)"),
+        (range(5000), range(5001), "sizes[5000:]: [] → [5000] (5,000 → 5,001 entries)"),
     ],
 )
-def test_a_long_list_is_shown_where_it_differs(graph_diff, old, new, text):
+def test_a_long_list_is_shown_where_it_differs_and_whole_in_detail(graph_diff, old, new, text):
     graph = graph_diff(single("Custom", sizes=list(old)), single("Custom", sizes=list(new)))
-    assert lines(graph) == lines(graph, detail=True) == [f"~ Custom node: {text}"]
+    assert lines(graph) == [f"~ Custom node: {text}"]
+    assert f"{list(old)} → {list(new)}" in lines(graph, detail=True)[0]
 
 
 def test_the_summary_counts_the_attributes_that_it_leaves_out(graph_diff):

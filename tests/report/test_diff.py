@@ -34,10 +34,12 @@ def first_set_to(number):
 
 
 def test_fine_tune_reports_what_is_identical_what_moved_and_what_is_new(sections):
-    weights = sections(net(), net(w0=lambda w: w * 1.02, b0=lambda b: b * 1.04, w1=lambda w: w[::-1]))["Weights"]
-    assert weights.headline == "5% of 180 parameters identical; 50% moved, by 3% (median relative L2); 45% new."
+    weights = sections(net(), net(w0=lambda w: w * 1.02, b0=lambda b: b * 1.04, w1=lambda w: np.cos(1000 * w)))[
+        "Weights"
+    ]
+    assert weights.headline == "5% of 180 parameters identical; 50% moved, by 3% (median relative L2); 45% replaced."
     assert lines(weights) == ["~ new values, unrelated to the old: w1"]
-    assert [row[0] for row in weights.rows] == ["b0", "w0"]
+    assert [row[0] for row in weights.rows] == ["w1", "b0", "w0"]
 
 
 @pytest.mark.parametrize(("number", "line"), [(np.inf, "! new infinities in w0 (1)"), (np.nan, "! new NaNs in w0 (1)")])
@@ -74,7 +76,7 @@ def test_wider_type_with_the_same_values_is_the_same_weights(sections):
 def test_changed_scalar_is_shown_with_both_values(sections):
     weights = sections(*(net(b0=lambda _, number=number: np.float32(number)) for number in (0.5, 2)))["Weights"]
     assert weights.headline == "The same 171 parameters; some constants differ."
-    assert lines(weights) == ["~ b0: [0.5] to [2.]"]
+    assert weights.rows == [["b0", "float32[]", "1.5", "300%", "", "[0.5] to [2.]"]]
 
 
 def test_mask_that_became_infinite_is_not_a_fault(sections):
@@ -87,8 +89,11 @@ def test_repeats_fold_into_a_line_and_detail_lists_them(sections):
     new = mlp(width=9, layers=12, activation="Tanh")
     for node in new.graph.node[1::3]:
         node.input.reverse()
-    assert lines(sections(net(12), new)["Graph"]) == ["~ 12 x Relu became Tanh", "~ 12 x Add: inputs swapped"]
-    assert len(sections(net(12), new, detail=True)["Graph"].items) == 36
+    assert lines(sections(net(12), new)["Graph"]) == [
+        "~ 12 x Relu became Tanh",
+        "~ 12 nodes changed to no effect: a commutative op's inputs swapped",
+    ]
+    assert len(sections(net(12), new, detail=True)["Graph"].items) == 37
 
 
 def test_shape_arithmetic_folds_into_a_line(sections):

@@ -14,8 +14,6 @@ from registry.model.traversal import domain_name
 from registry.records.field_change import FieldChange
 from registry.records.text import storable
 
-_MAX_ENTRIES = 32  # a longer list is described, not copied
-_EXCERPT = 6  # entries shown of such a list
 # The standard gives these defaults only in prose, since their length follows the rank.
 _DEFAULT_PER_AXIS = {"strides": 1, "dilations": 1, "pads": 0, "output_padding": 0}
 
@@ -27,7 +25,7 @@ def compare_attributes(old: Flow, before: Node, new: Flow, after: Node) -> tuple
         if before.attributes.get(name) == after.attributes.get(name):
             continue
         old_value, new_value = _attribute_value(old, before, name), _attribute_value(new, after, name)
-        changes.append(FieldChange(name, *_display_values(old_value, new_value)))
+        changes.append(FieldChange(name, *map(_json_value, (old_value, new_value))))
         if (name not in before.attributes and _is_default(after, name, new_value, old, new)) or (
             name not in after.attributes and _is_default(before, name, old_value, new, old)
         ):
@@ -75,25 +73,6 @@ def _tensor_text(flow: Flow, tensor: StoredTensor) -> str:
     if tensor.dtype.bits and 0 < tensor.elements <= 8:
         return f"{tensor.type} {next(tensor.values(8)).tolist()}"
     return f"{tensor.type} #{flow.digest_of(tensor)[:8]}"
-
-
-def _display_values(old: Any, new: Any) -> list[Any]:
-    """Of a long list, gives the length and the stretch where the two sides first differ."""
-    lists = [value for value in (old, new) if isinstance(value, list)]
-    if all(len(entries) <= _MAX_ENTRIES for entries in lists):
-        return [_json_value(old), _json_value(new)]
-    start = 0
-    if len(lists) == 2:
-        differing = (
-            at for at, (first, second) in enumerate(zip(old, new, strict=False)) if repr(first) != repr(second)
-        )
-        start = next(differing, min(len(old), len(new)))
-    return [
-        f"{len(value):,} entries, from [{start}]: {_json_value(value[start : start + _EXCERPT])}"
-        if isinstance(value, list)
-        else _json_value(value)
-        for value in (old, new)
-    ]
 
 
 def _json_value(value: Any) -> Any:
