@@ -14,7 +14,7 @@ from registry.model.packed_weights import packed_totals
 from registry.model.tensor_stats import TensorStats, totals
 from registry.model.tensors import StoredTensor
 from registry.model.traversal import domain_name
-from registry.records.graph import Function, Graph, Header, Notice, Op, Property, Tensor, Value
+from registry.records.graph import ONNX, Function, Graph, Header, Notice, Op, Property, Tensor, Value
 from registry.records.limits import INDEXED_METADATA, INDEXED_TEXT_CHARS
 from registry.records.text import first_few, plural, storable
 
@@ -23,7 +23,7 @@ _QUANTISED_OPS = ("QGemm", "QAttention", "QMoE", "QEmbedLayerNormalization")
 
 
 def describe(model: OpenModel, tensor_stats: TensorStats) -> Graph:
-    proto = model.proto
+    proto, is_onnx = model.proto, model.format == ONNX
     ops = operators.histogram(proto, model.bodies)
     inputs, outputs = signature.inputs(proto.graph), signature.outputs(proto.graph)
     metadata = {id(tensor): tensor_stats.describe(tensor) for tensor in model.tensors}
@@ -39,15 +39,14 @@ def describe(model: OpenModel, tensor_stats: TensorStats) -> Graph:
         functions=_functions(proto),
         weights=totals(tensors),
         traits=_traits(model, ops, inputs + outputs),
-        warnings=operators.notices(proto, ops) + _notices(model, tensors),
+        warnings=(operators.notices(proto, ops) if is_onnx else model.notices) + _notices(model, tensors),
         fingerprint=fingerprint(flow),
-        contexts=sorted(
-            model.data_files.keys() - {tensor.location.path for tensor in model.stored() if tensor.location}
-        ),
+        contexts=_contexts(model) if is_onnx else [],
         tensors=tensors,
         labels=class_labels(flow),
         forest=forest_of((node.op, node.proto) for node in flow.nodes if node.structure),
         packed=packed_totals(model.tensors),
+        format=model.format,
     )
 
 
@@ -65,6 +64,10 @@ def tensor_metadata(model: OpenModel, indexed: Sequence[Tensor]) -> dict[int, Te
 def _tensors_to_index(model: OpenModel) -> list[StoredTensor]:
     """Leaves out single values in attributes, such as ConstantOfShape's, which are only settings."""
     return [tensor for tensor in model.tensors if tensor.kind != "attribute" or tensor.elements > 1]
+
+
+def _contexts(model: OpenModel) -> list[str]:
+    return sorted(model.data_files.keys() - {tensor.location.path for tensor in model.stored() if tensor.location})
 
 
 def _header(proto: ModelProto) -> Header:
@@ -99,12 +102,17 @@ def _functions(proto: ModelProto) -> list[Function]:
 
 
 def _traits(model: OpenModel, ops: list[Op], values: list[Value]) -> list[str]:
+    if model.format == ONNX:
+        is_custom = bool(operators.undefined_ops(model.proto, ops))
+        is_quantised = any(op.op_type in _QUANTISED_OPS or any(map(op.op_type.count, _QUANTISED_WORDS)) for op in ops)
+    else:
+        is_custom, is_quantised = "custom-ops" in model.traits, "quantization" in model.traits
     traits = {
-        "custom-ops": operators.undefined_ops(model.proto, ops),
+        "custom-ops": is_custom,
         "dynamic-shapes": any("?" in value.pattern() or "..." in value.pattern() for value in values),
         "external-data": model.data_files,
         "functions": model.proto.functions,
-        "quantization": any(op.op_type in _QUANTISED_OPS or any(map(op.op_type.count, _QUANTISED_WORDS)) for op in ops),
+        "quantization": is_quantised,
         "subgraphs": any(body.nested for body in model.bodies),
     }
     return [trait for trait, present in traits.items() if present]

@@ -1,19 +1,24 @@
-"""Opens an ONNX file: loads the graph without its weights, and locates the tensors without reading them."""
+"""Opens a model file: loads the graph without its weights, and locates the tensors without reading them."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from importlib import import_module
 
 from onnx import ModelProto, SparseTensorProto, TensorProto
 
 from registry.model import formats
+from registry.model.detect_format import detect_format
 from registry.model.dtypes import dtype_of
 from registry.model.external_data import ExternalFiles
 from registry.model.function_expansion import count_expansion
 from registry.model.packed_weights import PACKED_OPS, mark_packed
 from registry.model.part_limits import Budget
+from registry.model.readers.description import Description
 from registry.model.tensors import StoredTensor, TensorLocation, element_count
 from registry.model.traversal import Body, TensorEntry, bodies, tensors_in
 from registry.model.wire import Payload, Skeleton
 from registry.records.errors import TooLarge
+from registry.records.graph import ONNX, Format, Notice
 from registry.records.sources import Opener, Source
 
 
@@ -26,6 +31,10 @@ class OpenModel:
     bodies: list[Body]
     tensors: list[StoredTensor]
     data_files: dict[str, Source]
+    format: Format = ONNX
+    notices: list[Notice] = field(default_factory=list)
+    """What the reader of another format has to say. `traits` are those that only it can tell."""
+    traits: set[str] = field(default_factory=set)
 
     def stored(self) -> list[StoredTensor]:
         """Returns the tensors, followed by the index tensors of the sparse ones."""
@@ -42,10 +51,13 @@ def open_model(path: str, source: Source, opener: Opener, budget: Budget | None 
     The graphs of one version share a `budget`, since they are in memory together.
     """
     budget = budget or Budget()
-    try:
-        model = _Reader(path, source, opener, attempt := budget.copy(), typed=True).read()
-    except _SplitField:
-        model = _Reader(path, source, opener, attempt := budget.copy(), typed=False).read()
+    if (model_format := detect_format(path, source)) != ONNX:
+        model = _open_other(Description(model_format, path, source, opener, attempt := budget.copy()))
+    else:
+        try:
+            model = _open_onnx(path, source, opener, attempt := budget.copy(), typed=True)
+        except _SplitField:
+            model = _open_onnx(path, source, opener, attempt := budget.copy(), typed=False)
     budget.used = attempt.used
     return model
 
@@ -57,55 +69,73 @@ def full_proto(model: OpenModel) -> ModelProto:
     return ModelProto.FromString(bytes(model.source.read(0, model.source.size)))
 
 
-class _Reader:
-    def __init__(self, path: str, source: Source, opener: Opener, budget: Budget, typed: bool) -> None:
-        self.path = path
-        self.source = source
-        self.external = ExternalFiles(path, opener)
-        self.budget = budget
-        self.proto, self.skeleton = formats.parse(path, source, budget, typed=typed)
+def _open_onnx(path: str, source: Source, opener: Opener, budget: Budget, *, typed: bool) -> OpenModel:
+    external = ExternalFiles(path, opener)
+    proto, skeleton = formats.parse(path, source, budget, typed=typed)
 
-    def read(self) -> OpenModel:
-        all_bodies = bodies(self.proto)
-        try:
-            count_expansion(self.proto, all_bodies, self.budget)
-        except TooLarge as error:
-            raise TooLarge(f"{self.path}: {error}") from None
-        tensors = [self._tensor(entry) for body in all_bodies for entry in tensors_in(body.proto)]
-        packed_nodes = []
-        for body in all_bodies:
-            for node in body.proto.node:
-                if (op_type := node.op_type) == "EPContext":
-                    self.external.note_context(node)
-                elif op_type in PACKED_OPS:
-                    packed_nodes.append(node)
-        model = OpenModel(self.path, self.source, self.proto, all_bodies, tensors, self.external.checked())
-        for tensor in model.stored():
-            tensor.check()
-        if packed_nodes:
-            mark_packed(packed_nodes, tensors)
-        return model
+    def locate(tensor: StoredTensor) -> TensorLocation | None:
+        payload = _take_payload(tensor.proto, tensor.dtype.field, skeleton) if skeleton and skeleton.payloads else None
+        if tensor.proto.data_location == TensorProto.EXTERNAL:
+            return external.locate(tensor.name, tensor.proto, tensor.dtype, tensor.elements)
+        return payload and TensorLocation(path, source, payload.offset, payload.length, payload.field)
 
-    def _tensor(self, entry: TensorEntry) -> StoredTensor:
-        if not isinstance(entry.proto, SparseTensorProto):
-            return self._dense(entry, entry.proto)
-        tensor = self._dense(entry, entry.proto.values)
-        tensor.shape = entry.proto.dims[:]
-        tensor.indices = self._dense(entry, entry.proto.indices)
-        return tensor
+    all_bodies = bodies(proto)
+    try:
+        count_expansion(proto, all_bodies, budget)
+    except TooLarge as error:
+        raise TooLarge(f"{path}: {error}") from None
+    tensors = _stored_tensors(path, all_bodies, locate)
+    packed_nodes = []
+    for body in all_bodies:
+        for node in body.proto.node:
+            if (op_type := node.op_type) == "EPContext":
+                external.note_context(node)
+            elif op_type in PACKED_OPS:
+                packed_nodes.append(node)
+    model = _checked(OpenModel(path, source, proto, all_bodies, tensors, external.checked()))
+    if packed_nodes:
+        mark_packed(packed_nodes, tensors)
+    return model
 
-    def _dense(self, entry: TensorEntry, proto: TensorProto) -> StoredTensor:
+
+def _open_other(description: Description) -> OpenModel:
+    path, proto = description.path, description.proto
+    try:
+        import_module(f"registry.model.readers.{description.format}").read(description)
+    except TooLarge as error:
+        raise TooLarge(f"{path}: {error}") from None
+    all_bodies = bodies(proto)
+    tensors = _stored_tensors(path, all_bodies, lambda tensor: description.location_of(tensor.proto))
+    model = OpenModel(path, description.source, proto, all_bodies, tensors, description.data_files, description.format)
+    model.notices, model.traits = description.notices, description.traits
+    return _checked(model)
+
+
+def _checked(model: OpenModel) -> OpenModel:
+    for tensor in model.stored():
+        tensor.check()
+    return model
+
+
+def _stored_tensors(
+    path: str, all_bodies: list[Body], locate: Callable[[StoredTensor], TensorLocation | None]
+) -> list[StoredTensor]:
+    def dense(entry: TensorEntry, proto: TensorProto) -> StoredTensor:
         dtype, shape = dtype_of(proto.data_type), proto.dims[:]
-        elements = element_count(entry.name, self.path, shape)
-        tensor = StoredTensor(
-            entry.name, entry.kind, dtype, shape, elements, proto, self.path, attribute=entry.attribute
-        )
-        payload = _take_payload(proto, dtype.field, self.skeleton) if self.skeleton and self.skeleton.payloads else None
-        if proto.data_location == TensorProto.EXTERNAL:
-            tensor.location = self.external.locate(entry.name, proto, dtype, elements)
-        elif payload:
-            tensor.location = TensorLocation(self.path, self.source, payload.offset, payload.length, payload.field)
+        elements = element_count(entry.name, path, shape)
+        tensor = StoredTensor(entry.name, entry.kind, dtype, shape, elements, proto, path, attribute=entry.attribute)
+        tensor.location = locate(tensor)
         return tensor
+
+    def stored(entry: TensorEntry) -> StoredTensor:
+        if not isinstance(entry.proto, SparseTensorProto):
+            return dense(entry, entry.proto)
+        tensor = dense(entry, entry.proto.values)
+        tensor.shape = entry.proto.dims[:]
+        tensor.indices = dense(entry, entry.proto.indices)
+        return tensor
+
+    return [stored(entry) for body in all_bodies for entry in tensors_in(body.proto)]
 
 
 def _take_payload(proto: TensorProto, field: str, skeleton: Skeleton) -> Payload | None:

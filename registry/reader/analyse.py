@@ -3,6 +3,8 @@
 import hashlib
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from registry.compat import native
 from registry.compat.findings import invalid_graph_warning
 from registry.compat.requirements import requirements_of_file
@@ -11,7 +13,7 @@ from registry.model.open_model import OpenModel, open_model
 from registry.model.part_limits import Budget
 from registry.model.tensor_stats import TensorStats
 from registry.records.errors import BadInput
-from registry.records.graph import INVALID_GRAPH, Graph
+from registry.records.graph import INVALID_GRAPH, ONNX, Graph
 from registry.records.recipes import Recipe
 from registry.store.random_access import Chunks, fetching_ahead, stored_files
 from registry.store.stream import Fetch, stream
@@ -67,6 +69,8 @@ def analyse_stored(recipes: Sequence[Recipe], fetch: Fetch, *, new: bool = False
 
 
 def analyse_graph(model: OpenModel, tensor_stats: TensorStats) -> Graph:
+    if model.format != ONNX:
+        return replace(describe(model, tensor_stats), needs=[])
     native.start()
     graph = describe(model, tensor_stats)
     graph.needs = requirements_of_file(model)

@@ -12,6 +12,15 @@ from registry.records.text import plural
 INDEXER = 2
 """Increase this whenever the graph metadata read from a model changes, so that `reindex` knows what is outdated."""
 
+Format = Literal["onnx", "tflite", "tensorflow", "caffe", "ncnn"]
+ONNX: Final = "onnx"
+FORMAT_NAMES: dict[Format, str] = {
+    ONNX: "ONNX",
+    "tflite": "TFLite",
+    "tensorflow": "TensorFlow",
+    "caffe": "Caffe",
+    "ncnn": "NCNN",
+}
 DEFAULT_DOMAIN = "ai.onnx"
 UNKNOWN_TYPE = "?"
 REMOVABLE = "node=removable"
@@ -195,7 +204,7 @@ class Fingerprint(Struct):
 
 
 class Graph(Struct):
-    """One ONNX file of a version."""
+    """One model file of a version."""
 
     path: str
     header: Header
@@ -218,6 +227,7 @@ class Graph(Struct):
     forest: Forest | None = None
     """All the graph's trees together."""
     packed: list[PackedWeights] = []
+    format: Format = ONNX
 
 
 class File(Struct):
