@@ -56,7 +56,7 @@ class _Ci(Command):
     multiple=True,
     metavar="GATE,...",
     callback=gates,
-    help="The gates to enforce. Default: breaking, target, nan, files, size, runs, outputs.",
+    help="The gates to enforce. Default: breaking, target, nan, files, size, stale, runs, outputs.",
 )
 @click.option(
     "--max-growth",

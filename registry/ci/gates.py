@@ -10,6 +10,7 @@ from registry.records.run import RUN_GATES, Run
 from registry.records.targets import Check
 from registry.records.text import first_few, percent_text
 from registry.records.units import size_text
+from registry.report.copies import stale_text
 
 
 class Failure(NamedTuple):
@@ -87,12 +88,15 @@ def _diff_failures(graphs: Sequence[Graph], diff: Diff, max_growth: float) -> It
         yield from _graph_failures(graph)
         if not graph.old and graph.path in with_nans:  # an added graph lists no tensors
             yield Failure("nan", graph.path, f"new NaNs in {graph.path}")
+    yield from (Failure("stale", copy.path, stale_text(copy)) for copy in diff.stale)
     grown_bytes = diff.new.size - diff.old.size
     for file in diff.files:
         if is_documentation(file.path):
             grown_bytes -= (file.new_size or 0) - (file.old_size or 0)
         else:
-            yield Failure("files", file.path, f"{file.path} {file.change}")
+            yield Failure(
+                "files", file.path, f"{file.path} {'only formatted differently' if file.same_content else file.change}"
+            )
     if (growth := grown_bytes / diff.old.size) > max_growth / 100:
         sizes = f"{size_text(diff.old.size)} → {size_text(diff.old.size + grown_bytes)}"
         yield Failure("size", "", f"it grew by {percent_text(growth)} ({sizes}), and {max_growth:g}% is allowed")

@@ -21,7 +21,8 @@ from registry.ci.requirements import Requirement, parse_requirement, unchecked, 
 from registry.ci.run_inputs import inputs_by_model
 from registry.compat.check import check
 from registry.compat.targets import builtin
-from registry.diff.compare import OpenVersion, compare
+from registry.diff.compare import compare
+from registry.diff.open_version import OpenVersion
 from registry.protocol.requests import Backend, FindPush
 from registry.reader import discover
 from registry.reader.check import targets_named

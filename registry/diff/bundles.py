@@ -9,11 +9,12 @@ from registry.records.graph import Contents, Graph
 
 
 def pair_graphs(olds: Sequence[Graph], news: Sequence[Graph]) -> list[tuple[Graph | None, Graph | None]]:
-    """Pairs graphs by path, then file name, then structure. If each version has one graph, the two always pair."""
+    """Pairs graphs by path, file name and structure, then each side's only one of a format, or only one of all."""
     keys: list[Callable[[Graph], object]] = [
         lambda graph: graph.path,
-        lambda graph: PurePosixPath(graph.path).stem,
+        lambda graph: (PurePosixPath(graph.path).stem, graph.format),
         lambda graph: graph.fingerprint.structure,
+        lambda graph: graph.format if _count(olds, graph) == _count(news, graph) == 1 else None,
         lambda _: True if len(olds) == len(news) == 1 else None,
     ]
     pairs: list[tuple[Graph | None, Graph | None]] = []
@@ -27,8 +28,13 @@ def pair_graphs(olds: Sequence[Graph], news: Sequence[Graph]) -> list[tuple[Grap
     return [*pairs, *((graph, None) for graph in unpaired_old), *((None, graph) for graph in unpaired_new)]
 
 
-def are_bundles(old: Contents, new: Contents) -> bool:
-    return len(old.graphs) > 1 and len(new.graphs) > 1
+def are_bundles(old: Contents, new: Contents, graph: Graph) -> bool:
+    """True if callers of both versions must choose this graph by its path among others of its format."""
+    return _count(old.graphs, graph) > 1 and _count(new.graphs, graph) > 1
+
+
+def _count(graphs: Sequence[Graph], like: Graph) -> int:
+    return sum(graph.format == like.format for graph in graphs)
 
 
 def unpaired_graph_kinds(old: Graph | None) -> list[Kind]:

@@ -1,12 +1,12 @@
 """The full diff of two versions, which reads their graphs and the tensors that differ."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import NamedTuple
 
 from msgspec.structs import replace
 from onnx import StringStringEntryProto
 
+from registry.diff.across_formats import compare_across_formats
 from registry.diff.attachments import compare_files
 from registry.diff.bundles import are_bundles, pair_graphs, unpaired_graph_kinds
 from registry.diff.classical import compare_classical
@@ -16,35 +16,27 @@ from registry.diff.graph.node_pairs import Pairing
 from registry.diff.graph.op_roles import is_matrix
 from registry.diff.header import compare_headers, compare_ops, compare_opsets
 from registry.diff.interface import compare_interface, compare_paths
+from registry.diff.open_version import OpenVersion
 from registry.diff.runtimes import lost_runtimes
+from registry.diff.stale import find_stale
 from registry.diff.summary import other_files
 from registry.diff.weights.changes import compare_tensors
-from registry.diff.weights.graph_tensors import LoadedGraph
 from registry.diff.weights.quantisation import View
 from registry.model.class_labels import class_labels
 from registry.model.dataflow import Flow
-from registry.model.describe import tensor_metadata
-from registry.model.open_model import OpenModel
 from registry.records.diff import Compared, Diff, GraphDiff, InterfaceChange, in_order
 from registry.records.field_change import FieldChange
-from registry.records.graph import Contents, Graph, Totals
+from registry.records.graph import Graph, Totals
 from registry.records.limits import INDEXED_TEXT_CHARS
-from registry.records.sources import Opener
 from registry.records.text import storable
 from registry.records.versions import Version
 
 
-class OpenVersion(NamedTuple):
-    label: str
-    contents: Contents
-    """Includes the tensors of each graph."""
-    opener: Opener
-    model: Callable[[str], OpenModel]
-    all_files: bool = True
-    """False if only one graph of the version was selected, as in `model:1#encoder.onnx`."""
-
-
 def compare(old: OpenVersion, new: OpenVersion) -> Diff:
+    # A model that one side has as a graph and the other as an attachment is the same model.
+    old, new = (
+        side.with_graphs({graph.path for graph in other.contents.graphs}) for side, other in ((old, new), (new, old))
+    )
     graphs = [
         _compare_graphs(old, old_graph, new, new_graph)
         if old_graph and new_graph
@@ -57,7 +49,7 @@ def compare(old: OpenVersion, new: OpenVersion) -> Diff:
     kinds = [kind for graph in graphs for kind in graph.changes]
     if files:
         kinds.append("files")
-    return Diff(_compared(old), _compared(new), in_order(kinds), files, graphs)
+    return Diff(_compared(old), _compared(new), in_order(kinds), files, graphs, stale=find_stale(old, new, graphs))
 
 
 def _compared(version: OpenVersion) -> Compared:
@@ -85,14 +77,12 @@ def _added_or_removed_graph(old: Graph | None, new: Graph | None) -> GraphDiff:
     )
 
 
-def _load_graph(version: OpenVersion, graph: Graph) -> LoadedGraph:
-    model = version.model(graph.path)
-    metadata = tensor_metadata(model, graph.tensors or ())
-    return LoadedGraph(Flow(model, lambda tensor: metadata[id(tensor)].digest), metadata)
-
-
 def _compare_graphs(old_version: OpenVersion, old: Graph, new_version: OpenVersion, new: Graph) -> GraphDiff:
-    before, after = _load_graph(old_version, old), _load_graph(new_version, new)
+    before, after = old_version.load(old), new_version.load(new)
+    if old.format != new.format:
+        diff = GraphDiff(old.path, new.path, [], _totals(old), _totals(new))
+        compare_across_formats(diff, old, before, new, after)
+        return diff
     pairs = match(before.flow, after.flow)
     tensors, matched = compare_tensors(before, after, pairs)
     same_weight = [
@@ -107,7 +97,7 @@ def _compare_graphs(old_version: OpenVersion, old: Graph, new_version: OpenVersi
     # The first indexer stored no class labels.
     old, new = replace(old, labels=class_labels(before.flow)), replace(new, labels=class_labels(after.flow))
     interface, labels = compare_interface(old, new)
-    interface = compare_paths(old, new, are_bundles(old_version.contents, new_version.contents)) + interface
+    interface = compare_paths(old, new, are_bundles(old_version.contents, new_version.contents, new)) + interface
     header, opsets = compare_headers(old, new) + labels, compare_opsets(old, new)
     if not nodes:
         header += _cosmetic_changes(before.flow, after.flow, pairs, matched)

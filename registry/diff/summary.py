@@ -6,7 +6,7 @@ from registry.diff.bundles import are_bundles, pair_graphs, unpaired_graph_kinds
 from registry.diff.header import compare_headers
 from registry.diff.interface import compare_interface, compare_paths
 from registry.records.diff import Kind, in_order
-from registry.records.graph import Contents, File, Graph
+from registry.records.graph import FORMAT_NAMES, Contents, File, Graph
 from registry.records.text import first_few, percent_text
 
 
@@ -18,15 +18,42 @@ def other_files(contents: Contents) -> dict[str, File]:
 
 def kinds_between(old: Contents, new: Contents) -> list[Kind]:
     """Returns the kinds of change. The index has no node names, so `metadata` may be missing where a diff has it."""
+    old, new = _without_changed_roles(old, new)
     kinds: list[str] = ["files"] if other_files(old) != other_files(new) else []
     for before, after in pair_graphs(old.graphs, new.graphs):
         kinds += (
-            _graph_kinds(before, after, are_bundles(old, new)) if before and after else unpaired_graph_kinds(before)
+            _graph_kinds(before, after, are_bundles(old, new, after))
+            if before and after
+            else unpaired_graph_kinds(before)
         )
     return in_order(kinds)
 
 
+def _without_changed_roles(old: Contents, new: Contents) -> tuple[Contents, Contents]:
+    """Treats as attachments of both the files that only one side has as a graph or its data."""
+    roles = {file.path: file.role for file in old.files}
+    paths = {
+        file.path
+        for file in new.files
+        if (file.role == "attachment") != (roles.get(file.path, file.role) == "attachment")
+    }
+    old, new = (
+        Contents(
+            side.digest,
+            [
+                File(file.path, "attachment", file.size, file.sha256) if file.path in paths else file
+                for file in side.files
+            ],
+            [graph for graph in side.graphs if graph.path not in paths],
+        )
+        for side in (old, new)
+    )
+    return old, new
+
+
 def _graph_kinds(old: Graph, new: Graph, bundles: bool) -> Iterable[str]:
+    if old.format != new.format:
+        return unpaired_graph_kinds(old)
     interface, cosmetic = compare_interface(old, new)
     interface += compare_paths(old, new, bundles)
     before, after = old.fingerprint, new.fingerprint
@@ -74,6 +101,9 @@ def summarise(old: Contents, new: Contents, old_digests: Container[str]) -> tupl
 
 
 def _summary_line(old: Contents, new: Contents, kinds: Sequence[Kind], identical: float) -> str:
+    old, new = _without_changed_roles(old, new)
+    if len(old.graphs) == len(new.graphs) == 1 and old.graphs[0].format != new.graphs[0].format:
+        return f"another format ({FORMAT_NAMES[old.graphs[0].format]} to {FORMAT_NAMES[new.graphs[0].format]})"
     parts = []
     if "interface" in kinds:
         pairs = pair_graphs(old.graphs, new.graphs)
@@ -81,7 +111,8 @@ def _summary_line(old: Contents, new: Contents, kinds: Sequence[Kind], identical
             change
             for before, after in pairs
             if before and after
-            for change in compare_paths(before, after, are_bundles(old, new)) + compare_interface(before, after)[0]
+            for change in compare_paths(before, after, are_bundles(old, new, after))
+            + compare_interface(before, after)[0]
             if change.breaking
         ]
         why = (

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from registry.diff.compare import OpenVersion
+from registry.diff.open_version import OpenVersion
 from registry.model.open_model import open_model
 from registry.protocol.requests import Backend, FetchChunks, Show
 from registry.reader.fileset import FileSet

@@ -13,7 +13,7 @@ from registry.records.run import Run, RunSettings
 from registry.records.targets import Check
 from registry.records.versions import Alias
 
-DEFAULT_GATES = ("breaking", "target", "nan", "files", "size", "runs", "outputs")
+DEFAULT_GATES = ("breaking", "target", "nan", "files", "size", "stale", "runs", "outputs")
 GATES = (*DEFAULT_GATES, "metrics", "interface", "graph", "weights", "metadata", "slower")
 # A comma that no gate follows is part of a file's name.
 _NEXT_GATE = re.compile(rf",(?=\s*(?:{'|'.join(GATES)})\s*(?:[:,]|$))", re.IGNORECASE)

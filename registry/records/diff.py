@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from registry.records.classical_changes import ClassicalChange
 from registry.records.errors import BadInput
 from registry.records.field_change import FieldChange
-from registry.records.graph import Totals
+from registry.records.graph import Format, Totals, Value
 from registry.records.node_changes import NodeChanges, Region
 from registry.records.run import RUN_GATES, RunComparison
 from registry.records.tensor_changes import TensorChanges
@@ -17,7 +17,7 @@ from registry.records.text import storable
 
 Kind = Literal["metadata", "files", "weights", "graph", "interface", "breaking"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
-DIFF_GATES = (*KINDS, "nan", *RUN_GATES)
+DIFF_GATES = (*KINDS, "nan", "stale", *RUN_GATES)
 
 
 class KeyChange(FieldChange):
@@ -94,6 +94,29 @@ class InterfaceChange(Struct):
     reason: str
 
 
+class ValuePair(Struct):
+    """An input or output, and its counterpart in a graph of another format."""
+
+    direction: Literal["input", "output"]
+    old: Value | None
+    new: Value | None
+    paired_by: Literal["name", "shape", "position"] | None
+
+
+class Conversion(Struct):
+    old: Format
+    new: Format
+    values: list[ValuePair]
+
+
+class StaleCopy(Struct):
+    """The graph or attachment at `path` still has `tensors` weights that the graph `source` had and has changed."""
+
+    path: str
+    source: str
+    tensors: int
+
+
 class GraphDiff(Struct):
     """The changes in one graph. `old` or `new` is None if only one of the bundles has the graph."""
 
@@ -113,6 +136,8 @@ class GraphDiff(Struct):
     classical: list[ClassicalChange] = []
     lost_runtimes: list[RuntimeLoss] | None = None
     """None if this was not checked, since the opsets and the IR version are the same."""
+    conversion: Conversion | None = None
+    """Set if the two are of different formats. Their nodes are then not compared."""
 
     @property
     def path(self) -> str:
@@ -139,6 +164,7 @@ class Diff(Struct):
     graphs: list[GraphDiff]
     failed_on: list[str] = []
     """The kinds of change in `fail_on` that occurred."""
+    stale: list[StaleCopy] = []
 
 
 def in_order(kinds: Iterable[str]) -> list[Kind]:

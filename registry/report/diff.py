@@ -7,6 +7,7 @@ from registry.records.diff import Diff, GraphDiff, RuntimeLoss
 from registry.records.targets import releases_text
 from registry.records.text import first_few, plural
 from registry.records.units import size_text
+from registry.report.copies import conversion_section, stale_section
 from registry.report.document import Item, Part, Report, Section
 from registry.report.files import files_section
 from registry.report.graph import graph_section
@@ -25,6 +26,8 @@ def diff_report(diff: Diff, *, detail: bool = False) -> Report:
     else:
         summary = "Identical." if diff.old.digest == diff.new.digest else "The same model, stored differently."
     report = Report(f"{diff.old.label} → {diff.new.label}", summary, [], [diff.old, diff.new], detail)
+    if diff.stale:
+        report.parts.append(Part("", [stale_section(diff.stale)]))
     if metrics := metrics_section(diff.old.metrics, diff.new.metrics, 8 if diff.changes and not detail else None):
         report.parts.append(Part("", [metrics]))
     for graph in diff.graphs:
@@ -32,7 +35,10 @@ def diff_report(diff: Diff, *, detail: bool = False) -> Report:
         sections = [Section("Graph", "Unchanged.", "good")] if diff.changes else []
         if graph.changes or (diff.changes and len(diff.graphs) == 1):
             sections = [_callers_section(graph, detail)]
-            if graph.old and graph.new:
+            if graph.conversion:
+                sections.append(conversion_section(graph.conversion, graph.tensors, detail))
+                sections += filter(None, [weights_section(graph, detail)])
+            elif graph.old and graph.new:
                 sections += filter(
                     None,
                     (
@@ -69,7 +75,7 @@ def _callers_section(graph: GraphDiff, detail: bool) -> Section:
         subject, _, what = change.kind.partition("-")
         if what == "renamed":
             text = f"renamed to {change.new}"
-        elif subject == "graph":
+        elif subject == "graph" and what != "format":
             text = what
         elif what in ("added", "removed"):
             text = f"{what} ({change.old or change.new})"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from onnx import ModelProto, TensorProto
 
-from registry.diff.compare import OpenVersion
+from registry.diff.open_version import OpenVersion
 from registry.model.open_model import full_proto
 from registry.model.traversal import bodies, tensors_in
 from registry.protocol.requests import Backend

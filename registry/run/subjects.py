@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 
-from registry.diff.compare import OpenVersion
+from registry.diff.open_version import OpenVersion
 from registry.protocol.requests import Backend
 from registry.reader.open_version import open_version
 from registry.records.diff import Diff

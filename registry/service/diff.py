@@ -2,7 +2,8 @@
 
 from functools import partial
 
-from registry.diff.compare import OpenVersion, compare
+from registry.diff.compare import compare
+from registry.diff.open_version import OpenVersion
 from registry.protocol.requests import Compare, Resolve, Show
 from registry.reader.open_version import exact_ref, version_from_chunks
 from registry.records.diff import Diff

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from registry.diff.graph.node_pairs import Pairing
 from registry.diff.weights import masks
+from registry.diff.weights.any_layout import match_by_values
 from registry.diff.weights.any_order import have_same_values, may_have_same_values
 from registry.diff.weights.distance import Distance, distance, reads
 from registry.diff.weights.graph_tensors import SMALL_CONSTANT, GraphTensors, LoadedGraph
@@ -25,11 +26,11 @@ _UNRELATED = 0.5  # below this cosine, the new values count as unrelated to the 
 
 
 def compare_tensors(
-    before: LoadedGraph, after: LoadedGraph, nodes: Pairing
+    before: LoadedGraph, after: LoadedGraph, nodes: Pairing | None
 ) -> tuple[TensorChanges, list[tuple[View, View]]]:
-    """Returns the changes and the matched pairs. Tensors with equal digests are not compared."""
+    """Returns the changes and the matched pairs. `nodes` is None for graphs of different formats."""
     old, new = GraphTensors(before), GraphTensors(after)
-    pairs = match_tensors(old, new, nodes)
+    pairs = match_tensors(old, new, nodes) if nodes else match_by_values(old, new)
     matched = list(pairs.matched.values())
     differing = [pair for pair in matched if old.identity(pair[0]) != new.identity(pair[1])]
     with fetching_ahead(ranges for pair in differing for ranges in reads(*pair)):
@@ -126,7 +127,11 @@ def _outcome(figures: Distance, old: View, new: View) -> Outcome:
     if not figures.max_abs:
         if any(figures.non_finite.values()):
             return "non-finite"
-        return "rearranged" if old.part or new.part or old.transposed != new.transposed else "identical"
+        return (
+            "rearranged"
+            if old.part or new.part or old.axes != new.axes or old.transposed != new.transposed
+            else "identical"
+        )
     if figures.cosine is None and figures.relative_l2 == 1:
         return "zeroed"
     if figures.relative_l2 is None or (figures.relative_l2 > 0.5 and abs(figures.cosine or 0) < _UNRELATED):
@@ -136,6 +141,8 @@ def _outcome(figures: Distance, old: View, new: View) -> Outcome:
 
 def _are_read_alike(old: View, new: View) -> bool:
     """True if the graph expects the old order, so that another order changes what it computes."""
+    if new.axes is not None:
+        return False
     if not old.user or not new.user:
         return dims(old) == dims(new)
     if old.slot != new.slot:

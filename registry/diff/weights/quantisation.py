@@ -1,5 +1,6 @@
 """Finds how the graph reads a stored tensor: its scale, its zero point, and whether it is transposed."""
 
+import math
 from typing import NamedTuple
 
 from registry.model.dataflow import Node, Slot
@@ -56,9 +57,13 @@ class View(NamedTuple):
     """For a bias, the scale of the node's input, which multiplies `scale`."""
     part: tuple[int, int, int] | None = None
     """The axis, start and stop of one of several weights that were packed into the tensor."""
+    axes: tuple[int, ...] | None = None
+    """Set to read it as a flat list, with its axes longer than 1 in this order. An empty tuple keeps their order."""
 
     @property
     def shape(self) -> list[int]:
+        if self.axes is not None:
+            return [math.prod(self._replace(axes=None).shape)]
         shape = [self.tensor.shape[0], self.columns] if self.bits else list(self.tensor.shape)
         if self.part:
             axis, start, stop = self.part

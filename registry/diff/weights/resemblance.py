@@ -11,8 +11,8 @@ from registry.diff.weights.values import NotComparable, dims, stored_order, tran
 from registry.model.dtypes import Array
 
 MAX_TENSORS = 2000  # of one side: each is compared with all of its shape
-_SAMPLE, _MIN_ELEMENTS = 512, 16
-_MIN_CORRELATION = 0.85  # by chance, 16 values reach this once in 60,000 tries
+_SAMPLE, MIN_ELEMENTS = 512, 16
+MIN_CORRELATION = 0.85  # by chance, 16 values reach this once in 60,000 tries
 
 
 def resembling(olds: list[View], news: list[View]) -> Iterator[tuple[View, View]]:
@@ -33,7 +33,7 @@ class _Unmatched:
         self._by_shape: dict[tuple[int, ...], dict[int, View]] = defaultdict(dict)
         self._samples: dict[int, Array | None] = {}
         for view in views:
-            if view.tensor.dtype.bits and not view.tensor.indices and math.prod(view.shape) >= _MIN_ELEMENTS:
+            if view.tensor.dtype.bits and not view.tensor.indices and math.prod(view.shape) >= MIN_ELEMENTS:
                 self._by_shape[_shape_as_read(view)][id(view.tensor)] = view
 
     def views(self) -> list[View]:
@@ -65,7 +65,7 @@ class _Unmatched:
             ]
             if candidates and (sample := _sample(part)) is not None:
                 scores = [_correlation(sample, self._sample_of(view)) for view in candidates]
-                if max(scores) >= _MIN_CORRELATION:
+                if max(scores) >= MIN_CORRELATION:
                     return part, candidates[scores.index(max(scores))]
         return None
 
@@ -85,7 +85,7 @@ def _shape_as_read(view: View) -> tuple[int, ...]:
 
 
 def _sample(view: View) -> Array | None:
-    """Returns the first values, centred and of length 1, so that the product of two samples is their correlation."""
+    """Returns the first values, standardised."""
     sample: Array = np.empty(0)
     try:
         with np.errstate(all="ignore"):
@@ -93,11 +93,17 @@ def _sample(view: View) -> Array | None:
                 sample = np.concatenate([sample, block[: _SAMPLE - len(sample)].real.astype(np.float64)])
                 if len(sample) == _SAMPLE:
                     break
-            centred: Array = np.nan_to_num(sample - sample.mean())
-            centred /= np.linalg.norm(centred) or 1
-            return centred
+            return standardised(sample)
     except NotComparable:
         return None
+
+
+def standardised(samples: Array) -> Array:
+    """Centres each row and gives it the length 1, so that the product of two rows is their correlation."""
+    with np.errstate(all="ignore"):
+        centred = np.nan_to_num(samples - samples.mean(-1, keepdims=True))
+        scaled: Array = np.nan_to_num(centred / np.linalg.norm(centred, axis=-1, keepdims=True))
+    return scaled
 
 
 def _correlation(sample: Array, other: Array | None) -> float:

@@ -32,6 +32,8 @@ def _read_all(tensor: StoredTensor) -> Array:
 
 def stored_order(view: View) -> Iterator[Array]:
     """Yields the values, dequantised if they have a scale, in the order in which they are stored."""
+    if view.axes is not None:
+        return _permuted(view._replace(axes=None), view.axes)
     if view.part:
         whole, (axis, start, stop) = view._replace(part=None), view.part
         inner = math.prod(whole.shape[axis + 1 :])
@@ -101,6 +103,15 @@ def transposed_order(view: View) -> Iterator[Array]:
             matrix = _columns(stored_order(view), math.prod(view.shape), start, start + size)
             strip = np.concatenate(list(_columns(matrix, columns, first, min(first + width, columns))))
             yield strip.reshape(rows, -1).T.ravel()
+
+
+def _permuted(view: View, axes: tuple[int, ...]) -> Iterator[Array]:
+    if not axes:
+        yield from stored_order(view)
+    elif axes == (1, 0):
+        yield from transposed_order(view)
+    else:  # a kernel, which is small enough to hold
+        yield np.concatenate(list(stored_order(view))).reshape(dims(view)).transpose(axes).ravel()
 
 
 def _columns(blocks: Iterator[Array], length: int, start: int, stop: int) -> Iterator[Array]:
