@@ -1,14 +1,17 @@
 """Fits text and tables to the width of the terminal. A width of 0 means no limit."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from itertools import accumulate, product
+from itertools import accumulate
 
 from registry.cli.output import Styled, dim, line, table, text_width
 from registry.records.text import printable
 
-_WORD = "[^ ]+"
+_WORD = r"[^ ]+(?:(?<=\d) [kMGT]?B\b[^ ]*)?"  # a size stays with its unit
 _CELL = rf"[^ ].{{0,28}}?(?:,(?= )|$)|{_WORD}"  # a short cell stays on one line with its heading
+_NAME_PART = re.compile(r"\d+|[^\W\d_]+")
+_DIGIT_WORTH = 10  # in letters: a number says which layer it is
 Span = tuple[str, Callable[[str], Styled]]
 """Text, and the function that styles it."""
 
@@ -51,11 +54,25 @@ def _head(text: str, width: int) -> str:
     return text[: next((at for at, used in enumerate(widths) if used > width), len(text))]
 
 
-def _shortened(name: str, width: int, head_share: float) -> str:
+def _shortened(name: str, width: int, names: Sequence[str]) -> str:
+    """Cuts out the stretch that says least: it has no number, lies early, and has words that other `names` share."""
     if text_width(name) <= width:
         return name
-    head = _head(name, int((width - 1) * head_share))
-    return f"{head}…{_head(name[::-1], width - 1 - text_width(head))[::-1]}"
+    worth = [0.0] * len(name)
+    for part in _NAME_PART.finditer(name):
+        rarity = 1 / sum(part[0] in other for other in names)
+        each = _DIGIT_WORTH if part[0].isdigit() else rarity * part.end() / len(name)
+        worth[part.start() : part.end()] = [each] * len(part[0])
+    worths, widths = [0, *accumulate(worth)], [0, *accumulate(map(text_width, name))]
+    excess = widths[-1] - width + 1
+    cuts = [(start, bisect_left(widths, used + excess)) for start, used in enumerate(widths)]
+
+    def loss(cut: tuple[int, int]) -> float:
+        split_words = sum(0 < at < len(name) and name[at - 1 : at + 1].isalnum() for at in cut)
+        return worths[cut[1]] - worths[cut[0]] + split_words / 10
+
+    start, end = min((cut for cut in cuts if cut[1] <= len(name)), key=loss)
+    return f"{name[:start]}…{name[end:]}"
 
 
 def fitted_table(headings: Sequence[str], rows: Sequence[Sequence[str]], width: int, indent: int) -> Iterator[Styled]:
@@ -66,12 +83,13 @@ def fitted_table(headings: Sequence[str], rows: Sequence[Sequence[str]], width: 
         return
     names = [printable(row[0]) for row in rows]
     others = max(map(text_width, table(headings[1:], [row[1:] for row in rows])), default=0) + 2
-    for (margin, least), head_share in product(((indent, 32), (2, 20)), (2 / 3, 1 / 3)):
+    for margin, least in ((indent, 32), (2, 20)):
         room = width - margin - others
         if room < max(min(least, max(map(text_width, names))), text_width(headings[0])):
             continue
-        short = [_shortened(name, room, head_share) for name in names]
-        if len(set(short)) == len(set(names)):  # or two rows could not be told apart
+        short = [_shortened(name, room, names) for name in names]
+        keep_numbers = re.findall(r"\d", "".join(short)) == re.findall(r"\d", "".join(names))
+        if keep_numbers and len(set(short)) == len(set(names)):  # or a row could be taken for another layer
             yield from table(headings, [[name, *row[1:]] for name, row in zip(short, rows, strict=True)], " " * margin)
             return
     yield from wrapped([(" " * indent + headings[0].lstrip(">").upper(), dim)], width, indent)

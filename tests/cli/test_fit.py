@@ -40,3 +40,24 @@ def test_summary_fits_but_detail_and_pipes_keep_whole_lines(cli, tmp_path, colum
         assert max(map(text_width, cli(*command, env=narrow).stdout.splitlines())) <= columns
     assert "2漢 " * 50 in cli("diff", *paths, "--detail", env=narrow).stdout
     assert f"{paths[0]} → {paths[1]}  Changed" in cli("diff", *paths, env={"COLUMNS": None}).stdout
+
+
+def test_names_lose_what_they_share_and_keep_what_tells_them_apart():
+    places = ["2.layers.1.layer.layer.1", "2.layers.0.shortcut", "0.layers.0.layer.layer.1", "1.layers.0.shortcut"]
+    rows = [[f"m.resnet.encoder.stages.{place}.convolution (Conv)", "0.5"] for place in places]
+    _, *lines = fitted_table(["name", ">error"], rows, 68, 10)
+    assert len(lines) == len(rows) and all(place in text for place, text in zip(places, lines, strict=True))
+
+
+def test_size_stays_with_its_unit():
+    assert list(wrapped([("Size 26.1 MB → 826 B.", line)], 10)) == ["Size", "26.1 MB →", "826 B."]
+
+
+def test_name_that_shares_nothing_keeps_its_number_and_its_end():
+    rows = [["m.distilbert.transformer.layer.5.attention.v_lin.bias", "0.5"], ["m.classifier.bias", "0.4"]]
+    assert "layer.5.attention.v_lin.bias" in list(fitted_table(["name", ">error"], rows, 58, 10))[1]
+
+
+def test_name_is_written_whole_rather_than_lose_a_number():
+    name = "encoder.stages.2.layers.1.layer.layer.3.convolution.4.weight"
+    assert name in "".join(fitted_table(["name", ">error"], [[name, "0.5"]], 42, 10)).replace(" ", "")
