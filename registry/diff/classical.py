@@ -25,6 +25,12 @@ def compare_classical(old: Flow, new: Flow, new_of: Mapping[Node, Node]) -> list
                 _weights(old, before) == _weights(new, after),
             )
         )
+    paired = {*new_of, *new_of.values()}
+    for flow in (old, new):
+        for node in flow.nodes:
+            if node not in paired and (forest := forest_of([(node.op, node.proto)])):
+                lost, gained = (forest, None) if flow is old else (None, forest)
+                changes.append(ClassicalChange(node.name, node.op, lost, gained, sorted(node.structure), False))
     return changes
 
 

@@ -3,18 +3,29 @@
 from collections.abc import Sequence
 
 from registry.records.classical_changes import ClassicalChange
+from registry.records.graph import Forest
 from registry.records.text import plural
 from registry.report.document import Item
 
 
 def forest_text(changes: Sequence[ClassicalChange]) -> str:
-    """Returns one sentence for all the trees that were grown again, or "" if there are none."""
-    forests = [(change.old, change.new) for change in changes if change.old and change.new and not change.same_weights]
-    if not forests:
-        return ""
-    trees = _counts(sum(old.trees for old, _ in forests), sum(new.trees for _, new in forests), "tree")
-    nodes = _counts(sum(old.nodes for old, _ in forests), sum(new.nodes for _, new in forests), "node")
-    return f"Other trees: {trees}, {nodes}."
+    """Returns a sentence each for the trees that were grown again, removed and added, or "" if there are none."""
+    regrown = [change for change in changes if change.old and change.new and not change.same_weights]
+    removed = [change.old for change in changes if change.old and not change.new]
+    added = [change.new for change in changes if change.new and not change.old]
+    groups: dict[str, tuple[Sequence[Forest | None], Sequence[Forest | None]]] = {
+        "Other trees:": ([change.old for change in regrown], [change.new for change in regrown]),
+        "Removed": (removed, removed),
+        "Added": (added, added),
+    }
+    return " ".join(f"{lead} {_sizes_text(old, new)}." for lead, (old, new) in groups.items() if old)
+
+
+def _sizes_text(*sides: Sequence[Forest | None]) -> str:
+    old, new = ([forest for forest in side if forest] for side in sides)
+    trees = _counts(sum(forest.trees for forest in old), sum(forest.trees for forest in new), "tree")
+    nodes = _counts(sum(forest.nodes for forest in old), sum(forest.nodes for forest in new), "node")
+    return f"{trees}, {nodes}"
 
 
 def structure_items(changes: Sequence[ClassicalChange]) -> list[Item]:

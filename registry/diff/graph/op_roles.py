@@ -1,5 +1,6 @@
 """Tells the node that does the work of a rewrite from those that only serve it."""
 
+from registry.model.classical import WEIGHTS
 from registry.model.dataflow import Node
 from registry.model.tensors import StoredTensor
 
@@ -35,5 +36,9 @@ def main_node(nodes: list[Node]) -> Node | None:
     computing = [node for node in nodes if not is_adapter(node)]
     candidates = [node for node in computing if not is_generic(node)] or computing or nodes
     if len(candidates) > 1:
-        candidates = [node for node in candidates if any(map(is_matrix, node.constants.values()))]
+        candidates = [node for node in candidates if _applies_weights(node)]
     return candidates[0] if len(candidates) == 1 else None
+
+
+def _applies_weights(node: Node) -> bool:
+    return node.op in WEIGHTS or any(map(is_matrix, node.constants.values()))

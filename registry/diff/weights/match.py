@@ -81,7 +81,9 @@ def _fallback_keys(pairs: Pairing) -> list[Callable[[GraphTensors, View], Hashab
 
     def by_place(_: GraphTensors, view: View) -> Hashable:
         place = view.user and _first_paired_user(view.user, pairs)
-        return place and (place, math.prod(view.shape))
+        # An attribute's values have no shape, so a size in common with another op's tensor is chance.
+        attribute = view.slot if isinstance(view.slot, str) else None
+        return place and (place, math.prod(view.shape), attribute)
 
     def by_name(_: GraphTensors, view: View) -> Hashable:
         name = base_name(view)
