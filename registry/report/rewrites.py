@@ -30,10 +30,10 @@ def rewrite_text(variants: list[Rewrite]) -> str:
     if first.main_op is None or (len(variants) == 1 and sizes[0] <= 2):
         new = side_text(first.new)
     elif len(set(sizes)) == 1:
-        new = f"{first.main_op} and {plural(sizes[0] - 1, 'more node')}"
+        new = f"{first.main_op} and {plural(sizes[0] - 1, 'other node')}"
     else:
         more = sum(rewrite.count * (size - 1) for rewrite, size in zip(variants, sizes, strict=True))
-        new = f"{first.main_op}, with {plural(more, 'more node')} in all"
+        new = f"{first.main_op}, with {plural(more, 'other node')} in all"
     return f"{count_prefix(count)}{side_text(first.old)} became {new}"
 
 

@@ -1,6 +1,5 @@
 """The weights section of a diff report: what share is identical, how far the rest moved, and what is new."""
 
-import statistics
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -117,11 +116,19 @@ def _headline(tensors: TensorChanges) -> Section:
         if outcome in counts:
             parts.append(f"{percent_text(counts[outcome] / total)} {text}")
             if outcome == "moved":
-                median = statistics.median(change.relative_l2 or 0 for change in _weights(tensors, outcome))
+                median = _median_distance(_weights(tensors, outcome))
                 parts[-1] += f", by {distance_text(float(f'{median:.2g}'))} (median relative L2)"
     if removed:
         parts.append(f"{count_text(removed)} parameters removed")
-    return Section("Weights", " ".join([*sentences, "; ".join(parts) + "."]), "warn")
+    shares = "; ".join(parts)
+    return Section("Weights", " ".join([*sentences, f"{shares[0].upper()}{shares[1:]}."]), "warn")
+
+
+def _median_distance(changes: list[TensorChange]) -> float:
+    """Each tensor counts by its size. Most tensors are small biases, which would otherwise decide."""
+    ordered = sorted(changes, key=lambda change: change.relative_l2 or 0)
+    running = np.cumsum([change.elements for change in ordered])
+    return ordered[np.searchsorted(running, running[-1] / 2, side="right")].relative_l2 or 0
 
 
 def _scales(tensors: TensorChanges) -> list[TensorChange]:
@@ -206,8 +213,9 @@ def _weight_items(tensors: TensorChanges) -> list[Item]:
 def _constant_items(graph: GraphDiff, ranked: list[TensorChange]) -> list[Item]:
     """Lists the constants that are not weights and not in the table. Those that changed alike share a line."""
     tensors, in_table = graph.tensors, {change.new for change in ranked}
-    # A rewritten graph has other shapes and axes as a matter of course.
-    routine = ["index"] if graph.nodes.added and graph.nodes.removed else []
+    # Where the shape arithmetic was rewritten, other shapes and axes are a matter of course.
+    sides = graph.nodes.added, graph.nodes.removed
+    routine = ["index"] if all(any(node.shape_arithmetic for node in side) for side in sides) else []
     changed = _distinct(change for change in tensors.changed if not change.parameter and change.new not in in_table)
     if len(changed) > 3:
         routine += ["weight-scale", "zero-point"]

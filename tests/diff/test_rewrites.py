@@ -39,7 +39,7 @@ def test_quantised_convolutions_became_conv_integer(graph_diff, tmp_path, activa
     graph = graph_diff(old, new)
     assert replaced(graph) == [("Conv", "ConvInteger", 4)]
     if not (renamed and activation):  # there, nothing tells which Relu is which
-        assert lines(graph) == [f"~ 4 x Conv became ConvInteger and {len(graph.nodes.added) // 4 - 1} more nodes"]
+        assert lines(graph) == [f"~ 4 x Conv became ConvInteger and {len(graph.nodes.added) // 4 - 1} other nodes"]
 
 
 def test_quantised_gemm_did_not_become_the_add_of_its_bias(graph_diff, tmp_path):
@@ -98,7 +98,7 @@ def test_layers_that_share_their_weights_are_paired_in_order(graph_diff, tmp_pat
     Random(0).shuffle(shuffled := list(copy(new).graph.node))
     del new.graph.node[:]
     new.graph.node.extend(shuffled)
-    assert lines(graph_diff(old, new)) == ["~ 16 x MatMul became MatMulInteger and 4 more nodes"]
+    assert lines(graph_diff(old, new)) == ["~ 16 x MatMul became MatMulInteger and 4 other nodes"]
 
 
 def test_a_regrouped_product_is_one_rewrite(graph_diff):
@@ -127,9 +127,9 @@ def test_nchwc_layout_is_a_warning_and_its_convolutions_stay_apart(graph_diff):
 
 
 def nodes_in(text):
-    """Counts the nodes of a phrase such as `(2 x Add, Relu)` or `Conv and 5 more nodes`."""
+    """Counts the nodes of a phrase such as `(2 x Add, Relu)` or `Conv and 5 other nodes`."""
     text = text.strip("()")
-    counted = re.search(r"(?:^|,? (?:and|with) )(\d+) (?:more )?nodes?.*", text)
+    counted = re.search(r"(?:^|,? (?:and|with) )(\d+) (?:other )?nodes?.*", text)
     named = text[: counted.start()] if counted else text
     total = sum(int(op.partition(" x ")[0]) if " x " in op else 1 for op in named.split(", ") if op)
     return total + (int(counted[1]) if counted else 0)

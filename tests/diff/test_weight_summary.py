@@ -240,3 +240,43 @@ def test_epsilon_that_became_zero_is_a_warning_and_another_epsilon_is_not(diff, 
 )
 def test_distances_are_percentages(figure, text):
     assert distance_text(figure) == text
+
+
+def test_median_is_over_parameters_so_many_small_biases_do_not_hide_the_matrices(diff):
+    old = layers(5)
+    new = {name: array * (1.4 if array.ndim == 2 else 1.001) for name, array in old.items()}
+    new["layers.0.weight"] = old["layers.0.weight"]
+    each = [np.full(old[name].size, norm(new[name] - old[name]) / norm(old[name])) for name in old]
+    figures = np.concatenate(each)
+    assert np.median(figures[figures > 0]) == pytest.approx(0.4)
+    assert "moved, by 40% (median" in weights_section(diff(stack(old), stack(new))).headline
+
+
+def test_headline_starts_with_a_capital(diff):
+    old = {"layers.0.weight": noise(2000, 4), "layers.0.bias": noise(4)}
+    new = old | {"layers.0.weight": old["layers.0.weight"] * 2}
+    assert weights_section(diff(stack(old), stack(new))).headline.startswith("Under 0.1% of")
+
+
+def test_changed_integer_is_shown_beside_an_unrelated_rewrite(diff):
+    old, new = (
+        model([N(op, ["x"], ["a"]), N("Tile", ["a", "repeats"], ["y"])], {"repeats": [count]})
+        for op, count in (("Tanh", 3), ("Sigmoid", 5))
+    )
+    section = weights_section(diff(old, new))
+    assert [item.text for item in section.items] == ["repeats: [3] to [5]"]
+
+
+def test_page_has_no_empty_chart_and_calls_no_old_layer_new(diff):
+    assert "by layer" not in to_html(diff(*(model([N(op, ["x"], ["y"])], {}) for op in ("Relu", "Tanh"))))
+    old = layers(2)
+    page = to_html(diff(stack(old), stack(old | {"layers.1.weight": noise(24, 30)})))
+    assert "1 tensor added or not comparable" in page and '"number">new</td>' not in page
+
+
+@pytest.mark.parametrize("name", ["head.weight_Transposed_quantized", "head.weight_transposed"])
+def test_converters_suffixes_are_no_part_of_a_layer(graph_diff, name):
+    old, new = (
+        model([N("MatMul", ["x", key], ["y"])], {key: noise(8, 8) * by}) for key, by in (("head.weight", 1), (name, 2))
+    )
+    assert [layer.name for layer in graph_diff(old, new).tensors.layers] == ["head"]

@@ -1,7 +1,7 @@
 import pytest
 
 from registry.records.field_change import FieldChange
-from registry.records.node_changes import NodeRef
+from registry.records.node_changes import NodeRef, Rewrite
 from registry.report.diff import diff_report
 from registry.report.html import to_html
 from registry.report.markdown import to_markdown
@@ -51,3 +51,10 @@ def test_files_of_a_bundle_have_their_own_heading(registry, tmp_path):
     registry.push(bundle, bundle=True)
     page = to_html(registry.diff("whisper:2"))
     assert page.index("onnx/encoder.onnx</h2>") < page.index("Other files</h2>") < page.index("tokenizer.json")
+
+
+def test_count_of_a_rewrites_nodes_is_no_shortened_value(registry, tmp_path):
+    diff = registry.diff(*(save(mlp(width=4, activation=op), tmp_path / f"{op}.onnx") for op in ("Relu", "Tanh")))
+    diff.graphs[0].nodes.rewrites = [Rewrite({"Relu": 1}, {"Tanh": 1, "Cast": 2}, "Tanh", 1)]
+    text = to_markdown(diff_report(diff))
+    assert "Tanh and 2 other nodes" in text and "shortened" not in text

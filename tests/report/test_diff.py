@@ -37,7 +37,7 @@ def test_fine_tune_reports_what_is_identical_what_moved_and_what_is_new(sections
     weights = sections(net(), net(w0=lambda w: w * 1.02, b0=lambda b: b * 1.04, w1=lambda w: np.cos(1000 * w)))[
         "Weights"
     ]
-    assert weights.headline == "5% of 180 parameters identical; 50% moved, by 3% (median relative L2); 45% replaced."
+    assert weights.headline == "5% of 180 parameters identical; 50% moved, by 2% (median relative L2); 45% replaced."
     assert lines(weights) == ["~ new values, unrelated to the old: w1"]
     assert [row[0] for row in weights.rows] == ["w1", "b0", "w0"]
 

@@ -9,7 +9,7 @@ _GENERATED = re.compile(
     r"(onnx::\w+|val|_?v|tensor|const\w*|initializer|t|permute|transpose)?[_:]*\d+|reorder(_token_\d+)?|/.*_output_\d+",
     re.I,
 )
-_SUFFIX = re.compile(r"(_(quantized|transposed|Q\d|DQ_Q\d|fp16))+$")
+_SUFFIX = re.compile(r"(_(quantized|transposed|Q\d|DQ_Q\d|fp16))+$", re.I)
 
 
 def base_name(view: View) -> str:
