@@ -57,7 +57,7 @@ def _trained(diff: GraphDiff) -> set[str]:
 
 def _is_trained(change: TensorChange) -> bool:
     if change.outcome != "moved":
-        return change.outcome in ("replaced", "reordered", "zeroed", "resized", "non-finite")
+        return change.outcome not in ("identical", "rearranged", "not-comparable")
     old, new = (text.partition("[")[0] for text in (change.old_type, change.new_type))
     if old not in _FLOATS or new not in _FLOATS:
         return False

@@ -12,7 +12,7 @@ class ClassicalChange(Struct):
     op_type: str
     old: Forest | None
     new: Forest | None
-    """None for a support vector machine."""
+    """None for a support vector machine, and on the side that lacks the node."""
     structure: list[str]
     """The attributes that differ among those that say where each weight applies, such as `nodes_featureids`."""
     same_weights: bool

@@ -11,6 +11,8 @@ Outcome = Literal[
     "rearranged",
     "moved",
     "reordered",
+    "swapped",
+    "negated",
     "zeroed",
     "replaced",
     "added",
@@ -21,7 +23,8 @@ Outcome = Literal[
 """What happened to a tensor's values.
 
 Rearranged values are in another layout, which the graph was changed to read. Reordered ones are read as before, so they
-change the outputs. Replaced ones are unrelated to the old. In a non-finite tensor, only NaNs or infinities differ.
+change the outputs. Swapped ones are another old tensor's, and replaced ones are unrelated to the old. In a non-finite
+tensor, only NaNs or infinities differ.
 """
 
 
@@ -66,6 +69,8 @@ class TensorChange(Struct):
     outcome: Outcome = "moved"
     factor: float | None = None
     """For an activation scale, the new value divided by the old."""
+    new_zeros: int = 0
+    """How many more of a float tensor's values are zero, as after pruning."""
 
     @property
     def acts_on_outputs(self) -> bool:
@@ -78,7 +83,7 @@ class LayerChange(Struct):
     relative_l2: float | None
     """Over all its weights that can be compared. None if none of those changed, or they were all zeros."""
     replaced: int
-    """How many of its tensors were replaced, reordered or zeroed."""
+    """How many of its tensors did not just move, but were replaced, zeroed or the like."""
     left_out: int
     """How many of its tensors are not in the figure, since they were added or cannot be compared."""
 

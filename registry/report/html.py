@@ -13,7 +13,7 @@ from registry.records.units import count_text, size_text
 from registry.report import charts, drawing
 from registry.report.diff import diff_report
 from registry.report.sides import side_lines
-from registry.report.weights import distance_text
+from registry.report.weight_groups import distance_text
 
 
 def configure_jinja(environment: Environment) -> None:

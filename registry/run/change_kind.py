@@ -10,6 +10,7 @@ from registry.records.tensor_changes import TensorChange
 
 # Training changes other attributes too, so a change of these alone is not training.
 _NOT_WEIGHTS = ("classlabels", "post_transform", "cats_", "string_vocabulary", "int64_vocabulary")
+_SLIPS = ("negated", "swapped", "reordered")  # training does none of these
 _ROUNDED_COSINE = 0.7  # int8 takes a real matrix with outliers down to 0.89
 _ROUNDED_L2 = 0.02  # bfloat16 rounds by 0.002
 _WIDE_FLOATS = {"float64", "float32", "float16", "bfloat16"}
@@ -50,7 +51,7 @@ def change_kind(diff: GraphDiff, old: Graph, new: Graph) -> ChangeKind:
         return untrained
     if is_converted:  # which adds packed tensors that cannot be compared with their originals
         added = [tensor for tensor in added if tensor.dtype not in _PACKED]
-    changed = [change for change in changed if not _is_wiped(news[change.new])]
+    changed = [change for change in changed if not _is_wiped(news[change.new]) and change.outcome not in _SLIPS]
     moved = [change for change in changed if _has_moved(change, olds[change.old])]
     if not moved and not added:
         return untrained

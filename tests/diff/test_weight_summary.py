@@ -9,8 +9,8 @@ from onnxruntime.quantization import quantize_dynamic
 from registry.diff.weights import values
 from registry.report.diff import diff_report
 from registry.report.html import to_html
-from registry.report.weights import distance_text
-from tests.support.models import make_model, save, value
+from registry.report.weight_groups import distance_text
+from tests.support.models import make_model, mlp, save, value
 
 N, norm = helper.make_node, np.linalg.norm
 
@@ -209,7 +209,7 @@ def test_activation_scale_leads_the_summary(diff, scale, text):
 
 def test_another_calibration_is_no_alarm(diff):
     section = weights_section(diff(quantised(0.02), quantised(0.022)))
-    assert section.tone == "warn" and section.headline.startswith("1 activation scale changed: by 10%.")
+    assert section.tone == "warn" and section.headline.startswith("1 activation scale changed: 1.1 times larger.")
 
 
 @pytest.mark.parametrize(("scale", "problem"), [(0, "zero-scale"), (np.inf, "infinite-scale")])
@@ -280,3 +280,30 @@ def test_converters_suffixes_are_no_part_of_a_layer(graph_diff, name):
         model([N("MatMul", ["x", key], ["y"])], {key: noise(8, 8) * by}) for key, by in (("head.weight", 1), (name, 2))
     )
     assert [layer.name for layer in graph_diff(old, new).tensors.layers] == ["head"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "line"),
+    [
+        (lambda old: {"layers.0.weight": -old["layers.0.weight"]}, "negated: layers.0.weight"),
+        (
+            lambda old: {"layers.0.weight": old["layers.1.weight"]},
+            "swapped: layers.0.weight has the old values of layers.1.weight",
+        ),
+        (
+            lambda old: {"layers.0.weight": old["layers.0.weight"] * (np.arange(24) % 4 > 0)},
+            "pruned: 25% of the values of 1 tensor became zero",
+        ),
+    ],
+)
+def test_common_edits_are_named(diff, edit, line):
+    old = layers(2)
+    assert [item.text for item in weights_section(diff(stack(old), stack(old | edit(old)))).items] == [line]
+
+
+def test_negated_matrix_is_no_evidence_of_training(registry, tmp_path):
+    old = mlp(width=32)
+    new = mlp(width=32)
+    new.graph.initializer[0].CopyFrom(numpy_helper.from_array(-numpy_helper.to_array(old.graph.initializer[0]), "w0"))
+    result = registry.diff(save(old, tmp_path / "old.onnx"), save(new, tmp_path / "new.onnx"), fail_on="outputs")
+    assert (result.graphs[0].run.change, result.failed_on) == ("same-weights", ["outputs"])

@@ -10,7 +10,7 @@ from registry.diff.graph.node_pairs import Pairing
 from registry.diff.weights import masks
 from registry.diff.weights.any_layout import match_by_values
 from registry.diff.weights.any_order import have_same_values, may_have_same_values
-from registry.diff.weights.distance import Distance, distance, reads
+from registry.diff.weights.distance import ANOTHER_SHAPE, Distance, distance, reads
 from registry.diff.weights.graph_tensors import SMALL_CONSTANT, GraphTensors, LoadedGraph
 from registry.diff.weights.hazards import find_hazards
 from registry.diff.weights.labels import label, pair_label
@@ -19,10 +19,12 @@ from registry.diff.weights.match import match_tensors
 from registry.diff.weights.quantisation import View
 from registry.diff.weights.values import NotComparable, dims
 from registry.model.classical import THRESHOLDS
+from registry.records.graph import Tensor
 from registry.records.tensor_changes import Outcome, TensorChange, TensorChanges, TensorRef
 from registry.store.random_access import fetching_ahead
 
 _UNRELATED = 0.5  # below this cosine, the new values count as unrelated to the old
+_NEGATED = -0.999
 
 
 def compare_tensors(
@@ -35,6 +37,7 @@ def compare_tensors(
     differing = [pair for pair in matched if old.identity(pair[0]) != new.identity(pair[1])]
     with fetching_ahead(ranges for pair in differing for ranges in reads(*pair)):
         measured = [_measure(old, old_view, new, new_view) for old_view, new_view in differing]
+    _note_swaps(old, new, measured)
     measured.sort(key=lambda item: _most_changed_first(item.change))
     # One tensor may have taken the place of several. It counts once, where it changed most.
     distinct = {(id(item.new.tensor), item.new.part): item for item in reversed(measured)}
@@ -60,6 +63,15 @@ def compare_tensors(
         hazards=find_hazards(old, new, differing, added),
     )
     return changes, matched
+
+
+def _note_swaps(old: GraphTensors, new: GraphTensors, measured: list[Measured]) -> None:
+    """Marks the replaced weights that have the values of another old one."""
+    replaced = [item for item in measured if item.change.outcome == "replaced" and new.metadata(item.new).std]
+    old_views = {old.identity(view): view for view in old.views.values()} if replaced else {}
+    for item in replaced:
+        if source := old_views.get(new.identity(item.new)):
+            item.change.outcome, item.change.note = "swapped", f"the old values of {label(source)}"
 
 
 def _ref(tensors: GraphTensors, view: View) -> TensorRef:
@@ -95,7 +107,7 @@ def _measure(old: GraphTensors, old_view: View, new: GraphTensors, new_view: Vie
         and have_same_values(old_view, new_view)
     ):
         if _are_read_alike(old_view, new_view):
-            outcome = "reordered" if new_view.tensor.elements > 1 else outcome
+            outcome = "reordered"
         else:
             outcome, figures = "rearranged", Distance(0, 0, 1, Counter(), "the same values in another layout")
     role = new.role(new_view)
@@ -116,6 +128,7 @@ def _measure(old: GraphTensors, old_view: View, new: GraphTensors, new_view: Vie
         position=new_view.user.index if new_view.user else 0,
         role=role,
         outcome=outcome,
+        new_zeros=_new_zeros(old.metadata(old_view), new.metadata(new_view)),
         factor=_factor(old.metadata(old_view).max, new.metadata(new_view).max) if role == "activation-scale" else None,
     )
     return Measured(replace(change, **figures.non_finite), new_view, figures)
@@ -123,7 +136,7 @@ def _measure(old: GraphTensors, old_view: View, new: GraphTensors, new_view: Vie
 
 def _outcome(figures: Distance, old: View, new: View) -> Outcome:
     if figures.max_abs is None:
-        return "resized" if figures.note.endswith("another shape") else "not-comparable"
+        return "resized" if figures.note.endswith(ANOTHER_SHAPE) else "not-comparable"
     if not figures.max_abs:
         if any(figures.non_finite.values()):
             return "non-finite"
@@ -134,6 +147,8 @@ def _outcome(figures: Distance, old: View, new: View) -> Outcome:
         )
     if figures.cosine is None and figures.relative_l2 == 1:
         return "zeroed"
+    if (figures.cosine or 0) < _NEGATED:
+        return "negated"
     if figures.relative_l2 is None or (figures.relative_l2 > 0.5 and abs(figures.cosine or 0) < _UNRELATED):
         return "replaced"
     return "moved"
@@ -149,6 +164,11 @@ def _are_read_alike(old: View, new: View) -> bool:
         return False
     are_standard = "." not in old.user.op + new.user.op
     return old.user.op == new.user.op or (are_standard and sorted(dims(old)) == sorted(dims(new)))
+
+
+def _new_zeros(old: Tensor, new: Tensor) -> int:
+    are_alike = old.dtype == new.dtype and old.elements == new.elements and "float" in new.dtype
+    return max(0, (new.zeros or 0) - (old.zeros or 0)) if are_alike else 0
 
 
 def _factor(old: float | None, new: float | None) -> float | None:

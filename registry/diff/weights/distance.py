@@ -21,6 +21,7 @@ from registry.model.statistics import dot
 from registry.records.sources import Range
 
 _QUANTISED_TYPES = ("int8", "uint8", "int4", "uint4", "int2", "uint2", "int16", "uint16", "int32")
+ANOTHER_SHAPE = "another shape"
 _NOTES = {
     "new_infs": "became infinite",
     "mask_infs": "became infinite in a mask",
@@ -77,7 +78,7 @@ def _needs_transpose(old: View, new: View) -> bool:
     before, after = dims(old), dims(new)
     transposed = old.transposed != new.transposed and len(before) > 1 and before == [*after[:-2], *after[:-3:-1]]
     if before != after and not transposed:
-        raise NotComparable("another shape")
+        raise NotComparable(ANOTHER_SHAPE)
     return transposed
 
 

@@ -53,7 +53,7 @@ def change_by_layer(
         LayerChange(
             name,
             _relative_l2(new, layer),
-            sum(item.change.outcome in ("replaced", "reordered", "zeroed") for item in layer.measured),
+            sum(item.change.outcome != "moved" for item in layer.measured),
             layer.left_out,
         )
         for name, layer in layers.items()
