@@ -14,7 +14,7 @@ from registry.model.function_expansion import count_expansion
 from registry.model.packed_weights import PACKED_OPS, mark_packed
 from registry.model.part_limits import Budget
 from registry.model.readers.description import Description
-from registry.model.tensors import StoredTensor, TensorLocation, element_count
+from registry.model.tensors import Quantisation, StoredTensor, TensorLocation, element_count
 from registry.model.traversal import Body, TensorEntry, bodies, tensors_in
 from registry.model.wire import Payload, Skeleton
 from registry.records.errors import TooLarge
@@ -35,6 +35,7 @@ class OpenModel:
     notices: list[Notice] = field(default_factory=list)
     """What the reader of another format has to say. `traits` are those that only it can tell."""
     traits: set[str] = field(default_factory=set)
+    quantised: dict[str, Quantisation] = field(default_factory=dict)
 
     def stored(self) -> list[StoredTensor]:
         """Returns the tensors, followed by the index tensors of the sparse ones."""
@@ -105,9 +106,9 @@ def _open_other(description: Description) -> OpenModel:
     except TooLarge as error:
         raise TooLarge(f"{path}: {error}") from None
     all_bodies = bodies(proto)
-    tensors = _stored_tensors(path, all_bodies, lambda tensor: description.location_of(tensor.proto))
+    tensors = _stored_tensors(path, all_bodies, description.locate)
     model = OpenModel(path, description.source, proto, all_bodies, tensors, description.data_files, description.format)
-    model.notices, model.traits = description.notices, description.traits
+    model.notices, model.traits, model.quantised = description.notices, description.traits, description.quantised
     return _checked(model)
 
 

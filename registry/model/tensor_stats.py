@@ -39,7 +39,7 @@ class TensorStats:
             digests.append(digest)
             total.add(statistics)
         if tensor.indices:
-            digests += [digest for digest, _ in self._blocks(tensor.indices)]
+            digests += [digest for digest, _ in self._blocks(tensor.indices)] + [tensor.layout]
         is_measured = tensor.packing.codes if tensor.packing else tensor.dtype.bits
         low, high, mean, std = (
             (total.min, total.max, total.mean, total.std) if is_measured and total.finite else (None, None, None, None)
@@ -47,7 +47,7 @@ class TensorStats:
         zeros, nans, infs = (total.zeros, total.nans, total.infs) if is_measured else (None, None, None)
         return Tensor(
             tensor.name,
-            tensor.kind,
+            tensor.indexed_kind,
             *tensor.logical_type,
             math.prod(tensor.packing.shape) if tensor.packing else tensor.elements,
             tensor.size + (tensor.indices.size if tensor.indices else 0),

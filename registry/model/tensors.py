@@ -50,6 +50,15 @@ class Packing(NamedTuple):
     """The type that decodes the bytes into exactly those values, if there is one."""
 
 
+class Quantisation(NamedTuple):
+    """The initializers that scale a value, in a format that says so on the value and not with an op."""
+
+    scale: str
+    zero_point: str = ""
+    axis: int = 0
+    block: int = 0
+
+
 @dataclass(slots=True)
 class StoredTensor:
     name: str
@@ -67,6 +76,14 @@ class StoredTensor:
     indices: "StoredTensor | None" = None
     packing: Packing | None = None
     """The other fields describe a packed weight as it is stored."""
+    is_setting: bool = False
+    """True for an initializer that the file has as a property of another tensor, such as its scale."""
+    layout: str = ""
+    """What else decides where a sparse tensor's values go, besides `indices`."""
+
+    @property
+    def indexed_kind(self) -> TensorKind:
+        return "attribute" if self.is_setting else self.kind
 
     @property
     def logical_type(self) -> tuple[str, list[int]]:

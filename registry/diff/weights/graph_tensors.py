@@ -6,9 +6,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from registry.diff.weights import masks
-from registry.diff.weights.quantisation import View, scale_slots, view_of
+from registry.diff.weights.quantisation import View, scale_slots, view_of, with_stated_scale
 from registry.model.classical import WEIGHTS
 from registry.model.dataflow import Flow
+from registry.model.stated_scales import attach_scales, stated_scales
 from registry.model.tensors import StoredTensor
 from registry.records.graph import Tensor
 from registry.records.tensor_changes import Role
@@ -27,10 +28,15 @@ class LoadedGraph(NamedTuple):
 class GraphTensors:
     def __init__(self, graph: LoadedGraph) -> None:
         self.flow, self._metadata = graph
+        attach_scales(self.flow.model, self.flow.nodes)
+        self._stated = stated_scales(self.flow.model)
         self.views = {id(tensor): View(tensor) for tensor in self.flow.model.tensors if tensor.kind != "attribute"}
         for node in reversed(self.flow.nodes):  # the first use wins
             for slot, tensor in node.constants.items():
                 self.views[id(tensor)] = view_of(tensor, node, slot)
+        for scales in self._stated.values():
+            if scales.weight:
+                self.views[id(scales.weight)] = with_stated_scale(self.views[id(scales.weight)], scales)
         self._quantisation_roles = self._find_quantisation_roles()
 
     def metadata(self, view: View) -> Tensor:
@@ -58,7 +64,7 @@ class GraphTensors:
         tensor = view.tensor
         if role := self._quantisation_roles.get(id(tensor)):
             return role
-        if tensor.dtype.name in ("int64", "bool", "string"):
+        if tensor.dtype.name in ("int64", "bool", "string") and not view.scale:
             return "index"
         is_classical = view.user is not None and view.user.op in WEIGHTS and isinstance(view.slot, str)
         real = tensor.dtype.is_float or view.scale is not None
@@ -88,6 +94,10 @@ class GraphTensors:
                 roles[id(node.constants[slot])] = "activation-scale"
                 if zero_point := node.constants.get(slot + 1):
                     roles[id(zero_point)] = "zero-point"
+        for scales in self._stated.values():
+            roles[id(scales.scale)] = "activation-scale"
+            if scales.zero_point:
+                roles[id(scales.zero_point)] = "zero-point"
         for view in self.views.values():
             if view.scale:
                 roles[id(view.scale)] = "weight-scale"

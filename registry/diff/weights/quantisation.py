@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from registry.model.dataflow import Node, Slot
+from registry.model.stated_scales import Scales
 from registry.model.tensors import StoredTensor
 
 _LSTM = "com.microsoft.DynamicQuantizeLSTM"
@@ -32,7 +33,7 @@ _TRANS_B = {
     "com.microsoft.QGemm": 3,
 }
 _DEQUANTISE = ("DequantizeLinear", "com.microsoft.DequantizeLinear")
-_PASS_THROUGH = ("Identity", "Cast", "Transpose", "QuantizeLinear", *_DEQUANTISE)
+_PASS_THROUGH = ("Identity", "Cast", "Transpose", "QuantizeLinear", *_DEQUANTISE, "tflite.DEQUANTIZE", "tflite.DENSIFY")
 _MAX_STEPS = 6
 
 
@@ -114,6 +115,10 @@ def view_of(tensor: StoredTensor, node: Node, slot: Slot) -> View:
         # An embedding, which is looked up and then scaled.
         return _with_scale(view, after.node, 1, 2, -1) if after.slot == 0 else view
     return view
+
+
+def with_stated_scale(view: View, scales: Scales) -> View:
+    return view._replace(scale=scales.scale, zero_point=scales.zero_point, axis=scales.axis, block=scales.block)
 
 
 def scale_slots(node: Node) -> list[int]:

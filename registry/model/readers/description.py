@@ -5,17 +5,19 @@ The graph is for reading only. Its nodes keep their own op names and attributes,
 
 import posixpath
 from collections.abc import Sequence
+from typing import TypeVar
 
 from onnx import ModelProto, TensorProto
 
 from registry.model import not_onnx
 from registry.model.part_limits import Budget
-from registry.model.tensors import TensorLocation
+from registry.model.tensors import Quantisation, StoredTensor, TensorLocation
 from registry.records.errors import BadModel
 from registry.records.graph import FORMAT_NAMES, Format, Notice
 from registry.records.sources import Opener, Source
 
 _LOCATION = "location number"
+_T = TypeVar("_T")
 
 
 class Description:
@@ -30,8 +32,10 @@ class Description:
         self.notices: list[Notice] = []
         self.traits: set[str] = set()
         """`custom-ops` and `quantization`, where they apply."""
+        self.quantised: dict[str, Quantisation] = {}
+        """By the name of a weight or a computed value. The names must be unique over all subgraphs."""
         self._opener = opener
-        self._locations: list[TensorLocation] = []
+        self._locations: list[tuple[TensorLocation, bool, str]] = []
 
     def partner(self, *names: str) -> tuple[str, Source]:
         """Opens the first of these files that lies beside the graph, and returns its path and bytes."""
@@ -46,22 +50,39 @@ class Description:
             f"{self.path} has its weights in {paths[0]}, which is missing. Put it beside it.", "missing-data"
         )
 
-    def tensor(self, name: str, data_type: int, shape: Sequence[int], location: TensorLocation) -> TensorProto:
+    def tensor(
+        self,
+        name: str,
+        data_type: int,
+        shape: Sequence[int],
+        location: TensorLocation,
+        *,
+        is_setting: bool = False,
+        layout: str = "",
+    ) -> TensorProto:
         """Returns a tensor whose values lie in a file, for use as an initializer or in an attribute."""
         tensor = TensorProto(name=name, data_type=data_type, dims=shape)
         tensor.external_data.add(key=_LOCATION, value=str(len(self._locations)))
-        self._locations.append(location)
+        self._locations.append((location, is_setting, layout))
         return tensor
 
-    def location_of(self, tensor: TensorProto) -> TensorLocation | None:
-        """Returns where a tensor's values lie, or None if it holds them itself."""
-        if not tensor.external_data:
+    def locate(self, tensor: StoredTensor) -> TensorLocation | None:
+        """Gives a tensor what the reader said of it. Returns where its values lie, or None if it holds them itself."""
+        if not tensor.proto.external_data:
             return None
-        return self._locations[int(tensor.external_data.pop().value)]
+        location, tensor.is_setting, tensor.layout = self._locations[int(tensor.proto.external_data.pop().value)]
+        return location
+
+    def item(self, items: Sequence[_T], index: int, noun: str) -> _T:
+        """Returns the part that the file refers to by its number."""
+        if not 0 <= index < len(items):
+            raise self.error(f"it refers to {noun} {index:,}, and has only {len(items):,}")
+        return items[index]
 
     def not_indexed(self, what: str) -> None:
         """Notes a part that is stored, but that no figure covers."""
-        self.notices.append(Notice("not-indexed", what))
+        if (notice := Notice("not-indexed", what)) not in self.notices:
+            self.notices.append(notice)
 
     def error(self, problem: str, code: str = "bad-model") -> BadModel:
         return BadModel(f"{self.path} is not a whole {FORMAT_NAMES[self.format]} model: {problem}.", code)

@@ -1,0 +1,108 @@
+"""Reads a flatbuffer from a `Source`, one field at a time, and checks every offset.
+
+The flatbuffers library needs the whole file in memory, weights and all.
+"""
+
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+from blake3 import blake3
+
+from registry.model.readers.description import Description
+from registry.model.tensors import TensorLocation
+from registry.records import limits
+from registry.records.errors import TooLarge
+
+_SHARING = 16  # tables may share their parts, but a file that repeats itself more than this is not a model
+
+
+class Flatbuffer:
+    def __init__(self, description: Description) -> None:
+        self.description = description
+        self._vtables: dict[int, tuple[int, ...]] = {}
+        self._bytes_read = 0
+
+    def root(self) -> "Table":
+        return Table(self, self.follow(0))
+
+    def locate(self, offset: int, length: int) -> TensorLocation:
+        path, source = self.description.path, self.description.source
+        if offset < 0:
+            raise self.description.error("it is damaged, since it refers to a place before its start")
+        if offset + length > source.size:
+            raise self.description.error(
+                f"it is truncated or damaged, since it refers to byte {offset + length:,} and has {source.size:,}",
+                "truncated",
+            )
+        return TensorLocation(path, source, offset, length)
+
+    def read(self, offset: int, length: int) -> bytes:
+        source = self.locate(offset, length).source
+        self._bytes_read += length
+        if self._bytes_read > limits.SKELETON_BYTES:
+            raise TooLarge(f"its graph, without the weights, is over {limits.SKELETON_BYTES // limits.MIB} MiB.")
+        if self._bytes_read > _SHARING * source.size:
+            raise self.description.error("it is damaged, since it refers to the same bytes over and over")
+        return bytes(source.read(offset, length)) if length else b""
+
+    def digest(self, *locations: TensorLocation) -> str:
+        digest = blake3()
+        for location in locations:
+            for start in range(0, location.length, limits.CHUNK_MAX):
+                digest.update(self.read(location.offset + start, min(limits.CHUNK_MAX, location.length - start)))
+        return digest.hexdigest()
+
+    def number(self, offset: int, code: str) -> Any:
+        return struct.unpack(f"<{code}", self.read(offset, struct.calcsize(code)))[0]
+
+    def follow(self, offset: int) -> int:
+        return offset + int(self.number(offset, "I"))
+
+    def vtable(self, offset: int) -> tuple[int, ...]:
+        """Returns where each field lies in a table. 0 stands for a field that has its default."""
+        if offset not in self._vtables:
+            size = self.number(offset, "H")
+            if size < 4 or size % 2:
+                raise self.description.error(f"it is damaged at byte {offset:,}")
+            self._vtables[offset] = struct.unpack(f"<{size // 2 - 2}H", self.read(offset + 4, size - 4))
+        return self._vtables[offset]
+
+
+class Table:
+    """Fields are given by their number in the schema, and types by their code in the struct module."""
+
+    def __init__(self, file: Flatbuffer, offset: int) -> None:
+        self.file = file
+        self._offset = offset
+        self._fields = file.vtable(offset - file.number(offset, "i"))
+
+    def number(self, field: int, code: str, default: float = 0) -> Any:
+        return self.file.number(at, code) if (at := self._place(field)) else default
+
+    def table(self, field: int) -> "Table | None":
+        return Table(self.file, self.file.follow(at)) if (at := self._place(field)) else None
+
+    def vector(self, field: int, width: int = 1) -> TensorLocation:
+        """Locates a vector without reading it."""
+        if not (at := self._place(field)):
+            return self.file.locate(0, 0)
+        start = self.file.follow(at)
+        return self.file.locate(start + 4, self.file.number(start, "I") * width)
+
+    def numbers(self, field: int, code: str = "i", limit: limits.PartLimit = limits.OTHER_PARTS) -> list[Any]:
+        vector = self.vector(field, width := struct.calcsize(code))
+        self.file.description.budget.spend(limit, count := vector.length // width)
+        return list(struct.unpack(f"<{count}{code}", self.file.read(vector.offset, vector.length)))
+
+    def text(self, field: int) -> str:
+        vector = self.vector(field)
+        return self.file.read(vector.offset, vector.length).decode(errors="backslashreplace")
+
+    def tables(self, field: int, limit: limits.PartLimit = limits.OTHER_PARTS) -> Iterator["Table"]:
+        start = self.vector(field, 4).offset
+        for index, distance in enumerate(self.numbers(field, "I", limit)):
+            yield Table(self.file, start + 4 * index + distance)
+
+    def _place(self, field: int) -> int:
+        return self._offset + self._fields[field] if field < len(self._fields) and self._fields[field] else 0
