@@ -15,7 +15,11 @@ TARGET = Path(__file__).parents[1] / "registry/model/readers/tflite_schema.json"
 SCHEMA = import_module("ai_edge_litert.schema_py_generated")
 # The struct module's codes, by flatbuffers' names.
 CODES = dict(
-    zip("Bool Int8 Uint8 Int16 Uint16 Int32 Uint32 Int64 Uint64 Float32 Float64".split(), "?bBhHiIqQfd", strict=True)
+    zip(
+        ["Bool", "Int8", "Uint8", "Int16", "Uint16", "Int32", "Uint32", "Int64", "Uint64", "Float32", "Float64"],
+        "?bBhHiIqQfd",
+        strict=True,
+    )
 )
 # The generated code does not say which fields are enums.
 ENUMS = {
@@ -26,7 +30,16 @@ ENUMS = {
     "combiner": "CombinerType",
     "mode": "MirrorPadMode",
     **dict.fromkeys(
-        "out_type output_type in_data_type out_data_type idx_out_type key_dtype value_dtype quantized_bias_type".split(),
+        [
+            "out_type",
+            "output_type",
+            "in_data_type",
+            "out_data_type",
+            "idx_out_type",
+            "key_dtype",
+            "value_dtype",
+            "quantized_bias_type",
+        ],
         "TensorType",
     ),
 }

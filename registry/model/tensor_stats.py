@@ -39,7 +39,9 @@ class TensorStats:
             digests.append(digest)
             total.add(statistics)
         if tensor.indices:
-            digests += [digest for digest, _ in self._blocks(tensor.indices)] + [tensor.layout]
+            digests += [digest for digest, _ in self._blocks(tensor.indices)]
+        if tensor.layout:
+            digests.append(tensor.layout)
         is_measured = tensor.packing.codes if tensor.packing else tensor.dtype.bits
         low, high, mean, std = (
             (total.min, total.max, total.mean, total.std) if is_measured and total.finite else (None, None, None, None)

@@ -64,11 +64,11 @@ class _Reader:
 
     def _add_signature(self, signature: Table) -> int:
         """Notes which tensor each of a signature's names stands for, and returns the number of its subgraph."""
-        item, index = self._description.item, int(signature.number(4, "I"))
-        _, tensors = item(self._subgraphs, index, "subgraph")
+        index = int(signature.number(4, "I"))
+        _, tensors = self._description.item(self._subgraphs, index, "subgraph")
         inputs, outputs = (
             ", ".join(
-                f"{entry.text(0)}={storable(item(tensors, entry.number(1, 'I'), 'tensor').name)}"
+                f"{entry.text(0)}={self._tensor(tensors, entry.number(1, 'I')).name}"
                 for entry in signature.tables(field, limits.VALUE_INFOS)
             )
             for field in (0, 1)
@@ -80,7 +80,7 @@ class _Reader:
         self._placed.add(index)
         description, (subgraph, tensors) = self._description, self._subgraphs[index]
         inputs, outputs = (
-            [description.item(tensors, number, "tensor") for number in subgraph.numbers(field, "i", limits.VALUE_INFOS)]
+            [self._tensor(tensors, number) for number in subgraph.numbers(field, "i", limits.VALUE_INFOS)]
             for field in (1, 2)
         )
         if has_ports:
@@ -89,6 +89,7 @@ class _Reader:
         used, defined = set[str](), {tensor.name for tensor in inputs}
         for operator in subgraph.tables(3, limits.NODES):
             code = description.item(self._codes, operator.number(0, "I"), "op code")
+            self._model.file.spend(len(code.name))
             if code.is_custom:
                 description.traits.add("custom-ops")
             node = graph.node.add(op_type=code.name, domain=description.format)
@@ -108,11 +109,14 @@ class _Reader:
             if tensor.name in missing and not tensor.data.length and not tensor.may_start_empty
         ]
 
+    def _tensor(self, tensors: list[Tensor], number: int) -> Tensor:
+        tensor = self._description.item(tensors, number, "tensor")
+        self._model.file.spend(len(tensor.name))
+        return tensor
+
     def _names(self, operator: Table, field: int, tensors: list[Tensor]) -> list[str]:
-        return [
-            "" if number == -1 else self._description.item(tensors, number, "tensor").name
-            for number in operator.numbers(field, "i", limits.CONNECTIONS)
-        ]
+        numbers = operator.numbers(field, "i", limits.CONNECTIONS)
+        return ["" if number == -1 else self._tensor(tensors, number).name for number in numbers]
 
     def _nest(self, attribute: AttributeProto, depth: int) -> None:
         """Replaces the numbers of subgraphs with the subgraphs. One that has a place already stays a number."""

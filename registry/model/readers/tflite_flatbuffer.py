@@ -21,7 +21,7 @@ class Flatbuffer:
     def __init__(self, description: Description) -> None:
         self.description = description
         self._vtables: dict[int, tuple[int, ...]] = {}
-        self._bytes_read = 0
+        self._bytes_read = self._bytes_kept = 0
 
     def root(self) -> "Table":
         return Table(self, self.follow(0))
@@ -40,11 +40,16 @@ class Flatbuffer:
     def read(self, offset: int, length: int) -> bytes:
         source = self.locate(offset, length).source
         self._bytes_read += length
-        if self._bytes_read > limits.SKELETON_BYTES:
-            raise TooLarge(f"its graph, without the weights, is over {limits.SKELETON_BYTES // limits.MIB} MiB.")
+        self.spend(length)
         if self._bytes_read > _SHARING * source.size:
             raise self.description.error("it is damaged, since it refers to the same bytes over and over")
         return bytes(source.read(offset, length)) if length else b""
+
+    def spend(self, length: int) -> None:
+        """Counts bytes of the graph. The file has each name once, but the graph has it wherever it is used."""
+        self._bytes_kept += length
+        if self._bytes_kept > limits.SKELETON_BYTES:
+            raise TooLarge(f"its graph, without the weights, is over {limits.SKELETON_BYTES // limits.MIB} MiB.")
 
     def digest(self, *locations: TensorLocation) -> str:
         digest = blake3()

@@ -10,7 +10,7 @@ from onnx import AttributeProto, TensorProto, helper
 
 from registry.model.readers.tflite_flatbuffer import Table
 from registry.model.tensors import TensorLocation
-from registry.records.limits import PAYLOAD_MIN
+from registry.records.limits import PAYLOAD_MIN, TENSORS
 
 _CUSTOM = 32
 _SHOWN_BYTES = 64
@@ -32,7 +32,7 @@ def op_code(table: Table) -> OpCode:
     name = table.text(1) if code == _CUSTOM else _schema()["ops"].get(str(code))
     if not name:
         name = f"BUILTIN_{code}"
-        table.file.description.not_indexed(f"The name of op {code} is not known here, so it is listed as {name}.")
+        table.file.description.not_indexed("Ops that are not known here are listed by their number, as BUILTIN_n.")
     return OpCode(name, table.number(2, "i", 1), code == _CUSTOM)
 
 
@@ -41,14 +41,14 @@ def attributes(operator: Table, code: OpCode) -> Iterator[AttributeProto]:
     for union, field in zip(_schema()["options"], (3, 11), strict=True):
         if options := operator.table(field + 1):
             if (fields := union.get(str(operator.number(field, "B")))) is None:
-                operator.file.description.not_indexed(f"The options of {code.name} are not known here.")
+                operator.file.description.not_indexed("The options of some ops are not known here.")
             for row in fields or ():
                 yield _option(options, *row)
     custom = operator.vector(5)
     if (offset := operator.number(9, "Q")) > 1:
         custom = operator.file.locate(offset, operator.number(10, "Q"))
     if custom.length >= PAYLOAD_MIN:
-        operator.file.description.not_indexed(f"No figure covers weights that {code.name} may have in its options.")
+        operator.file.description.not_indexed("No figure covers weights that a custom op may have in its options.")
     if custom.length:
         yield _opaque(operator, "custom_options", custom)
 
@@ -71,4 +71,5 @@ def _opaque(table: Table, name: str, data: TensorLocation) -> AttributeProto:
     """Returns bytes that only the op can interpret: a few in hexadecimal, and more as a tensor."""
     if data.length <= _SHOWN_BYTES:
         return helper.make_attribute(name, table.file.read(data.offset, data.length).hex())
+    table.file.description.budget.spend(TENSORS, 1)
     return helper.make_attribute(name, table.file.description.tensor(name, TensorProto.UINT8, [data.length], data))

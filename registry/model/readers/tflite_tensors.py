@@ -49,6 +49,7 @@ class Tensors:
     def __init__(self, model: Table) -> None:
         self._file, self._description = model.file, model.file.description
         self.buffers = [self._buffer(table) for table in model.tables(4)]
+        self._has_one_subgraph = model.vector(2, 4).length == 4
         self._names = Counter[str]()
         self._weights: dict[Hashable, str] = {}
 
@@ -85,7 +86,7 @@ class Tensors:
 
     def _weight_key(self, tensor: Tensor) -> Hashable:
         """Returns what a weight has in common with its copies in other subgraphs, or None if it can have none."""
-        if not tensor.data.length or tensor.table.table(6):
+        if self._has_one_subgraph or not tensor.data.length or tensor.table.table(6):
             return None
         scales = None
         if quantisation := tensor.table.table(4):
