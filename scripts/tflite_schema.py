@@ -14,13 +14,8 @@ from typing import Any
 TARGET = Path(__file__).parents[1] / "registry/model/readers/tflite_schema.json"
 SCHEMA = import_module("ai_edge_litert.schema_py_generated")
 # The struct module's codes, by flatbuffers' names.
-CODES = dict(
-    zip(
-        ["Bool", "Int8", "Uint8", "Int16", "Uint16", "Int32", "Uint32", "Int64", "Uint64", "Float32", "Float64"],
-        "?bBhHiIqQfd",
-        strict=True,
-    )
-)
+CODES = {"Bool": "?", "Float32": "f", "Float64": "d", "Int8": "b", "Int16": "h", "Int32": "i", "Int64": "q"}
+CODES |= {"Uint8": "B", "Uint16": "H", "Uint32": "I", "Uint64": "Q"}
 # The generated code does not say which fields are enums.
 ENUMS = {
     "padding": "Padding",
@@ -29,19 +24,8 @@ ENUMS = {
     "kernel_type": "LSTMKernelType",
     "combiner": "CombinerType",
     "mode": "MirrorPadMode",
-    **dict.fromkeys(
-        [
-            "out_type",
-            "output_type",
-            "in_data_type",
-            "out_data_type",
-            "idx_out_type",
-            "key_dtype",
-            "value_dtype",
-            "quantized_bias_type",
-        ],
-        "TensorType",
-    ),
+    **dict.fromkeys(("out_type", "output_type", "in_data_type", "out_data_type", "idx_out_type"), "TensorType"),
+    **dict.fromkeys(("key_dtype", "value_dtype", "quantized_bias_type"), "TensorType"),
 }
 
 
