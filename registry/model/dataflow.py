@@ -15,6 +15,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
 from registry.model.classical import STRUCTURE, WEIGHTS, plain_name
 from registry.model.open_model import OpenModel
 from registry.model.operators import imported, opsets
+from registry.model.stated_scales import attach_scales
 from registry.model.tensors import StoredTensor
 from registry.model.traversal import domain_name, is_constant, subgraphs
 from registry.records.graph import op_label
@@ -85,6 +86,7 @@ class Flow:
             self._connect(self.outputs[-1], 0, value.name, values)
         for function in model.proto.functions:
             self._add_function(function)
+        attach_scales(model, self.in_file_order)
         self.nodes = _topological_order(self.in_file_order)
         """The nodes in topological order."""
         self.opsets = {domain: version for domain, version in opsets(model.proto).items() if domain in self._domains}

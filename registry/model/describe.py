@@ -55,7 +55,7 @@ def tensor_metadata(model: OpenModel, indexed: Sequence[Tensor]) -> dict[int, Te
     known = {
         id(tensor): metadata
         for tensor, metadata in zip(_tensors_to_index(model), indexed, strict=False)
-        if (tensor.name, tensor.kind, tensor.logical_type)
+        if (tensor.name, tensor.indexed_kind, tensor.logical_type)
         == (metadata.name, metadata.kind, (metadata.dtype, metadata.shape))
     }
     return {id(tensor): known.get(id(tensor)) or TensorStats().describe(tensor) for tensor in model.tensors}

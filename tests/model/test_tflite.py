@@ -166,6 +166,11 @@ def test_a_changed_activation_scale_shows_in_a_diff(tmp_path, registry, prefix):
     assert tensors.parameters == {"identical": WEIGHTS.size}
 
 
+def test_the_index_sees_a_zero_point_that_took_the_value_of_another(tmp_path):
+    old, new = (graph_of(integer_model(zero_point=zero).save(tmp_path / "m.tflite")).fingerprint for zero in (0, 3))
+    assert old.structure == new.structure and old.computation != new.computation
+
+
 def test_a_changed_weight_scale_changes_the_weight(tmp_path, registry):
     old, new = integer_model().save(tmp_path / "a.tflite"), integer_model(weight_scale=0.3).save(tmp_path / "b.tflite")
     tensors = registry.diff(old, new).graphs[0].tensors

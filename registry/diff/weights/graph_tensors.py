@@ -9,7 +9,7 @@ from registry.diff.weights import masks
 from registry.diff.weights.quantisation import View, scale_slots, view_of, with_stated_scale
 from registry.model.classical import WEIGHTS
 from registry.model.dataflow import Flow
-from registry.model.stated_scales import attach_scales, stated_scales
+from registry.model.stated_scales import stated_scales
 from registry.model.tensors import StoredTensor
 from registry.records.graph import Tensor
 from registry.records.tensor_changes import Role
@@ -28,7 +28,6 @@ class LoadedGraph(NamedTuple):
 class GraphTensors:
     def __init__(self, graph: LoadedGraph) -> None:
         self.flow, self._metadata = graph
-        attach_scales(self.flow.model, self.flow.nodes)
         self._stated = stated_scales(self.flow.model)
         self.views = {id(tensor): View(tensor) for tensor in self.flow.model.tensors if tensor.kind != "attribute"}
         for node in reversed(self.flow.nodes):  # the first use wins
