@@ -23,7 +23,8 @@ def is_generated(name: str) -> bool:
 
 def label(view: View) -> str:
     """Returns a tensor's name or, for a generated name such as `val_100`, the scope of the node that uses it."""
-    name, node = base_name(view), view.user
+    # TFLite's converter joins the names of all that it fused.
+    name, node = base_name(view).partition(";")[0], view.user
     if not is_generated(name) or not node or node.proto is None:
         return name
     op = node.op.rpartition(".")[2]
