@@ -9,7 +9,7 @@ from onnx import ModelProto, parser, serialization
 from registry.model import not_onnx
 from registry.model.part_limits import Budget
 from registry.model.traversal import bodies, tensors_in
-from registry.model.wire import Malformed, Skeleton, Truncated, lift_payloads
+from registry.model.wire import Malformed, Skeleton, Truncated, lift_payloads, onnx_layout
 from registry.records.errors import BadInput, BadModel, TooLarge
 from registry.records.limits import MIB, TEXT_MODEL_BYTES
 from registry.records.paths import BINARY as BINARY
@@ -91,7 +91,7 @@ def _parse_binary(path: str, source: Source, budget: Budget, typed: bool) -> tup
     if not_onnx.is_tensor(source):
         raise not_onnx.identify(path, source) or _no_graph(path)
     try:
-        skeleton = lift_payloads(source, budget, typed=typed)
+        skeleton = lift_payloads(source, budget, onnx_layout(typed=typed))
         return ModelProto.FromString(skeleton.data), skeleton
     except TooLarge as error:
         raise not_onnx.identify(path, source) or TooLarge(f"{path}: {error}") from None
@@ -128,7 +128,7 @@ def _parse_text(path: str, source: Source, budget: Budget, form: str) -> ModelPr
     if not model.graph.ListFields():
         raise _no_graph(path)
     try:
-        budget.count_fields(ModelProto.DESCRIPTOR.full_name, model.SerializeToString())
+        budget.count_fields(ModelProto.DESCRIPTOR, model.SerializeToString())
     except TooLarge as error:
         raise TooLarge(f"{path}: {error}") from None
     return model

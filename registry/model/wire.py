@@ -1,17 +1,18 @@
 """Lifts large tensor payloads out of a serialised model without reading them.
 
-The walk goes only into fields large enough to hold a payload. What is left, the skeleton, is a valid ModelProto
+The walk goes only into fields large enough to hold a payload. What is left, the skeleton, is a valid message
 for protobuf's own parser, with a marker where each payload was.
 """
 
 import os
 import re
+from collections.abc import Callable, Collection
 from functools import cache
 from typing import Any, NamedTuple
 
-from onnx import AttributeProto, ModelProto, TensorProto
+from onnx import ModelProto, TensorProto
 
-from registry.model.part_limits import MAX_DEPTH, VALUE_LISTS, Budget, message_types
+from registry.model.part_limits import MAX_DEPTH, Budget, is_value_list
 from registry.model.part_limits import TYPED_FIELDS as TYPED_FIELDS
 from registry.records.errors import TooLarge
 from registry.records.limits import MIB, PAYLOAD_MIN, SKELETON_BYTES
@@ -24,22 +25,14 @@ _COUNTED_AT_ONCE = MIB
 _MANY_FIELDS = 1000  # with fewer fields, skipping the short ones saves less than compiling the pattern costs
 
 
-def _field_numbers(message: Any, *names: str) -> dict[int, str]:
-    return {message.DESCRIPTOR.fields_by_name[name].number: name for name in names}
+@cache
+def _nested_and_lists(message: Any) -> tuple[dict[int, Any], set[int]]:
+    """Returns the types of a message's nested messages by field number, and the numbers of its value lists.
 
-
-_TENSOR, _MODEL = TensorProto.DESCRIPTOR.full_name, ModelProto.DESCRIPTOR.full_name
-_PAYLOADS = _field_numbers(TensorProto, "raw_data", *TYPED_FIELDS)
-# Lists written an entry at a time. They run to millions, so the walk stops at the first and copies the rest.
-_LISTS = {
-    message.DESCRIPTOR.full_name: _field_numbers(message, *VALUE_LISTS[message.DESCRIPTOR.name])
-    for message in (AttributeProto, TensorProto)
-}
-# For each message type, the types of its nested messages by field number.
-_CHILD_MESSAGES = {
-    name: {field.number: field.message_type.full_name for field in message.fields if field.message_type}
-    for name, message in message_types().items()
-}
+    A list that is written an entry at a time runs to millions, so the walk stops at the first and copies the rest.
+    """
+    nested = {field.number: field.message_type for field in message.fields if field.message_type}
+    return nested, {field.number for field in message.fields if is_value_list(field)}
 
 
 @cache
@@ -60,8 +53,19 @@ class Skeleton(NamedTuple):
     data: bytes
     payloads: list[Payload]
     marker: str
-    """A random string, so that no file can forge it. The marker plus a payload's index replaces `raw_data` or, for a
-    typed field, is the key of an `external_data` entry. Either way protobuf merges it as it would the payload."""
+    """A random string, so that no file can forge it. The marker plus a payload's index is that payload's label."""
+
+
+class Layout(NamedTuple):
+    """Where a protobuf format has its payloads. `model` and `tensor` are the descriptors of message types."""
+
+    model: Any
+    tensor: Any
+    fields: Collection[str]
+    """The tensor's fields to lift."""
+    stand_in: Callable[[str, str], bytes]
+    """Takes a field's name and a payload's label, and returns the serialised fields that replace the payload."""
+    lift_small: bool = False
 
 
 class Malformed(Exception):
@@ -85,35 +89,50 @@ def sized_field(number: int, content: Bytes) -> bytes:
     return b"".join((varint(number << 3 | _SIZED), varint(len(content)), content))
 
 
-def lift_payloads(source: Source, budget: Budget, *, typed: bool = True) -> Skeleton:
-    """Returns the model's skeleton. If `typed` is false, only `raw_data` payloads are lifted.
+def _onnx_stand_in(field: str, label: str) -> bytes:
+    """The label replaces `raw_data` or is the key of an `external_data` entry, so it merges as the payload would."""
+    tensor = TensorProto()
+    if field == "raw_data":
+        tensor.raw_data = label.encode()
+    else:
+        tensor.external_data.add(key=label)
+    return tensor.SerializeToString()
 
-    Raises TooLarge as soon as the model has more parts than `budget` allows.
-    """
-    walk = _Walk(source, budget, typed)
-    return Skeleton(walk.message(_MODEL, 0, source.size, 0), walk.payloads, walk.marker)
+
+def onnx_layout(*, typed: bool) -> Layout:
+    """If `typed` is false, only `raw_data` payloads are lifted."""
+    fields = ("raw_data", *TYPED_FIELDS) if typed else ("raw_data",)
+    return Layout(ModelProto.DESCRIPTOR, TensorProto.DESCRIPTOR, fields, _onnx_stand_in)
+
+
+def lift_payloads(source: Source, budget: Budget, layout: Layout) -> Skeleton:
+    """Returns the model's skeleton. Raises TooLarge as soon as the model has more parts than `budget` allows."""
+    walk = _Walk(source, budget, layout)
+    return Skeleton(walk.message(layout.model, 0, source.size, 0), walk.payloads, walk.marker)
 
 
 class _Walk:
-    def __init__(self, source: Source, budget: Budget, typed: bool) -> None:
+    def __init__(self, source: Source, budget: Budget, layout: Layout) -> None:
         self.source = source
         self.budget = budget
-        self.typed = typed
+        self.layout = layout
+        self.lifted = {layout.tensor.fields_by_name[name].number: name for name in layout.fields}
+        self.smallest = 1 if layout.lift_small else PAYLOAD_MIN
         self.marker = os.urandom(12).hex()
         self.payloads: list[Payload] = []
         self.copied = 0
         self.window: Bytes = b""
         self.window_start = 0
 
-    def message(self, name: str, at: int, end: int, depth: int) -> bytes:
+    def message(self, message: Any, at: int, end: int, depth: int) -> bytes:
         if depth > MAX_DEPTH:
             raise Malformed
-        children, lists = _CHILD_MESSAGES[name], _LISTS.get(name, ())
+        children, lists = _nested_and_lists(message)
         parts: list[Bytes] = []
         copy_from, open_groups, unknown, fields = at, 0, 0, 0
         while at < end:
             if at - copy_from >= _COUNTED_AT_ONCE and not open_groups:
-                parts.append(self._copy(name, copy_from, at))
+                parts.append(self._copy(message, copy_from, at))
                 copy_from = at
             fields += 1
             if fields > _MANY_FIELDS and depth and not lists and (at := self._skip_short(at, end)) == end:
@@ -131,7 +150,7 @@ class _Walk:
                 open_groups += 1 if kind == _GROUP_START else -1
             else:
                 raise Malformed
-            known = depth > 0 or number in ModelProto.DESCRIPTOR.fields_by_number
+            known = depth > 0 or number in message.fields_by_number
             if not known:
                 unknown += 1
             if number == 0 or open_groups < 0 or unknown > _MAX_UNKNOWN_FIELDS:
@@ -139,40 +158,33 @@ class _Walk:
             if at + length > end:
                 raise Truncated(at + length) if depth == 0 and known and kind == _SIZED else Malformed
             replacement = None
-            if length >= PAYLOAD_MIN and not open_groups:
+            if length >= self.smallest and kind == _SIZED and not open_groups:
                 if number in children:
                     self.budget.count_message(children[number])
                     replacement = sized_field(number, self.message(children[number], at, at + length, depth + 1))
-                elif name == _TENSOR and number in _PAYLOADS:
-                    replacement = self._lift(Payload(_PAYLOADS[number], at, length))
+                elif message is self.layout.tensor and number in self.lifted:
+                    replacement = self._lift(Payload(self.lifted[number], at, length))
             at += length
             if replacement:
-                parts += self._copy(name, copy_from, field_start), replacement
+                parts += self._copy(message, copy_from, field_start), replacement
                 copy_from = at
             elif number in lists:
                 break
-        return b"".join((*parts, self._copy(name, copy_from, end)))
+        return b"".join((*parts, self._copy(message, copy_from, end)))
 
     def _skip_short(self, at: int, end: int) -> int:
         start = at - self.window_start
         if not 0 <= start < len(self.window):
             return at
-        run = _short_fields(PAYLOAD_MIN).match(self.window, start, start + min(end - at, _COUNTED_AT_ONCE))
+        run = _short_fields(self.smallest).match(self.window, start, start + min(end - at, _COUNTED_AT_ONCE))
         assert run  # it may be empty
         return self.window_start + run.end()
 
-    def _lift(self, payload: Payload) -> bytes | None:
-        label, replacement = f"{self.marker}{len(self.payloads)}", TensorProto()
-        if payload.field == "raw_data":
-            replacement.raw_data = label.encode()
-        elif self.typed:
-            replacement.external_data.add(key=label)
-        else:
-            return None
+    def _lift(self, payload: Payload) -> bytes:
         self.payloads.append(payload)
-        return replacement.SerializeToString()
+        return self.layout.stand_in(payload.field, f"{self.marker}{len(self.payloads) - 1}")
 
-    def _copy(self, name: str, start: int, end: int) -> Bytes:
+    def _copy(self, message: Any, start: int, end: int) -> Bytes:
         self.copied += end - start
         if self.copied > SKELETON_BYTES:
             raise TooLarge(
@@ -180,7 +192,7 @@ class _Walk:
                 "Save its weights as raw_data or external data."
             )
         data = self.source.read(start, end - start) if end > start else b""
-        self.budget.count_fields(name, data)
+        self.budget.count_fields(message, data)
         return data
 
     def _varint(self, at: int) -> tuple[int, int]:

@@ -147,7 +147,7 @@ def test_a_damaged_byte_gives_a_refusal_or_a_model_that_protobuf_reads_too(model
 def test_large_payloads_are_located_and_left_out_of_the_skeleton():
     model = holding(weight("raw", 20_000), typed("floats", np.ones(20_000, np.float32)), weight("small", 100))
     content = model.SerializeToString()
-    skeleton = wire.lift_payloads(MemoryFile(content), Budget())
+    skeleton = wire.lift_payloads(MemoryFile(content), Budget(), wire.onnx_layout(typed=True))
     assert [(field, content[offset : offset + length]) for field, offset, length in skeleton.payloads] == [
         ("raw_data", model.graph.initializer[0].raw_data),
         ("float_data", np.ones(20_000, "<f4").tobytes()),
