@@ -22,6 +22,7 @@ from registry.records.text import first_few, plural, storable
 
 _DOMAIN = "tensorflow"
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
+_DEAD_INPUT = "unused_control_flow_input"
 _VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 _NOT_RESULTS = re.compile(r"NoOp|Const|Assert|Save.*|Assign.*|Initialize.*|LookupTableImport.*|Placeholder.*|Var.*")
 # A GraphDef does not state the type of a result. These ops return their `T`, which others, such as Equal, do not.
@@ -85,7 +86,7 @@ class _Reader:
             raise description.error("a tensor's list of values is damaged", "bad-tensor") from None
         used = {_reference(name)[0] for node in graph_def.node for name in node.input}
         for node in graph_def.node:
-            if node.op in _PLACEHOLDERS:
+            if _is_input(node):
                 self.graph.input.append(self._input(node))
             elif node.name not in used and not _NOT_RESULTS.fullmatch(node.op):
                 self.graph.output.append(_output(node))
@@ -126,7 +127,7 @@ class _Reader:
         constants = values.keys() - set(arguments)
         for node in nodes:
             sources = inputs[node.name]
-            if node.op in _PLACEHOLDERS and not scope:
+            if not scope and _is_input(node):
                 values[node.name] = node.name
             elif node.op == "Identity" and node.name in outputs and len(sources) == 1 and sources[0][0] in constants:
                 values[node.name] = values[sources[0][0]]
@@ -138,6 +139,8 @@ class _Reader:
 
         for node in nodes:
             if node.name in values:
+                if not scope and (wrong := outputs.get(node.name, set()) - {"0"}):
+                    raise self.description.error(f"{_quoted(node.name)} has no output {_quoted(min(wrong))}")
                 continue
             proto = body.node.add(name=node.name, op_type=node.op, domain=_DOMAIN)
             proto.input.extend(value_of(*source) for source in inputs[node.name])
@@ -191,7 +194,7 @@ class _Reader:
         return _value_info(node.name, attributes.get("dtype"), shape)
 
     def _add_attributes(self, proto: NodeProto, node: Any, scope: str) -> None:
-        if node.op in _VARIABLES:
+        if node.op in _VARIABLES or _is_captured_variable(node):
             self.variables.append(storable(node.name))
         if "Quant" in node.op or "Dequant" in node.op:
             self.description.traits.add("quantization")
@@ -239,6 +242,17 @@ def _reference(name: str) -> _Reference:
 
 def _attributes(node: Any) -> dict[str, Any]:
     return {entry.key: entry.value for entry in node.attr}
+
+
+def _is_input(node: Any) -> bool:
+    """Nobody feeds the placeholders that freezing leaves in dead branches, or those that stand for variables."""
+    return node.op in _PLACEHOLDERS and not node.name.startswith(_DEAD_INPUT) and not _is_captured_variable(node)
+
+
+def _is_captured_variable(node: Any) -> bool:
+    if node.op not in _PLACEHOLDERS or node.name.startswith(_DEAD_INPUT):
+        return False
+    return any(entry.key == "dtype" and data_type(entry.value.type).name == "RESOURCE" for entry in node.attr)
 
 
 def _recorded_shape(node: Any) -> Any:
