@@ -104,10 +104,10 @@ def test_later_outputs_and_control_inputs():
     assert [(value.name, value.type) for value in graph_of(content).outputs] == [("y", "unknown")]
 
 
-def calling(weights, result="top:indices:0"):
+def calling(weights, result="top:indices:0", name="f_12"):
     body = [const("w", weights), node("dense", "MatMul", ["a", "w:output:0"]), node("top", "TopK", ["dense:product:0"])]
-    call = node("y", "PartitionedCall", ["x"], f=sized(10, sized(1, b"f")))
-    return graph_of(graph_def(X, call, functions=[function("f", ["a"], {"out": result}, body)]))
+    call = node("y", "PartitionedCall", ["x"], f=sized(10, sized(1, name.encode())))
+    return graph_of(graph_def(X, call, functions=[function(name, ["a"], {"out": result}, body)]))
 
 
 def test_functions_have_their_ops_and_weights():
@@ -117,6 +117,7 @@ def test_functions_have_their_ops_and_weights():
     assert ([tensor.name for tensor in graph.tensors], graph.weights.parameters) == (["f/w"], 12)
     assert_tensor_agrees(graph.tensors[0], W)
     assert calling(W, "top:values:0").fingerprint.structure != graph.fingerprint.structure
+    assert calling(W, name="f_345").fingerprint == graph.fingerprint
 
 
 @pytest.mark.parametrize(

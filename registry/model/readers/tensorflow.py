@@ -5,7 +5,7 @@ left out, so that the weight belongs to the node that uses it.
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,6 +23,7 @@ from registry.records.text import first_few, plural, storable
 _DOMAIN = "tensorflow"
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 _DEAD_INPUT = "unused_control_flow_input"
+_SERIAL = re.compile(r"_[0-9]++(?=_frozen|$)")
 _VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 _NOT_RESULTS = re.compile(r"NoOp|Const|Assert|Save.*|Assign.*|Initialize.*|LookupTableImport.*|Placeholder.*|Var.*")
 # A GraphDef does not state the type of a result. These ops return their `T`, which others, such as Equal, do not.
@@ -72,6 +73,7 @@ class _Reader:
         self.tensors = Tensors(description, parsed)
         self.unread: dict[str, list[str]] = defaultdict(list)
         self.variables: list[str] = []
+        self.function_names = _stable_names([function.signature.name for function in self.graph_def.library.function])
 
     def read(self) -> None:
         description, graph_def = self.description, self.graph_def
@@ -80,7 +82,7 @@ class _Reader:
         description.proto.opset_import.add(domain=_DOMAIN, version=graph_def.versions.producer or graph_def.version)
         try:
             self._add_body(graph_def.node, self.graph)
-            for function in graph_def.library.function:
+            for function in sorted(graph_def.library.function, key=lambda each: self._renamed(each.signature.name)):
                 self._add_function(function)
         except DecodeError:
             raise description.error("a tensor's list of values is damaged", "bad-tensor") from None
@@ -98,16 +100,19 @@ class _Reader:
                 f"({first_few(self.variables)})."
             )
 
+    def _renamed(self, name: str) -> str:
+        return self.function_names.get(name, name)
+
     def _add_function(self, function: Any) -> None:
         signature, returned = function.signature, {entry.key: entry.value for entry in function.ret}
         if missing := [argument.name for argument in signature.output_arg if argument.name not in returned]:
             raise self.description.error(
                 f"the function {_quoted(signature.name)} lacks its result {_quoted(missing[0])}"
             )
-        proto = self.description.proto.functions.add(domain=_DOMAIN, name=signature.name)
+        proto = self.description.proto.functions.add(domain=_DOMAIN, name=self._renamed(signature.name))
         proto.input.extend(argument.name for argument in signature.input_arg)
         results = [returned[argument.name] for argument in signature.output_arg]
-        proto.output.extend(self._add_body(function.node_def, proto, f"{signature.name}/", proto.input, results))
+        proto.output.extend(self._add_body(function.node_def, proto, f"{proto.name}/", proto.input, results))
 
     def _add_body(
         self, nodes: Any, body: Any, scope: str = "", arguments: Sequence[str] = (), results: Sequence[str] = ()
@@ -142,7 +147,7 @@ class _Reader:
                 if not scope and (wrong := outputs.get(node.name, set()) - {"0"}):
                     raise self.description.error(f"{_quoted(node.name)} has no output {_quoted(min(wrong))}")
                 continue
-            proto = body.node.add(name=node.name, op_type=node.op, domain=_DOMAIN)
+            proto = body.node.add(name=node.name, op_type=self._renamed(node.op), domain=_DOMAIN)
             proto.input.extend(value_of(*source) for source in inputs[node.name])
             used_outputs = sorted(outputs.get(node.name, ()))
             if scope and used_outputs:  # a function names outputs, and only the op's definition has their positions
@@ -223,7 +228,7 @@ class _Reader:
                 return f"${value}"
             case "func":
                 bound = text_format.MessageToString(type(value)(attr=sorted(value.attr, key=str)), as_one_line=True)
-                return f"{value.name} {bound}".rstrip()
+                return f"{self._renamed(value.name)} {bound}".rstrip()
             case "tensor":
                 tensor = self.tensors.convert(name, value)
                 if not isinstance(tensor, str):
@@ -231,6 +236,16 @@ class _Reader:
                 self.unread[tensor].append(storable(name))
                 return f"not indexed, {self.tensors.digest(value)}"
         return value
+
+
+def _stable_names(functions: list[str]) -> dict[str, str]:
+    """Drops the serial number from each function's name, since it differs in every export of the same model."""
+    names, counts = {}, Counter[str]()
+    for name in sorted(functions, key=lambda name: (len(name), name)):  # namesakes in the order of their numbers
+        stem = name if name[:1].isupper() else _SERIAL.sub("", name)
+        counts[stem] += 1
+        names[name] = stem if counts[stem] == 1 else f"{stem}#{counts[stem]}"
+    return names
 
 
 def _reference(name: str) -> _Reference:
