@@ -18,7 +18,7 @@ from registry.model.operators import imported, opsets
 from registry.model.stated_scales import attach_scales
 from registry.model.tensors import StoredTensor
 from registry.model.traversal import domain_name, is_constant, subgraphs
-from registry.records.graph import op_label
+from registry.records.graph import ONNX, op_label
 from registry.records.text import storable
 
 INPUT, OUTPUT, FUNCTION, UNDEFINED = "(input)", "(output)", "(function)", "(undefined)"
@@ -84,8 +84,10 @@ class Flow:
         for position, value in enumerate(graph.output):
             self.outputs.append(self._add(Node(OUTPUT, storable(value.name), "", port=position)))
             self._connect(self.outputs[-1], 0, value.name, values)
+        # A function cannot have initializers, so the readers of other formats put its weights among the graph's.
+        weights = {} if model.format == ONNX else {tensor.name: values[tensor.name] for tensor in graph.initializer}
         for function in model.proto.functions:
-            self._add_function(function)
+            self._add_function(function, _Values({}, weights) if weights else _Values())
         attach_scales(model, self.in_file_order)
         self.nodes = _topological_order(self.in_file_order)
         """The nodes in topological order."""
@@ -141,8 +143,8 @@ class Flow:
             self._labels[key] = _op_name(*key)
         return self._labels[key]
 
-    def _add_function(self, function: FunctionProto) -> None:
-        scope, values = _op_name(function.domain, function.name, function.overload), _Values()
+    def _add_function(self, function: FunctionProto, values: _Values) -> None:
+        scope = _op_name(function.domain, function.name, function.overload)
         node = self._add(Node(FUNCTION, scope, scope))
         self._add_body(function, scope, values)
         self._add_attributes(node, function.attribute_proto, values)

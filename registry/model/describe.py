@@ -38,7 +38,7 @@ def describe(model: OpenModel, tensor_stats: TensorStats) -> Graph:
         outputs=outputs,
         functions=_functions(proto),
         weights=totals(tensors),
-        traits=_traits(model, ops, inputs + outputs),
+        traits=_traits(model, ops, inputs + outputs if is_onnx else inputs),
         warnings=(operators.notices(proto, ops) if is_onnx else model.notices) + _notices(model, tensors),
         fingerprint=fingerprint(flow),
         contexts=_contexts(model) if is_onnx else [],

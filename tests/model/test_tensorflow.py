@@ -150,3 +150,8 @@ def test_what_is_not_indexed_is_said(extra, notice):
 def test_an_error_names_the_cause(content, cause):
     with pytest.raises(BadModel, match=cause):
         opened(content)
+
+
+def test_a_function_computes_with_its_weights():
+    old, new = calling(W).fingerprint, calling(W + 1).fingerprint
+    assert (old.structure == new.structure, old.computation == new.computation) == (True, False)
