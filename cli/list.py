@@ -8,7 +8,7 @@ from registry.cli.command import Command, open_registry, wants_json
 from registry.cli.completion import references
 from registry.cli.output import bold, clipped, dim, emit, note, styled, table, when
 from registry.records.text import fold
-from registry.records.units import count_text, size_text
+from registry.records.units import size_text
 
 if TYPE_CHECKING:
     from registry.records.versions import Hit, Hits, Model
@@ -39,14 +39,18 @@ def list_(name: str | None, trash: bool) -> None:
 
 
 def _model_lines(models: "list[Model]") -> Iterator[str]:
+    from registry.report import overview
+
+    all_plain = all(overview.is_plain(model.graphs) for model in models)
     return table(
-        ["model", ">latest", ">versions", ">params", ">size", "pushed", "aliases"],
+        ["model", ">latest", ">versions", "graphs", ">params", ">size", "pushed", "aliases"],
         (
             (
                 bold(model.name),
                 model.latest,
                 model.versions,
-                count_text(model.parameters),
+                "" if all_plain else overview.formats_text(model.graphs),
+                overview.parameters_text(model),
                 size_text(model.size),
                 when(model.pushed_at),
                 ", ".join(f"{alias}={number}" for alias, number in model.aliases.items()),
@@ -58,24 +62,38 @@ def _model_lines(models: "list[Model]") -> Iterator[str]:
 
 def hit_lines(hits: "Hits", metrics: Sequence[str] = ()) -> Iterator[str]:
     """A table of versions, with a column for each metric that matches `metrics`, or else that the search named."""
+    from registry.report import overview
+
+    all_plain = all(overview.is_plain(hit.graphs) for hit in hits)
     present = dict.fromkeys(fold(key) for hit in hits for key in hit.metrics)
     patterns = metrics or hits.asked_metrics
     matching = (key for pattern in patterns for key in present if key == pattern or fnmatchcase(key, pattern))
     keys = list(dict.fromkeys(matching))[:_MAX_METRIC_COLUMNS]
-    headings = ["version", "", "aliases", *(f">{key}" for key in keys), ">shared", ">opset", ">params", ">size"]
+    headings = [
+        "version",
+        "",
+        "aliases",
+        *(f">{key}" for key in keys),
+        ">shared",
+        "graphs",
+        ">opset",
+        ">params",
+        ">size",
+    ]
     return table(
         [*headings, "producer", "pushed", "deleted", "message"],
         (
             (
                 bold(hit.ref),
-                styled("NaN", fg="red") if hit.has_nan else "",
+                styled(overview.nan_text(hit), fg="red") if hit.has_nan else "",
                 styled(", ".join(hit.aliases), fg="green") if hit.aliases else "",
                 *_metric_cells(hit, keys),
                 "" if hit.share is None else f"{hit.share:.1%}",
-                hit.opset or "",
-                count_text(hit.parameters),
+                "" if all_plain else overview.formats_text(hit.graphs),
+                overview.opset_text(hit),
+                overview.parameters_text(hit),
                 size_text(hit.size),
-                clipped(hit.producer, 20),
+                clipped(overview.producers_text(hit), 20),
                 when(hit.pushed_at),
                 when(hit.deleted_at) if hit.deleted_at else "",
                 dim(clipped(hit.message, 40)) if hit.message else "",

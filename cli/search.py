@@ -59,6 +59,7 @@ def search(query: str, all_versions: bool, limit: int, sort: str, cursor: str | 
 
     \b
       op:Conv  op:com.microsoft.Attention  op:*LSTM*  op:Resize@11  op:Conv>=50
+      format:onnx|tflite|tensorflow|caffe|ncnn  op:tflite.CONV_2D
       opset:13..15  opset:ai.onnx.ml=3  ir:<=8  domain:com.microsoft  producer:pytorch
       input:pixel_values  input:float32[?,3,224,224]  output:logits  dtype:int8  size:>2GB
       has:dynamic-shapes|external-data|functions|subgraphs|custom-ops|quantization
@@ -101,6 +102,8 @@ def ops(query: str, all_versions: bool, unsupported_by: str | None) -> None:
         note(
             f"{rows} {'among' if unsupported_by else 'in'} {plural(uses.total, 'version')}{_scope(uses.all_versions)}."
         )
+        if uses.not_checked:
+            note(f"Not checked: {plural(uses.not_checked, 'version')} with no ONNX graph.")
 
 
 def _op_lines(uses: "OpUses") -> Iterator[str]:

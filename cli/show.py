@@ -46,8 +46,10 @@ def _lines(contents: "Contents") -> Iterator[str]:
         yield from _fields(_history(contents))
     else:
         yield line(bold(contents.graphs[0].path if len(contents.graphs) == 1 else "Folder"), f"  {size}  ", digest)
+    if len(contents.graphs) > 1:
+        yield from _overview(contents)
     for graph in contents.graphs:
-        if len(contents.graphs) > 1:
+        if sum(file.role == "graph" for file in contents.files) > 1:
             yield from ("", styled(graph.path, bold=True, underline=True))
         yield from _graph(graph)
     if isinstance(contents, Version) and contents.runs:
@@ -60,6 +62,33 @@ def _lines(contents: "Contents") -> Iterator[str]:
 
 def _fields(fields: dict[str, object]) -> Iterator[str]:
     return (line("  ", dim(f"{label:<9} "), value) for label, value in fields.items() if value)
+
+
+def _overview(contents: "Contents") -> Iterator[str]:
+    from registry.records.graph import DEFAULT_DOMAIN, FORMAT_NAMES
+    from registry.records.versions import Version
+    from registry.report.overview import common_runtimes_text, formats_text
+
+    yield from _fields(
+        {
+            "graphs": formats_text(contents.graphs),
+            "loads on": isinstance(contents, Version) and common_runtimes_text(contents),
+        }
+    )
+    rows: list[tuple[object, ...]] = [
+        (
+            graph.path,
+            FORMAT_NAMES[graph.format],
+            graph.opsets.get(DEFAULT_DOMAIN, ""),
+            count_text(graph.weights.parameters),
+            size_text(graph.weights.bytes),
+            styled(codes, fg="yellow")
+            if (codes := ", ".join(sorted({notice.code for notice in graph.warnings})))
+            else "",
+        )
+        for graph in contents.graphs
+    ]
+    yield from _section("Graphs", ["path", "format", ">opset", ">params", ">weights", "warnings"], rows, max_rows=None)
 
 
 def _history(version: "Version") -> dict[str, object]:
@@ -112,15 +141,14 @@ def _section(
 
 def _graph(graph: "Graph") -> Iterator[str]:
     from registry.records.graph import op_label
+    from registry.report.overview import format_text, runtimes_text, warning_text
 
     header, weights = graph.header, graph.weights
     yield from _fields(
         {
             "producer": f"{header.producer_name} {header.producer_version}".strip(),
-            "format": ", ".join(
-                [f"IR {header.ir_version}", *(f"{domain} {version}" for domain, version in graph.opsets.items())]
-            ),
-            "loads on": graph.runtimes,
+            "format": format_text(graph),
+            "loads on": runtimes_text(graph),
             "graph": header.graph_name,
             "domain": header.domain,
             "version": header.model_version,
@@ -130,7 +158,7 @@ def _graph(graph: "Graph") -> Iterator[str]:
             "has": ", ".join(graph.traits),
         }
     )
-    yield from (line("  ", styled("warning   ", fg="yellow"), notice.message) for notice in graph.warnings)
+    yield from (line("  ", styled("warning   ", fg="yellow"), warning_text(notice)) for notice in graph.warnings)
     yield from _section("Metadata", ["", ""], [(entry.key, clipped(entry.value, 80)) for entry in header.metadata])
     yield from _section("Inputs", ["", ""], [(value.name, value.type) for value in graph.inputs])
     classes = {labels.output: f"classes {labels.text()}" for labels in graph.labels}

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, bindparam, insert, select
 
 from registry.index.database import in_groups
 from registry.index.schema import facet_values
-from registry.records.graph import DEFAULT_DOMAIN, Graph, op_label
+from registry.records.graph import DEFAULT_DOMAIN, ONNX, Graph, op_label
 from registry.records.text import fold
 
 _KNOWN = select(facet_values).where(facet_values.c.term.in_(bindparam("terms", expanding=True)))
@@ -29,11 +29,13 @@ def _ids(connection: Connection, terms: set[str]) -> dict[str, int]:
 
 def _terms(graph: Graph) -> list[str]:
     terms = [
+        f"format:{graph.format}",
         *(f"op:{op_label(op.domain, op.op_type)}" for op in graph.ops),
         *(f"domain:{op.domain}" for op in graph.ops),
         *(
             f"opset:{'' if domain == DEFAULT_DOMAIN else f'{domain}='}{version}"
             for domain, version in graph.opsets.items()
+            if graph.format == ONNX
         ),
         *(f"dtype:{dtype}" for dtype in graph.weights.by_dtype),
         *(f"has:{trait}" for trait in graph.traits),

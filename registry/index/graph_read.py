@@ -8,18 +8,21 @@ from typing import Any, TypeVar
 import msgspec
 from sqlalchemy import Connection, Row, Select, Table, bindparam, select
 
-from registry.index import graph_details, schema
+from registry.index import schema
 from registry.index.versions import VersionRow, aliases_of, labels_of, lineage, previous_numbers, protected_aliases
 from registry.records.graph import (
+    ClassLabels,
     Contents,
     File,
     Fingerprint,
+    Forest,
     Function,
     Graph,
     Header,
     LargeTensor,
     Notice,
     Op,
+    PackedWeights,
     Property,
     Requirement,
     RequirementUse,
@@ -31,6 +34,7 @@ from registry.records.graph import (
 )
 from registry.records.limits import PAYLOAD_MIN
 from registry.records.log import Entry
+from registry.records.refs import Ref, pick_graph
 from registry.records.versions import Version
 
 _Record = TypeVar("_Record", bound=msgspec.Struct)
@@ -70,6 +74,14 @@ def contents(
     """The files and graphs of each version. The number of queries does not grow with the number of versions."""
     files, graphs = _files(connection, versions), _graphs(connection, versions, tensors, needs)
     return [Contents(version.digest, files[version.id], graphs[version.id]) for version in versions]
+
+
+def graph_position(connection: Connection, version_row: VersionRow, ref: Ref) -> int | None:
+    """The `graph` column of the graph that the reference names after `#`, or None if it names none."""
+    if not ref.graph:
+        return None
+    files = _files(connection, [version_row])[version_row.id]
+    return [file.path for file in files if file.role == "graph"].index(pick_graph(ref, files))
 
 
 def tensor_digests(connection: Connection, version_row: VersionRow) -> set[str]:
@@ -160,8 +172,11 @@ def _graphs(
             warnings=_records(Notice, warnings[version_key]),
             fingerprint=Fingerprint(row.structure, row.values_digest, row.computation),
             contexts=row.contexts,
+            labels=msgspec.convert(header.labels, list[ClassLabels]),
+            forest=header.forest and Forest(**header.forest),
+            packed=msgspec.convert(header.packed, list[PackedWeights]),
+            format=header.format,
         )
-        graph_details.restore(graph, values[architecture_key])
         if tensor_rows is not None:
             graph.tensors = _records(Tensor, tensor_rows[version_key])
         if requirement_rows is not None:

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import asdict, astuple
 from sqlalchemy import Connection, Table, bindparam, delete, insert, select, update
 
-from registry.index import facets, graph_details, schema
+from registry.index import facets, schema
 from registry.index.database import in_groups
 from registry.records.graph import INDEXER, Graph, Op, Requirement, signature_digest
 from registry.records.text import fold
@@ -39,6 +39,7 @@ def summary(connection: Connection, graphs: Sequence[Graph], message: str) -> di
     return {
         "architecture_id": _find_or_add_architecture(connection, graphs) if graphs else None,
         "parameters": sum(graph.weights.parameters for graph in graphs),
+        "max_parameters": max((graph.weights.parameters for graph in graphs), default=0),
         "indexer": INDEXER if graphs else 0,
         "description_folded": fold(description.strip()),
     }
@@ -105,7 +106,10 @@ def _add_graph_rows(connection: Connection, rows: _Rows, owner: dict[str, Any], 
     del header["doc_string"], header["metadata"]
     header["model_version"] = str(header["model_version"])
     producer = fold(f"{graph.header.producer_name} {graph.header.producer_version}".strip())
-    rows[schema.graphs].append(owner | header | {"path": graph.path, "producer_folded": producer})
+    details = msgspec.to_builtins({"labels": graph.labels, "packed": graph.packed, "forest": graph.forest})
+    rows[schema.graphs].append(
+        owner | header | details | {"path": graph.path, "format": graph.format, "producer_folded": producer}
+    )
     rows[schema.opsets] += [
         owner | {"domain": domain, "domain_folded": fold(domain), "version": version}
         for domain, version in graph.opsets.items()
@@ -122,7 +126,6 @@ def _add_graph_rows(connection: Connection, rows: _Rows, owner: dict[str, Any], 
             for value in values
         ]
         rows[schema.signatures] += _numbered(owner, value_rows)
-    rows[schema.signatures] += _numbered(owner, graph_details.rows(graph))
     rows[schema.functions] += _numbered(owner, [asdict(function) for function in graph.functions])
     rows[schema.weights] += [
         owner | asdict(total) | {"dtype": dtype} for dtype, total in graph.weights.by_dtype.items()

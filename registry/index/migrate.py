@@ -11,7 +11,7 @@ from sqlalchemy import Connection, inspect
 from registry.index.database import Database
 from registry.records.errors import Conflict
 
-HEAD = "0001"
+HEAD = "0002"
 """The newest revision, repeated here so that opening a current database does not load Alembic."""
 
 

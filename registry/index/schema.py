@@ -107,12 +107,13 @@ versions = Table(
     *_required(Moment, "pushed_at"),
     *_required(Text, "digest", "pushed_by", "origin", "message", "description_folded"),
     *_optional(Text, "parent"),
+    Column("max_parameters", BigInteger, nullable=False, server_default="0"),
     UniqueConstraint("model_id", "number"),
     # Searches count their matches from these alone, without visiting the rows.
     Index("ix_versions_search", "architecture_id", "deleted_at", "in_use", "pushed_at", "model_id"),
     Index(None, "in_use", "architecture_id"),
     Index(None, "size", "deleted_at"),
-    Index(None, "parameters", "deleted_at"),
+    Index(None, "max_parameters", "deleted_at"),
     Index(None, "pushed_at", "deleted_at"),
     Index(None, "parent"),
     CheckConstraint("NOT (in_use AND deleted_at IS NOT NULL)", name="deleted_is_not_in_use"),
@@ -171,6 +172,10 @@ graphs = _of_graph(
     *_required(BigInteger, "ir_version"),
     *_required(Text, "path", "producer_name", "producer_version", "producer_folded"),
     *_required(Text, "domain", "model_version", "graph_name"),
+    Column("format", Text, nullable=False, server_default="onnx"),
+    Column("labels", JSON, nullable=False, server_default="[]"),
+    Column("packed", JSON, nullable=False, server_default="[]"),
+    *_optional(JSON(none_as_null=True), "forest"),
 )
 
 opsets = _of_graph(
@@ -267,8 +272,9 @@ tensors = _of_version(
     *_required(Text, "digest", "file"),
     *_optional(BigInteger, "offset"),
 )
-# The migration makes it partial on PostgreSQL too. Declaring that here would load that dialect for every command.
+# The migrations make these partial on PostgreSQL too. Declaring that here would load that dialect for every command.
 Index("ix_tensors_large", tensors.c.digest, tensors.c.version_id, sqlite_where=tensors.c.bytes >= 65536)
+Index("ix_tensors_statistics", tensors.c.elements, tensors.c.std, sqlite_where=tensors.c.bytes >= 65536)
 
 # Storage
 

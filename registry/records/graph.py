@@ -27,11 +27,8 @@ REMOVABLE = "node=removable"
 """In a requirement's settings if the optimiser may remove the node before the runtime looks for a kernel."""
 VALIDATED = "validated"
 """The name of a graph's `ir` requirement if its indexer validated the graph. The first indexer did not."""
-FINDING: Final = "depth"
-"""The kind of a requirement that holds a finding: its name is the message, and its settings are the level and the code.
-
-Release 0.2.0 may share the index. It cannot decode a new kind, and it reads this one as an unknown verdict.
-"""
+FINDING: Final = "finding"
+"""The kind of a requirement that holds a finding. Its name is the message; its settings are the level and code."""
 FindingLevel = Literal["invalid", "doubtful", "unchecked"]
 """onnxruntime refuses the graph; it may refuse it; or the graph has an op that there is no schema to check."""
 INVALID_GRAPH = "invalid-graph"
@@ -175,7 +172,7 @@ class Tensor(Struct):
 class Requirement(Struct, frozen=True, array_like=True):
     """Something that a runtime must support. Types are written as in ONNX's schemas; "" is an omitted value."""
 
-    kind: Literal["ir", "opset", "type", "op", "depth"]
+    kind: Literal["ir", "opset", "type", "op", "depth", "finding"]
     name: str = ""
     version: int | None = None
     """The IR or opset version. For an op, the version of the opset that the model imports for it."""

@@ -6,7 +6,7 @@ from registry.records.diff import Kind
 from registry.records.graph import Tensor
 from registry.records.versions import Hit
 
-FACETS = ("op", "opset", "domain", "producer", "dtype", "has")
+FACETS = ("op", "opset", "domain", "producer", "dtype", "has", "format")
 
 
 class Facets(Struct):
@@ -35,7 +35,7 @@ class Timeline(Struct):
     aliases: dict[str, int]
     protected: list[str]
     series: dict[str, list[tuple[int, float]]]
-    """(version, value) pairs of the most recent versions, for `size`, `params` and each `metric:KEY`."""
+    """(version, value) pairs of the most recent versions, for `size`, `params`, `max_params` and each `metric:KEY`."""
     rollbacks: dict[str, int] = {}
     """Where a rollback would move each alias that has a version to go back to."""
 

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec import Struct, field
 
-from registry.records.graph import Contents, Notice
+from registry.records.graph import Contents, Format, Notice
 from registry.records.recipes import Recipe
 from registry.records.recorded_run import RecordedRun
 
@@ -35,6 +35,8 @@ class Version(Contents):
     """The latest recorded run for each runtime, provider and machine, newest first, as its client reported it."""
     older_runs: int = 0
     """How many more runs of the version the log has."""
+    runtimes: str | None = None
+    """The onnxruntime releases that load all its ONNX graphs, as text for display. None if it has no such graph."""
 
 
 class Manifest(Struct):
@@ -46,8 +48,19 @@ class Manifest(Struct):
     files: list[Recipe]
 
 
+class GraphSummary(Struct):
+    """One graph of a version in a list."""
+
+    path: str
+    format: Format
+    parameters: int
+    opset: int | None
+    producer: str
+    has_nan: bool
+
+
 class Hit(Struct):
-    """A version, as a row of a list."""
+    """A version, as a row of a list. `parameters` is its graphs' sum, `opset` their highest, `producer` the first's."""
 
     name: str
     version: int
@@ -64,6 +77,7 @@ class Hit(Struct):
     metrics: dict[str, float] = {}
     has_nan: bool = False
     deleted_at: datetime | None = None
+    graphs: list[GraphSummary] = []
 
     @property
     def ref(self) -> str:
@@ -97,6 +111,8 @@ class Model(Struct):
     size: int
     parameters: int
     pushed_at: datetime
+    graphs: list[GraphSummary] = []
+    """Those of the latest version."""
 
 
 class Models(Struct):
@@ -126,6 +142,8 @@ class OpUses(Struct):
     all_versions: bool
     limits: list[Limit] = []
     """With `unsupported_by`, the IR versions, opsets and types that the target does not support."""
+    not_checked: int = 0
+    """With `unsupported_by`, how many of the versions have no ONNX graph, and so cannot be checked."""
 
 
 class Alias(Struct):

@@ -10,7 +10,7 @@ from registry.protocol.requests import ListTensors
 from registry.records.errors import BadInput
 from registry.records.graph import Tensor
 from registry.records.pages import TensorPage
-from registry.records.refs import parse_ref, pick_graph
+from registry.records.refs import parse_ref
 from registry.records.text import fold, storable
 from registry.service.context import Context
 
@@ -35,10 +35,7 @@ def list_tensors(context: Context, request: ListTensors) -> TensorPage:
         version = versions.resolve(connection, ref)
         conditions = [_tensors.version_id == version.id]
         if ref.graph:
-            files = graph_read.contents(connection, [version])[0].files
-            conditions.append(
-                _tensors.graph == [file.path for file in files if file.role == "graph"].index(pick_graph(ref, files))
-            )
+            conditions.append(_tensors.graph == graph_read.graph_position(connection, version, ref))
         order = [] if request.sort == "position" else [key.desc() if request.sort.startswith("-") else key]
         page = select(*(_tensors[field] for field in Tensor.__struct_fields__)).where(*conditions)
         page = page.order_by(*order, _tensors.graph, _tensors.position)

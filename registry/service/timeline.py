@@ -60,13 +60,13 @@ def _rollbacks(connection: Connection, model: versions.VersionRow) -> dict[str, 
 
 
 def _series(connection: Connection, model_id: int) -> dict[str, list[tuple[int, float]]]:
-    recent = select(_rows.id, _rows.number, _rows.size, _rows.parameters).where(
+    recent = select(_rows.id, _rows.number, _rows.size, _rows.parameters, _rows.max_parameters).where(
         _rows.model_id == model_id, versions.LIVE
     )
     rows = connection.execute(recent.order_by(_rows.number.desc()).limit(_TREND_VERSIONS)).all()
     metrics, series = versions.metrics_of(connection, [row.id for row in rows]), defaultdict(list)
     for row in reversed(rows):
-        values = {"size": row.size, "params": row.parameters} | {
+        values = {"size": row.size, "params": row.parameters, "max_params": row.max_parameters} | {
             f"metric:{key}": value for key, value in metrics[row.id].items()
         }
         for key, value in values.items():

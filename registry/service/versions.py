@@ -6,6 +6,7 @@ from sqlalchemy import Connection
 from registry.compat.check import for_display
 from registry.index import graph_read, runs, schema, versions
 from registry.protocol.requests import ListModels, ListVersions, Resolve, Show
+from registry.records.graph import ONNX, Graph
 from registry.records.refs import Ref, model_name, parse_ref, pick_graph
 from registry.records.versions import Hits, Manifest, Models, Version
 from registry.service.context import Context
@@ -24,26 +25,41 @@ def manifest(context: Context, request: Resolve) -> Manifest:
 
 def indexed_version(context: Context, request: Show) -> Version:
     """Return a version as the index has it: with its requirements, but not checked against any runtime."""
-    ref = parse_ref(request.ref)
+    return _narrowed(_whole_version(context, request), parse_ref(request.ref))
+
+
+def _whole_version(context: Context, request: Show) -> Version:
     with context.database.read() as connection:
-        version = graph_read.version(connection, _resolve(context, connection, request), tensors=request.tensors)
+        return graph_read.version(connection, _resolve(context, connection, request), tensors=request.tensors)
+
+
+def _narrowed(version: Version, ref: Ref) -> Version:
+    """Leaves only the graph that the reference names after `#`, if it names one."""
     if ref.graph:
         path = pick_graph(ref, version.files)
         version.graphs = [graph for graph in version.graphs if graph.path == path]
-    return version
-
-
-def show(context: Context, request: Show) -> Version:
-    version = indexed_version(context, request)
-    version.graphs = [for_display(graph, tensors=request.tensors, needs=request.needs) for graph in version.graphs]
-    with context.database.read() as connection:
-        version.runs, version.older_runs = runs.latest(connection, version.name, version.version, version.digest)
-    if (ref := parse_ref(request.ref)).graph:
-        path = pick_graph(ref, version.files)
         version.runs = [
             replace(run, graphs=[graph]) for run in version.runs for graph in run.graphs if graph.path == path
         ]
     return version
+
+
+def show(context: Context, request: Show) -> Version:
+    version = _whole_version(context, request)
+    version.runtimes = _common_runtimes(version.graphs)
+    with context.database.read() as connection:
+        version.runs, version.older_runs = runs.latest(connection, version.name, version.version, version.digest)
+    version = _narrowed(version, parse_ref(request.ref))
+    version.graphs = [for_display(graph, tensors=request.tensors, needs=request.needs) for graph in version.graphs]
+    return version
+
+
+def _common_runtimes(graphs: list[Graph]) -> str | None:
+    """The releases that meet the requirements of all the ONNX graphs together."""
+    if not (graphs := [graph for graph in graphs if graph.format == ONNX]):
+        return None
+    together = replace(graphs[0], needs=[use for graph in graphs for use in graph.needs or ()])
+    return for_display(together, tensors=False).runtimes or None
 
 
 def list_models(context: Context, request: ListModels) -> Models:

@@ -1,3 +1,4 @@
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -24,7 +25,7 @@ def migrated(tmp_path):
 def definitions(database):
     with database.read() as connection:
         rows = connection.exec_driver_sql("SELECT name, sql FROM sqlite_master WHERE tbl_name != 'registry_revision'")
-        return {name: sorted(line.strip(", \t") for line in sql.splitlines()) for name, sql in rows if sql}
+        return {name: {part.strip() for part in re.split(r",\s|\n", sql)} for name, sql in rows if sql}
 
 
 def test_migrations_give_the_schema(migrated):

@@ -5,14 +5,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from sqlalchemy import BigInteger, Connection, Select, bindparam, cast, func, literal_column, or_, select, union
+from sqlalchemy import BigInteger, Connection, Select, bindparam, cast, func, or_, select, union
 
 from registry.index import graph_read, schema, targets
-from registry.index.schema import aliases, metadata, metrics, models, operators, ops, opsets, tags, tensors, versions
+from registry.index.schema import aliases, metadata, metrics, models, operators, ops, opsets, tags, versions
+from registry.index.search import shared_weights
+from registry.index.search.graph_summaries import of_this_graph
 from registry.index.search.values import Clause, compares, during, like, matches, split_comparison
-from registry.index.versions import VersionRow, resolve
-from registry.records.graph import DEFAULT_DOMAIN, op_label
-from registry.records.limits import PAYLOAD_MIN
+from registry.index.versions import resolve
+from registry.records.graph import DEFAULT_DOMAIN, FORMAT_NAMES, ONNX, op_label
 from registry.records.refs import parse_ref, pick_graph
 from registry.records.text import fold, suggestion
 
@@ -27,6 +28,7 @@ TRAITS = (
     "nan",
     "warnings",
 )
+IS_ONNX = schema.graphs.c.format == ONNX
 _DTYPE_SYNONYMS = {"float": "float32", "fp32": "float32", "fp16": "float16", "bf16": "bfloat16", "double": "float64"}
 _DTYPES = re.compile(r"u?int(2|3|4|8|16|32|64)|nf4|fp[48]|b?float\d+\w*|bool|string|complex(64|128)")
 
@@ -35,7 +37,7 @@ _DTYPES = re.compile(r"u?int(2|3|4|8|16|32|64)|nf4|fp[48]|b?float\d+\w*|bool|str
 class QueryContext:
     connection: Connection
     hints: list[str] = field(default_factory=list)
-    sharing: VersionRow | None = None
+    sharing: shared_weights.Reference | None = None
     metrics: list[str] = field(default_factory=list)
 
 
@@ -97,7 +99,17 @@ def _unused_op_hint(connection: Connection, value: str, name: str, named: Clause
 def _opset(_: QueryContext, value: str) -> Architectures:
     domain, version = split_comparison(value) if value[0].isalpha() else (DEFAULT_DOMAIN, value)
     conditions = [compares(opsets.c.version, version)] if version else []
+    if domain != DEFAULT_DOMAIN:  # a graph of another format names a domain too, but has no opsets
+        conditions += [of_this_graph(opsets), IS_ONNX]
     return _architectures(opsets, matches(opsets.c.domain_folded, domain), *conditions)
+
+
+def _format(_: QueryContext, value: str) -> Architectures:
+    formats = set(fold(value).split("|"))
+    if unknown := sorted(name for name in formats if "*" not in name and name not in FORMAT_NAMES):
+        advice = suggestion(unknown[0], FORMAT_NAMES) or f" There are: {', '.join(FORMAT_NAMES)}."
+        raise ValueError(f"'{unknown[0]}' is not a format.{advice}")
+    return _architectures(schema.graphs, or_(*(matches(schema.graphs.c.format, name) for name in formats)))
 
 
 def _domain(_: QueryContext, value: str) -> Architectures:
@@ -182,19 +194,11 @@ def _producer(_: QueryContext, value: str) -> Architectures:
     return _architectures(schema.graphs, matches(column, value) | matches(column, f"{value} *"))
 
 
-def large_tensors(table: Any = tensors) -> Clause:
-    # The limit must be a literal, or the planner cannot tell that the partial index applies.
-    clause: Clause = table.c.bytes >= literal_column(str(PAYLOAD_MIN))
-    return clause
-
-
 def _shares_weights(context: QueryContext, value: str) -> Clause:
-    version = context.sharing = resolve(context.connection, value)
-    reference_tensors = tensors.alias()
-    digests = select(reference_tensors.c.digest).where(
-        reference_tensors.c.version_id == version.id, large_tensors(reference_tensors)
-    )
-    return _versions(tensors, large_tensors(), tensors.c.digest.in_(digests)) & (versions.c.id != version.id)
+    ref = parse_ref(value)
+    version = resolve(context.connection, ref)
+    context.sharing = shared_weights.Reference(version.id, graph_read.graph_position(context.connection, version, ref))
+    return shared_weights.sharing(context.sharing)
 
 
 def _same_graph(context: QueryContext, value: str) -> Clause:
@@ -223,9 +227,7 @@ def _fails_on(context: QueryContext, value: str) -> Architectures:
 
 def _runs_on(context: QueryContext, value: str) -> Architectures:
     with_unmet = _architectures(schema.graph_needs, requirement_in(targets.unmet(context.connection, value)))
-    return Architectures(
-        select(schema.architectures.c.id).where(schema.architectures.c.id.not_in(with_unmet.ids)).correlate(None)
-    )
+    return _architectures(schema.graphs, IS_ONNX, schema.graphs.c.architecture_id.not_in(with_unmet.ids))
 
 
 def _commit(_: QueryContext, value: str) -> Clause:
@@ -257,10 +259,11 @@ def word(context: QueryContext, value: str) -> Clause:
 
 
 FILTERS = {
+    "format": Filter(_format, "format:tflite", "has a graph in a format"),
     "op": Filter(_op, "op:Conv", "uses an operator"),
     "opset": Filter(_opset, "opset:>=17", "imports an opset"),
     "ir": Filter(
-        lambda _, value: _architectures(schema.graphs, compares(schema.graphs.c.ir_version, value)),
+        lambda _, value: _architectures(schema.graphs, IS_ONNX, compares(schema.graphs.c.ir_version, value)),
         "ir:<=8",
         "IR version",
     ),
@@ -270,7 +273,9 @@ FILTERS = {
     "output": Filter(_signature_filter("output"), "output:logits", "an output's name or type"),
     "dtype": Filter(_dtype, "dtype:int8", "has weights of a type"),
     "params": Filter(
-        lambda _, value: compares(versions.c.parameters, value, bare_b=10**9), "params:<100M", "parameters"
+        lambda _, value: compares(versions.c.max_parameters, value, bare_b=10**9),
+        "params:<100M",
+        "parameters of its largest graph",
     ),
     "size": Filter(lambda _, value: compares(versions.c.size, value), "size:>2GB", "bytes in all its files"),
     "has": Filter(_has, "has:dynamic-shapes", "has a trait"),

@@ -7,12 +7,13 @@ from sqlalchemy import Connection, Subquery, func, select
 from registry.index import targets
 from registry.index.schema import (
     graph_needs,
+    graphs,
     operators,
     ops,
     versions,
 )
 from registry.index.search.compiler import Compiled
-from registry.index.search.filters import requirement_in
+from registry.index.search.filters import IS_ONNX, requirement_in
 from registry.index.search.results import count
 from registry.records.graph import DEFAULT_DOMAIN
 from registry.records.versions import Limit, OpUse, OpUses
@@ -78,6 +79,8 @@ def count_unsupported(connection: Connection, query: Compiled, target: str) -> O
         users[key][architecture], reasons[key] = version_count, obstacle.message
         nodes[key] += version_count * node_count
     result = OpUses(count(connection, query.where), [], query.all_versions)
+    with_onnx = versions.c.architecture_id.in_(select(graphs.c.architecture_id).where(IS_ONNX))
+    result.not_checked = result.total - count(connection, query.where & with_onnx)
     for key in sorted(users, key=lambda key: (-sum(users[key].values()), key)):
         kind, name = key
         if kind == "op":

@@ -9,11 +9,12 @@ from sqlalchemy import BigInteger, ColumnElement, Connection, Row, func, literal
 
 from registry.index import log
 from registry.index.cursors import check_limit, decode_cursor, encode_cursor
-from registry.index.schema import aliases, graphs, metrics, models, opsets, tensors, versions, warnings
+from registry.index.schema import aliases, metrics, models, opsets, versions
+from registry.index.search import shared_weights
 from registry.index.search.compiler import Compiled
-from registry.index.search.filters import large_tensors
+from registry.index.search.graph_summaries import graph_summaries
 from registry.index.search.values import Clause
-from registry.index.versions import LIVE, VersionRow, aliases_of, metrics_of
+from registry.index.versions import LIVE, aliases_of, metrics_of
 from registry.records.errors import BadInput
 from registry.records.graph import DEFAULT_DOMAIN, INDEXER
 from registry.records.text import fold, storable
@@ -22,25 +23,8 @@ from registry.records.versions import Hit, Hits, Model, Models
 _OPSET = select(func.max(opsets.c.version)).where(
     opsets.c.architecture_id == versions.c.architecture_id, opsets.c.domain == DEFAULT_DOMAIN
 )
-_PRODUCER = select(graphs.c.producer_name).where(
-    graphs.c.architecture_id == versions.c.architecture_id, graphs.c.graph == 0
-)
 _NAME = select(models.c.name_folded).where(models.c.id == versions.c.model_id).correlate(versions)
-_HAS_NAN = select(warnings.c.code).where(warnings.c.version_id == versions.c.id, warnings.c.code == "nan").exists()
-_HITS = select(
-    versions.c.id,
-    models.c.name,
-    versions.c.number,
-    versions.c.digest,
-    versions.c.size,
-    versions.c.parameters,
-    _OPSET.scalar_subquery(),
-    _PRODUCER.scalar_subquery(),
-    versions.c.message,
-    versions.c.pushed_at,
-    _HAS_NAN.label("has_nan"),
-    versions.c.deleted_at,
-).join_from(versions, models)
+_HITS = select(versions, models.c.name).join_from(versions, models)
 
 # key -> (what is sorted, its type in a cursor, whether the largest comes first)
 SORTS: dict[str, tuple[ColumnElement[Any], type, bool]] = {
@@ -48,7 +32,7 @@ SORTS: dict[str, tuple[ColumnElement[Any], type, bool]] = {
     "name": (_NAME.scalar_subquery(), str, False),
     "version": (versions.c.number, int, True),
     "size": (versions.c.size, int, True),
-    "params": (versions.c.parameters, int, True),
+    "params": (versions.c.max_parameters, int, True),
     "opset": (func.coalesce(_OPSET.scalar_subquery(), 0), int, True),
 }
 
@@ -112,42 +96,32 @@ def _sort_key(sort: str) -> tuple[ColumnElement[Any], type, bool]:
     return key, kind, descending != reverse
 
 
-def hits(connection: Connection, ids: Sequence[int], sharing: VersionRow | None = None) -> list[Hit]:
+def hits(connection: Connection, ids: Sequence[int], sharing: shared_weights.Reference | None = None) -> list[Hit]:
     if not ids:
         return []
-    alias_names = aliases_of(connection, ids)
-    shares = _shares(connection, sharing, ids) if sharing else {}
-    metric_values, by_id = metrics_of(connection, ids), {}
+    alias_names, metric_values = aliases_of(connection, ids), metrics_of(connection, ids)
+    shares = shared_weights.shares(connection, sharing, ids) if sharing else {}
+    summaries, by_id = graph_summaries(connection, ids), {}
     for row in connection.execute(_HITS.where(versions.c.id.in_(ids))):
-        version_id, name, number, digest, size, parameters, opset, producer, message, at, has_nan, deleted_at = row
-        hit = by_id[version_id] = Hit(
-            name, number, digest, alias_names[version_id], size, parameters, opset, producer or "", message, at
-        )
-        hit.share, hit.metrics, hit.has_nan, hit.deleted_at = (
-            shares.get(version_id),
-            metric_values[version_id],
-            has_nan,
-            deleted_at,
+        graphs = summaries[row.id]
+        by_id[row.id] = Hit(
+            name=row.name,
+            version=row.number,
+            digest=row.digest,
+            aliases=alias_names[row.id],
+            size=row.size,
+            parameters=row.parameters,
+            opset=max((graph.opset for graph in graphs if graph.opset is not None), default=None),
+            producer=graphs[0].producer if graphs else "",
+            message=row.message,
+            pushed_at=row.pushed_at,
+            share=shares.get(row.id),
+            metrics=metric_values[row.id],
+            has_nan=any(graph.has_nan for graph in graphs),
+            deleted_at=row.deleted_at,
+            graphs=graphs,
         )
     return [by_id[version_id] for version_id in ids]
-
-
-def _shares(connection: Connection, version: VersionRow, ids: Sequence[int]) -> dict[int, float]:
-    """For each of `ids`, the fraction of the bytes of `version`'s large tensors that it also has."""
-    large = (
-        select(tensors.c.digest, tensors.c.bytes).where(tensors.c.version_id == version.id, large_tensors()).distinct()
-    )
-    reference = large.subquery()
-    total = connection.scalar(select(func.sum(reference.c.bytes)))
-    common = (
-        select(tensors.c.version_id, reference.c.digest, reference.c.bytes)
-        .join_from(reference, tensors, tensors.c.digest == reference.c.digest)
-        .where(large_tensors(), tensors.c.version_id.in_(ids))
-        .distinct()
-        .subquery()
-    )
-    rows = connection.execute(select(common.c.version_id, func.sum(common.c.bytes)).group_by(common.c.version_id))
-    return {version_id: float(shared / total) for version_id, shared in rows}
 
 
 def list_models(connection: Connection, limit: int, cursor: str | None) -> Models:
@@ -157,7 +131,11 @@ def list_models(connection: Connection, limit: int, cursor: str | None) -> Model
     latest = select(own.c.id).where(*live).order_by(own.c.number.desc()).limit(1).scalar_subquery()
     version_count = select(func.count()).select_from(own).where(*live).scalar_subquery().label("versions")
     columns = (versions.c.number, version_count, versions.c.size, versions.c.parameters, versions.c.pushed_at)
-    page = select(models, *columns).join_from(models, versions, versions.c.id == latest).where(LIVE)
+    page = (
+        select(models, versions.c.id.label("version_id"), *columns)
+        .join_from(models, versions, versions.c.id == latest)
+        .where(LIVE)
+    )
     if cursor:
         page = page.where(models.c.name_folded > decode_cursor(cursor, str))
     rows: Sequence[Row[Any]] = connection.execute(page.order_by(models.c.name_folded).limit(limit + 1)).all()
@@ -167,8 +145,18 @@ def list_models(connection: Connection, limit: int, cursor: str | None) -> Model
         alias_query.where(aliases.c.model_id.in_([row.id for row in rows]))
     ):
         alias_numbers[model_id][alias] = number
+    summaries = graph_summaries(connection, [row.version_id for row in rows])
     results = [
-        Model(row.name, row.number, row.versions, alias_numbers[row.id], row.size, row.parameters, row.pushed_at)
+        Model(
+            row.name,
+            row.number,
+            row.versions,
+            alias_numbers[row.id],
+            row.size,
+            row.parameters,
+            row.pushed_at,
+            summaries[row.version_id],
+        )
         for row in rows
     ]
     return Models(results[:limit], encode_cursor(rows[limit - 1].name_folded) if len(rows) > limit else None)

@@ -13,10 +13,11 @@ from werkzeug.routing import BaseConverter
 
 from registry import report
 from registry.index.search.parser import quoted
+from registry.records.graph import FORMAT_NAMES
 from registry.records.log import now
 from registry.records.targets import Check
 from registry.records.text import plural
-from registry.report import recorded_runs
+from registry.report import overview, recorded_runs
 from registry.report.check import verdict_section
 from registry.report.document import Section
 from registry.report.html import configure_jinja
@@ -49,6 +50,8 @@ def install(app: Flask) -> None:
         address=_address,
         entry_text=entry_text,
         load_problems=_load_problems,
+        format_names=FORMAT_NAMES,
+        overview=overview,
         recorded_runs=recorded_runs,
         setup_text=setup_text,
     )

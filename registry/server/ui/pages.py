@@ -12,7 +12,8 @@ from registry.protocol import requests
 from registry.records.ci import GATES
 from registry.records.diff import parse_kinds
 from registry.records.errors import BadInput, BadModel, Damaged, NotFound, TooLarge
-from registry.records.refs import model_name, parse_ref
+from registry.records.graph import ONNX
+from registry.records.refs import model_name, parse_ref, pick_graph
 from registry.records.versions import Version
 from registry.report.metrics import metrics_section
 from registry.server.auth import requires_role
@@ -62,9 +63,10 @@ def model(ref: str) -> str:
 def _version(ref: str) -> str:
     version = dispatch(requests.Show(ref))
     exact = f"{version.name}:{version.version}"
-    graph = next((graph for graph in version.graphs if graph.path == _arg("graph")), next(iter(version.graphs), None))
-    if not graph:
+    if not version.graphs:
         raise NotFound(f"{exact} has not been indexed. Run `registry reindex {exact}`.", "not-indexed")
+    path = pick_graph(parse_ref(f"{exact}#{_arg('graph') or version.graphs[0].path}"), version.files)
+    graph = next((graph for graph in version.graphs if graph.path == path), version.graphs[0])
     graph_ref = f"{exact}#{graph.path}"
     added_targets = [target.name for target in dispatch(requests.ListTargets()).targets if not target.shipped]
     return render_template(
@@ -77,7 +79,9 @@ def _version(ref: str) -> str:
         tensors=dispatch(
             requests.ListTensors(graph_ref, _arg("filter"), _arg("sort", "bytes"), _ROWS, _arg("cursor") or None)
         ),
-        check=dispatch(requests.CheckVersion(graph_ref, [*builtin.names(), *added_targets[:50]])),
+        check=dispatch(requests.CheckVersion(graph_ref, [*builtin.names(), *added_targets[:50]]))
+        if graph.format == ONNX
+        else None,
         may_write=g.caller.may_write(version.name),
     )
 

@@ -1,0 +1,50 @@
+"""Everything that the schema has gained since release 0.2.0."""
+
+import struct
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    _add_formats()
+    _add_graph_details()
+    _add_max_parameters()
+    large = sa.text("bytes >= 65536")
+    op.create_index("ix_tensors_statistics", "tensors", ["elements", "std"], sqlite_where=large, postgresql_where=large)
+
+
+def _add_formats() -> None:
+    """Every graph so far is ONNX, so every architecture gains that facet value."""
+    op.add_column("graphs", sa.Column("format", sa.Text(), nullable=False, server_default="onnx"))
+    connection = op.get_bind()
+    if connection.scalar(sa.text("SELECT id FROM architectures LIMIT 1")) is None:
+        return
+    op.execute("INSERT INTO facet_values (term) VALUES ('format:onnx')")
+    term = connection.scalar(sa.text("SELECT id FROM facet_values WHERE term = 'format:onnx'"))
+    architectures = sa.table("architectures", sa.column("facets", sa.LargeBinary))
+    longer = architectures.c.facets.op("||")(sa.literal(struct.pack("<I", term), sa.LargeBinary))
+    op.execute(architectures.update().values(facets=sa.cast(longer, sa.LargeBinary)))
+
+
+def _add_graph_details() -> None:
+    op.add_column("graphs", sa.Column("labels", sa.JSON(), nullable=False, server_default="[]"))
+    op.add_column("graphs", sa.Column("packed", sa.JSON(), nullable=False, server_default="[]"))
+    op.add_column("graphs", sa.Column("forest", sa.JSON(none_as_null=True)))
+    # Only a development build can have written these rows. `reindex --outdated` reads its versions again.
+    op.execute("DELETE FROM signatures WHERE direction = 'details'")
+    op.execute("UPDATE versions SET indexer = 1 WHERE indexer > 1")
+
+
+def _add_max_parameters() -> None:
+    op.add_column("versions", sa.Column("max_parameters", sa.BigInteger(), nullable=False, server_default="0"))
+    op.execute(
+        "UPDATE versions SET max_parameters = coalesce(("
+        "SELECT sum(weights.parameters) FROM weights WHERE weights.architecture_id = versions.architecture_id "
+        "GROUP BY weights.graph ORDER BY 1 DESC LIMIT 1), 0)"
+    )
+    op.drop_index("ix_versions_parameters_deleted_at", "versions")
+    op.create_index("ix_versions_max_parameters_deleted_at", "versions", ["max_parameters", "deleted_at"])
