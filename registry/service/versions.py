@@ -46,18 +46,17 @@ def _narrowed(version: Version, ref: Ref) -> Version:
 
 def show(context: Context, request: Show) -> Version:
     version = _whole_version(context, request)
-    version.runtimes = _common_runtimes(version.graphs)
+    displayed = [for_display(graph, tensors=request.tensors, needs=request.needs) for graph in version.graphs]
+    version.runtimes, version.graphs = _common_runtimes(version.graphs, displayed), displayed
     with context.database.read() as connection:
         version.runs, version.older_runs = runs.latest(connection, version.name, version.version, version.digest)
-    version = _narrowed(version, parse_ref(request.ref))
-    version.graphs = [for_display(graph, tensors=request.tensors, needs=request.needs) for graph in version.graphs]
-    return version
+    return _narrowed(version, parse_ref(request.ref))
 
 
-def _common_runtimes(graphs: list[Graph]) -> str | None:
+def _common_runtimes(graphs: list[Graph], displayed: list[Graph]) -> str | None:
     """The releases that meet the requirements of all the ONNX graphs together."""
-    if not (graphs := [graph for graph in graphs if graph.format == ONNX]):
-        return None
+    if len(graphs := [graph for graph in graphs if graph.format == ONNX]) < 2:
+        return next((graph.runtimes or None for graph in displayed if graph.format == ONNX), None)
     together = replace(graphs[0], needs=[use for graph in graphs for use in graph.needs or ()])
     return for_display(together, tensors=False).runtimes or None
 

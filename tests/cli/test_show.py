@@ -15,7 +15,7 @@ def test_show_lists_history_signature_operators_and_weights(cli, registry):
         "message first",
         "tags team=vision",
         "metrics f1=0.5",
-        "format IR 8, ai.onnx 17",
+        "format ONNX, IR 8, ai.onnx 17",
         "image float32[batch,3,8,8]",
         "features float32[batch,4,?,?]",
         "Operators 1 node of 1 kind",

@@ -23,6 +23,7 @@ PARAMETERS = {
     "/graph": "ref",
     "/netron/": "ref",
     "/netron/skeleton.onnx": "ref",
+    "/netron/stored": "ref",
     "/login": "next",
     "/promote": "ref alias",
 }
