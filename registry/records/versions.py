@@ -48,7 +48,7 @@ class Manifest(Struct):
     files: list[Recipe]
 
 
-class GraphSummary(Struct):
+class ListedGraph(Struct):
     """One graph of a version in a list."""
 
     path: str
@@ -77,7 +77,7 @@ class Hit(Struct):
     metrics: dict[str, float] = {}
     has_nan: bool = False
     deleted_at: datetime | None = None
-    graphs: list[GraphSummary] = []
+    graphs: list[ListedGraph] = []
 
     @property
     def ref(self) -> str:
@@ -111,7 +111,7 @@ class Model(Struct):
     size: int
     parameters: int
     pushed_at: datetime
-    graphs: list[GraphSummary] = []
+    graphs: list[ListedGraph] = []
     """Those of the latest version."""
 
 

@@ -8,10 +8,10 @@ from registry.compat.targets import builtin
 from registry.records.graph import FORMAT_NAMES, ONNX, Graph, Notice
 from registry.records.text import plural
 from registry.records.units import count_text
-from registry.records.versions import GraphSummary, Hit, Model, Version
+from registry.records.versions import Hit, ListedGraph, Model, Version
 
 
-def formats_text(graphs: Sequence[Graph | GraphSummary]) -> str:
+def formats_text(graphs: Sequence[Graph | ListedGraph]) -> str:
     """For example "3 ONNX, TFLite"."""
     counts = Counter(graph.format for graph in graphs)
     return ", ".join(
@@ -19,7 +19,7 @@ def formats_text(graphs: Sequence[Graph | GraphSummary]) -> str:
     )
 
 
-def is_plain(graphs: Sequence[GraphSummary]) -> bool:
+def is_plain(graphs: Sequence[ListedGraph]) -> bool:
     """True of one ONNX graph, whose format a list need not name."""
     return [graph.format for graph in graphs] in ([], [ONNX])
 

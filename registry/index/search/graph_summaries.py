@@ -8,7 +8,7 @@ from sqlalchemy import BigInteger, Connection, Table, cast, func, select
 from registry.index.schema import graphs, opsets, versions, warnings, weights
 from registry.index.search.values import Clause
 from registry.records.graph import DEFAULT_DOMAIN
-from registry.records.versions import GraphSummary
+from registry.records.versions import ListedGraph
 
 
 def of_this_graph(table: Table) -> Clause:
@@ -35,8 +35,8 @@ _SUMMARIES = (
 )
 
 
-def graph_summaries(connection: Connection, version_ids: Iterable[int]) -> dict[int, list[GraphSummary]]:
+def graph_summaries(connection: Connection, version_ids: Iterable[int]) -> dict[int, list[ListedGraph]]:
     summaries = defaultdict(list)
     for row in connection.execute(_SUMMARIES.where(versions.c.id.in_(version_ids))):
-        summaries[row.id].append(GraphSummary(*row[1:]))
+        summaries[row.id].append(ListedGraph(*row[1:]))
     return summaries

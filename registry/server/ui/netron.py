@@ -48,9 +48,8 @@ def _requested_graph() -> tuple[str, Graph, bool]:
     ref = request.args.get("ref", "")
     version = dispatch(Show(ref))
     exact, path = f"{version.name}:{version.version}", sole_graph(parse_ref(ref), version.files)
-    if not version.graphs:
+    if not (graph := next((graph for graph in version.graphs if graph.path == path), None)):
         raise NotFound(f"{exact} has not been indexed. Run `registry reindex {exact}`.", "not-indexed")
-    (graph,) = version.graphs
     size = next(file.size for file in version.files if file.path == path)
     return exact, graph, graph.format != ONNX and size <= _LARGEST_FILE
 
