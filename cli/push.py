@@ -32,7 +32,8 @@ def push(paths: tuple[Path, ...], **options: Any) -> None:
       registry push exports/             # each .onnx file as its own model
       registry push whisper/ --bundle    # the whole folder as one version
 
-    Store models, with their external data, and index what is in them.
+    Store models, with their external data, and index what is in them. A model is ONNX, TFLite, a TensorFlow GraphDef,
+    Caffe or NCNN. Either file of a pair names both.
     """
     with progress("Pushing") as update:
         report = open_registry().push_all(paths, progress=update, **options)
@@ -44,9 +45,14 @@ def push(paths: tuple[Path, ...], **options: Any) -> None:
             if pushed.same_as:
                 name = pushed.same_as.partition(":")[0]
                 note(f"{pushed.path} is also {pushed.same_as}. To push to that model, add --name {name}.")
-        if report.left_out:
+        if report.left_out_models:
+            note(
+                f"Models in other formats were left out: {first_few(report.left_out_models, 5)}. "
+                "Name one to push it, or use --bundle to keep them in one version with the ONNX model."
+            )
+        if others := [path for path in report.left_out if path not in report.left_out_models]:
             advice = " --attach keeps a file with a model, and --bundle makes one version of a whole folder."
-            note(f"Left out: {first_few(report.left_out, 5)}.{'' if options['bundle'] else advice}")
+            note(f"Left out: {first_few(others, 5)}.{'' if options['bundle'] else advice}")
         for failed in report.failed:
             print_error(_with_path(failed.path, failed.message))
         if len(report.pushed) + len(report.failed) > 1:

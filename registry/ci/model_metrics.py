@@ -8,6 +8,7 @@ from typing import Any
 from registry.ci.model_names import models_named
 from registry.ci.requirements import split_model
 from registry.reader.discover import Candidate, is_model_file
+from registry.reader.model_files import format_label, other_graphs
 from registry.records.errors import BadInput, RegistryError
 from registry.records.graph import Notice
 from registry.records.refs import check_labels
@@ -34,15 +35,18 @@ def metrics_by_model(metrics: Mapping[str, float], names: Sequence[str]) -> dict
 
 
 def metrics_file(model: Candidate) -> Path | None:
-    """Returns `NAME.metrics.json` beside `NAME.onnx`, or else the `metrics.json` of a folder with no other model."""
-    folder = model.path if model.bundle else model.path.parent
-    if not model.bundle and (own := model.path.with_suffix(f".{METRICS_FILE}")).is_file():
+    """Returns `NAME.metrics.json` beside `NAME.onnx`, or else the `metrics.json` of a folder with no other model.
+
+    A copy in another format may score differently, so it never takes the metrics of the ONNX model beside it.
+    """
+    if model.bundle:
+        return shared if (shared := model.path / METRICS_FILE).is_file() else None
+    files = [file for file in model.path.parent.iterdir() if file != model.path]
+    others = [*filter(is_model_file, files), *(other_graphs(files) if format_label(model.path) else ())]
+    has_namesake = format_label(model.path) and any(file.stem == model.path.stem for file in others)
+    if not has_namesake and (own := model.path.with_suffix(f".{METRICS_FILE}")).is_file():
         return own
-    if (shared := folder / METRICS_FILE).is_file() and (
-        model.bundle or all(file == model.path for file in folder.iterdir() if is_model_file(file))
-    ):
-        return shared
-    return None
+    return shared if not others and (shared := model.path.parent / METRICS_FILE).is_file() else None
 
 
 def read_metrics(path: Path, warnings: list[Notice]) -> dict[str, float]:

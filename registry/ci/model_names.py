@@ -9,7 +9,8 @@ from pathlib import Path
 from registry.ci.checkout import work_tree
 from registry.ci.job import Job
 from registry.ci.provenance import Source, repository_name
-from registry.reader.discover import Candidate, name_clashes, name_in
+from registry.reader.discover import Candidate, name_clashes, name_in, with_distinct_names
+from registry.reader.model_files import graph_of
 from registry.records.ci import CiSettings
 from registry.records.errors import BadInput
 from registry.records.refs import model_name
@@ -23,11 +24,9 @@ def name_models(models: list[Candidate], settings: CiSettings, here: Source, job
         return [model._replace(name=model_name(settings.name)) for model in models]
     prefix = _prefix(here, job) if settings.prefix is None else settings.prefix
     roots = [work_tree(Path()) or Path.cwd(), *([Path(job.workspace)] if job and job.workspace else [])]
-    explicit_paths = {*map(Path, settings.paths)}
-    named = [
-        model._replace(name=model_name(f"{prefix}/{_short_name(model, explicit_paths, roots)}".lstrip("/")))
-        for model in models
-    ]
+    explicit_paths = {graph_of(Path(path)) for path in settings.paths}
+    short = with_distinct_names([model._replace(name=_short_name(model, explicit_paths, roots)) for model in models])
+    named = [model._replace(name=model_name(f"{prefix}/{model.name}".lstrip("/"))) for model in short]
     for clash in name_clashes(named).values():
         raise clash
     return named

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from registry.reader.data_files import data_among
+from registry.reader.model_files import checked_graph_of, format_label, other_graphs, without_suffix
 from registry.records.errors import BadInput, NotFound
 from registry.records.refs import slug
 from registry.records.text import fold
@@ -30,6 +31,7 @@ class Candidate(NamedTuple):
 
 
 def is_model_file(path: Path) -> bool:
+    """True for an ONNX file, which is a model wherever it lies."""
     return path.suffix.lower() == ".onnx"
 
 
@@ -62,39 +64,67 @@ def _is_environment(folder: Path) -> bool:
     )
 
 
-def candidates(path: Path, *, bundle: bool) -> tuple[list[Candidate], list[str]]:
-    """Returns the candidates at a path, and the paths that were left out."""
+def no_models(folder: Path) -> NotFound:
+    return NotFound(
+        f"There is no .onnx file under {folder}, and no TFLite, TensorFlow, Caffe or NCNN model.", "no-models"
+    )
+
+
+def candidates(path: Path, *, bundle: bool, attachments: Sequence[Path] = ()) -> tuple[list[Candidate], list[str]]:
+    """Returns the candidates at a path, and the paths that were left out.
+
+    Beside ONNX files, models in other formats are taken for copies of them, and are not models of their own.
+    """
     if not path.exists():
         raise NotFound(f"{path} does not exist.", "no-such-file")
     if not path.is_dir():
         if bundle:
             raise BadInput(f"--bundle takes a folder, and {path} is a file.")
-        return [Candidate(path, slug(path.stem))], []
+        graph = checked_graph_of(path)
+        return [Candidate(graph, slug(without_suffix(graph).name))], []
     files, left_out = walk(path)
-    models = [file for file in files if is_model_file(file)]
-    if not models:
-        raise NotFound(f"There is no .onnx file under {path}.", "no-models")
+    onnx_files = [file for file in files if is_model_file(file)]
+    if not (models := onnx_files or other_graphs(files, attachments)):
+        for file in files:
+            checked_graph_of(file)  # weights without their graph are the likelier cause
+        raise no_models(path)
     if bundle:
         return [Candidate(path, _folder_name(path), bundle=True)], left_out
-    data = data_among(models)
+    data = data_among(onnx_files)
     named = [
-        Candidate(file, _name(file.relative_to(path).with_suffix("").parts) or _folder_name(path))
+        Candidate(file, _name(without_suffix(file.relative_to(path)).parts) or _folder_name(path))
         for file in models
         if file not in data
     ]
-    return named, left_out + [str(file) for file in files if file in data or not is_model_file(file)]
+    chosen = {candidate.path for candidate in named}
+    return with_distinct_names(named), left_out + [str(file) for file in files if file not in chosen]
+
+
+def with_distinct_names(models: Sequence[Candidate]) -> list[Candidate]:
+    """Adds the format to the name of a model that has a namesake in another format. An ONNX model keeps its name."""
+    labels = {model: None if model.bundle else format_label(model.path) for model in models}
+    formats = Counter(name for name, _ in {(fold(model.name), label) for model, label in labels.items()})
+    return [
+        model._replace(name=f"{model.name}-{label}") if label and formats[fold(model.name)] > 1 else model
+        for model, label in labels.items()
+    ]
+
+
+def models_among(left_out: Sequence[str]) -> list[str]:
+    """Returns the models in other formats among the paths that were left out. Hidden files do not count."""
+    return [str(path) for path in other_graphs(path for path in map(Path, left_out) if not path.name.startswith("."))]
 
 
 def name_in(file: Path, folder: Path) -> str:
     """Derives a model name from the file's path below the folder, skipping generic parts such as `onnx`."""
-    parts = Path(os.path.abspath(file)).with_suffix("")
+    parts = without_suffix(Path(os.path.abspath(file)))
     folder = Path(os.path.abspath(folder))
     return (_name(parts.relative_to(folder).parts) if parts.is_relative_to(folder) else _folder_name(parts)) or "model"
 
 
 def likelier_name(file: Path) -> str | None:
     """For a file with a generic name such as model.onnx, returns the name that a push of its folder would give."""
-    return _folder_name(file.parent) if _GENERIC_NAME.fullmatch(fold(file.stem)) else None
+    return _folder_name(file.parent) if _GENERIC_NAME.fullmatch(fold(without_suffix(file).name)) else None
 
 
 def _name(parts: Sequence[str]) -> str:

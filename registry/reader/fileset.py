@@ -8,9 +8,10 @@ from pathlib import Path
 from registry.model.external_data import SAVE_AGAIN
 from registry.model.open_model import OpenModel, open_model
 from registry.model.part_limits import Budget
-from registry.reader.discover import is_model_file, walk
+from registry.reader.discover import is_model_file, no_models, walk
 from registry.reader.disk import DiskFile, MemoryFile
-from registry.records.errors import BadModel, NotFound
+from registry.reader.model_files import checked_graph_of, other_graphs
+from registry.records.errors import BadModel
 from registry.records.graph import FileRole, LargeTensor
 from registry.records.limits import PAYLOAD_MIN
 from registry.records.paths import checked_path
@@ -51,11 +52,15 @@ class FileSet:
 
 
 def gather(path: Path, attachments: Sequence[Path] = ()) -> FileSet:
-    """Gathers the files of a model file, or of a whole folder."""
-    folder, files = (path, walk(path).files) if path.is_dir() else (path.parent, [path])
-    graphs = [file for file in files if is_model_file(file) or file == path]
+    """Gathers the files of a model, given either file of a pair, or of a whole folder."""
+    if path.is_dir():
+        folder, files = path, walk(path).files
+        graphs = [*filter(is_model_file, files), *other_graphs(files, attachments)]
+    else:
+        folder, files = path.parent, [checked_graph_of(path)]
+        graphs = files
     if not graphs:
-        raise NotFound(f"There is no .onnx file under {path}.", "no-models")
+        raise no_models(path)
     check_file_count(len(files))
     gatherer, refused = _Gatherer(folder), {}
     for graph in graphs:
@@ -66,6 +71,9 @@ def gather(path: Path, attachments: Sequence[Path] = ()) -> FileSet:
             refused[name] = error
     for name, refusal in refused.items():  # a data file may have any name, `weights.onnx` too
         if not any(name in model.data_files for model in gatherer.fileset.models):
+            if files != graphs and not is_model_file(Path(name)):
+                advice = f"To keep it in the bundle without reading it, --attach {folder / name}."
+                raise BadModel(f"{refusal.message} {advice}", refusal.code)
             raise refusal
     for file in files:
         gatherer.add_attachment(file.relative_to(folder).as_posix(), file)

@@ -160,3 +160,5 @@ class PushReport(Struct):
     failed: list[Failed] = []
     left_out: list[str] = []
     """Files and folders inside the given folders that were not pushed."""
+    left_out_models: list[str] = []
+    """Those of `left_out` that are models in other formats."""

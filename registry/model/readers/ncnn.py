@@ -137,7 +137,7 @@ class _Weights:
     def _tensor(self, layer: Layer, role: str, shape: list[int], data_type: int, width: int) -> TensorProto:
         self._description.budget.spend(limits.TENSORS, 1)
         length = math.prod(shape) * width
-        location = TensorLocation(self._path, self._source, self._advance(layer, length), length, external=True)
+        location = TensorLocation(self._path, self._source, self._advance(layer, length), length)
         name = f"{layer.name}.{role}"
         self._names[name] += 1  # layers may share a name
         name += f"#{self._names[name]}" if self._names[name] > 1 else ""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from registry.model import not_onnx
 from registry.model.formats import check_text_size
 from registry.model.readers.description import Description
 from registry.model.readers.ncnn_layers import PARAMETER_NAMES
@@ -30,6 +31,8 @@ class Layer(NamedTuple):
 
 def parse_layers(description: Description) -> list[Layer]:
     source = description.source
+    if re.match(not_onnx.PNNX_GRAPH, source.peek(0)) and (error := not_onnx.identify(description.path, source)):
+        raise error
     check_text_size(description.path, source.size)
     text = str(source.read(0, source.size), "utf-8-sig", "backslashreplace")
     if not (header := _HEADER.match(text)):

@@ -15,6 +15,7 @@ from werkzeug.exceptions import RequestedRangeNotSatisfiable
 
 from registry.protocol.requests import PushFile, Resolve
 from registry.protocol.routes import PREFIX
+from registry.reader.model_files import default_name
 from registry.records.errors import DATA_ADVICE, BadInput, BadModel, NotFound
 from registry.records.limits import UPLOADED_FILE_BYTES
 from registry.records.paths import checked_path
@@ -37,7 +38,7 @@ class UploadOptions(Struct, forbid_unknown_fields=True):
     """Make a version of the body: one model file with no external data. `tag` and `metric` are KEY=VALUE."""
 
     name: str
-    filename: str = "model.onnx"
+    filename: str | None = None
     alias: list[str] = []
     tag: list[str] = []
     metric: list[str] = []
@@ -59,7 +60,8 @@ class UploadOptions(Struct, forbid_unknown_fields=True):
 @requires_role("write")
 def upload(name: str) -> Response:
     options = bodies.from_query(UploadOptions, {"name": name})
-    push_options, path = options.push_options().checked(), checked_path(options.filename)
+    push_options = options.push_options().checked()
+    filename = None if options.filename is None else checked_path(options.filename)
     g.caller.require_write(push_options.name)
     if request.mimetype.startswith("multipart/"):
         raise BadInput("Send the file as the whole body, as `curl -T model.onnx` does, and not as a form.")
@@ -69,13 +71,15 @@ def upload(name: str) -> Response:
             shutil.copyfileobj(request.stream, file, SMALL_BYTES)
         if spooled.stat().st_size < (request.content_length or 0):
             raise BadInput("The upload ended before all of it had come.", "bad-request")
+        path = filename or default_name(spooled)
         try:
             return bodies.json_response(dispatch(PushFile(str(spooled), path, push_options)))
         except BadModel as error:
             if error.code != "missing-data":
                 raise
             advice = "This route takes one file. Send a model with external data with `registry push`."
-            raise BadModel(error.message.removesuffix(DATA_ADVICE) + advice, error.code) from None
+            cause = error.message.removesuffix(DATA_ADVICE).removesuffix("Put it beside it.")
+            raise BadModel(cause + advice, error.code) from None
 
 
 @blueprint.get("/files/<path:ref>")

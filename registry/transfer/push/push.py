@@ -44,7 +44,7 @@ class Push:
         if isinstance(model, Path):
             if model.is_dir() and not self.bundle:
                 raise BadInput(f"{model} is a folder. Pass bundle=True for one version of it, or use push_all.")
-            (candidate,), _ = discover.candidates(model, bundle=self.bundle)
+            (candidate,), _ = discover.candidates(model, bundle=self.bundle, attachments=self.attachments)
             version = self._open_candidate(candidate)
         else:
             files = gather_alone("model.onnx", MemoryFile(_serialised(model, self.options)), self.attachments)
@@ -80,6 +80,7 @@ class Push:
                 else:
                     report.pushed.append(self._with_duplicate(result))
         report.left_out = [path for path in report.left_out if path not in used]
+        report.left_out_models = discover.models_among(report.left_out)
         return report
 
     def _with_duplicate(self, pushed: Pushed) -> Pushed:
@@ -98,7 +99,7 @@ class Push:
         candidates: dict[str, discover.Candidate] = {}
         for path in dict.fromkeys(paths):
             try:
-                at_path, left_out = discover.candidates(path, bundle=self.bundle)
+                at_path, left_out = discover.candidates(path, bundle=self.bundle, attachments=self.attachments)
                 candidates |= {os.path.abspath(candidate.path): candidate for candidate in at_path}
                 report.left_out += left_out
             except (RegistryError, OSError) as error:
@@ -108,7 +109,7 @@ class Push:
                 f"--name names one model, and there are {len(candidates):,}. "
                 "Use --bundle to make one version of a folder."
             )
-        return list(candidates.values())
+        return discover.with_distinct_names(list(candidates.values()))
 
     def _open_candidate(self, candidate: discover.Candidate) -> PendingVersion:
         files, name = gather(candidate.path, self.attachments), self.options.name or candidate.name
