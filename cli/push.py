@@ -45,12 +45,12 @@ def push(paths: tuple[Path, ...], **options: Any) -> None:
             if pushed.same_as:
                 name = pushed.same_as.partition(":")[0]
                 note(f"{pushed.path} is also {pushed.same_as}. To push to that model, add --name {name}.")
-        if report.left_out_models:
+        if models := dict.fromkeys(report.left_out_models):
             note(
-                f"Models in other formats were left out: {first_few(report.left_out_models, 5)}. "
+                f"Models in other formats were left out: {first_few(models, 5)}. "
                 "Name one to push it, or use --bundle to keep them in one version with the ONNX model."
             )
-        if others := [path for path in report.left_out if path not in report.left_out_models]:
+        if others := [path for path in report.left_out if path not in models]:
             advice = " --attach keeps a file with a model, and --bundle makes one version of a whole folder."
             note(f"Left out: {first_few(others, 5)}.{'' if options['bundle'] else advice}")
         for failed in report.failed:

@@ -3,15 +3,18 @@
     pip install --editable . atheris
     python fuzz/run.py TARGET [libFuzzer options]
 
-TARGET is model, text, chunk, recipe, query, reference or triton. A run ends after 40 s, unless -max_total_time says
-otherwise, or at the first finding. Its input and the corpus are kept in build/fuzz/TARGET. To replay a file, name it
-after TARGET.
+TARGET is model, text, tflite, tensorflow, caffe, ncnn, chunk, recipe, query, reference or triton. A run ends after 40 s,
+unless -max_total_time says otherwise, or at the first finding. Its input and the corpus are kept in build/fuzz/TARGET.
+To replay a file, name it after TARGET. The four other formats take their seeds from tests/support, which needs the test
+dependencies.
 """
 
 import hashlib
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 from unittest.mock import patch
 
@@ -25,6 +28,7 @@ with atheris.instrument_imports(include=["registry"]):
     from registry.diff.compare import compare
     from registry.index.search.filters import FILTERS
     from registry.model import formats, wire
+    from registry.model.open_model import open_model
     from registry.model.tensor_stats import TensorStats
     from registry.reader.analyse import analyse_graph
     from registry.reader.disk import MemoryFile
@@ -41,6 +45,7 @@ with atheris.instrument_imports(include=["registry"]):
 Target = tuple[Callable[[bytes], None], list[bytes]]
 """The function that runs an input, and the seed inputs."""
 
+ROOT = Path(__file__).parent.parent
 CAPS = ["-max_total_time=40", "-timeout=10", "-rss_limit_mb=2048", "-max_len=4096"]
 TEXT_PATHS = ["model.json", "model.textproto", "model.onnxtxt"]
 GRAPHS = [
@@ -53,6 +58,27 @@ GRAPHS = [
     """net () => (float[2,2] y) <int8[2,2] w = {1,-2,3,4}, float[2] s = {0.5,2}, int8[2] z = {0,1}> {
         y = DequantizeLinear<axis = 0>(w, s, z)  t = Constant<value_strings = ["a","b"]>() }""",
 ]
+PARTNER = b"\n--partner--\n"
+MORE_SEEDS = {
+    "tensorflow": [
+        b"""node { name: "x" op: "Placeholder" attr { key: "shape" value { shape { dim { size: -1 } } } } }
+        node { name: "w" op: "Const" attr { key: "value" value { tensor {
+            dtype: DT_FLOAT tensor_shape { dim { size: 3 } } float_val: 1 float_val: 2 } } } }
+        node { name: "y" op: "f" input: "x:0" input: "^w" attr { key: "a" value { list { i: 1 } } } }
+        library { function { signature { name: "f" input_arg { name: "i" } } ret { key: "o" value: "i" } } }"""
+    ],
+    "caffe": [
+        b"""input: "x" input_dim: 1 layers { name: "dense" type: CONVOLUTION bottom: "x" top: "x"
+        convolution_param { num_output: 2 kernel_size: [1, 1] } include { phase: TEST } }"""
+    ],
+    "ncnn": [
+        b"""7767517\n7 7\nInput x 0 1 x 0=2 1=2 2=1\nConvolutionDepthWise c 1 1 x a 0=1 1=1 5=1 6=1 8=101
+        LSTM l 1 1 a b 0=1 1=4\nGemm g 1 1 b c 5=1 6=1 8=1 9=1 -23330=2,1,1\nReshape r 1 1 c d 6="w,h" 7=1.5,2
+        Custom u 1 1 d e\nMultiHeadAttention m 1 1 e y 0=1 2=1"""
+        + PARTNER
+        + bytes(160)
+    ],
+}
 
 
 def small_models() -> list[ModelProto]:
@@ -109,6 +135,29 @@ def text_target(_: Path) -> Target:
         for index, path in enumerate(TEXT_PATHS)
     ]
     return lambda data: check_model(TEXT_PATHS[sum(data[:1]) % len(TEXT_PATHS)], data[1:]), seeds
+
+
+def format_target(name: str, graph: str, partner: str, folder: Path) -> Target:
+    """An input is the graph's file, and then that of its weights if the format has one."""
+    with atheris.instrument_imports(include=["registry"]):
+        import_module(f"registry.model.readers.{name}")
+
+    def run(data: bytes) -> None:
+        sources = dict(zip((graph, partner), map(MemoryFile, data.split(PARTNER, 1)), strict=False))
+        model = open_model(graph, sources[graph], sources.get)
+        fileset = FileSet({path: ("graph" if path == graph else "data", sources[path]) for path in sources}, [model])
+        for path, ranges in fileset.payload_ranges().items():
+            assert all(0 <= part.offset <= part.offset + part.length <= sources[path].size for part in ranges)
+        files = [File(path, role, source.size, "") for path, (role, source) in fileset.files.items()]
+        contents = Contents("", files, [analyse_graph(model, TensorStats())])
+        msgspec.json.encode(contents)
+        assert not compare(*(version_on_disk(side, fileset, contents) for side in ("old", "new"))).changes
+
+    sys.path.insert(0, str(ROOT))
+    path = import_module(f"tests.support.{name}").small_model(folder, np.arange(6, dtype=np.float32).reshape(2, 3))
+    weights = PARTNER + (folder / partner).read_bytes() if partner else b""
+    graphs = [path.read_bytes(), *MORE_SEEDS.get(name, ())]
+    return run, [seed if PARTNER in seed else seed + weights for seed in graphs]
 
 
 def chunk_target(_: Path) -> Target:
@@ -202,9 +251,13 @@ def triton_target(folder: Path) -> Target:
     return run, [config, *(config.replace(*edit) for edit in edits.items())]
 
 
-TARGETS = {
+TARGETS: dict[str, Callable[[Path], Target]] = {
     "model": model_target,
     "text": text_target,
+    "tflite": partial(format_target, "tflite", "model.tflite", ""),
+    "tensorflow": partial(format_target, "tensorflow", "model.pb", ""),
+    "caffe": partial(format_target, "caffe", "model.prototxt", "model.caffemodel"),
+    "ncnn": partial(format_target, "ncnn", "model.param", "model.bin"),
     "chunk": chunk_target,
     "recipe": recipe_target,
     "query": query_target,
@@ -217,7 +270,7 @@ def main() -> None:
     if len(sys.argv) < 2 or sys.argv[1] not in TARGETS:
         sys.exit(__doc__)
     name, *options = sys.argv[1:]
-    folder = Path(__file__).parent.parent / "build" / "fuzz" / name
+    folder = ROOT / "build" / "fuzz" / name
     (corpus := folder / "corpus").mkdir(parents=True, exist_ok=True)
     run, seeds = TARGETS[name](folder)
     for index, seed in enumerate(seeds):

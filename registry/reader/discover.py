@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from registry.reader.data_files import data_among
-from registry.reader.model_files import checked_graph_of, format_label, other_graphs, without_suffix
+from registry.reader.model_files import checked_graph_of, format_label, graph_of, other_graphs, without_suffix
 from registry.records.errors import BadInput, NotFound
 from registry.records.refs import slug
 from registry.records.text import fold
@@ -111,8 +111,9 @@ def with_distinct_names(models: Sequence[Candidate]) -> list[Candidate]:
 
 
 def models_among(left_out: Sequence[str]) -> list[str]:
-    """Returns the models in other formats among the paths that were left out. Hidden files do not count."""
-    return [str(path) for path in other_graphs(path for path in map(Path, left_out) if not path.name.startswith("."))]
+    """Returns the files of models in other formats among the paths that were left out. Hidden files do not count."""
+    graphs = {*other_graphs(path for path in map(Path, left_out) if not path.name.startswith("."))}
+    return [path for path in left_out if graph_of(Path(path)) in graphs] if graphs else []
 
 
 def name_in(file: Path, folder: Path) -> str:

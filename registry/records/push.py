@@ -161,4 +161,4 @@ class PushReport(Struct):
     left_out: list[str] = []
     """Files and folders inside the given folders that were not pushed."""
     left_out_models: list[str] = []
-    """Those of `left_out` that are models in other formats."""
+    """Those of `left_out` that are the files of models in other formats."""

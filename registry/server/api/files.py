@@ -15,7 +15,7 @@ from werkzeug.exceptions import RequestedRangeNotSatisfiable
 
 from registry.protocol.requests import PushFile, Resolve
 from registry.protocol.routes import PREFIX
-from registry.reader.model_files import default_name
+from registry.reader.model_files import default_name, format_label
 from registry.records.errors import DATA_ADVICE, BadInput, BadModel, NotFound
 from registry.records.limits import UPLOADED_FILE_BYTES
 from registry.records.paths import checked_path
@@ -77,9 +77,13 @@ def upload(name: str) -> Response:
         except BadModel as error:
             if error.code != "missing-data":
                 raise
+            if format_label(Path(path)) in ("caffe", "ncnn"):
+                message = (
+                    f"{path} is one file of a pair, and this route takes one file. Send both with `registry push`."
+                )
+                raise BadModel(message, error.code) from None
             advice = "This route takes one file. Send a model with external data with `registry push`."
-            cause = error.message.removesuffix(DATA_ADVICE).removesuffix("Put it beside it.")
-            raise BadModel(cause + advice, error.code) from None
+            raise BadModel(error.message.removesuffix(DATA_ADVICE) + advice, error.code) from None
 
 
 @blueprint.get("/files/<path:ref>")
