@@ -3,10 +3,10 @@
     pip install --editable . atheris
     python fuzz/run.py TARGET [libFuzzer options]
 
-TARGET is model, text, tflite, tensorflow, caffe, ncnn, chunk, recipe, query, reference or triton. A run ends after 40 s,
-unless -max_total_time says otherwise, or at the first finding. Its input and the corpus are kept in build/fuzz/TARGET.
-To replay a file, name it after TARGET. The four other formats take their seeds from tests/support, which needs the test
-dependencies.
+TARGET is model, text, tflite, tensorflow, caffe, ncnn, chunk, recipe, query, reference or triton. A run ends after
+40 s, unless -max_total_time says otherwise, or at the first finding. Its input and the corpus are kept in
+build/fuzz/TARGET. To replay a file, name it after TARGET. The four other formats take their seeds from tests/support,
+which needs the test dependencies.
 """
 
 import hashlib

@@ -8,7 +8,7 @@ from registry.records.units import size_text
 
 _CONVERT = "Convert it to ONNX, or --attach it to its ONNX model."
 _UNPACK = "Unpack it, and push the model inside."
-_RENAME = "End its name with {} to have it read as one."
+_RENAME = "To have it read as one, end its name with"
 _TENSORFLOW_OP = rb"\x12(\x0bPlaceholder|\x05Const[\x22\x2a]|\x04NoOp)"
 _NCNN_PAIR = "Name it NAME.bin, and put its graph beside it as NAME.param."
 _NCNN_TAG = rb"\0{4}|\x47\x6b\x30\x01|\x83\x8b\x34\x01|\x38\x4b\x0d\0"
@@ -18,14 +18,14 @@ PNNX_GRAPH = rb"7767517\s+\d+\s+\d+\s+pnnx\."
 # (pattern at the start of the file, code, what it is, advice). The first match wins.
 _KINDS = [
     (rb".{4}ORTM", "other-format", "an onnxruntime .ort file", "Push the .onnx that it came from, and --attach this."),
-    (rb".{4}TFL3", "other-format", "a TFLite model", _RENAME.format(".tflite")),
+    (rb".{4}TFL3", "other-format", "a TFLite model", f"{_RENAME} .tflite."),
     (rb"PK\x03\x04.*(data\.pkl|/constants\.pkl|/\.data/)", "other-format", "a PyTorch file", _CONVERT),
     (rb"\x80[\x02-\x05]", "other-format", "a PyTorch checkpoint or another pickle", _CONVERT),
     (rb".{4}\0{4}\{\s*[\"}]", "other-format", "a safetensors file", _CONVERT),
     (rb"GGUF", "other-format", "a GGUF model", _CONVERT),
     (rb"\x89HDF", "other-format", "an HDF5 (Keras) file", _CONVERT),
     (PNNX_GRAPH, "other-format", "pnnx's intermediate graph", "Push the .ncnn.param that pnnx wrote beside it."),
-    (rb"7767517\s", "other-format", "an NCNN model", _RENAME.format(".param")),
+    (rb"7767517\s", "other-format", "an NCNN model", f"{_RENAME} .param."),
     (rb"\xdd\x85\x76\0", "other-format", "an NCNN model in binary form", f"{_CONVERT} Its text .param can be pushed."),
     (rb"\x47\x6b\x30\x01", "other-format", "the weights of an NCNN model", _NCNN_PAIR),
     (rb"PK\x03\x04|PK\x05\x06", "archive", "a zip archive", _UNPACK),
@@ -46,7 +46,7 @@ _KINDS = [
         "a TensorFlow SavedModel",
         _CONVERT,
     ),
-    (rb"\x0a.*" + _TENSORFLOW_OP, "other-format", "a TensorFlow GraphDef", _RENAME.format(".pb")),
+    (rb"\x0a.*" + _TENSORFLOW_OP, "other-format", "a TensorFlow GraphDef", f"{_RENAME} .pb."),
     (
         rb"(\x0a|\xa2\x06).*\x12(\x0bConvolution|\x0cInnerProduct|\x05Input|\x04Data|\x04ReLU)",
         "other-format",
@@ -78,6 +78,8 @@ def identify(path: str, source: Source) -> BadModel | None:
         return BadModel(f"{path} is empty. Export or download it again.", "empty")
     for pattern, code, description, advice in _KINDS:
         if re.match(pattern, head, re.DOTALL):
+            if advice.startswith(_RENAME) and not path.lower().endswith(".onnx"):
+                advice = _CONVERT  # under any other name, it would have been read if it could be
             return BadModel(f"{path} is {description}, not an ONNX model. {advice}", code)
     return lfs_pointer(path, source) or _by_name(path, head)
 

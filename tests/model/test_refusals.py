@@ -45,7 +45,7 @@ NOT_ONNX = {
     "json-named-onnx": (b'{"irVersion": "8", "graph": {}}', "plain-text", ".json"),
     "onnxtxt-named-onnx": (b"<\n ir_version: 8\n>\ng () => () {}", "plain-text", ".onnxtxt"),
     "ort": (b"\x14\0\0\0ORTM" + bytes(40), "other-format", ".ort", "--attach"),
-    "tflite": (b"\x1c\0\0\0TFL3" + bytes(40), "other-format", "TFLite", "End its name with .tflite"),
+    "tflite": (b"\x1c\0\0\0TFL3" + bytes(40), "other-format", "TFLite", "end its name with .tflite"),
     "graphdef": (sized(1, sized(1, b"input") + sized(2, b"Placeholder")), "other-format", "TensorFlow GraphDef"),
     "caffe": (sized(1, b"net") + sized(100, sized(1, b"conv1") + sized(2, b"Convolution")), "other-format", "Caffe"),
     "ncnn": (b"7767517\n3 3\nInput data 0 1 data\n", "other-format", "NCNN"),
