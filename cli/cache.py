@@ -31,10 +31,7 @@ def list_() -> None:
     from registry.transfer.pull.cache import Cache
 
     entries = Cache.default().entries()
-    rows = [
-        (bold(f"{entry.name}:{entry.version}"), size_text(entry.size), when(entry.used_at), entry.path)
-        for entry in entries
-    ]
+    rows = [(bold(_reference(entry)), size_text(entry.size), when(entry.used_at), entry.path) for entry in entries]
     emit({"cached": entries}, lambda _: table(["version", ">size", "used", "folder"], rows))
 
 
@@ -56,5 +53,10 @@ def clear(dry_run: bool, yes: bool) -> None:
     emit({"removed": entries}, lambda _: [f"{'Would remove' if dry_run else 'Removed'} {_amount(entries)}."])
 
 
+def _reference(entry: "Cached") -> str:
+    return f"{entry.name}:{entry.version}" + (f"#{entry.file}" if entry.file else "")
+
+
 def _amount(entries: "list[Cached]") -> str:
-    return f"{plural(len(entries), 'version')} ({size_text(sum(entry.size for entry in entries))})"
+    versions = {entry.digest for entry in entries}
+    return f"{plural(len(versions), 'version')} ({size_text(sum(entry.size for entry in entries))})"

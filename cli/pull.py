@@ -31,9 +31,11 @@ def pull(ref: str, **options: Any) -> None:
     """\b
       registry pull bert:production
       registry pull bert:3 -o models/bert
+      registry pull bert#model_int8.onnx   # without the other graphs
       registry pull tiny --format json     # to edit and push again
 
-    Download a version, verify its checksums, and print the path of its model file.
+    Download a version, verify its checksums, and print the path of its model file, or of its folder if it has
+    several. REF#FILE downloads only that file and what goes with it.
     """
     with progress("Pulling") as update:
         pulled = open_registry().pull(ref, progress=update, **options)

@@ -149,7 +149,7 @@ class Registry:
     ) -> Pulled:
         """Download a version into the cache, or into the folder `output`.
 
-        The result's `path` can be passed straight to a runtime.
+        The result's `path` can be passed straight to a runtime. `REF#FILE` downloads only what goes with that file.
         """
         from registry.transfer.pull.cache import Cache
         from registry.transfer.pull.pull import Pull
@@ -255,14 +255,12 @@ class Registry:
         """
         from registry.ci.pyproject import run_settings
         from registry.run.record import run_and_record
-        from registry.run.subjects import run_subjects
+        from registry.run.subjects import run_alone
 
         settings = run_settings(inputs, dims, provider)
         if record:
             return run_and_record(self._backend, subject, settings, dims or ())
-        _, result = run_subjects(self._backend, None, subject, settings, dims or ())
-        assert result
-        return result
+        return run_alone(self._backend, subject, settings, dims or ())
 
     def targets(self) -> list[TargetInfo]:
         return self._backend.call(requests.ListTargets()).targets

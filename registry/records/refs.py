@@ -125,19 +125,37 @@ def _check_size(what: str, text: str, limit: int) -> None:
 def pick_graph(ref: Ref, files: Iterable[File]) -> str:
     """Return the path of the graph named after `#`. The file name alone is enough if it is unique."""
     paths = [file.path for file in files if file.role == "graph"]
-    matching = [path for path in paths if path == ref.graph] or [
-        path for path in paths if path.endswith(f"/{ref.graph}")
-    ]
-    if len(matching) != 1:
+    return _pick(ref, "graph", paths, paths)
+
+
+def pick_file(ref: Ref, files: Sequence[File]) -> str:
+    """Like `pick_graph`, for a file of any role. Among files of one name in several folders, a graph wins."""
+    graphs = [file.path for file in files if file.role == "graph"]
+    return _pick(ref, "file", graphs + [file.path for file in files if file.role != "graph"], graphs)
+
+
+def _pick(ref: Ref, noun: str, paths: list[str], preferred: list[str]) -> str:
+    by_name = [path for path in paths if path.endswith(f"/{ref.graph}")]
+    matching = [path for path in paths if path == ref.graph] or [path for path in by_name if path in preferred]
+    if len(matching := matching or by_name) != 1:
         raise NotFound(
-            f"{ref} has no single graph {storable(ref.graph or '')}. It has {first_few(paths, 8)}.", "no-such-graph"
+            f"{ref} has no single {noun} {storable(ref.graph or '')}. It has {first_few(matching or paths, 8)}.",
+            "no-such-graph",
         )
     return matching[0]
 
 
-def sole_graph(ref: Ref, files: Sequence[File], advice: str = "Name one after #.") -> str:
-    """Return the path of the graph named after `#`, or of the version's only graph."""
+def main_graphs(files: Iterable[File]) -> list[str]:
+    """Return the paths of the graphs that stand for a version: its .onnx files or, if it has none, all its graphs."""
     paths = [file.path for file in files if file.role == "graph"]
-    if not ref.graph and len(paths) > 1:
+    return [path for path in paths if path.lower().endswith(".onnx")] or paths
+
+
+def sole_graph(ref: Ref, files: Sequence[File], advice: str = "Name one after #.") -> str:
+    """Return the path of the graph named after `#`, or of the version's only main graph."""
+    if ref.graph:
+        return pick_graph(ref, files)
+    if len(main := main_graphs(files)) > 1:
+        paths = [file.path for file in files if file.role == "graph"]
         raise NotFound(f"{ref} has several graphs: {first_few(paths, 8)}. {advice}", "no-such-graph")
-    return pick_graph(ref, files) if ref.graph else paths[0]
+    return main[0]

@@ -178,10 +178,12 @@ class Pulled(Struct):
     version: int
     digest: str
     path: str
-    """The path of the graph file, or of the folder if the version has several graphs."""
+    """The path of the file named after `#` or of the only main graph, or else of the folder."""
     stale: bool = False
     other_models: list[str] = []
     """Model files in the output folder that are not part of this version. A model server may still load them."""
+    folder: str = ""
+    """The folder that the files' paths are relative to."""
 
 
 class Reindexed(Struct):
@@ -196,3 +198,5 @@ class Cached(Struct):
     size: int
     used_at: datetime
     path: str
+    file: str | None = None
+    """If the entry has only a part of the version, the file that was named after `#`."""

@@ -8,7 +8,7 @@ from typing import TypeVar
 from flask import Blueprint, Response, request
 from werkzeug.routing import BaseConverter
 
-from registry.protocol.requests import Resolve
+from registry.protocol.requests import Resolve, Show
 from registry.records.errors import BadInput, NotFound, RegistryError
 from registry.records.recipes import Recipe
 from registry.records.refs import model_name
@@ -82,7 +82,8 @@ def resolve(owner: str | None, name: str, revision: str, path: str) -> Response:
 def revision_info(owner: str | None, name: str, revision: str = "main") -> Response:
     manifest = _manifest(owner, name, revision)
     siblings = [{"rfilename": file.path, "size": file.size, "blobId": file.sha256} for file in manifest.files]
-    about = {"id": manifest.name, "modelId": manifest.name, "private": True, "tags": ["onnx"]}
+    formats = {graph.format for graph in dispatch(Show(f"{manifest.name}:{manifest.version}")).graphs}
+    about = {"id": manifest.name, "modelId": manifest.name, "private": True, "tags": sorted(formats)}
     return json_response(about | {"sha": manifest.digest[:_COMMIT_LENGTH], "siblings": siblings})
 
 

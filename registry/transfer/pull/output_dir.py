@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from registry.reader.data_files import data_named_by
-from registry.reader.discover import is_model_file
+from registry.reader.select_files import weights_path
 from registry.records.errors import Conflict
 from registry.records.graph import File
 from registry.records.recipes import Recipe, version_digest
@@ -20,6 +19,7 @@ from registry.transfer.pull.folder_lock import folder_lock
 from registry.transfer.pull.last_answer import Answers
 from registry.transfer.pull.local_files import file_matches, local_path
 from registry.transfer.pull.location_folders import make_location_folders
+from registry.transfer.pull.other_graphs import OtherGraphs
 from registry.transfer.pull.staging_dir import staged
 
 _File = TypeVar("_File", bound=File)
@@ -53,7 +53,7 @@ class OutputDir:
         Each file is either a recipe, which is downloaded, or has its bytes in `converted`.
         """
         with self.lock():
-            plan = Plan(self.path, files, force=self.force)
+            plan = Plan(self.path, files, self.manifest.files, force=self.force)
             if not plan.needed:
                 make_location_folders(self.path, files)
                 return
@@ -79,33 +79,35 @@ def _write(files: list[File], staging: Path, downloader: Downloader, converted: 
 class Plan(Generic[_File]):
     """The files that a folder lacks. Make or refresh it under the lock: it is valid until that is released."""
 
-    def __init__(self, folder: Path, files: Sequence[_File], *, force: bool) -> None:
+    def __init__(self, folder: Path, files: Sequence[_File], version: Sequence[File] = (), *, force: bool) -> None:
+        """`version` has all the files of the version, if `files` may be only some."""
         self.folder = folder
         self.files = files
         self._force = force
         self._states = self._current_states()
         self.needed = _files_to_write(folder, files, force=force)
+        self._others = OtherGraphs(folder, files, version)
+        self._readers = self._others.reading(self.needed)
 
     def refresh(self) -> None:
         """Updates `needed`. The files are hashed again only if any of them has changed."""
         if (states := self._current_states()) != self._states:
             self._states, self.needed = states, _files_to_write(self.folder, self.files, force=self._force)
-        else:
-            _check_no_other_graph_uses_data(self.folder, self.files, self.needed)
+        self._readers = self._others.reading(self.needed)
 
     def move_in(self, staging: Path) -> None:
         make_location_folders(self.folder, self.files, graphs_in=staging)
         if not self.needed:
             return
         # A runtime loads a graph beside another version's data without complaint. So the graphs are moved out first
-        # and moved in last, even those that do not change.
-        graphs = [file for file in self.files if file.role == "graph"]
+        # and moved in last, even those that do not change. An attachment may be the graph of a pair.
+        graphs = self._readers + [file for file in self.files if file.role == "graph" or weights_path(file.path)]
         for graph in graphs:
             if graph in self.needed:
                 local_path(self.folder, graph.path).unlink(missing_ok=True)
             else:
                 _move(graph, self.folder, staging)
-        for file in (*(file for file in self.needed if file.role != "graph"), *graphs):
+        for file in (*(file for file in self.needed if file not in graphs), *graphs):
             _move(file, staging, self.folder)
 
     def _current_states(self) -> list[tuple[int, ...]]:
@@ -136,32 +138,7 @@ def _files_to_write(folder: Path, files: Sequence[_File], *, force: bool) -> lis
         raise Conflict(
             f"{folder} already has a different {first_few(others)}. Add --force to overwrite.", "file-exists"
         )
-    _check_no_other_graph_uses_data(folder, files, needed)
     return needed
-
-
-def other_models(folder: Path, files: Sequence[File]) -> list[str]:
-    """Lists other models in the folder and beside the version's graphs. Not recursive: it may be a home folder."""
-    version_paths = {local_path(folder, file.path) for file in files}
-    nearby = {folder, *(local_path(folder, file.path).parent for file in files if file.role == "graph")}
-    return [str(path) for path in sorted(_models_in(nearby) - version_paths)]
-
-
-def _models_in(folders: set[Path]) -> set[Path]:
-    return {path for folder in folders for path in folder.iterdir() if is_model_file(path) and path.is_file()}
-
-
-def _check_no_other_graph_uses_data(folder: Path, files: Sequence[File], needed: Sequence[File]) -> None:
-    """Refuses to write data that another graph reads: that graph would run, and give wrong numbers."""
-    data = {local_path(folder, file.path) for file in needed if file.role == "data"}
-    nearby = {parent for path in data for parent in path.parents if parent.is_relative_to(folder) and parent.is_dir()}
-    for graph in sorted(_models_in(nearby) - {local_path(folder, file.path) for file in files}):
-        if shared := data & data_named_by(graph):
-            raise Conflict(
-                f"{graph} reads {min(shared).name} too, and would get this version's weights. "
-                "Remove it, or pull into another folder.",
-                "file-exists",
-            )
 
 
 def _move(file: File, source: Path, destination: Path) -> None:

@@ -2,7 +2,8 @@
 
 1. Resolve the reference to a manifest. Offline, use the registry's last answer.
 2. Tell the downloader which local files may already have some of the chunks.
-3. Pass the downloader to the destination: the cache, an output folder, or a Triton model repository.
+3. Pass the downloader to the destination: the cache, an output folder, or a Triton model repository. For REF#FILE,
+   the destination gets only the files that go with that one.
 
 A pull into a folder starts again if another pull has meanwhile resolved the reference to a different version.
 """
@@ -11,18 +12,23 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from registry.protocol.requests import Backend
 from registry.reader.manifest import resolve
+from registry.reader.select_files import select_files
 from registry.records.errors import NotFound, RegistryError, Unavailable
 from registry.records.push import Progress
-from registry.records.refs import Ref, pick_graph
+from registry.records.recipes import Recipe
+from registry.records.refs import Ref, main_graphs, pick_file
 from registry.records.versions import Manifest, Pulled
 from registry.transfer.pull.cache import Cache
 from registry.transfer.pull.download import Downloader
 from registry.transfer.pull.last_answer import Answers
 from registry.transfer.pull.local_files import local_path
 from registry.transfer.pull.location_folders import make_location_folders
-from registry.transfer.pull.output_dir import OutputDir, Superseded, other_models
+from registry.transfer.pull.other_graphs import OtherGraphs
+from registry.transfer.pull.output_dir import OutputDir, Superseded
 
 
 class Pull:
@@ -74,16 +80,19 @@ class Pull:
         return manifest
 
     def _into_cache(self, manifest: Manifest) -> Pulled:
-        graphs, folder = self._graph_paths(manifest), self._cache.folder(manifest.digest)
-        if self._cache.get(manifest.digest):
-            make_location_folders(folder, manifest.files)
+        named = self._named_file(manifest)
+        for selected in dict.fromkeys([None, named]):  # the whole version serves every pull
+            if cached := self._cache.get(manifest.digest, selected):
+                make_location_folders(self._cache.folder(manifest.digest, selected), cached.files)
+                break
         else:
             self._reuse_cached_chunks(manifest)
-            self._cache.fill(manifest, self._downloader)
-        return self._result(manifest, folder, graphs)
+            files = self._files(manifest)
+            selected = named if len(files) < len(manifest.files) else None
+            self._cache.fill(replace(manifest, files=files), self._downloader, selected)
+        return self._result(manifest, self._cache.folder(manifest.digest, selected), self._shown_paths(manifest))
 
     def _into_folder(self, manifest: Manifest, folder: Path, form: str | None, *, force: bool) -> Pulled:
-        graphs = self._graph_paths(manifest)
         self._reuse_cached_chunks(manifest)
         if self._downloader.offline:
             self._downloader.local_chunks.add(folder, manifest.files)
@@ -91,15 +100,16 @@ class Pull:
         if form:
             from registry.transfer.pull.convert import convert
 
-            only = graphs[0] if self._ref.graph else None
-            return self._result(manifest, folder, convert(manifest, only, form, output, self._downloader))
-        output.place(manifest.files, self._downloader)
-        return self._result(manifest, folder, graphs, other_models(folder, manifest.files))
+            graphs = convert(manifest, self._named_file(manifest), form, output, self._downloader)
+            return self._result(manifest, folder, graphs)
+        output.place(files := self._files(manifest), self._downloader)
+        others = OtherGraphs(folder, files, manifest.files).of_other_versions()
+        return self._result(manifest, folder, self._shown_paths(manifest), others)
 
     def _into_triton_repository(self, manifest: Manifest, folder: Path, *, force: bool) -> Pulled:
         from registry.transfer.triton.repository import earlier_copies, write_repository
 
-        only = pick_graph(self._ref, manifest.files) if self._ref.graph else None
+        only = self._named_file(manifest)
         self._reuse_cached_chunks(manifest)
         for path, recipe in earlier_copies(manifest, folder):
             self._downloader.local_chunks.add_file(path, recipe)
@@ -108,11 +118,10 @@ class Pull:
         return self._result(manifest, folder, [])
 
     def _reuse_cached_chunks(self, manifest: Manifest) -> None:
-        """Offers the downloader this version's cached files, or else, to save network traffic, its model's."""
-        if self._cache.recipes(manifest.digest):
-            self._downloader.local_chunks.add(self._cache.folder(manifest.digest), manifest.files)
-            self._cache.mark_used(manifest.digest)
-        elif not self._backend.in_process:
+        """Offers the downloader this version's cached files and, to save network traffic, its model's if need be."""
+        for folder, recipes in self._cache.use_copies(manifest.digest):
+            self._downloader.local_chunks.add(folder, recipes)
+        if not self._backend.in_process and not self._cache.recipes(manifest.digest):
             for folder, recipes in self._cache.recent_versions(manifest.name):
                 self._downloader.local_chunks.add(folder, recipes)
 
@@ -126,15 +135,20 @@ class Pull:
                 self._answers.discard(self._ref, manifest)
             raise
 
-    def _graph_paths(self, manifest: Manifest) -> list[str]:
-        if self._ref.graph:
-            return [pick_graph(self._ref, manifest.files)]
-        return [file.path for file in manifest.files if file.role == "graph"]
+    def _named_file(self, manifest: Manifest) -> str | None:
+        return pick_file(self._ref, manifest.files) if self._ref.graph else None
 
-    def _result(self, manifest: Manifest, folder: Path, graphs: list[str], others: Sequence[str] = ()) -> Pulled:
-        path = local_path(folder, graphs[0]) if len(graphs) == 1 else folder
+    def _files(self, manifest: Manifest) -> list[Recipe]:
+        named = self._named_file(manifest)
+        return select_files(manifest.files, named, self._downloader.fetch) if named else manifest.files
+
+    def _shown_paths(self, manifest: Manifest) -> list[str]:
+        return [named] if (named := self._named_file(manifest)) else main_graphs(manifest.files)
+
+    def _result(self, manifest: Manifest, folder: Path, paths: list[str], others: Sequence[str] = ()) -> Pulled:
+        path = local_path(folder, paths[0]) if len(paths) == 1 else folder
         stale = self._downloader.offline
-        return Pulled(manifest.name, manifest.version, manifest.digest, str(path), stale, list(others))
+        return Pulled(manifest.name, manifest.version, manifest.digest, str(path), stale, list(others), str(folder))
 
     def _missing_files_message(self, last: Manifest) -> str:
         return (

@@ -13,10 +13,11 @@ from msgspec.structs import replace
 from registry.model import signature
 from registry.model.open_model import OpenModel
 from registry.reader.analyse import open_stored
+from registry.reader.select_files import data_of, onnx_graphs
 from registry.records.errors import BadInput, Conflict
 from registry.records.paths import BINARY, format_of
 from registry.records.recipes import Recipe, check_paths, version_digest
-from registry.records.refs import slug
+from registry.records.refs import main_graphs, slug
 from registry.records.versions import Manifest
 from registry.transfer.pull.download import Downloader
 from registry.transfer.pull.local_files import local_path
@@ -43,10 +44,14 @@ class _Model:
 
 
 def write_repository(manifest: Manifest, only: str | None, output: OutputDir, downloader: Downloader) -> None:
-    """Each graph of a bundle becomes a Triton model of its own. `only` picks a single graph."""
-    graphs = open_stored(manifest.files, downloader.fetch, only)
+    """Each ONNX graph of a bundle becomes a Triton model of its own. `only` picks a single graph."""
+    paths = onnx_graphs(manifest.files, only, downloader.fetch, "--layout triton")
+    graphs = [graph for path in paths for graph in open_stored(manifest.files, downloader.fetch, path)]
+    # Copies in other formats go beside each model, like attachments.
+    copies = [] if only else [file.path for file in manifest.files if file.role == "graph" and file.path not in paths]
+    extras = {*copies}.union(*(data_of(manifest.files, path, downloader.fetch) for path in copies))
     with output.lock():
-        models = _plan_models(manifest, graphs, output.path, output.force)
+        models = _plan_models(manifest, graphs, extras, output.path, output.force)
     with ExitStack() as stack:
         for model in models:
             _stage(model, downloader, stack)
@@ -98,9 +103,12 @@ def earlier_copies(manifest: Manifest, folder: Path) -> Iterator[tuple[Path, Rec
         yield from (
             (local_path(version_folder, paths[file.path]), file) for file in manifest.files if file.path in paths
         )
+        yield from ((local_path(version_folder, file.path), file) for file in manifest.files)  # other formats
 
 
-def _plan_models(manifest: Manifest, graphs: list[OpenModel], folder: Path, force: bool) -> list[_Model]:
+def _plan_models(
+    manifest: Manifest, graphs: list[OpenModel], extras: set[str], folder: Path, force: bool
+) -> list[_Model]:
     """Plans a Triton model for each graph, and raises every error that can be detected before the download."""
     models: dict[str, _Model] = {}
     for graph in graphs:
@@ -109,21 +117,21 @@ def _plan_models(manifest: Manifest, graphs: list[OpenModel], folder: Path, forc
         for value in signature.inputs(graph.proto.graph):
             check_describable("input", value)
         _edited_config(folder / name / _CONFIG, manifest, force)
-        plan = Plan(folder / name / str(manifest.version), _triton_recipes(manifest, graph), force=force)
+        plan = Plan(folder / name / str(manifest.version), _triton_recipes(manifest, graph, extras), force=force)
         models[name] = _Model(folder / name, graph, plan)
     return list(models.values())
 
 
 def _model_name(manifest: Manifest, graph_path: str) -> str:
     name = manifest.name.replace("/", "-")
-    if sum(file.role == "graph" for file in manifest.files) == 1:
+    if len(main_graphs(manifest.files)) == 1:
         return name
     return f"{name}-{slug(posixpath.splitext(graph_path)[0].removeprefix('onnx/'))}"
 
 
 def _signature(model: _Model) -> Signature:
-    graph_file = next(file for file in model.plan.files if file.role == "graph")
-    return signature_of(model.graph.proto, local_path(model.staging or model.plan.folder, graph_file.path))
+    path = next(file.path for file in model.plan.files if file.path in (_MODEL, f"{_MODEL}/{_MODEL}"))
+    return signature_of(model.graph.proto, local_path(model.staging or model.plan.folder, path))
 
 
 def _config(model: _Model, manifest: Manifest, graph_signature: Signature, force: bool) -> bytes:
@@ -164,12 +172,13 @@ def _edited_config(path: Path, manifest: Manifest, force: bool) -> bytes | None:
     return None if is_unedited(text) else text
 
 
-def _triton_recipes(manifest: Manifest, graph: OpenModel) -> list[Recipe]:
+def _triton_recipes(manifest: Manifest, graph: OpenModel, extras: set[str]) -> list[Recipe]:
     if format_of(graph.path) != BINARY:
         raise BadInput(
             f"{graph.path} is a text form, which Triton cannot load. Push what `pull --format onnx` gives.", "no-layout"
         )
     paths = _layout(manifest, graph.path, [path for path in graph.data_files if path != graph.path])
+    paths |= {path: path for path in extras - paths.keys()}
     check_paths(list(paths.values()))
     return [replace(file, path=paths[file.path]) for file in manifest.files if file.path in paths]
 
