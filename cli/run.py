@@ -46,7 +46,7 @@ def run(subject: str, detail: bool, form: str, **options: Any) -> None:
       registry run exports/whisper/ --dim batch=4
 
     Load a model in onnxruntime on this machine and run it. Exits 3 if it fails. The graphs of a bundle are shown side
-    by side.
+    by side. It covers ONNX only.
     """
     from registry.report.run import run_report
 

@@ -7,6 +7,8 @@ from msgspec import Meta, Struct
 from registry.records.graph import Notice
 
 RUN_GATES = ("runs", "outputs", "slower")
+NOT_ONNX = "not-onnx"
+"""The code of the problem of a graph that is not run because of its format."""
 InputSource = Literal["samples", "generated"]
 ChangeKind = Literal["same-weights", "precision", "fine-tuned", "retrained"]
 _Positive = Annotated[float, Meta(gt=0)]
@@ -76,6 +78,11 @@ class GraphRun(Struct):
     """Of the graph's file and its external data."""
     agreement: Agreement | None = None
 
+    @property
+    def is_skipped(self) -> bool:
+        """True if the graph was not tried, because it is not ONNX."""
+        return any(problem.code == NOT_ONNX for problem in self.problems)
+
 
 class Run(Struct):
     subject: str
@@ -87,6 +94,10 @@ class Run(Struct):
     @property
     def fails(self) -> bool:
         return any(graph.verdict == "fails" for graph in self.graphs)
+
+    @property
+    def is_skipped(self) -> bool:
+        return all(graph.is_skipped for graph in self.graphs)
 
 
 class Divergence(Struct):

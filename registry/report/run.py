@@ -41,9 +41,13 @@ def headline_section(title: str, graph: GraphRun, inputs: str) -> Section:
     headline = {
         "runs": f"Runs on {inputs}.",
         "fails": "Fails.",
-        "unknown": "Unknown: it could not be run.",
+        "unknown": _unknown_text(graph),
     }
     return Section(title, headline[graph.verdict], _TONES[graph.verdict])
+
+
+def _unknown_text(graph: GraphRun) -> str:
+    return "Not run." if graph.is_skipped else "Unknown: it could not be run."
 
 
 def run_sections(graph: GraphRun, detail: bool) -> list[Section]:
@@ -90,7 +94,7 @@ def comparison_section(comparison: RunComparison, detail: bool) -> Section:
     elif comparison.new.latency_ms:
         section = Section("Outputs", f"It runs on {inputs}, and was compared with nothing.", "warn")
     else:
-        section = Section("Outputs", "Unknown: it could not be run.", "warn")
+        section = Section("Outputs", _unknown_text(comparison.new), "warn")
     remarks = [problem for problem in comparison.problems if problem.gate != "slower"]
     section.items = _problem_items(remarks, section, detail, fails=False)
     if comparison.outputs and comparison.change and (failing or comparison.change in ("fine-tuned", "retrained")):
@@ -133,7 +137,7 @@ def side_by_side(graphs: list[GraphRun]) -> Section:
         latency = _ms(graph.latency_ms.median) if graph.latency_ms else ""
         row = [
             graph.path,
-            graph.verdict,
+            "not run" if graph.is_skipped else graph.verdict,
             size_text(graph.size),
             latency,
             size_text(graph.peak_bytes) if graph.peak_bytes else "",
@@ -144,6 +148,8 @@ def side_by_side(graphs: list[GraphRun]) -> Section:
         )
     if not any(graph.agreement for graph in graphs):
         section.headline = "No two have the same signature, so none are compared."
+        if any(graph.is_skipped for graph in graphs):
+            section.headline = "Only ONNX graphs are run, and none are compared."
     return section
 
 

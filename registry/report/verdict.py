@@ -60,9 +60,13 @@ def _reservations(model: Reviewed) -> Iterator[str]:
     if not model.run:
         yield "it was not run, so it is not known to work"
         return
-    comparisons = _comparisons(model)
+    if skipped := [graph.path for graph in model.run.graphs if graph.is_skipped]:
+        yield f"{first_few(skipped)} {'were' if skipped[1:] else 'was'} not run, since running covers ONNX only"
+    if model.run.is_skipped:
+        return
+    comparisons = [run for run in _comparisons(model) if not run.new.is_skipped]
     ungated = {problem.gate for run in comparisons for problem in run.problems} - failed
-    not_running = [graph for graph in model.run.graphs if graph.verdict != "runs"]
+    not_running = [graph for graph in model.run.graphs if graph.verdict != "runs" and not graph.is_skipped]
     if unknown := [graph for graph in not_running if graph.verdict == "unknown"]:
         yield f"it could not be run here: {_clause(unknown[0].problems[0].message)}"
     elif not_running or "runs" in ungated:

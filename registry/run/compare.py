@@ -8,7 +8,7 @@ from registry.diff.bundles import pair_graphs
 from registry.diff.compare import compare
 from registry.records.diff import Diff, GraphDiff
 from registry.records.errors import BadInput
-from registry.records.graph import Graph
+from registry.records.graph import FORMAT_NAMES, ONNX, Graph
 from registry.records.run import Run, RunComparison, RunProblem, RunSettings
 from registry.records.text import percent_text
 from registry.run.adapt_inputs import shared_outputs
@@ -16,7 +16,7 @@ from registry.run.agreement import judge_outputs
 from registry.run.change_kind import change_kind
 from registry.run.divergence import ExecutedGraph, find_divergence
 from registry.run.execute import Execution, latency_of
-from registry.run.run import describe_run, run_graph, run_like
+from registry.run.run import describe_run, run_graph, run_like, skipped_run
 from registry.run.runnable import Runnable
 from registry.run.session import Session, SessionError
 
@@ -27,24 +27,35 @@ _RETIMINGS = 9
 def compare_by_running(old: Runnable, new: Runnable, settings: RunSettings, *, detail: bool) -> tuple[Diff, Run | None]:
     """Returns the diff with each graph's `run`, and the new version's own results."""
     pairs = pair_graphs(old.version.contents.graphs, new.version.contents.graphs)
-    diff, results = None, []
+    diff, session, comparisons = None, None, {}
     for index, (old_graph, new_graph) in enumerate(pairs):
         if not new_graph:
             continue
+        if new_graph.format != ONNX:
+            result = skipped_run(new, new_graph)
+            comparisons[index] = RunComparison(result.inputs, result.problems, result)
+            continue
         with ExitStack() as stack:
             session = stack.enter_context(closing(new.start(new_graph, settings)))
-            old_session = old_graph and stack.enter_context(closing(old.start(old_graph, settings)))
+            old_session = None
+            if old_graph and old_graph.format == ONNX:
+                old_session = stack.enter_context(closing(old.start(old_graph, settings)))
             diff = diff or compare(old.version, new.version)  # while the first pair loads
             if old_graph and old_session:
                 loaded = _LoadedGraph(old, old_graph, old_session), _LoadedGraph(new, new_graph, session)
                 comparison = _compare_graphs(*loaded, diff.graphs[index], settings, detail=detail)
             else:
                 result = run_graph(new, new_graph, session, new.samples(new_graph, settings), settings).result
-                comparison = RunComparison(result.inputs, result.problems, result)
+                comparison = RunComparison(result.inputs, [*result.problems], result)
+                if old_graph:
+                    cause = f"running covers ONNX only, and the baseline is {FORMAT_NAMES[old_graph.format]}"
+                    comparison.problems.append(RunProblem("not-compared", f"The outputs were not compared: {cause}."))
+        comparisons[index] = comparison
+    diff = diff or compare(old.version, new.version)
+    for index, comparison in comparisons.items():
         diff.graphs[index].run = comparison
-        results.append(comparison.new)
-    run = describe_run(new.version.label, session, results) if results else None
-    return diff or compare(old.version, new.version), run
+    results = [comparison.new for comparison in comparisons.values()]
+    return diff, describe_run(new.version.label, session, results) if results else None
 
 
 class _LoadedGraph(NamedTuple):

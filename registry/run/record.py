@@ -16,7 +16,7 @@ from registry.records.errors import BadInput
 from registry.records.recorded_run import RecordedRun, storable_run
 from registry.records.refs import is_path, parse_ref
 from registry.records.run import Run, RunSettings
-from registry.run.subjects import Subject, run_subjects
+from registry.run.subjects import Subject, run_alone
 from registry.transfer.pull.cache import Cache
 
 
@@ -29,8 +29,7 @@ def run_and_record(backend: Backend, subject: Subject, settings: RunSettings, di
         )
     manifest = resolve(backend, ref := parse_ref(subject))
     backend.call(WhoAmI()).require_write(manifest.name)
-    _, run = run_subjects(backend, None, exact_ref(manifest, ref), settings, dims)
-    assert run
+    run = run_alone(backend, exact_ref(manifest, ref), settings, dims)
     return record_run(backend, f"{manifest.name}:{manifest.version}", manifest.digest, run, settings.inputs)
 
 
@@ -47,7 +46,7 @@ def record_run(backend: Backend, ref: str, digest: str, run: Run, inputs: str | 
 
 def _folder_pattern(subject: str, digest: str, inputs: str | None) -> re.Pattern[str]:
     """Matches the local folders that a message may name. Not every path will do: nodes have names like /fc/Gemm."""
-    folders = [Cache.default().folder(digest), Path(), Path(os.path.expanduser("~"))]
+    folders = [*Cache.default().folders(digest), Path(), Path(os.path.expanduser("~"))]
     folders += [Path(sys.prefix), Path(tempfile.gettempdir())]
     if os.path.exists(subject):
         folders.append(Path(subject) if os.path.isdir(subject) else Path(subject).parent)

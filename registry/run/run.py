@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from contextlib import closing
 
 from registry.records.errors import BadInput, NotFound
-from registry.records.graph import Graph
-from registry.records.run import Agreement, GraphRun, Run, RunSettings
+from registry.records.graph import FORMAT_NAMES, ONNX, Graph
+from registry.records.run import NOT_ONNX, Agreement, GraphRun, Run, RunProblem, RunSettings
 from registry.records.text import first_few
 from registry.run.adapt_inputs import adapt_cases, shared_outputs
 from registry.run.axes import open_axis_names
@@ -23,10 +23,13 @@ def run_version(subject: Runnable, settings: RunSettings) -> Run:
     graphs = subject.version.contents.graphs
     if not graphs:
         raise NotFound(f"{subject.version.label} is not indexed. Run `registry reindex --outdated`.", "not-indexed")
-    results: dict[str, GraphRun] = {}
+    results = {graph.path: skipped_run(subject, graph) for graph in graphs if graph.format != ONNX}
+    last_session = None
     references: dict[object, tuple[Graph, Execution]] = {}
-    for graph in sorted(graphs, key=subject.size, reverse=True):  # the largest variant is the most exact
+    onnx_graphs = [graph for graph in graphs if graph.format == ONNX]
+    for graph in sorted(onnx_graphs, key=subject.size, reverse=True):  # the largest variant is the most exact
         with closing(subject.start(graph, settings)) as session:
+            last_session = session
             reference = references.get(_signature(graph))
             samples = subject.samples(graph, settings)
             if reference and not samples:
@@ -39,7 +42,13 @@ def run_version(subject: Runnable, settings: RunSettings) -> Run:
         if execution.cases and not reference:
             references[_signature(graph)] = graph, execution
         results[graph.path] = execution.result
-    return describe_run(subject.version.label, session, [results[graph.path] for graph in graphs])
+    return describe_run(subject.version.label, last_session, [results[graph.path] for graph in graphs])
+
+
+def skipped_run(subject: Runnable, graph: Graph) -> GraphRun:
+    """The result for a graph of another format. It fails no gate."""
+    message = f"Running covers ONNX only, and {graph.path} is {FORMAT_NAMES[graph.format]}."
+    return GraphRun(graph.path, "unknown", [RunProblem(NOT_ONNX, message)], size=subject.size(graph))
 
 
 def run_graph(
@@ -70,9 +79,11 @@ def _signature(graph: Graph) -> object:
     )
 
 
-def describe_run(label: str, session: Session, graphs: list[GraphRun]) -> Run:
+def describe_run(label: str, session: Session | None, graphs: list[GraphRun]) -> Run:
+    """`session` is None if no graph was tried. Those that were tried come first."""
     machine = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
-    return Run(label, session.runtime, session.provider, machine, graphs)
+    runtime, provider = (session.runtime, session.provider) if session else ("none", "none")
+    return Run(label, runtime, provider, machine, sorted(graphs, key=lambda graph: graph.is_skipped))
 
 
 def check_dims(graphs: Iterable[Graph], dims: Iterable[str]) -> None:

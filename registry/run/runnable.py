@@ -10,7 +10,7 @@ from registry.diff.open_version import OpenVersion
 from registry.model.open_model import full_proto
 from registry.model.traversal import bodies, tensors_in
 from registry.protocol.requests import Backend
-from registry.records.graph import Graph
+from registry.records.graph import ONNX, Graph
 from registry.records.paths import BINARY, format_of
 from registry.records.refs import is_path, parse_ref
 from registry.records.run import RunSettings
@@ -31,11 +31,10 @@ class Runnable:
         """`version` is `subject`, opened. A stored one is pulled into the cache."""
         if not isinstance(subject, str) or is_path(subject):
             return cls(version, Path(subject) if os.path.isdir(subject) else Path(subject).parent)
-        cache = Cache.default()
-        pulled = Pull(backend, cache, parse_ref(version.label)).run(
-            None, None, force=False, offline=False, allow_stale=False
-        )
-        return cls(version, cache.folder(pulled.digest))
+        if not has_onnx(version):
+            return cls(version, Path())  # nothing will be started
+        pull = Pull(backend, Cache.default(), parse_ref(version.label))
+        return cls(version, Path(pull.run(None, None, force=False, offline=False, allow_stale=False).folder))
 
     def start(self, graph: Graph, settings: RunSettings, extra: bytes = b"") -> Session:
         """`extra` is protobuf to merge into the model."""
@@ -67,6 +66,10 @@ class Runnable:
         source = self.version.opener(path)
         assert source
         return bytes(source.read(0, source.size))
+
+
+def has_onnx(version: OpenVersion) -> bool:
+    return any(graph.format == ONNX for graph in version.contents.graphs)
 
 
 def _follow_links(proto: ModelProto, path: Path) -> Path:

@@ -47,8 +47,12 @@ class SessionError(Exception):
         super().__init__(storable(" ".join(_NOISE.sub("", text).split()), 600).removesuffix("."))
 
 
+def has_runtime() -> bool:
+    return find_spec("onnxruntime") is not None
+
+
 def require_runtime(advice: str = "") -> None:
-    if not find_spec("onnxruntime"):
+    if not has_runtime():
         raise BadInput(
             f"Running a model needs onnxruntime. Install onnx-registry[run], or any build of onnxruntime{advice}.",
             "missing-extra",
