@@ -5,7 +5,7 @@ from pathlib import Path
 
 from registry.reader.data_files import data_named_by
 from registry.reader.discover import is_model_file
-from registry.reader.select_files import weights_path
+from registry.reader.model_files import other_graphs
 from registry.records.errors import Conflict
 from registry.records.graph import File
 from registry.transfer.pull.local_files import file_matches, local_path
@@ -22,8 +22,7 @@ class OtherGraphs:
     def of_other_versions(self) -> list[str]:
         """Looks in the folder and beside the pulled graphs. Not recursive: it may be a home folder."""
         nearby = {self._folder, *(path.parent for path, file in self._pulled.items() if file.role == "graph")}
-        models = filter(is_model_file, self._graphs_in(nearby))
-        return [str(graph) for graph in models if not self._is_of_version(graph)]
+        return [str(graph) for graph in self._graphs_in(nearby) if not self._is_of_version(graph)]
 
     def reading(self, needed: Sequence[File]) -> list[File]:
         """Returns the version's other graphs that read a needed file.
@@ -34,7 +33,7 @@ class OtherGraphs:
         nearby = {parent for path in data for parent in path.parents if parent.is_relative_to(self._folder)}
         readers = []
         for graph in self._graphs_in({parent for parent in nearby if parent.is_dir()}):
-            if not (shared := data & _data_of(graph)):
+            if not (shared := data & data_named_by(graph)):
                 continue
             if not self._is_of_version(graph):
                 advice = "Pull the whole version" if graph in self._version else "Remove it"
@@ -47,19 +46,14 @@ class OtherGraphs:
         return readers
 
     def _graphs_in(self, folders: set[Path]) -> list[Path]:
-        paths = {path for folder in folders for path in folder.iterdir()} - self._pulled.keys()
-        return sorted(path for path in paths if path.is_file() and (is_model_file(path) or weights_path(path.name)))
+        paths = {path for folder in folders for path in folder.iterdir() if path.is_file()} - self._pulled.keys()
+        return sorted([*filter(is_model_file, paths), *other_graphs(paths)])
 
     def _is_of_version(self, graph: Path) -> bool:
         """Its data counts too, since a graph file is often the same in two versions."""
         return self._matches(graph) and all(
-            path in self._pulled or not path.exists() or self._matches(path) for path in _data_of(graph)
+            path in self._pulled or not path.exists() or self._matches(path) for path in data_named_by(graph)
         )
 
     def _matches(self, path: Path) -> bool:
         return path in self._version and file_matches(path, self._version[path])
-
-
-def _data_of(graph: Path) -> set[Path]:
-    weights = weights_path(graph.name)
-    return data_named_by(graph) | ({graph.with_name(weights)} if weights else set())
