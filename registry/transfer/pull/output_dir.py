@@ -107,7 +107,8 @@ class Plan(Generic[_File]):
                 local_path(self.folder, graph.path).unlink(missing_ok=True)
             else:
                 _move(graph, self.folder, staging)
-        for file in (*(file for file in self.needed if file not in graphs), *graphs):
+        others: list[File] = [file for file in self.needed if file not in graphs]
+        for file in others + graphs:
             _move(file, staging, self.folder)
 
     def _current_states(self) -> list[tuple[int, ...]]:

@@ -7,7 +7,10 @@ import numpy as np
 import pytest
 
 from registry.protocol.requests import FetchChunks
+from registry.reader.manifest import resolve
 from registry.records.errors import BadInput, Conflict, NotFound
+from registry.records.refs import parse_ref
+from registry.service.backend import LocalBackend
 from tests.support import ncnn, tflite
 from tests.support.models import mlp, save
 
@@ -111,7 +114,7 @@ def test_copies_that_are_attachments(registry, tmp_path):
     registry.push(folder / "model.onnx", name="m", attach=[folder / name for name in copies])
     assert contents(registry.pull("m#model.tflite").folder) == contents(folder, copies[:1])
     assert contents(registry.pull("m#model.bin").folder) == contents(folder, copies[1:])
-    with pytest.raises(NotFound, match="no single file absent.*model.tflite"):
+    with pytest.raises(NotFound, match=r"no single file absent.*model.tflite"):
         registry.pull("m#absent")
 
 
@@ -140,3 +143,16 @@ def test_conversions_refuse_other_formats(source, registry, tmp_path, option):
         with pytest.raises(BadInput, match=f"covers ONNX graphs only.*{cause}"):
             registry.pull(ref, tmp_path / "out", **option)
     assert not (tmp_path / "out").exists()
+
+
+def test_the_other_graphs_are_not_fetched(source, registry, monkeypatch):
+    fetched, call = set(), LocalBackend.call
+
+    def recording(backend, request):
+        fetched.update(request.hashes if isinstance(request, FetchChunks) else ())
+        return call(backend, request)
+
+    monkeypatch.setattr(LocalBackend, "call", recording)
+    registry.pull("m#model.onnx")
+    files = resolve(registry._backend, parse_ref("m")).files
+    assert fetched == {ref.hash for file in files if file.path in SELECTIONS["model.onnx"] for ref in file.chunk_refs()}
