@@ -22,7 +22,7 @@ def list_() -> None:
     """\b
       registry target list
 
-    List the onnxruntime releases that are built in, and the targets that were added.
+    List the onnxruntime releases, browsers and providers that are built in, and the targets that were added.
     """
     targets = open_registry().targets()
     rows = [(bold(entry.name), entry.ir or "", entry.opset or "", entry.ops, entry.about) for entry in targets]

@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterator
 
 from registry.compat.findings import Finding
+from registry.compat.rules import NEAR_MEMORY, PAST_MEMORY
 from registry.model.open_model import OpenModel
 from registry.records.graph import FindingLevel
 from registry.records.paths import BINARY, format_of
 from registry.records.text import storable
 
 _PROTOBUF_BYTES = 2**31 - 1
+_WASM_BYTES = 2**32
 _KEYS = ("location", "offset", "length", "checksum")
 
 
@@ -17,6 +19,14 @@ def file_faults(model: OpenModel) -> Iterator[tuple[Finding, str]]:
     """Yields each fault, with the name of the tensor that has it."""
     if format_of(model.path) == BINARY and model.source.size > _PROTOBUF_BYTES:
         yield Finding("file-too-large", "the file is 2 GiB or more, which protobuf cannot parse"), ""
+    weights = sum(tensor.size for tensor in model.stored())
+    if weights >= _WASM_BYTES:
+        yield (
+            Finding(PAST_MEMORY, "its weights take 4 GiB or more, which is all of WebAssembly's memory", "doubtful"),
+            "",
+        )
+    elif weights > _WASM_BYTES // 4:  # loading holds the file, its parsed copy and the packed weights at once
+        yield Finding(NEAR_MEMORY, "its weights take over 1 GiB, and loading copies them within 4 GiB", "doubtful"), ""
     external = [tensor for tensor in model.stored() if tensor.location and tensor.location.external]
     if not external:
         return

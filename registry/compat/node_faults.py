@@ -10,8 +10,8 @@ from onnx import AttributeProto, NodeProto, defs
 from registry.compat import value_types
 from registry.compat.findings import Finding
 from registry.compat.native import Native
-from registry.compat.rules import type_names
 from registry.compat.type_inference import normalised
+from registry.compat.type_names import type_names
 from registry.records.graph import DEFAULT_DOMAIN
 from registry.records.text import plural
 

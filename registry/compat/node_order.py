@@ -83,7 +83,8 @@ def may_be_removed(step: Step, must_stay: bool, foldable: set[str], types: Mappi
             return not must_stay and foldable.issuperset(filter(None, step.inputs[1:]))
         case "Cast" if step.inputs and not must_stay:
             input_type = types.get(step.inputs[0])
-            return any(type_inference.tensor_type(attribute.i) == input_type for attribute in step.node.attribute)
+            targets = (attribute.i for attribute in step.node.attribute if attribute.name == "to")
+            return input_type in map(type_inference.tensor_type, targets)
     return False
 
 

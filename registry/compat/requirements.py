@@ -16,23 +16,24 @@ from registry.compat.functions import has_body, standard_body, with_arguments
 from registry.compat.native import Native
 from registry.compat.node_order import SHAPE_OPS, Step, Steps, may_be_removed, used_values
 from registry.compat.refused_attributes import settings_of
+from registry.compat.rules import INNER
 from registry.compat.targets.builtin import contrib_signatures
 from registry.compat.validate import validate
 from registry.model.function_expansion import DEEPEST_CALL
 from registry.model.open_model import OpenModel
 from registry.model.operators import imported, newest_opsets, opsets, schema_of
 from registry.model.traversal import domain_name, in_constant, is_constant, subgraphs
-from registry.records.graph import REMOVABLE, UNKNOWN_TYPE, VALIDATED, Requirement, RequirementUse, op_label
+from registry.records.graph import ONNX, REMOVABLE, UNKNOWN_TYPE, VALIDATED, Requirement, RequirementUse, op_label
 from registry.records.text import storable
 
 _MAX_INLINED = 200_000  # nodes
 _MAX_CACHED = 5000  # kinds of node
 _Types = ChainMap[str, str]
-_Uses = dict[Requirement, RequirementUse]
+Uses = dict[Requirement, RequirementUse]
 _NodeCache = dict[object, tuple[list[str], Requirement]]
 
 
-class _Scope(NamedTuple):
+class Scope(NamedTuple):
     types: _Types
     opsets: Mapping[str, int]
     attributes: Mapping[str, AttributeProto]
@@ -43,6 +44,8 @@ class _Scope(NamedTuple):
 
 
 def requirements_of_file(model: OpenModel) -> list[RequirementUse]:
+    if model.format != ONNX:
+        return []
     findings = Findings()
     for finding, tensor in file_faults(model):
         findings.add(finding, tensor)
@@ -51,19 +54,19 @@ def requirements_of_file(model: OpenModel) -> list[RequirementUse]:
 
 def requirements_of(model: ModelProto, findings: Findings | None = None) -> list[RequirementUse]:
     """Returns the model's requirements, followed by what validating its graph adds to `findings`."""
-    uses: _Uses = {}
+    uses: Uses = {}
     findings, native, steps = findings or Findings(), Native(), Steps()
     for requirement in (
         Requirement("ir", VALIDATED, model.ir_version),
         *(Requirement("opset", *entry) for entry in opsets(model).items()),
     ):
-        _add(uses, requirement, "")
+        add_use(uses, requirement, "")
     if not opsets(model):
-        _add(uses, Requirement("opset"), "")
+        add_use(uses, Requirement("opset"), "")
     try:
-        _Walk(model, native, steps).visit_graph(model.graph, (), _Scope(_Types(), opsets(model), {}, 0, set()), uses)
+        Walk(model, native, steps).visit_model(model, uses)
     except RecursionError:  # subgraphs and functions can nest in each other without end
-        _add(uses, Requirement("depth"), "")
+        add_use(uses, Requirement("depth"), "")
     if Requirement("depth") not in uses:
         findings = validate(model, native, steps, findings)
     if native.gave_up:
@@ -71,7 +74,7 @@ def requirements_of(model: ModelProto, findings: Findings | None = None) -> list
     return sorted(uses.values(), key=lambda use: (use.need.kind, use.need.name, repr(use.need))) + findings.uses()
 
 
-def _add(uses: _Uses, requirement: Requirement, example: str | bytes, count: int = 1) -> None:
+def add_use(uses: Uses, requirement: Requirement, example: str | bytes, count: int = 1) -> None:
     if not (use := uses.get(requirement)):
         use = uses[requirement] = RequirementUse(requirement, 0, storable(example))
     use.count += count
@@ -86,27 +89,30 @@ def _shared_node_cache(*imports: tuple[str, int]) -> _NodeCache:
     return {}
 
 
-class _Walk:
+class Walk:
     def __init__(self, model: ModelProto, native: Native, steps: Steps) -> None:
         self.native = native
         self.steps = steps
         self.functions = {
             (domain_name(function.domain), function.name, function.overload): function for function in model.functions
         }
-        self.call_cache: dict[object, tuple[list[str], _Uses]] = {}
+        self.call_cache: dict[object, tuple[list[str], Uses]] = {}
         self.node_cache = {} if self.functions else _shared_node_cache(*opsets(model).items())
         """The output types and the requirement of each kind of node that does not depend on its context."""
         if len(self.node_cache) > _MAX_CACHED:
             self.node_cache.clear()
         self.inlined = 0
 
-    def visit_graph(self, graph: GraphProto, passed_types: Sequence[str], outer: _Scope, uses: _Uses) -> list[str]:
-        """Returns the graph's output types. `passed_types` supplies the types of inputs that declare none."""
+    def visit_model(self, model: ModelProto, uses: Uses) -> None:
+        self.visit_graph(model.graph, None, Scope(_Types(), opsets(model), {}, 0, set()), uses)
+
+    def visit_graph(self, graph: GraphProto, passed: Sequence[str] | None, outer: Scope, uses: Uses) -> list[str]:
+        """Returns the graph's output types. For a subgraph, `passed` has the types of inputs that declare none."""
         scope = outer._replace(types=outer.types.new_child())
         for index, value in enumerate(graph.input):
             declared = type_inference.type_string(value.type)
             scope.types[value.name] = (
-                passed_types[index] if declared == UNKNOWN_TYPE and index < len(passed_types) else declared
+                passed[index] if declared == UNKNOWN_TYPE and passed and index < len(passed) else declared
             )
         for tensor in (*graph.initializer, *(sparse.values for sparse in graph.sparse_initializer)):
             scope.types[tensor.name] = type_inference.tensor_type(tensor.data_type)
@@ -115,9 +121,11 @@ class _Walk:
         self._visit_nodes(graph, [value.name for value in graph.output], declared_types, scope, uses)
         outputs = [scope.types.get(value.name, UNKNOWN_TYPE) for value in graph.output]
         inputs = [scope.types[value.name] for value in graph.input]
+        defaults = scope.foldable.intersection(value.name for value in graph.input)
         for value, text in zip((*graph.input, *graph.output), (*inputs, *outputs), strict=True):
+            is_passed = passed is None and text.startswith("tensor(") and value.name not in defaults
             for element in re.findall(r"tensor\((\w+)\)", text):
-                _add(uses, Requirement("type", element), value.name)
+                add_use(uses, Requirement("type", element, settings=() if is_passed else (INNER,)), value.name)
         return outputs
 
     def _visit_nodes(
@@ -125,8 +133,8 @@ class _Walk:
         body: GraphProto | FunctionProto,
         results: Sequence[str],
         declared: Mapping[str, ValueInfoProto],
-        scope: _Scope,
-        uses: _Uses,
+        scope: Scope,
+        uses: Uses,
     ) -> None:
         local_types, steps = scope.types.maps[0], self.steps.of(body)
         used = used_values(steps, results)
@@ -142,27 +150,27 @@ class _Walk:
             ]
             must_stay = not kept.isdisjoint(step.outputs) and computed.isdisjoint(step.inputs[:1])
             removable = used.isdisjoint(step.outputs) or may_be_removed(step, must_stay, scope.foldable, scope.types)
-            node_uses: _Uses = {} if removable else uses
+            node_uses: Uses = {} if removable else uses
             local_types.update(
                 zip(step.outputs, self._visit_node(step, tuple(types), declared, scope, node_uses), strict=False)
             )
             if removable:
                 for use in node_uses.values():
-                    _add(uses, _mark_removable(use.need), use.example, use.count)
+                    add_use(uses, _mark_removable(use.need), use.example, use.count)
             if step.op_type in SHAPE_OPS or scope.foldable.issuperset(filter(None, step.reads)):
                 scope.foldable.update(step.outputs)
 
     def _visit_node(
-        self, step: Step, inputs: tuple[str, ...], declared: Mapping[str, ValueInfoProto], scope: _Scope, uses: _Uses
+        self, step: Step, inputs: tuple[str, ...], declared: Mapping[str, ValueInfoProto], scope: Scope, uses: Uses
     ) -> list[str]:
         node = step.node
         if is_constant(node):
             return [_constant_type(node)]
-        domain, call = domain_name(node.domain), _call_key(step, inputs)
+        domain, call = domain_name(node.domain), call_key(step, inputs)
         opset, example = scope.opsets.get(domain), node.name or next(iter(step.outputs), "")
         if cached := self.node_cache.get((opset, call)):
             outputs, requirement = cached
-            _add(uses, requirement, example)
+            add_use(uses, requirement, example)
             return outputs
         op_type = storable(step.op_type, 200)
         version = newest_opsets().get(domain) if opset is None else opset
@@ -171,7 +179,7 @@ class _Walk:
         if function and op not in contrib_signatures():
             outputs, inner = self._visit_call(function, step, inputs, scope)
             for use in inner.values():
-                _add(uses, use.need, example, use.count)
+                add_use(uses, use.need, example, use.count)
             return outputs + [UNKNOWN_TYPE] * (len(node.output) - len(outputs))
         outputs = self._visit_subgraphs(node, inputs, scope, uses) or type_inference.by_constraints(
             schema, op, inputs, len(node.output)
@@ -189,16 +197,14 @@ class _Walk:
         if function:  # it has the name of an onnxruntime op, and onnxruntime prefers its own kernel
             body = tuple(sorted(self._visit_call(function, step, inputs, scope)[1], key=repr))
         output_types = tuple(text if name else "" for name, text in zip(node.output, outputs, strict=True))
-        requirement = Requirement(
-            "op", op, opset, _shorten(inputs), _shorten(output_types), settings_of(op, node), body
-        )
-        _add(uses, requirement, example)
+        requirement = Requirement("op", op, opset, shorten(inputs), shorten(output_types), settings_of(op, node), body)
+        add_use(uses, requirement, example)
         cut_short = self.inlined > _MAX_INLINED or self.native.gave_up
         if not (uses_declared or any(map(subgraphs, node.attribute)) or cut_short):
             self.node_cache[opset, call] = outputs, requirement
         return outputs
 
-    def _visit_subgraphs(self, node: NodeProto, inputs: Sequence[str], scope: _Scope, uses: _Uses) -> list[str] | None:
+    def _visit_subgraphs(self, node: NodeProto, inputs: Sequence[str], scope: Scope, uses: Uses) -> list[str] | None:
         outputs = None
         for graph in (graph for attribute in node.attribute for graph in subgraphs(attribute)):
             outputs = self.visit_graph(graph, type_inference.subgraph_inputs(node.op_type, inputs), scope, uses)
@@ -211,10 +217,10 @@ class _Walk:
         return outputs
 
     def _visit_call(
-        self, function: FunctionProto, step: Step, inputs: Sequence[str], outer: _Scope
-    ) -> tuple[list[str], _Uses]:
+        self, function: FunctionProto, step: Step, inputs: Sequence[str], outer: Scope
+    ) -> tuple[list[str], Uses]:
         """Returns a call's output types and requirements. Runtimes inline functions, so these are the body's."""
-        node, key = step.node, _call_key(step, inputs)
+        node, key = step.node, call_key(step, inputs)
         if key not in self.call_cache or any(map(subgraphs, node.attribute)):
             self.inlined += len(function.node)
             if outer.depth > DEEPEST_CALL or self.inlined > _MAX_INLINED:
@@ -225,8 +231,8 @@ class _Walk:
                 dict.fromkeys(function.input, "") | dict(zip(function.input, inputs, strict=False))
             )
             versions = {**imported(function.opset_import), **outer.opsets}
-            scope = _Scope(types, versions, attributes, outer.depth + 1, {*function.input})
-            uses: _Uses = {}
+            scope = Scope(types, versions, attributes, outer.depth + 1, {*function.input})
+            uses: Uses = {}
             self._visit_nodes(
                 function, function.output, {value.name: value for value in function.value_info}, scope, uses
             )
@@ -234,10 +240,10 @@ class _Walk:
         return self.call_cache[key]
 
     def _expansion(
-        self, schema: defs.OpSchema, step: Step, inputs: Sequence[str], scope: _Scope
+        self, schema: defs.OpSchema, step: Step, inputs: Sequence[str], scope: Scope
     ) -> tuple[Requirement, ...] | None:
         """Returns the requirements of a standard op's function body, which a runtime uses if it has no kernel."""
-        key = "standard", _call_key(step, inputs)
+        key = "standard", call_key(step, inputs)
         if key not in self.call_cache:
             opset = scope.opsets.get(domain_name(step.node.domain), schema.since_version)
             function = standard_body(self.native, schema, step.node, inputs, opset)
@@ -262,7 +268,7 @@ def _constant_type(node: NodeProto) -> str:
     return UNKNOWN_TYPE
 
 
-def _call_key(step: Step, inputs: Sequence[str]) -> object:
+def call_key(step: Step, inputs: Sequence[str]) -> object:
     node = step.node
     return (
         node.domain,
@@ -274,6 +280,6 @@ def _call_key(step: Step, inputs: Sequence[str]) -> object:
     )
 
 
-def _shorten(types: tuple[str, ...]) -> tuple[str, ...]:
+def shorten(types: tuple[str, ...]) -> tuple[str, ...]:
     """Shortens a long list of types: a Concat of a thousand inputs requires the same as a Concat of a few."""
     return types if len(types) <= 32 else (*types[:32], *sorted({*types[32:]} - {types[31]}))

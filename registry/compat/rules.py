@@ -1,18 +1,24 @@
 """Decides whether a target meets a requirement, following what onnxruntime does when it loads a model."""
 
-import re
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from registry.compat.kernel_types import fits_any, misfit
+from registry.compat.provider_rules import refusal
 from registry.compat.targets import builtin
-from registry.records.graph import DEFAULT_DOMAIN, FINDING, REMOVABLE, UNKNOWN_TYPE, VALIDATED, Requirement
-from registry.records.targets import Definition, Kernel, Target
+from registry.compat.targets.platforms import Table, table_of, web_of
+from registry.compat.type_names import type_names
+from registry.records.graph import DEFAULT_DOMAIN, FINDING, REMOVABLE, VALIDATED, Requirement
+from registry.records.targets import Definition, Target
+from registry.records.text import first_few
 
 _HALF, _SINGLE = "tensor(float16)", "tensor(float)"
-_NUMPY_NAMES = {"float": "float32", "double": "float64"}
+INNER = "inner"
+"""In a type's settings if no caller passes a tensor of it: it is in a subgraph, a sequence or an initializer."""
+FALLS_BACK = "falls-back"
+DECLARED_SHAPE, NEAR_MEMORY, PAST_MEMORY = "declared-shape", "near-memory-limit", "past-memory-limit"
 # onnxruntime has function bodies for these, and does not expose them to Python.
 _HIDDEN_BODIES = ("com.microsoft.Gelu", "com.microsoft.FastGelu", "com.microsoft.QuickGelu")
 
@@ -22,6 +28,8 @@ class Obstacle(NamedTuple):
     message: str
     advice: str
     certain: bool = True
+    output: str = ""
+    """The type of the output that has no kernel, if the inputs are not to blame."""
 
 
 OUTDATED = Obstacle(
@@ -46,17 +54,41 @@ _ADVICE = {
     "cycle": "rewire the node that reads this value",
     "file-too-large": "save it with save_as_external_data=True",
     "bad-external-data": "save it again with onnx.save",
+    DECLARED_SHAPE: "correct the declared shape, or remove it from value_info: WebAssembly may refuse it",
+    NEAR_MEMORY: "load it to find out; external data needs fewer copies",
+    PAST_MEMORY: "quantise it, or split it",
     "more": "correct the others, and check again",
 }
 
 
-def type_names(types: tuple[str, ...]) -> list[str]:
-    """Returns the distinct types under the names that users know, such as `float32`."""
-    named = (re.sub(r"tensor\((\w+)\)", lambda match: _NUMPY_NAMES.get(match[1], match[1]), text) for text in types)
-    return [name for name in dict.fromkeys(named) if name]
-
-
 def obstacle(requirement: Requirement, target: Target) -> Obstacle | None:
+    """For a provider, an op that it leaves to the CPU is an uncertain obstacle with the code `FALLS_BACK`."""
+    blocker = _own_obstacle(requirement, target)
+    if requirement.kind != "op" or not (table := table_of(target)):
+        return blocker
+    if reason := fallback_reason(requirement, target, table):
+        message = f"{requirement.name} falls back to the CPU: {reason}"
+        return blocker or Obstacle(FALLS_BACK, message, "replace the op", False)
+    if blocker and blocker.code == "no-kernel":
+        if table.has_types:
+            return None
+        return blocker._replace(message=f"{blocker.message} on the CPU, and the table gives no types", certain=False)
+    return blocker
+
+
+def fallback_reason(requirement: Requirement, target: Target, table: Table) -> str | None:
+    """Returns why the provider leaves the op to the CPU, or None if its table has the op."""
+    definition = _definition(requirement, target)
+    reason = refusal(requirement, definition, table)
+    if reason and requirement.body and not (definition and fits_any(definition.kernels, requirement) is not False):
+        # An op that the CPU lacks too is expanded, and its parts are offered to the provider.
+        parts = (part for part in requirement.body if part.kind == "op")
+        return reason if any(fallback_reason(part, target, table) for part in parts) else None
+    return reason
+
+
+def _own_obstacle(requirement: Requirement, target: Target) -> Obstacle | None:
+    """Leaves out the target's provider, if it has one."""
     version = requirement.version or 0
     if requirement.kind == "ir" and target.ir is not None and version > target.ir:
         advice = f"save it with ir_version = {target.ir}, if it uses nothing newer"
@@ -76,10 +108,15 @@ def obstacle(requirement: Requirement, target: Target) -> Obstacle | None:
             return Obstacle(
                 code,
                 f"opset {version} of {requirement.name} is past {bound}, the {end} that it takes",
-                f"export with opset {bound}",
+                f"export with opset {bound}"
+                + ("" if requirement.name == DEFAULT_DOMAIN else f" of {requirement.name}"),
             )
     if requirement.kind == "type" and target.types and requirement.name not in target.types:
         return Obstacle("unknown-type", f"it does not know the type {requirement.name}", "use another type")
+    web = web_of(target)
+    if requirement.kind == "type" and web and not requirement.settings and requirement.name not in web.passed_types:
+        message = f"JavaScript cannot pass an input or output of {requirement.name}"
+        return Obstacle("type-not-passed", message, "cast it inside the graph")
     if requirement.kind == "depth":
         return Obstacle(
             "too-deep", "the model's functions are nested too deeply to follow", "load it to find out", False
@@ -99,6 +136,10 @@ def _finding_obstacle(requirement: Requirement, target: Target) -> Obstacle | No
     level, code = requirement.settings
     if level == "unchecked":
         return None
+    if code in (DECLARED_SHAPE, NEAR_MEMORY, PAST_MEMORY):
+        # A provider keeps its weights outside WebAssembly's memory.
+        certain = code == PAST_MEMORY and not table_of(target)
+        return Obstacle(code, requirement.name, _ADVICE[code], certain) if web_of(target) else None
     # The findings follow onnxruntime. A list of ops describes another runtime, which may be more lenient.
     certain = level == "invalid" and target.basis == "kernels"
     if (
@@ -148,24 +189,36 @@ def _op_list_obstacle(requirement: Requirement, target: Target) -> Obstacle | No
     )
 
 
-def _kernel_obstacle(requirement: Requirement, target: Target) -> Obstacle | None:
-    version = requirement.version
-    if version is None:  # onnxruntime uses the newest opset of a domain that is not imported
-        version = target.opsets.get(requirement.name.rpartition(".")[0] or DEFAULT_DOMAIN, (1, 1))[1]
-    definition = max(
+def _opset(requirement: Requirement, target: Target) -> int:
+    if requirement.version is None:  # onnxruntime uses the newest opset of a domain that is not imported
+        return target.opsets.get(domain_of(requirement), (1, 1))[1]
+    return requirement.version
+
+
+def domain_of(requirement: Requirement) -> str:
+    return requirement.name.rpartition(".")[0] or DEFAULT_DOMAIN
+
+
+def _definition(requirement: Requirement, target: Target) -> Definition | None:
+    version = _opset(requirement, target)
+    return max(
         (candidate for candidate in _definitions(requirement, target) if candidate.since <= version),
         key=lambda candidate: candidate.since,
         default=None,
     )
+
+
+def _kernel_obstacle(requirement: Requirement, target: Target) -> Obstacle | None:
+    definition = _definition(requirement, target)
     if (
         not definition and requirement.body and requirement.name.startswith("com.microsoft.")
     ):  # the model's own function is used instead
-        body_blockers = [blocker for part in requirement.body if (blocker := obstacle(part, target))]
+        body_blockers = [blocker for part in requirement.body if (blocker := _own_obstacle(part, target))]
         return max(body_blockers, key=lambda blocker: blocker.certain, default=None)
     if not definition:
         custom = "." in requirement.name and not requirement.name.startswith((f"{DEFAULT_DOMAIN}.", "com.microsoft."))
         advice = "register the library that has it" if custom else "replace the op"
-        return Obstacle("unknown-op", f"it has no op {requirement.name} at opset {version}", advice)
+        return Obstacle("unknown-op", f"it has no op {requirement.name} at opset {_opset(requirement, target)}", advice)
     op = f"{requirement.name}@{definition.since}"
     if definition.deprecated:
         return Obstacle("deprecated-op", f"{op} is deprecated, and refused", "export with an opset that replaces it")
@@ -182,29 +235,26 @@ def _kernel_obstacle(requirement: Requirement, target: Target) -> Obstacle | Non
         return Obstacle(
             "too-many-inputs", f"its {op} takes at most {definition.most_inputs} inputs", "export for this runtime"
         )
-    fits = _fits_any(definition, requirement)
+    tried, fits = requirement, fits_any(definition.kernels, requirement)
     if fits is False and requirement.body:  # with no kernel, onnxruntime inlines the op's function body
-        body_blockers = [blocker for part in requirement.body if (blocker := obstacle(part, target))]
-        if not any(blocker.certain for blocker in body_blockers):
+        body_blockers = [blocker for part in requirement.body if (blocker := _own_obstacle(part, target))]
+        if not (cause := next((blocker for blocker in body_blockers if blocker.certain), None)):
             return body_blockers[0] if body_blockers else None
+        if cause.output and not definition.kernels:
+            return cause._replace(message=f"it expands {op} into other ops, and {cause.message.removeprefix('it ')}")
     elif fits is False and _HALF in requirement.inputs:  # or it runs float16 in float32, between casts
-        widened = replace(
+        tried = replace(
             requirement, inputs=_half_to_single(requirement.inputs), outputs=_half_to_single(requirement.outputs)
         )
-        fits = _fits_any(definition, widened)
+        fits = fits_any(definition.kernels, tried)
     if fits is None:
         return Obstacle(
             "unknown-types", f"the types that {op} runs on cannot be worked out", "declare them in value_info", False
         )
+    if not definition.kernels:
+        return Obstacle("no-kernel", f"it has no kernel for {op}", "replace the op")
     if not fits:
-        types = ", ".join(type_names(requirement.inputs or requirement.outputs))
-        offered = [
-            text for kernel in definition.kernels for _, allowed in kernel.constraints[:1] for text in allowed.split()
-        ]
-        if not offered:
-            return Obstacle("no-kernel", f"it has no kernel for {op}", "replace the op")
-        advice = f"cast to a type that it has ({', '.join(type_names(tuple(offered))[:8])})"
-        return Obstacle("no-kernel", f"it has no kernel for {op} on {types}", advice)
+        return _type_obstacle(op, definition, requirement, tried)
     if refused := [setting for setting in requirement.settings if setting in definition.refuses]:
         return Obstacle("unsupported-attribute", f"its {op} does not take {refused[0]}", "export without it")
     return None
@@ -214,28 +264,15 @@ def _half_to_single(types: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(_SINGLE if text == _HALF else text for text in types)
 
 
-def _fits_any(definition: Definition, requirement: Requirement) -> bool | None:
-    """True if any kernel accepts the requirement's types. None if that depends on an unknown type."""
-    fits = {_fits(kernel, requirement) for kernel in definition.kernels}
-    if True in fits:
-        return True
-    return None if None in fits else False
-
-
-def _fits(kernel: Kernel, requirement: Requirement) -> bool | None:
-    certain = True
-    for positions, allowed in kernel.constraints:
-        present = [text for text in _types_at(positions, requirement) if text]
-        known = [text for text in present if text != UNKNOWN_TYPE]
-        if known and known[0] not in allowed.split():
-            return False
-        if present and not known:
-            certain = False
-    return True if certain else None
-
-
-def _types_at(positions: str, requirement: Requirement) -> Iterator[str]:
-    for position in positions.split():
-        start = int(position[1:].removesuffix("+"))
-        types = requirement.inputs if position[0] == "i" else requirement.outputs
-        yield from types[start:] if position.endswith("+") else types[start : start + 1]
+def _type_obstacle(op: str, definition: Definition, requirement: Requirement, tried: Requirement) -> Obstacle:
+    """Blames the value whose type has no kernel. `tried` has the types that the runtime looked for last."""
+    is_input, position, offered = misfit(definition.kernels, tried)
+    choices = first_few(type_names(offered), 12)
+    if not is_input:
+        (blamed,) = type_names((requirement.outputs[position],))
+        advice = f"make its output a type that it has ({choices})"
+        return Obstacle("no-kernel", f"it has no kernel for {op} to {blamed}", advice, output=blamed)
+    types = type_names(requirement.inputs)
+    which = f"its {type_names((requirement.inputs[position],))[0]} input " if len(types) > 1 else ""
+    advice = f"cast {which}to a type that it has ({choices})"
+    return Obstacle("no-kernel", f"it has no kernel for {op} on {', '.join(types)}", advice)

@@ -1,7 +1,7 @@
 """Finds what makes a graph invalid: its names, its wiring, and each node's types, shapes and attributes.
 
 It follows what onnxruntime does while loading, which is more lenient than onnx's checker: nodes may be in any order,
-and a declared shape may differ from the computed one.
+and a declared shape may differ from the computed one, which only onnxruntime-web minds.
 """
 
 from collections import ChainMap
@@ -19,6 +19,7 @@ from registry.compat.functions import with_arguments
 from registry.compat.native import Native
 from registry.compat.node_faults import Value
 from registry.compat.node_order import Step, Steps, used_values
+from registry.compat.rules import DECLARED_SHAPE
 from registry.compat.shape_arithmetic import FOLDED_OPS, folded
 from registry.compat.targets.builtin import contrib_signatures
 from registry.compat.value_types import UNKNOWN, name_of, text_of
@@ -227,8 +228,10 @@ class _Walk:
             types = f"{name_of(value.type)}, and it is declared {name_of(declared)}"
             self._fault("declared-type", f"the output of {storable(step.op_type, 200)} is {types}", name)
             return Value(declared)  # the nodes after it were most likely written for the declared type
-        merged = value_types.merged(value.type, declared)
-        return Value(merged, value.data) if merged else Value(value_types.of_text(text_of(declared)))
+        if merged := value_types.merged(value.type, declared):
+            return Value(merged, value.data)
+        self.findings.add(Finding(DECLARED_SHAPE, "a declared shape differs from the computed one", "doubtful"), name)
+        return Value(value_types.of_text(text_of(declared)))
 
     def _constant_node(self, node: NodeProto, sets_size: bool) -> Value:
         for attribute in node.attribute[:1]:

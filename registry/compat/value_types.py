@@ -4,8 +4,8 @@ from functools import lru_cache
 
 from onnx import TypeProto, helper
 
-from registry.compat.rules import type_names
 from registry.compat.type_inference import as_proto, type_string
+from registry.compat.type_names import type_names
 
 UNKNOWN = b""
 _MAX_RANK = 64  # NumPy's limit. Longer shapes are dropped, so that they cannot grow from node to node.

@@ -4,10 +4,13 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from registry.records.graph import Notice
+from registry.records.graph import ONNX, Format, Notice
 
 Verdict = Literal["loads", "fails", "unknown"]
 RUNTIME = "onnxruntime"
+TABLE = "table"
+DYNAMIC = "the shape of an input is not fixed"
+"""The reason for a fallback that lies in the shapes, not in the op."""
 
 
 class Kernel(Struct, array_like=True, frozen=True):
@@ -72,20 +75,63 @@ class Problem(Notice):
     graph: str = ""
 
 
+class Fallback(Struct):
+    """The nodes of one op that a provider leaves to the CPU for one reason."""
+
+    op: str
+    reason: str
+    nodes: list[str]
+
+
+class Placement(Struct):
+    """How a provider's table divides a graph. Nodes that onnxruntime removes before that are not counted."""
+
+    nodes: int
+    on_cpu: int
+    pieces: int
+    """The number of parts that the provider runs, with a return to the CPU between them."""
+    fallbacks: list[Fallback]
+    conditions: dict[str, str]
+    """What the table notes about the ops that the provider takes. The check does not test these."""
+
+
+class GraphChecked(Struct):
+    path: str
+    verdict: Verdict
+    placement: Placement | None = None
+
+
 class Checked(Struct):
     target: str
     verdict: Verdict
     problems: list[Problem]
     basis: str = "kernels"
+    """`kernels`, `ops listed`, or `table` for a provider, whose verdict is never `loads`."""
+    graphs: list[GraphChecked] = []
+    """The answer for each ONNX graph. `verdict` is the worst of them."""
+    about: str = ""
+
+
+class GraphSummary(Struct):
+    path: str
+    format: Format
+    """Only an ONNX graph is checked."""
+    loads_on: list[str]
 
 
 class Check(Struct):
     subject: str
     targets: list[Checked]
     loads_on: list[str]
-    """The built-in onnxruntime releases that load the model, oldest first."""
+    """The built-in onnxruntime releases that load every ONNX graph, oldest first."""
     unchecked_ops: list[str] = []
     """Ops outside the standard. Their required inputs and attributes, and the shapes after them, were not checked."""
+    graphs: list[GraphSummary] = []
+
+    @property
+    def has_no_onnx(self) -> bool:
+        """True if nothing was checked, since every graph has another format."""
+        return bool(self.graphs) and all(graph.format != ONNX for graph in self.graphs)
 
     @property
     def fails(self) -> bool:

@@ -1,29 +1,6 @@
-import warnings
 from collections import Counter
 
-import onnx
-import pytest
-from onnx.backend.test.case.node import collect_testcases
-
-from registry.compat.requirements import requirements_of
 from tests.compat.oracle import check_on, load, target_of
-
-
-@pytest.fixture(scope="module")
-def conformance(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("conformance")
-    with warnings.catch_warnings(action="ignore"):  # the cases divide by zero on purpose
-        cases = collect_testcases(None)
-    assert len(cases) > 2000
-    for case in cases:
-        onnx.save(case.model, folder / f"{case.name}.onnx")
-    return {case.name: (folder / f"{case.name}.onnx", requirements_of(case.model)) for case in cases}
-
-
-@pytest.fixture(scope="module")
-def exports(real_export):
-    paths = {name: real_export(f"onnx/{name}.onnx") for name in ("model", "model_quantized")}
-    return {name: (path, requirements_of(onnx.load(path))) for name, path in paths.items()}
 
 
 def load_and_check(models, runtime):

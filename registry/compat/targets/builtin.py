@@ -6,6 +6,7 @@ from importlib.resources import files
 
 import msgspec
 
+from registry.compat.targets import platforms
 from registry.records.targets import RUNTIME, Definition, Kernel, Target
 
 
@@ -50,12 +51,18 @@ def known_ops() -> list[str]:
 
 
 def names() -> list[str]:
-    """Returns the names of the built-in targets, oldest first."""
+    """Returns the names of the CPU releases, oldest first."""
     return [f"{RUNTIME}@{release}" for release in _data().releases]
+
+
+def all_names() -> list[str]:
+    return [*names(), *platforms.NAMES]
 
 
 def full_name(name: str) -> str | None:
     """Resolves a built-in target's name: `onnxruntime` is the newest, and a patch release maps to its minor."""
+    if name in platforms.NAMES:
+        return name
     if name == RUNTIME:
         return names()[-1]
     match = re.fullmatch(rf"({RUNTIME}@\d+\.\d+)(\.\d+)?", name)
@@ -88,6 +95,11 @@ class _LazyOps(dict[str, list[Definition]]):
 
 @cache
 def target(name: str) -> Target:
+    if name == platforms.WEB:
+        host = unpacked(target(platforms.host_name(name)))
+        return platforms.build(name, msgspec.structs.replace(host, ops=platforms.web_ops(host.ops)))
+    if name in platforms.PROVIDERS:
+        return platforms.build(name, target(platforms.host_name(name)))
     position = names().index(name)
     release = list(_data().releases.values())[position]
     return Target(name, "kernels", release.about, release.ir, release.opsets, _LazyOps(position), release.types)
@@ -95,12 +107,17 @@ def target(name: str) -> Target:
 
 def unpacked(packed: Target) -> Target:
     """Returns the target with all its ops unpacked, so that it can be serialised."""
-    if not isinstance(packed.ops, _LazyOps):
-        return packed
-    return msgspec.structs.replace(packed, ops={op: packed.ops[op] for op in known_ops() if packed.ops[op]})
+    fields = {name: getattr(packed, name) for name in Target.__struct_fields__}
+    if isinstance(packed.ops, _LazyOps):
+        fields["ops"] = {op: packed.ops[op] for op in known_ops() if packed.ops[op]}
+    return Target(**fields)
 
 
 @cache
 def op_count(name: str) -> int:
+    if name in platforms.PROVIDERS:
+        return len(platforms.table(name).ops)
+    if name == platforms.WEB:
+        return sum(any(op.kernels for op in definitions) for definitions in target(name).ops.values())
     position = names().index(name)
     return sum(any(row.kernels and row.first <= position <= row.last for row in rows) for rows in _data().ops.values())

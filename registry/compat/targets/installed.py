@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import Any
 
-from onnx import NodeProto, TensorProto, ValueInfoProto, defs, helper
+from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, defs, helper
 
 from registry.compat.refused_attributes import SETTINGS, Setting
 from registry.compat.type_inference import formals, normalised
@@ -40,9 +40,14 @@ def capture(name: str) -> Target:
     for kernel in state.get_all_opkernel_def():
         if kernel.provider in providers:
             kernels[kernel.domain, kernel.op_name].append(kernel)
-    ir = max(version for version in range(3, _VERSION_SEARCH_LIMIT) if not _load_error(ir=version))
+    ir = max(version for version in range(3, _VERSION_SEARCH_LIMIT) if not load_error(trial_model(ir=version)))
     opsets = {
-        domain: (1, max(version for version in range(1, _VERSION_SEARCH_LIMIT) if not _load_error({domain: version})))
+        domain: (
+            1,
+            max(
+                version for version in range(1, _VERSION_SEARCH_LIMIT) if not load_error(trial_model({domain: version}))
+            ),
+        )
         for domain in (DEFAULT_DOMAIN, "ai.onnx.ml", "com.microsoft")
     }
     ops = defaultdict(list)
@@ -50,7 +55,9 @@ def capture(name: str) -> Target:
         op, since = op_label(domain_name(schema.domain), schema.name), schema.since_version
         if schema.domain not in _INTERNAL:
             op_kernels = [
-                _kernel(schema, kernel) for kernel in kernels[schema.domain, schema.name] if _implements(kernel, since)
+                kernel_of(schema, kernel.type_constraints)
+                for kernel in kernels[schema.domain, schema.name]
+                if _implements(kernel, since)
             ]
             refuses = tuple(setting.label for setting in SETTINGS if setting.op == op and _refuses(schema, setting))
             attributes = tuple(sorted(schema.attributes)) if _checks_attributes(schema) else None
@@ -62,7 +69,7 @@ def capture(name: str) -> Target:
     types = [
         name.lower()
         for name, code in TensorProto.DataType.items()
-        if code and not _load_error(opset, ir=ir, element=code)
+        if code and not load_error(trial_model(opset, ir=ir, element=code))
     ]
     compiles = bool({*providers} - {kernel.provider for group in kernels.values() for kernel in group})
     provider_names = ", ".join(provider.removesuffix("ExecutionProvider") for provider in providers)
@@ -86,7 +93,7 @@ def _implements(kernel: Any, since: int) -> bool:
     return bool(first == since or first < since <= last < _UNBOUNDED)
 
 
-def _kernel(schema: Any, kernel: Any) -> Kernel:
+def kernel_of(schema: Any, type_constraints: dict[str, list[str]]) -> Kernel:
     parameters = []
     for prefix, declared in (("i", schema.inputs), ("o", schema.outputs)):
         for index, parameter in enumerate(declared):
@@ -97,7 +104,7 @@ def _kernel(schema: Any, kernel: Any) -> Kernel:
             " ".join(position for position, names in parameters if name in names),
             " ".join(sorted(map(normalised, types))),
         )
-        for name, types in kernel.type_constraints.items()
+        for name, types in type_constraints.items()
     )
     return Kernel(tuple(sorted(constraint for constraint in constraints if constraint[0])))
 
@@ -116,24 +123,27 @@ def _merged(kernels: Iterable[Kernel]) -> tuple[Kernel, ...]:
     return tuple(sorted(merged, key=lambda kernel: kernel.constraints))
 
 
-def _load_error(
+def trial_model(
     opsets: dict[str, int] | None = None,
     *,
     ir: int = 7,
     element: int = TensorProto.FLOAT,
     node: NodeProto | None = None,
     shapes: Iterable[tuple[int, ...]] = ((1,),),
-) -> str | None:
-    """Loads a trial model, and returns the error or None. Without a node, the graph just returns its input."""
+) -> ModelProto:
+    """Without a node, the graph just returns its input."""
     inputs = [helper.make_tensor_value_info(f"x{index}", element, shape) for index, shape in enumerate(shapes)]
     graph = helper.make_graph([node] if node else [], "trial", inputs, [ValueInfoProto(name="y0")] if node else inputs)
     versions = {DEFAULT_DOMAIN: 13} | (opsets or {})
     imports = [
         helper.make_opsetid("" if domain == DEFAULT_DOMAIN else domain, version) for domain, version in versions.items()
     ]
+    return helper.make_model(graph, opset_imports=imports, ir_version=ir)
+
+
+def load_error(model: ModelProto) -> str | None:
     try:
-        model = helper.make_model(graph, opset_imports=imports, ir_version=ir).SerializeToString()
-        _runtime().InferenceSession(model, providers=["CPUExecutionProvider"])
+        _runtime().InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
     except Exception as error:  # onnxruntime's errors have no common class
         return str(error)
     return None
@@ -145,7 +155,7 @@ def _try_node(schema: Any, shapes: Sequence[tuple[int, ...]], attributes: dict[s
         [f"y{index}" for index in range(max(1, schema.min_output))],
     )
     node = helper.make_node(schema.name, inputs, outputs, domain=schema.domain, **attributes)
-    return _load_error({domain_name(schema.domain): schema.since_version}, node=node, shapes=shapes)
+    return load_error(trial_model({domain_name(schema.domain): schema.since_version}, node=node, shapes=shapes))
 
 
 def _refuses(schema: Any, setting: Setting) -> bool:
