@@ -84,7 +84,7 @@ def may_be_removed(step: Step, must_stay: bool, foldable: set[str], types: Mappi
         case "Cast" if step.inputs and not must_stay:
             input_type = types.get(step.inputs[0])
             targets = (attribute.i for attribute in step.node.attribute if attribute.name == "to")
-            return input_type in map(type_inference.tensor_type, targets)
+            return any(type_inference.tensor_type(code) == input_type for code in targets)
     return False
 
 
