@@ -27,9 +27,10 @@ def _summary(check: Check) -> str:
     else:
         start = "Loads" if len(check.graphs) < 2 else "Every ONNX graph loads" if count > 1 else "Its ONNX graph loads"
         summary = f"{start} on {releases_text(check.loads_on, builtin.names())}."
-    if check.loads_on and check.unchecked_ops:
+    if check.unchecked_ops and (check.loads_on or any(graph.loads_on for graph in check.graphs)):
+        start = f"{summary.removesuffix('.')}," if check.loads_on else f"{summary} Some load,"
         summary = (
-            f"{summary.removesuffix('.')}, as far as checked: onnx has no schema for {first_few(check.unchecked_ops)},"
+            f"{start} as far as checked: onnx has no schema for {first_few(check.unchecked_ops)},"
             " so the attributes and shapes there are not validated. Use `registry run` to be sure."
         )
     return summary

@@ -1,12 +1,14 @@
 """The check covers ONNX only, and says so."""
 
 import pytest
+from msgspec.structs import replace
 
 from registry import Registry
-from registry.compat.check import GraphRequirements, check
+from registry.compat.check import GraphRequirements, check, for_display
 from registry.compat.requirements import requirements_of
 from registry.compat.targets import builtin
 from tests.compat.cases import FLOATS, parsed
+from tests.support.models import mlp, save
 
 TFLITE = GraphRequirements("m.tflite", [], "tflite")
 
@@ -36,3 +38,17 @@ def test_a_bundle_is_judged_by_its_onnx_graphs(cli, checked):
     output = cli("check", "m").stdout
     assert "m.tflite: not checked, since it is TFLite" in output
     assert "onnxruntime@1.20: loads for m.onnx." in output
+
+
+def test_a_variant_that_loads_keeps_its_caveat_beside_one_that_fails(cli, checked):
+    bodies = {"a.onnx": "{ y = com.microsoft.Gelu(x) }", "b.onnx": "{ y = my.Op(x) }"}
+    checked(*(GraphRequirements(path, requirements_of(parsed(FLOATS + body))) for path, body in bodies.items()))
+    assert (
+        "Some load, as far as checked: onnx has no schema for com.microsoft.Gelu" in cli("check", "m", status=3).stdout
+    )
+
+
+def test_the_runtimes_text_advises_no_reindex(registry, tmp_path):
+    (graph,) = registry.inspect(save(mlp(), tmp_path / "m.onnx")).graphs
+    shown = for_display(replace(graph, format="ncnn", needs=[]), tensors=False)
+    assert shown.runtimes == "not checked: the check covers ONNX only, and this is NCNN"
