@@ -13,10 +13,14 @@ from registry.report.document import Item, Part, Report, Section
 def check_report(check: Check, *, detail: bool = False) -> Report:
     if check.has_no_onnx:
         return Report(check.subject, f"Not checked: {not_onnx_text(graph.format for graph in check.graphs)}.", [])
-    sections = [verdict_section(checked, detail, of_bundle=len(check.graphs) > 1) for checked in check.targets]
-    if len(check.graphs) > 1:
-        sections.insert(0, _graphs_section(check))
-    return Report(check.subject, _summary(check), [Part("", sections)])
+    return Report(check.subject, _summary(check), [Part("", check_sections(check, detail))])
+
+
+def check_sections(check: Check, detail: bool) -> list[Section]:
+    """Returns a section for each target. In a bundle, they follow one that names the graphs."""
+    is_bundle = len(check.graphs) > 1
+    sections = [verdict_section(checked, detail, of_bundle=is_bundle) for checked in check.targets]
+    return [_graphs_section(check), *sections] if is_bundle else sections
 
 
 def _summary(check: Check) -> str:
@@ -93,7 +97,7 @@ def _graph_text(graph: GraphChecked, checked: Checked) -> str:
     if graph.verdict == "loads":
         return "ops listed, which says nothing of types or attributes" if checked.basis == "ops listed" else "loads"
     if graph.verdict == "fails" or not (placement := graph.placement):
-        uncounted = checked.basis == TABLE and graph.verdict != "fails"
+        uncounted = checked.basis == TABLE and checked.graphs and graph.verdict != "fails"
         return "not known to fail; the nodes that fall back were not counted" if uncounted else graph.verdict
     nodes, pieces = plural(placement.nodes, "node"), plural(placement.pieces, "piece")
     if placement.nodes and not placement.pieces:
