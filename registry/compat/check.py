@@ -28,7 +28,7 @@ from registry.records.targets import (
     Check,
     Checked,
     GraphChecked,
-    GraphSummary,
+    GraphReleases,
     Problem,
     Target,
     Verdict,
@@ -103,7 +103,7 @@ def check(
     if open_graph and needs_graph(targets):
         _add_placements(results, targets, onnx_graphs, open_graph)
     summaries = [
-        GraphSummary(graph.path, graph.format, loads_on([graph]) if len(graphs) > 1 else loading) for graph in graphs
+        GraphReleases(graph.path, graph.format, loads_on([graph]) if len(graphs) > 1 else loading) for graph in graphs
     ]
     return Check(subject, results, loading, _unchecked_ops(onnx_graphs), summaries)
 

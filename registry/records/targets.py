@@ -112,7 +112,7 @@ class Checked(Struct):
     about: str = ""
 
 
-class GraphSummary(Struct):
+class GraphReleases(Struct):
     path: str
     format: Format
     """Only an ONNX graph is checked."""
@@ -126,7 +126,7 @@ class Check(Struct):
     """The built-in onnxruntime releases that load every ONNX graph, oldest first."""
     unchecked_ops: list[str] = []
     """Ops outside the standard. Their required inputs and attributes, and the shapes after them, were not checked."""
-    graphs: list[GraphSummary] = []
+    graphs: list[GraphReleases] = []
 
     @property
     def has_no_onnx(self) -> bool:
