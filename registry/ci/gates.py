@@ -61,7 +61,9 @@ def gate_message(failures: Sequence[Failure]) -> str:
 def _target_failures(check: Check | None) -> Iterator[Failure]:
     for result in check.targets if check else ():
         if result.verdict == "fails":
-            yield Failure("target", "", f"{result.target}: {result.problems[0].message}")
+            problem = result.problems[0]
+            where = f"{problem.graph}: " if len(result.graphs) > 1 else ""
+            yield Failure("target", "", f"{result.target}: {where}{problem.message}")
 
 
 def _run_failures(diff: Diff | None, run: Run | None) -> Iterator[Failure]:

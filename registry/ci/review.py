@@ -39,8 +39,7 @@ from registry.records.run import RUN_GATES
 from registry.records.targets import Target
 from registry.records.text import fold
 from registry.run.record import record_run
-from registry.run.session import require_runtime
-from registry.run.subjects import run_against
+from registry.run.subjects import require_runtime_for, run_against
 from registry.transfer.push.push import pending_version, push_version
 
 
@@ -57,6 +56,9 @@ def review(
     settings, acceptances = _checked_settings(settings), parse_acceptances(accept)
     requirements = [*map(parse_requirement, settings.require)]
     discovered, others = _find_models(settings)
+    if not set(settings.fail_on).isdisjoint(RUN_GATES):
+        advice = ", or pass --no-run to check the models without running them"
+        require_runtime_for((model.path for model in discovered), advice)
     origins = ProvenanceReader()
     here = origins.source(Path())
     candidates = name_models(discovered, settings, here, origins.job)
@@ -103,7 +105,7 @@ def review(
                 model.warnings.append(Notice("target-not-checked", message))
     passed = all(model.status not in ("failed", "error") for model in models)
     left_out = [path for path in others if os.path.realpath(path) not in reviewer.used]
-    return Review(models, recording, reason, passed, left_out, without_registry)
+    return Review(models, recording, reason, passed, left_out, without_registry, discover.models_among(left_out))
 
 
 def _checked_settings(settings: CiSettings) -> CiSettings:
@@ -114,7 +116,6 @@ def _checked_settings(settings: CiSettings) -> CiSettings:
     settings = replace(settings, fail_on=[gate for gate in gates if settings.run or gate not in RUN_GATES])
     if set(settings.fail_on).isdisjoint(RUN_GATES):
         return replace(settings, aliases=aliases, inputs=None, dims={})
-    require_runtime(", or pass --no-run to check the models without running them")
     return replace(settings, aliases=aliases)
 
 
@@ -122,7 +123,8 @@ def _find_models(settings: CiSettings) -> tuple[list[discover.Candidate], list[s
     """Returns the models, and the other paths in their folders."""
     if not settings.paths:
         raise BadInput("Say where the exported models are, as PATH or as `paths` in [tool.onnx-registry].")
-    walked = [discover.candidates(Path(path), bundle=settings.bundle) for path in settings.paths]
+    attached = [*map(Path, settings.attach)]
+    walked = [discover.candidates(Path(path), bundle=settings.bundle, attachments=attached) for path in settings.paths]
     by_path = {model.path.absolute(): model for models, _ in walked for model in models}
     return list(by_path.values()), list(dict.fromkeys(path for _, others in walked for path in others))
 
@@ -177,7 +179,7 @@ class _Reviewer:
         if self.settings.inputs and model.name not in self.inputs:
             message = f"The samples in {self.settings.inputs} do not fit this model, so they were not used for it."
             result.warnings.append(Notice("inputs-not-used", message))
-        result.check = check(str(path), contents.graphs, self.targets) if self.targets else None
+        result.check = check(str(path), contents.graphs, self.targets, export.model) if self.targets else None
         by_gate = self._check_gates(result, export, baseline, self.settings.fail_on)
         failures = [failure for of_gate in by_gate.values() for failure in of_gate]
         has_one_graph = len(result.diff.graphs if result.diff else contents.graphs) == 1
@@ -195,7 +197,7 @@ class _Reviewer:
         # Push the same open files that passed the gates, so that the push fails if they have changed since.
         pending = pending_version(str(path), fileset, options)
         pushed = push_version(self.backend, pending)
-        if result.run:
+        if result.run and not result.run.is_skipped:
             try:
                 record_run(self.backend, pushed.ref, contents.digest, result.run, self.inputs.get(model.name))
             except RegistryError as error:  # the version is recorded, and its aliases have moved

@@ -19,7 +19,7 @@ from registry.diff.interface import compare_interface, compare_paths
 from registry.diff.open_version import OpenVersion
 from registry.diff.runtimes import lost_runtimes
 from registry.diff.stale import find_stale
-from registry.diff.summary import other_files
+from registry.diff.summary import other_files, unindexed_weights_differ
 from registry.diff.weights.changes import compare_tensors
 from registry.diff.weights.quantisation import View
 from registry.model.class_labels import class_labels
@@ -104,7 +104,9 @@ def _compare_graphs(old_version: OpenVersion, old: Graph, new_version: OpenVersi
     used = before.flow.opsets.keys() & after.flow.opsets.keys()
     evidence = {
         "metadata": header or any(change.domain not in before.flow.opsets | after.flow.opsets for change in opsets),
-        "weights": tensors or classical,
+        "weights": tensors
+        or classical
+        or unindexed_weights_differ(old_version.contents, old, new_version.contents, new),
         "graph": nodes or any(change.domain in used for change in opsets),
         "interface": interface,
         "breaking": any(change.breaking for change in interface),

@@ -29,4 +29,4 @@ def _verdicts(graph: Graph, open_model: _OpenModel) -> list[Checked]:
     if not any((use.need.kind, use.need.name) == ("ir", VALIDATED) for use in needs):  # a file, or an outdated index
         needs = requirements_of_file(open_model(graph.path))
     releases = [builtin.target(name) for name in builtin.names()]
-    return check(graph.path, [GraphRequirements(graph.path, needs)], releases).targets
+    return check(graph.path, [GraphRequirements(graph.path, needs, graph.format)], releases).targets

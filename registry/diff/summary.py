@@ -1,5 +1,6 @@
 """Summarises how two versions differ from their graph metadata alone, without reading any file."""
 
+import posixpath
 from collections.abc import Container, Iterable, Sequence
 
 from registry.diff.bundles import are_bundles, pair_graphs, unpaired_graph_kinds
@@ -16,6 +17,17 @@ def other_files(contents: Contents) -> dict[str, File]:
     return {file.path: file for file in contents.files if file.role == "attachment" or file.path in compiled}
 
 
+def unindexed_weights_differ(old: Contents, before: Graph, new: Contents, after: Graph) -> bool:
+    """True if a pair's weights file changed and is not all indexed, so that equal tensors prove nothing."""
+
+    def digests(contents: Contents, graph: Graph) -> set[str]:
+        stem = posixpath.splitext(graph.path)[0]
+        return {f.sha256 for f in contents.files if f.role == "data" and posixpath.splitext(f.path)[0] == stem}
+
+    is_partial = any(notice.code == "not-indexed" for notice in before.warnings + after.warnings)
+    return is_partial and digests(old, before) != digests(new, after)
+
+
 def kinds_between(old: Contents, new: Contents) -> list[Kind]:
     """Returns the kinds of change. The index has no node names, so `metadata` may be missing where a diff has it."""
     old, new = _without_changed_roles(old, new)
@@ -26,6 +38,8 @@ def kinds_between(old: Contents, new: Contents) -> list[Kind]:
             if before and after
             else unpaired_graph_kinds(before)
         )
+        if before and after and unindexed_weights_differ(old, before, new, after):
+            kinds.append("weights")
     return in_order(kinds)
 
 
@@ -122,6 +136,8 @@ def _summary_line(old: Contents, new: Contents, kinds: Sequence[Kind], identical
     parts.append("another graph" if "graph" in kinds else "same graph")
     if "weights" not in kinds:
         parts.append("same weights")
+    elif any(a and b and unindexed_weights_differ(old, a, new, b) for a, b in pair_graphs(old.graphs, new.graphs)):
+        parts.append("changed weights, not all of which are indexed")
     elif _value_fingerprints(old) == _value_fingerprints(new):
         parts.append("the same weights in other places")
     else:

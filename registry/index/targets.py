@@ -6,7 +6,7 @@ import msgspec
 from sqlalchemy import Connection, delete, insert, select
 
 from registry.compat.rules import Obstacle, obstacle
-from registry.compat.targets import builtin
+from registry.compat.targets import builtin, platforms
 from registry.index.schema import needs, targets
 from registry.records.errors import NotFound
 from registry.records.graph import Requirement
@@ -40,7 +40,7 @@ def _definition(connection: Connection, name: str) -> str:
     )
     if not definition:
         releases = f"{builtin.names()[0]} to {builtin.names()[-1].removeprefix(RUNTIME)}"
-        known = first_few([releases, *sorted(connection.scalars(select(targets.c.name)))], 8)
+        known = first_few([releases, *platforms.NAMES, *sorted(connection.scalars(select(targets.c.name)))], 14)
         raise NotFound(
             f"There is no target {name}. There are {known}; `registry target add` makes more.", "no-such-target"
         )

@@ -104,3 +104,5 @@ class Review(Struct):
     """Files in the folders that belong to no model."""
     without_registry: bool = False
     """True for a fork's pull request that had no access to the registry. Its models have no baseline."""
+    left_out_models: list[str] = []
+    """Those of `left_out` that are the files of models in other formats."""

@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from registry.records.ci import Review, Reviewed
 from registry.records.text import first_few, plural
-from registry.report.check import verdict_section
+from registry.report.check import check_sections
 from registry.report.diff import diff_report
 from registry.report.document import Item, Part, Report, Section
 from registry.report.markdown import section_markdown, to_markdown
@@ -32,15 +32,20 @@ def review_reports(review: Review) -> list[Report]:
     summary = ", ".join(
         plural(count, status) if status == "error" else f"{count:,} {status}" for status, count in counts.items()
     )
-    if not_run := sum(not _has_run(model) for model in models if model.status in ("passed", "recorded")):
-        summary += f"; {not_run:,} of them not run"
+    passed = [model for model in models if model.status in ("passed", "recorded")]
+    for extent, count in Counter(_run_extent(model) for model in passed if not _has_run(model)).items():
+        summary += f"; {count:,} of them not {extent}"
     mode = "Recording" if review.recording else "Only reporting"
     overview = Report(
         f"ONNX models: {'passed' if review.passed else 'failed'}", f"{mode}, since {review.reason}. {summary}.", []
     )
     overview.parts.append(Part("", [verdict_line(model) for model in models]))
-    if review.left_out:
-        overview.parts.append(Part("", [_left_out_section(review.left_out)]))
+    if copies := dict.fromkeys(review.left_out_models):
+        advice = "Name one to check it, or use --bundle to keep them in one version with the ONNX model."
+        text = f"Models in other formats: {first_few(copies, 5)}. {advice}"
+        overview.parts.append(Part("", [Section("Left out", text, "warn")]))
+    if others := [path for path in review.left_out if path not in copies]:
+        overview.parts.append(Part("", [_left_out_section(others)]))
     return [overview, *(_model_report(model, review.without_registry) for model in models)]
 
 
@@ -64,6 +69,11 @@ def _has_run(model: Reviewed) -> bool:
     return model.run is not None and all(graph.verdict != "unknown" for graph in model.run.graphs)
 
 
+def _run_extent(model: Reviewed) -> str:
+    """What a model that has not run lacks."""
+    return "run in full" if model.run and any(graph.verdict != "unknown" for graph in model.run.graphs) else "run"
+
+
 def _left_out_section(paths: list[str]) -> Section:
     # Hidden files and skipped folders, which end in a slash, stay out of a bundle too.
     keepable = dict.fromkeys(path for path in paths if os.path.basename(path)[:1] not in ("", "."))
@@ -83,7 +93,7 @@ def _model_report(model: Reviewed, without_registry: bool) -> Report:
     ref, diff = f"{model.name}:{model.version}", diff_report(model.diff) if model.diff else None
     if model.status == "already-recorded":
         return Report(model.name, f"{source}, and recorded for this commit before, as {ref}. Nothing changed.", [])
-    passed = "Passed" if _has_run(model) else "Passed without being run"
+    passed = "Passed" if _has_run(model) else f"Passed without being {_run_extent(model)}"
     if model.status == "failed":
         gates = Section("Gates", "Failed, and not recorded.", "bad")
     else:
@@ -96,7 +106,7 @@ def _model_report(model: Reviewed, without_registry: bool) -> Report:
         section = "Outputs" if diff and gate.gate == "runs" else _GATE_SECTIONS.get(gate.gate)
         cause = f"see {section}" if section else gate.message
         gates.items.append(Item("~" if gate.accepted else "!", f"{gate.gate}: {cause} ({note})"))
-    runtimes = [verdict_section(checked, False) for checked in model.check.targets] if model.check else []
+    runtimes = check_sections(model.check, False) if model.check else []
     if not any(gate.gate == "target" for gate in model.gates):
         for runtime in (section for section in runtimes if section.tone == "bad"):
             runtime.headline += " The target gate is off, so this does not stop it."

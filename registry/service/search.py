@@ -47,7 +47,7 @@ def vocabulary(context: Context, _: GetVocabulary) -> Vocabulary:
             values[key].append(value)
         values["runs-on"] = values["fails-on"] = [
             *(target.name for target in targets.added(connection)),
-            *builtin.names()[::-1],
+            *builtin.all_names()[::-1],
         ]
         values["alias"] = sorted(connection.scalars(select(schema.aliases.c.name).distinct().limit(200)))
     meanings = {key: search_filter.meaning for key, search_filter in FILTERS.items()}

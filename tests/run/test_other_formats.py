@@ -47,3 +47,11 @@ def test_ci_never_calls_a_graph_safe_that_it_did_not_run(registry, bundle, cli, 
     report = " ".join(cli("ci", "m", "--bundle", "--name", "m", "--no-record").stdout.split())
     assert "Passed the gates, but model.tflite was not run, since running covers ONNX only." in report
     assert "Safe to ship" not in report
+    assert "Passed without being run in full" in report
+
+
+def test_ci_of_only_other_formats_needs_no_runtime_and_records_no_run(registry, bundle, cli, monkeypatch):
+    monkeypatch.chdir(bundle.parent)
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    (model,) = cli.json("ci", "m/model.tflite", "--name", "m", "--record")["models"]
+    assert (model["status"], model["warnings"], registry.show("m").runs) == ("recorded", [], [])

@@ -18,6 +18,7 @@ SLOW_PATHS = (
     "cli/test_main.py",
     "cli/test_maintenance.py",
     "cli/test_wildcards.py",
+    "compat/test_web.py",
     "contract/test_check.py",
     "contract/test_copy.py",
     "diff/test_bodies.py",
@@ -28,6 +29,7 @@ SLOW_PATHS = (
     "model/test_conformance.py",
     "model/test_part_limits.py",
     "model/test_text_forms.py",
+    "reader/test_other_formats.py",
     "run/test_classical.py",
     "run/test_compare.py",
     "run/test_session.py",
@@ -44,6 +46,7 @@ SLOW_PATHS = (
     "transfer/pull/test_concurrent_pulls.py",
     "ui/test_demo.py",
     "ui/test_pages.py",
+    "ui/test_variants.py",
 )
 
 

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 
 from sqlalchemy import Connection, Subquery, func, select
 
+from registry.compat.rules import FALLS_BACK
 from registry.index import targets
 from registry.index.schema import (
     graph_needs,
@@ -64,7 +65,7 @@ def count_unsupported(connection: Connection, query: Compiled, target: str) -> O
     unmet = {
         requirement_id: (requirement, obstacle)
         for requirement_id, (requirement, obstacle) in targets.unmet(connection, target).items()
-        if obstacle.certain
+        if obstacle.certain or obstacle.code == FALLS_BACK
     }
     matched = _matched(query)
     uses = select(graph_needs.c.need_id, matched.c.architecture_id, matched.c.versions, graph_needs.c["count"])

@@ -7,7 +7,7 @@ from flask import Blueprint, g, redirect, render_template, request, url_for
 from werkzeug.wrappers import Response
 
 from registry.ci.promote import check_promotion, plan_promotion, refuse_run_gates
-from registry.compat.targets import builtin
+from registry.compat.targets import builtin, platforms
 from registry.protocol import requests
 from registry.records.ci import GATES
 from registry.records.diff import parse_kinds
@@ -79,7 +79,7 @@ def _version(ref: str) -> str:
         tensors=dispatch(
             requests.ListTensors(graph_ref, _arg("filter"), _arg("sort", "bytes"), _ROWS, _arg("cursor") or None)
         ),
-        check=dispatch(requests.CheckVersion(graph_ref, [*builtin.names(), *added_targets[:50]]))
+        check=dispatch(requests.CheckVersion(graph_ref, [*builtin.names(), platforms.WEB, *added_targets[:50]]))
         if graph.format == ONNX
         else None,
         may_write=g.caller.may_write(version.name),
