@@ -13,6 +13,7 @@ from registry.cli.ci import ci
 from registry.cli.command import Group, shared_options
 from registry.cli.completion import completion
 from registry.cli.copy import copy
+from registry.cli.describe import describe
 from registry.cli.diff import diff
 from registry.cli.gc import gc
 from registry.cli.list import list_
@@ -64,6 +65,7 @@ for command in (
     ci,
     alias,
     tag,
+    describe,
     log,
     rm,
     restore,

@@ -14,6 +14,7 @@ from registry.arguments import AnyPath, Duration, as_duration, as_moment, as_num
 from registry.protocol import requests
 from registry.protocol.pagination import all_entries, all_hits, all_models
 from registry.records import config
+from registry.records.about import About
 from registry.records.ci import Promoted, Review
 from registry.records.diff import DIFF_GATES, Diff, parse_kinds
 from registry.records.errors import BadInput, NotFound, RegistryError
@@ -383,6 +384,16 @@ class Registry:
         """Set tags and metrics. A tag set to None is removed."""
         text_tags = {key: None if value is None else str(value) for key, value in (tags or {}).items()}
         return self._backend.call(requests.SetTags(ref, text_tags, as_numbers(metrics)))
+
+    def describe(
+        self, name: str, *, description: str | None = None, owner: str | None = None, card: str | None = None
+    ) -> About:
+        """Set a model's description, owner or Markdown card. None leaves a field as it is, and "" clears it."""
+        return self._backend.call(requests.Describe(name, description, owner, card))
+
+    def about(self, ref: str) -> About:
+        """Return a model's description, owner and card. With no card, the version's README.md takes its place."""
+        return self._backend.call(requests.GetAbout(ref))
 
     def reindex(self, ref: str | None = None, *, outdated: bool = False) -> Reindexed:
         """Rebuild the index from the stored files.

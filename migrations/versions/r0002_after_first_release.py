@@ -13,6 +13,7 @@ def upgrade() -> None:
     _add_formats()
     _add_graph_details()
     _add_max_parameters()
+    _add_descriptions()
     large = sa.text("bytes >= 65536")
     op.create_index("ix_tensors_statistics", "tensors", ["elements", "std"], sqlite_where=large, postgresql_where=large)
 
@@ -34,8 +35,7 @@ def _add_graph_details() -> None:
     op.add_column("graphs", sa.Column("labels", sa.JSON(), nullable=False, server_default="[]"))
     op.add_column("graphs", sa.Column("packed", sa.JSON(), nullable=False, server_default="[]"))
     op.add_column("graphs", sa.Column("forest", sa.JSON(none_as_null=True)))
-    # Only a development build can have written these rows. `reindex --outdated` reads its versions again.
-    op.execute("DELETE FROM signatures WHERE direction = 'details'")
+    # A build between the releases kept findings in another form. `reindex --outdated` reads its versions again.
     op.execute("UPDATE versions SET indexer = 1 WHERE indexer > 1")
 
 
@@ -48,3 +48,16 @@ def _add_max_parameters() -> None:
     )
     op.drop_index("ix_versions_parameters_deleted_at", "versions")
     op.create_index("ix_versions_max_parameters_deleted_at", "versions", ["max_parameters", "deleted_at"])
+
+
+def _add_descriptions() -> None:
+    texts = ("description", "owner", "owner_folded", "text_folded", "card")
+    op.create_table(
+        "descriptions",
+        sa.Column(
+            "model_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=False, nullable=False
+        ),
+        *(sa.Column(name, sa.Text(), nullable=False) for name in texts),
+        sa.ForeignKeyConstraint(["model_id"], ["models.id"], name=op.f("fk_descriptions_model_id")),
+        sa.PrimaryKeyConstraint("model_id", name=op.f("pk_descriptions")),
+    )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 from sqlalchemy import Connection, bindparam, delete, insert, or_, select, update
 
-from registry.index import chunks, graph_write, log, log_queries, targets, tokens
+from registry.index import chunks, descriptions, graph_write, log, log_queries, targets, tokens
 from registry.index.schema import aliases, files, metrics, models, protections, tags, versions
 from registry.index.versions import LIVE, find_model, pack_recipe
 from registry.records.graph import Graph
@@ -66,6 +66,8 @@ def apply(connection: Connection, entry: Entry, graphs: Sequence[Graph] = ()) ->
             )
             if entry.action == "protect":
                 connection.execute(insert(protections), {"model_id": model_id, "alias": entry.alias})
+        case "describe":
+            descriptions.change(connection, model_id, entry.about)
         case "delete":
             connection.execute(_REMOVE_ALIASES, {"version": version_id})
             connection.execute(_SET_DELETED_AT, {"version": version_id, "at": entry.at})

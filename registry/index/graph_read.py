@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 from sqlalchemy import Connection, Row, Select, Table, bindparam, select
 
-from registry.index import schema
+from registry.index import descriptions, schema
 from registry.index.versions import VersionRow, aliases_of, labels_of, lineage, previous_numbers, protected_aliases
 from registry.records.graph import (
     ClassLabels,
@@ -47,6 +47,7 @@ def version(connection: Connection, version_row: VersionRow, *, tensors: bool) -
     (version_contents,) = contents(connection, [version_row], tensors=tensors, needs=True)
     labels = labels_of(connection, version_row)
     ancestors, children = lineage(connection, version_row)
+    description, owner = descriptions.summaries(connection, [row.model_id]).get(row.model_id, (None, None))
     return Version(
         digest=version_row.digest,
         files=version_contents.files,
@@ -65,6 +66,8 @@ def version(connection: Connection, version_row: VersionRow, *, tensors: bool) -
         children=children,
         previous=previous_numbers(connection, [version_row.id]).get(version_row.id),
         protected=protected_aliases(connection, version_row.name),
+        description=description,
+        owner=owner,
     )
 
 

@@ -93,6 +93,13 @@ models = Table(
     UniqueConstraint("name_folded"),
 )
 
+descriptions = Table(
+    "descriptions",
+    schema,
+    _key("model_id", Id, ForeignKey("models.id")),
+    *_required(Text, "description", "owner", "owner_folded", "text_folded", "card"),
+)
+
 versions = Table(
     "versions",
     schema,

@@ -6,6 +6,7 @@ from typing import Annotated, Generic, Protocol, TypeVar
 
 from msgspec import Meta, Struct
 
+from registry.records.about import About
 from registry.records.diff import Diff
 from registry.records.graph import Graph
 from registry.records.limits import BATCH_CHUNKS, REQUEST_HASHES
@@ -199,6 +200,21 @@ class SetTags(Request[Labels]):
     ref: str
     tags: dict[str, str | None] = {}
     metrics: dict[str, float] = {}
+
+
+class Describe(Request[About]):
+    """Set a model's description, owner or Markdown card. A null leaves a field as it is, and "" clears it."""
+
+    name: str
+    description: str | None = None
+    owner: str | None = None
+    card: str | None = None
+
+
+class GetAbout(Request[About]):
+    """A model's description, owner and card. With no card, the version's README.md takes its place."""
+
+    ref: str
 
 
 class RecordRun(Request[RecordedRun]):

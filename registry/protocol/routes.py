@@ -80,6 +80,8 @@ _TABLE: list[tuple[type[requests.Request[Any]], str, Route | None]] = [
         Route("DELETE", "/models/{name}/-/aliases/{alias}", "write", repeatable=False),
     ),
     (requests.SetTags, "tags:set_tags", Route("PATCH", "/versions/{ref}/-/labels", "write", repeatable=False)),
+    (requests.Describe, "describe:describe", Route("PATCH", "/models/{name}/-/about", "write")),
+    (requests.GetAbout, "describe:about", Route("GET", "/versions/{ref}/-/about", "read")),
     # Not under /versions, where an older server would answer 405 and its client could not advise an upgrade.
     (requests.RecordRun, "runs:record", Route("POST", "/runs/{ref}", "write", repeatable=False)),
     (requests.CheckVersion, "targets:check", Route("GET", "/check", "read")),

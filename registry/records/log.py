@@ -6,13 +6,16 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
+from registry.records.about import AboutField
 from registry.records.errors import Conflict
 from registry.records.recipes import Recipe
 from registry.records.run import Run
 from registry.records.targets import Target
 from registry.records.tokens import Token
 
-ModelAction = Literal["push", "alias", "rollback", "protect", "unprotect", "tag", "run", "delete", "restore"]
+ModelAction = Literal[
+    "push", "alias", "rollback", "protect", "unprotect", "tag", "run", "describe", "delete", "restore"
+]
 Action = Literal[ModelAction, "purge", "gc", "repair", "token-create", "token-revoke", "target-add", "target-remove"]
 COPIED_ACTIONS = get_args(ModelAction)
 
@@ -44,6 +47,8 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
     replaced: dict[str, str | float] = {}
     """The previous values of the tags and metrics that changed."""
 
+    about: dict[AboutField, str] = {}
+    """For `describe`, the fields that were set. An empty text clears one."""
     run: Run | None = None
     """As its client reported it. `digest` is that of the files that were run."""
 

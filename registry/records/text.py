@@ -57,6 +57,12 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def first_line(text: str, limit: int = 80) -> str:
+    """Return the start of a text, with an ellipsis if there is more."""
+    line, _, rest = text.strip().partition("\n")
+    return f"{line[: limit - 1].rstrip()}…" if rest or len(line) > limit else line
+
+
 def first_few(names: Iterable[str], most: int = 3) -> str:
     """List the first few names, as in `a, b, c and 4 more`."""
     all_names = list(names)

@@ -35,6 +35,9 @@ class Version(Contents):
     """The latest recorded run for each runtime, provider and machine, newest first, as its client reported it."""
     older_runs: int = 0
     """How many more runs of the version the log has."""
+    description: str | None = None
+    """The model's, as is `owner`."""
+    owner: str | None = None
     runtimes: str | None = None
     """The onnxruntime releases that load all its ONNX graphs, as text for display. None if it has no such graph."""
 

@@ -1,6 +1,7 @@
 """Formats log entries and provenance as text."""
 
 from registry.records.log import Entry
+from registry.records.text import first_line
 from registry.records.units import size_text
 from registry.report.recorded_runs import verdicts_text
 from registry.report.run import setup_text
@@ -16,7 +17,7 @@ def entry_text(entry: Entry) -> str:
                 f"commit {commit}" if commit else "",
                 *(f"accepted {gate}" for gate in entry.accepted),
                 *_tags_and_metrics(entry),
-                entry.message.strip().split("\n")[0][:80],
+                first_line(entry.message),
             ]
             return "; ".join([headline, *filter(None, notes)])
         case "alias" if entry.version is None:
@@ -28,6 +29,8 @@ def entry_text(entry: Entry) -> str:
             return f"{entry.action}ed {entry.alias}"
         case "tag":
             return f"labelled {version}: {', '.join(_tags_and_metrics(entry))}"
+        case "describe":
+            return ", ".join(_about_text(field, text) for field, text in entry.about.items())
         case "run":
             assert entry.run
             return f"recorded a run of {version}: {verdicts_text(entry.run)} ({setup_text(entry.run)})"
@@ -50,6 +53,12 @@ def entry_text(entry: Entry) -> str:
         case "token-create" | "token-revoke":
             assert token
             return f"{'made' if entry.action == 'token-create' else 'revoked'} the {token.role} token {token.name}"
+
+
+def _about_text(field: str, text: str) -> str:
+    if not text:
+        return f"cleared the {field}"
+    return "wrote the card" if field == "card" else f"set the {field}: {first_line(text)}"
 
 
 def _tags_and_metrics(entry: Entry) -> list[str]:

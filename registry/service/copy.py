@@ -5,6 +5,7 @@ from msgspec.structs import asdict, replace
 
 from registry.index import chunks, graph_write, log_queries, versions
 from registry.protocol.requests import ImportHistory
+from registry.records.about import checked_about
 from registry.records.errors import BadInput, Conflict
 from registry.records.graph import Graph
 from registry.records.log import COPIED_ACTIONS, Entry, refuse_renumbering
@@ -79,7 +80,9 @@ def _validate_entry(entry: Entry, name: str) -> Entry:
         and entry.at.tzinfo
         and 2000 < entry.at.year < 9000
         and not (entry.token or entry.secret or entry.lost or entry.target_name)
-        and (entry.alias == alias_name(entry.alias or "") if on_alias else entry.alias is None and entry.version)
+        and (entry.alias == alias_name(entry.alias or "") if on_alias else entry.alias is None)
+        and (on_alias or (entry.version is None) == (entry.action == "describe"))
+        and (entry.action == "describe") == bool(entry.about)
         and (entry.version is None or 0 < entry.version < 2**31 - 1)
         and (not entry.created or (entry.action == "push" and is_digest(entry.digest or "")))
         and (entry.action == "run") == bool(entry.run)
@@ -92,6 +95,7 @@ def _validate_entry(entry: Entry, name: str) -> Entry:
         actor=storable(entry.actor),
         message=options.message,
         origin=options.origin,
+        about=checked_about(entry.about),
         provenance=options.provenance,
         run=storable_run(entry.run, f"{name}:{entry.version}") if entry.run else None,
     )

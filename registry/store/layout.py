@@ -16,7 +16,25 @@ from registry.records.config import STORE_MARKER
 FORMAT = 2
 """The newest format that this release reads. A store has the oldest format that holds its entries."""
 FIRST_FORMAT = 1
-_ACTION_FORMATS = {"run": 2}
+_FIRST_ACTIONS = frozenset(
+    (
+        "push",
+        "alias",
+        "rollback",
+        "protect",
+        "unprotect",
+        "tag",
+        "delete",
+        "restore",
+        "purge",
+        "gc",
+        "repair",
+        "token-create",
+        "token-revoke",
+        "target-add",
+        "target-remove",
+    )
+)
 MARKER = STORE_MARKER
 CHUNKS = "chunks/"
 JOURNAL = "journal/"
@@ -36,7 +54,7 @@ class ChunkKey(NamedTuple):
 
 def format_for(actions: Iterable[str]) -> int:
     """The oldest format whose journal may have entries with these actions."""
-    return max((_ACTION_FORMATS.get(action, FIRST_FORMAT) for action in actions), default=FIRST_FORMAT)
+    return FIRST_FORMAT if _FIRST_ACTIONS.issuperset(actions) else FORMAT
 
 
 def new_chunk_key(chunk_hash: str, upload: str) -> str:
