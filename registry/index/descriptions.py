@@ -27,4 +27,6 @@ def change(connection: Connection, model_id: int, changes: Mapping[AboutField, s
     fields = {**read(connection, model_id), **changes}
     connection.execute(delete(descriptions).where(descriptions.c.model_id == model_id))
     folded = {"owner_folded": fold(fields["owner"]), "text_folded": fold("\n".join(fields.values()))}
-    connection.execute(insert(descriptions), {"model_id": model_id, **fields, **folded})
+    connection.execute(
+        insert(descriptions), {"model_id": model_id} | {str(field): text for field, text in fields.items()} | folded
+    )

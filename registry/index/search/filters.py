@@ -246,6 +246,15 @@ def _commit(_: QueryContext, value: str) -> Clause:
     )
 
 
+def _described(condition: Clause) -> Clause:
+    return versions.c.model_id.in_(select(schema.descriptions.c.model_id).where(condition))
+
+
+def _owner(_: QueryContext, value: str) -> Clause:
+    owner = schema.descriptions.c.owner_folded
+    return _described(matches(owner, value) & (owner != ""))
+
+
 def word(context: QueryContext, value: str) -> Clause:
     anywhere = f"*{value}*"
     tagged = union(
@@ -255,7 +264,8 @@ def word(context: QueryContext, value: str) -> Clause:
         )
     )
     described = versions.c.description_folded.like(like(anywhere), escape="\\")
-    return or_(_name(context, anywhere), described, versions.c.id.in_(tagged))
+    about = _described(matches(schema.descriptions.c.text_folded, anywhere))
+    return or_(_name(context, anywhere), about, described, versions.c.id.in_(tagged))
 
 
 FILTERS = {
@@ -280,6 +290,7 @@ FILTERS = {
     "size": Filter(lambda _, value: compares(versions.c.size, value), "size:>2GB", "bytes in all its files"),
     "has": Filter(_has, "has:dynamic-shapes", "has a trait"),
     "name": Filter(_name, "name:nlp/*", "the model's name"),
+    "owner": Filter(_owner, "owner:nlp-team", "the model's owner"),
     "alias": Filter(_alias, "alias:production", "has an alias"),
     "tag": Filter(_key_value_filter(tags), "tag:team=vision", "has a tag"),
     "metric": Filter(_metric, "metric:accuracy>0.9", "has a metric"),
