@@ -38,7 +38,7 @@ def describe(model: OpenModel, tensor_stats: TensorStats) -> Graph:
         outputs=outputs,
         functions=_functions(proto),
         weights=totals(tensors),
-        traits=_traits(model, ops, inputs + outputs if is_onnx else inputs),
+        traits=_traits(model, ops, inputs, outputs),
         warnings=(operators.notices(proto, ops) if is_onnx else model.notices) + _notices(model, tensors),
         fingerprint=fingerprint(flow),
         contexts=_contexts(model) if is_onnx else [],
@@ -101,16 +101,19 @@ def _functions(proto: ModelProto) -> list[Function]:
     ]
 
 
-def _traits(model: OpenModel, ops: list[Op], values: list[Value]) -> list[str]:
+def _traits(model: OpenModel, ops: list[Op], inputs: list[Value], outputs: list[Value]) -> list[str]:
     if model.format == ONNX:
         is_custom = bool(operators.undefined_ops(model.proto, ops))
         is_quantised = any(op.op_type in _QUANTISED_OPS or any(map(op.op_type.count, _QUANTISED_WORDS)) for op in ops)
+        is_dynamic = any("?" in value.pattern() or "..." in value.pattern() for value in inputs + outputs)
     else:
         is_custom, is_quantised = "custom-ops" in model.traits, "quantization" in model.traits
+        # These formats often state no shape, which says nothing about it.
+        is_dynamic = "dynamic-shapes" in model.traits or any("?" in value.pattern() for value in inputs)
     traits = {
         "custom-ops": is_custom,
-        "dynamic-shapes": any("?" in value.pattern() or "..." in value.pattern() for value in values),
-        "external-data": model.data_files,
+        "dynamic-shapes": is_dynamic,
+        "external-data": model.format == ONNX and model.data_files,
         "functions": model.proto.functions,
         "quantization": is_quantised,
         "subgraphs": any(body.nested for body in model.bodies),

@@ -7,11 +7,11 @@ from registry.records.sources import Source
 
 _HEAD = 1 << 16  # room for a licence in comments
 _TEXT_START = rb"(?:\xef\xbb\xbf)?(?:\s|#[^\n]*+)*+"
-_LENGTH = rb"[\x80-\xff]{0,9}[\0-\x7f]"
+LENGTH = rb"[\x80-\xff]{0,9}[\0-\x7f]"
 # A first node, with a name and an op. In an ONNX model, field 1 is a number. A bare ONNX graph has an input and an
 # output in those places, and then an op where TensorFlow has a device.
 _BINARY_NODE = (
-    rb"\x0a%b\x0a%b[ -~]++\x12[\x01-\x7f][A-Z_]" % (_LENGTH, _LENGTH)
+    rb"\x0a%b\x0a%b[ -~]++\x12[\x01-\x7f][A-Z_]" % (LENGTH, LENGTH)
     + rb"(?![!#-)+-~]*+(?:[\x12\x1a].[!#-)+-~]*+)*+\x22.[A-Z])"
 )
 _PATTERNS: dict[Format, bytes] = {
@@ -25,9 +25,13 @@ _PATTERNS: dict[Format, bytes] = {
 }
 
 
+def head_of(source: Source, size: int = _HEAD) -> bytes:
+    return bytes(source.read(0, min(source.size, size))) if source.size else b""
+
+
 def detect_format(path: str, source: Source) -> Format:
-    if source.size and not path.lower().endswith(".onnx"):
-        head = bytes(source.read(0, min(source.size, _HEAD)))
+    if not path.lower().endswith(".onnx"):
+        head = head_of(source)
         for model_format, pattern in _PATTERNS.items():
             if re.match(pattern, head, re.DOTALL):
                 return model_format

@@ -2,6 +2,7 @@
 
 import re
 
+from registry.model.detect_format import LENGTH, head_of
 from registry.records.errors import BadModel
 from registry.records.sources import Source
 from registry.records.units import size_text
@@ -10,6 +11,11 @@ _CONVERT = "Convert it to ONNX, or --attach it to its ONNX model."
 _UNPACK = "Unpack it, and push the model inside."
 _RENAME = "To have it read as one, end its name with"
 _TENSORFLOW_OP = rb"\x12(\x0bPlaceholder|\x05Const[\x22\x2a]|\x04NoOp)"
+# A MetaGraph starts with a header: maybe a version of its own, and then a list of ops or TensorFlow's version.
+_META_GRAPH = (
+    rb"\x0a%b(\x0a.[ -~]*)?(\x12%b\x0a%b\x0a.[A-Z_]|(\x12\0)?\x2a.\d+\.\d+\.)" % (LENGTH, LENGTH, LENGTH)
+    + rb"|\s*meta_info_def\s*\{"
+)
 _NCNN_PAIR = "Name it NAME.bin, and put its graph beside it as NAME.param."
 _NCNN_TAG = rb"\0{4}|\x47\x6b\x30\x01|\x83\x8b\x34\x01|\x38\x4b\x0d\0"
 # pnnx writes its own intermediate form beside an NCNN model, with the same magic number.
@@ -46,18 +52,28 @@ _KINDS = [
         "a TensorFlow SavedModel",
         _CONVERT,
     ),
+    (
+        _META_GRAPH,
+        "other-format",
+        "the MetaGraph of a TensorFlow checkpoint",
+        "Freeze the checkpoint into a .pb, convert it to ONNX, or --attach it to its ONNX model.",
+    ),
     (rb"\x0a.*" + _TENSORFLOW_OP, "other-format", "a TensorFlow GraphDef", f"{_RENAME} .pb."),
     (
         rb"(\x0a|\xa2\x06).*\x12(\x0bConvolution|\x0cInnerProduct|\x05Input|\x04Data|\x04ReLU)",
         "other-format",
         "a Caffe model",
-        "Name it NAME.caffemodel, and put its deploy graph beside it as NAME.prototxt.",
+        "Name it NAME.caffemodel, and put its deploy .prototxt beside it.",
     ),
 ]
 
 
 def _head(source: Source) -> bytes:
-    return bytes(source.read(0, min(source.size, 4096))) if source.size else b""
+    return head_of(source, 4096)
+
+
+def is_text(source: Source) -> bool:
+    return not re.search(rb"[\0-\x08\x0e-\x1a]", _head(source))
 
 
 def lfs_pointer(path: str, source: Source) -> BadModel | None:
@@ -110,7 +126,7 @@ def is_tensor(source: Source) -> bool:
 
 
 def plain_text(path: str, source: Source) -> BadModel | None:
-    if re.search(rb"[\0-\x08\x0e-\x1a]", _head(source)):
+    if not is_text(source):
         return None
     return BadModel(
         f"{path} is plain text, not an ONNX model. "

@@ -1,6 +1,6 @@
 """Opens a model file: loads the graph without its weights, and locates the tensors without reading them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from importlib import import_module
 
@@ -16,7 +16,7 @@ from registry.model.part_limits import Budget
 from registry.model.readers.description import Description
 from registry.model.tensors import Quantisation, StoredTensor, TensorLocation, element_count
 from registry.model.traversal import Body, TensorEntry, bodies, tensors_in
-from registry.model.wire import Payload, Skeleton
+from registry.model.wire import Payload, Skeleton, SplitField
 from registry.records.errors import TooLarge
 from registry.records.graph import ONNX, Format, Notice
 from registry.records.sources import Opener, Source
@@ -42,22 +42,21 @@ class OpenModel:
         return self.tensors + [tensor.indices for tensor in self.tensors if tensor.indices]
 
 
-class _SplitField(Exception):
-    """A typed field is split into several parts, which only protobuf's own parser can merge in the right order."""
-
-
-def open_model(path: str, source: Source, opener: Opener, budget: Budget | None = None) -> OpenModel:
+def open_model(
+    path: str, source: Source, opener: Opener, budget: Budget | None = None, beside: Iterable[str] = ()
+) -> OpenModel:
     """Raises BadModel for a file that is not a model or has missing data, and TooLarge if it exceeds a limit.
 
-    The graphs of one version share a `budget`, since they are in memory together.
+    The graphs of one version share a `budget`, since they are in memory together. `beside` has the paths among
+    which a Caffe graph finds weights that have another stem.
     """
     budget = budget or Budget()
     if (model_format := detect_format(path, source)) != ONNX:
-        model = _open_other(Description(model_format, path, source, opener, attempt := budget.copy()))
+        model = _open_other(Description(model_format, path, source, opener, attempt := budget.copy(), beside))
     else:
         try:
             model = _open_onnx(path, source, opener, attempt := budget.copy(), typed=True)
-        except _SplitField:
+        except SplitField:
             model = _open_onnx(path, source, opener, attempt := budget.copy(), typed=False)
     budget.used = attempt.used
     return model
@@ -148,7 +147,7 @@ def _take_payload(proto: TensorProto, field: str, skeleton: Skeleton) -> Payload
             typed.append(skeleton.payloads[int(key.removeprefix(marker))])
             del proto.external_data[index]
     if typed and (len(typed) > 1 or typed[0].field != field or getattr(proto, field) or proto.HasField("raw_data")):
-        raise _SplitField
+        raise SplitField
     if typed:
         return typed[0]
     if (raw := proto.raw_data).startswith(marker.encode()):

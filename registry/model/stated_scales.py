@@ -17,6 +17,7 @@ class Scales(NamedTuple):
     zero_point: StoredTensor | None
     axis: int
     block: int
+    divides: bool
 
 
 def stated_scales(model: OpenModel) -> dict[str, Scales]:
@@ -25,8 +26,8 @@ def stated_scales(model: OpenModel) -> dict[str, Scales]:
         return {}
     tensors = {tensor.proto.name: tensor for tensor in model.tensors if tensor.kind != "attribute"}
     return {
-        name: Scales(tensors.get(name), tensors[scale], tensors.get(zero_point), axis, block)
-        for name, (scale, zero_point, axis, block) in model.quantised.items()
+        name: Scales(tensors.get(name), tensors[scale], tensors.get(zero_point), axis, block, divides)
+        for name, (scale, zero_point, axis, block, divides) in model.quantised.items()
         if scale in tensors
     }
 

@@ -57,6 +57,8 @@ class Quantisation(NamedTuple):
     zero_point: str = ""
     axis: int = 0
     block: int = 0
+    divides: bool = False
+    """True if the stored values are divided by the scales. On axis 0, each scale then covers an equal run of them."""
 
 
 @dataclass(slots=True)

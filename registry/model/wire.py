@@ -72,6 +72,10 @@ class Malformed(Exception):
     pass
 
 
+class SplitField(Exception):
+    """A field is in several parts, which only protobuf's own parser can merge in the right order."""
+
+
 class Truncated(Malformed):
     def __init__(self, declared: int) -> None:
         self.declared = declared

@@ -12,6 +12,7 @@ from registry.model.describe import describe
 from registry.model.open_model import OpenModel, open_model
 from registry.model.part_limits import Budget
 from registry.model.tensor_stats import TensorStats
+from registry.reader.select_files import model_paths
 from registry.records.errors import BadInput
 from registry.records.graph import INVALID_GRAPH, ONNX, Graph
 from registry.records.recipes import Recipe
@@ -29,7 +30,7 @@ def open_stored(
     budget = Budget(enforced=new)
     files = stored_files(recipes, Chunks(fetch))
     paths = [only] if only else sorted(recipe.path for recipe in recipes if recipe.role == "graph")
-    return [open_model(path, files[path], files.get, budget) for path in paths]
+    return [open_model(path, files[path], files.get, budget, model_paths(recipes)) for path in paths]
 
 
 def analyse_stored(recipes: Sequence[Recipe], fetch: Fetch, *, new: bool = False) -> list[Graph]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from registry.reader.caffe_files import names_beside
 from registry.reader.disk import DiskFile
 from registry.records.errors import RegistryError
 
@@ -17,7 +18,9 @@ def data_named_by(graph: Path) -> set[Path]:
 
     data_paths: set[Path] = set()
     with suppress(RegistryError):  # the opener only collects paths, so open_model reports the data as missing
-        open_model(graph.name, DiskFile(graph), lambda path: data_paths.add(graph.parent / path))
+        open_model(
+            graph.name, DiskFile(graph), lambda path: data_paths.add(graph.parent / path), beside=names_beside(graph)
+        )
     return data_paths
 
 

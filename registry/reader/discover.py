@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from registry.model.caffe_pairs import WEIGHTS
+from registry.reader.caffe_files import mutual_pair, unpaired
 from registry.reader.data_files import data_among
 from registry.reader.model_files import checked_graph_of, format_label, graph_of, other_graphs, without_suffix
-from registry.records.errors import BadInput, NotFound
+from registry.records.errors import BadInput, NotFound, RegistryError
 from registry.records.refs import slug
 from registry.records.text import fold
 
@@ -64,7 +66,9 @@ def _is_environment(folder: Path) -> bool:
     )
 
 
-def no_models(folder: Path) -> NotFound:
+def no_models(folder: Path, files: Sequence[Path]) -> RegistryError:
+    if weights := next((file for file in files if file.suffix == WEIGHTS and not mutual_pair(file)), None):
+        return unpaired(weights)
     return NotFound(
         f"There is no .onnx file under {folder}, and no TFLite, TensorFlow, Caffe or NCNN model.", "no-models"
     )
@@ -85,14 +89,12 @@ def candidates(path: Path, *, bundle: bool, attachments: Sequence[Path] = ()) ->
     files, left_out = walk(path)
     onnx_files = [file for file in files if is_model_file(file)]
     if not (models := onnx_files or other_graphs(files, attachments)):
-        for file in files:
-            checked_graph_of(file)  # weights without their graph are the likelier cause
-        raise no_models(path)
+        raise no_models(path, files)
     if bundle:
         return [Candidate(path, _folder_name(path), bundle=True)], left_out
     data = data_among(onnx_files)
     named = [
-        Candidate(file, _name(without_suffix(file.relative_to(path)).parts) or _folder_name(path))
+        Candidate(file, _name(without_suffix(file).relative_to(path).parts) or _folder_name(path))
         for file in models
         if file not in data
     ]

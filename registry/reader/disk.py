@@ -4,7 +4,9 @@ import os
 import stat
 from pathlib import Path
 
-from registry.records.errors import BadInput, Conflict
+from registry.model.detect_format import detect_format
+from registry.records.errors import BadInput, Conflict, RegistryError
+from registry.records.graph import ONNX, Format
 from registry.records.recipes import Bytes
 
 _PEEK = 16 << 10
@@ -54,6 +56,13 @@ class MemoryFile:
 
     def check_unchanged(self) -> None:
         """Does nothing, since no other process can change these bytes."""
+
+
+def format_on_disk(file: Path) -> Format:
+    try:
+        return detect_format(file.name, DiskFile(file))
+    except (RegistryError, OSError):  # whatever reads the file next reports that
+        return ONNX
 
 
 def changed(path: Path | str) -> Conflict:

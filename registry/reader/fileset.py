@@ -1,13 +1,15 @@
 """Gathers the files of one version: its graphs, the data that they name, and attachments."""
 
 import os
-from collections.abc import Sequence
+import posixpath
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from registry.model.external_data import SAVE_AGAIN
 from registry.model.open_model import OpenModel, open_model
 from registry.model.part_limits import Budget
+from registry.reader.caffe_files import names_beside, pair_of
 from registry.reader.discover import is_model_file, no_models, walk
 from registry.reader.disk import DiskFile, MemoryFile
 from registry.reader.model_files import checked_graph_of, other_graphs
@@ -53,20 +55,23 @@ class FileSet:
 
 def gather(path: Path, attachments: Sequence[Path] = ()) -> FileSet:
     """Gathers the files of a model, given either file of a pair, or of a whole folder."""
+    pair = pair_of(path)
     if path.is_dir():
         folder, files = path, walk(path).files
         graphs = [*filter(is_model_file, files), *other_graphs(files, attachments)]
     else:
-        folder, files = path.parent, [checked_graph_of(path)]
+        folder, files = path.parent, [pair.graph if pair else checked_graph_of(path)]
         graphs = files
     if not graphs:
-        raise no_models(path)
+        raise no_models(path, files)
     check_file_count(len(files))
     gatherer, refused = _Gatherer(folder), {}
     for graph in graphs:
         name = graph.relative_to(folder).as_posix()
+        names = [pair.weights.name] if pair else names_beside(graph)
+        beside = (posixpath.join(posixpath.dirname(name), other) for other in names)
         try:
-            gatherer.add_graph(name, DiskFile(graph), graph.resolve().parent)
+            gatherer.add_graph(name, DiskFile(graph), graph.resolve().parent, beside=beside)
         except BadModel as error:
             refused[name] = error
     for name, refusal in refused.items():  # a data file may have any name, `weights.onnx` too
@@ -95,8 +100,12 @@ class _Gatherer:
         # Links may lead only into the model's folder, or that of a graph's real file, as in the Hugging Face cache.
         self.roots = {folder.resolve()} if folder else set()
 
-    def add_graph(self, path: str, source: DiskFile | MemoryFile, *real_folder: Path) -> None:
-        model = open_model(checked_path(path), source, lambda data: self._data_file(data, *real_folder), self.budget)
+    def add_graph(
+        self, path: str, source: DiskFile | MemoryFile, *real_folder: Path, beside: Iterable[str] = ()
+    ) -> None:
+        model = open_model(
+            checked_path(path), source, lambda data: self._data_file(data, *real_folder), self.budget, beside
+        )
         check_chunk_count(chunks_in(source.size))
         for tensor in model.stored():
             tensor.check_varints()  # now, before any chunk is stored

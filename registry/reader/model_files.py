@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from registry.model.detect_format import detect_format
-from registry.model.not_onnx import PNNX_GRAPH
-from registry.reader.disk import DiskFile
-from registry.records.errors import BadModel, RegistryError
-from registry.records.graph import ONNX, Format
+from registry.model.caffe_pairs import WEIGHTS
+from registry.model.not_onnx import PNNX_GRAPH, is_text
+from registry.reader.caffe_files import mutual_pair, pair_of, unpaired
+from registry.reader.disk import DiskFile, format_on_disk
+from registry.records.graph import Format
 
 _FORMAT_OF_SUFFIX: dict[str, Format] = {
     ".tflite": "tflite",
@@ -20,7 +20,9 @@ _FORMAT_OF_SUFFIX: dict[str, Format] = {
 
 
 def without_suffix(path: Path) -> Path:
-    """Drops the extension, and `.ncnn` before it."""
+    """Drops the extension, and `.ncnn` before it. Either file of a Caffe pair gives the pair's stem."""
+    if pair := pair_of(path):
+        return path.parent / pair.stem
     path = path.with_suffix("")
     return path.with_suffix("") if path.suffix.lower() == ".ncnn" else path
 
@@ -28,36 +30,31 @@ def without_suffix(path: Path) -> Path:
 def format_label(path: Path) -> str | None:
     """Returns the word that tells a copy in another format from its namesakes."""
     suffix = path.suffix.lower()
-    return {".pbtxt": "pbtxt"}.get(suffix) or _FORMAT_OF_SUFFIX.get(suffix)
+    return {".pbtxt": "pbtxt", WEIGHTS: "caffe"}.get(suffix) or _FORMAT_OF_SUFFIX.get(suffix)
 
 
 def default_name(file: Path) -> str:
     """Returns a name for a model that came without one, with the extension of its format."""
-    model_format = _format(file)
+    model_format = format_on_disk(file)
     suffix = next((suffix for suffix, known in _FORMAT_OF_SUFFIX.items() if known == model_format), ".onnx")
-    is_text = suffix == ".pb" and not re.search(rb"[\0-\x08\x0e-\x1a]", DiskFile(file).peek(0))
-    return "model.pbtxt" if is_text else f"model{suffix}"
+    return "model.pbtxt" if suffix == ".pb" and is_text(DiskFile(file)) else f"model{suffix}"
 
 
 def graph_of(path: Path) -> Path:
-    """Returns the graph whose weights are in `path`, or else `path` itself."""
-    if path.is_file():
-        if path.suffix == ".bin" and _format(graph := path.with_suffix(".param")) == "ncnn":
-            return graph
-        if path.suffix == ".caffemodel" and (graph := path.with_suffix(".prototxt")).is_file():
-            return graph
-    return path
+    """Returns the graph whose weights are in `path`, or else `path` itself.
+
+    One of several Caffe snapshots stands for itself, since its graph would not say which of them is meant.
+    """
+    if path.suffix == ".bin" and path.is_file() and format_on_disk(graph := path.with_suffix(".param")) == "ncnn":
+        return graph
+    return pair.graph if (pair := mutual_pair(path)) else path
 
 
 def checked_graph_of(path: Path) -> Path:
     """Like `graph_of`, but raises for weights that have no graph. A lone .bin may be anything, even ONNX."""
-    if (graph := graph_of(path)).suffix == ".caffemodel" and graph.is_file():
-        raise BadModel(
-            f"{path} has the weights of a Caffe model, and its graph {path.stem}.prototxt is missing. "
-            "Put the deploy .prototxt beside it, under that name.",
-            "missing-graph",
-        )
-    return graph
+    if path.suffix == WEIGHTS and path.is_file() and not pair_of(path):
+        raise unpaired(path)
+    return graph_of(path)
 
 
 def other_graphs(files: Iterable[Path], attachments: Sequence[Path] = ()) -> list[Path]:
@@ -77,15 +74,8 @@ def _is_other_graph(file: Path) -> bool:
     expected = _FORMAT_OF_SUFFIX.get(file.suffix.lower())
     if expected == "tflite":
         return not file.is_dir()
-    if not expected or _format(file) != expected:
+    if not expected or format_on_disk(file) != expected:
         return False
     if expected == "caffe":
-        return file.with_suffix(".caffemodel").is_file()
+        return bool(mutual_pair(file))
     return not re.match(PNNX_GRAPH, DiskFile(file).peek(0))
-
-
-def _format(file: Path) -> Format:
-    try:
-        return detect_format(file.name, DiskFile(file))
-    except (RegistryError, OSError):  # whatever reads the file next reports that
-        return ONNX

@@ -9,6 +9,7 @@ from registry.protocol.requests import Backend, FetchChunks, Show
 from registry.reader.fileset import FileSet
 from registry.reader.inspect import open_and_inspect
 from registry.reader.manifest import resolve
+from registry.reader.select_files import model_paths
 from registry.records.graph import Contents
 from registry.records.refs import Ref, is_path, parse_ref
 from registry.records.versions import Manifest
@@ -40,5 +41,7 @@ def exact_ref(manifest: Manifest, ref: Ref) -> str:
 
 def version_from_chunks(ref: str, manifest: Manifest, contents: Contents, chunks: Chunks) -> OpenVersion:
     """Fetches only the chunks that a comparison reads."""
-    files = stored_files(manifest.files, chunks)
-    return OpenVersion(ref, contents, files.get, lambda path: open_model(path, files[path], files.get), "#" not in ref)
+    files, paths = stored_files(manifest.files, chunks), model_paths(manifest.files)
+    return OpenVersion(
+        ref, contents, files.get, lambda path: open_model(path, files[path], files.get, beside=paths), "#" not in ref
+    )

@@ -1,8 +1,9 @@
 """Says which of a version's files go with one of them, for the client and the server. It imports onnx only to parse."""
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from registry.model import caffe_pairs
 from registry.model.detect_format import detect_format
 from registry.records.errors import BadInput
 from registry.records.graph import FORMAT_NAMES, ONNX, Format
@@ -10,7 +11,7 @@ from registry.records.recipes import Recipe
 from registry.store.random_access import Chunks, stored_files
 from registry.store.stream import Fetch
 
-WEIGHTS_SUFFIXES = {".prototxt": ".caffemodel", ".param": ".bin"}
+WEIGHTS_SUFFIXES = {caffe_pairs.GRAPH: caffe_pairs.WEIGHTS, ".param": ".bin"}
 """For a graph that does not name its weights: the suffix of its file, and the suffix of theirs."""
 
 
@@ -20,7 +21,8 @@ def select_files(files: Sequence[Recipe], path: str, fetch: Fetch) -> list[Recip
     A graph has its data and the attachments. Either file of a Caffe or NCNN pair stands for both, even if they are
     attachments. Any other file is alone.
     """
-    pair = [file for file in files if file.path == path or _is_pair(path, file.path) or _is_pair(file.path, path)]
+    partners = {member for pair in _pairs(files) if path in pair for member in pair}
+    pair = [file for file in files if file.path == path or file.path in partners]
     paths = {file.path for file in pair}
     if graph := next((file.path for file in pair if file.role == "graph"), None):
         paths |= data_of(files, graph, fetch) | {file.path for file in files if file.role == "attachment"}
@@ -61,5 +63,15 @@ def weights_path(path: str) -> str | None:
     return stem + WEIGHTS_SUFFIXES[suffix.lower()] if suffix.lower() in WEIGHTS_SUFFIXES else None
 
 
-def _is_pair(graph: str, weights: str) -> bool:
-    return weights_path(graph) == weights
+def model_paths(files: Sequence[Recipe]) -> list[str]:
+    """Returns the paths among which a stored graph finds its weights. No attachment can change what it finds."""
+    return [file.path for file in files if file.role != "attachment"]
+
+
+def _pairs(files: Sequence[Recipe]) -> Iterator[tuple[str, str]]:
+    paths = model_paths(files)
+    for file in files:
+        if file.role == "graph" and file.path.lower().endswith(caffe_pairs.GRAPH):
+            yield from ((file.path, weights) for weights in caffe_pairs.weights_candidates(file.path, paths))
+        elif weights := weights_path(file.path):
+            yield file.path, weights

@@ -120,9 +120,3 @@ def test_weights_that_are_shared_or_that_the_graph_sets(tmp_path):
 def test_an_error_names_the_cause(tmp_path, text, weights, cause):
     with pytest.raises(BadModel, match=cause):
         gather(write_model(tmp_path, text, weights))
-
-
-def test_a_partner_with_another_name_must_be_renamed(tmp_path):
-    path = write_model(tmp_path, NET, caffemodel(BLOBS)).rename(tmp_path / "deploy.prototxt")
-    with pytest.raises(BadModel, match=r"deploy\.caffemodel.*rename"):
-        gather(path)

@@ -130,6 +130,38 @@ def test_int8_weights_come_with_their_scales(tmp_path):
     }
 
 
+@pytest.mark.parametrize(
+    ("layer", "term", "scales", "after"),
+    [
+        ("InnerProduct l 1 1 x y 0=6 2=72", "8=2", 6, 1),
+        ("Convolution l 1 1 x y 0=6 1=2 6=72", "8=101", 6, 2),
+        ("ConvolutionDepthWise l 1 1 x y 0=6 1=2 6=72 7=3", "8=1", 3, 1),
+        ("ConvolutionDepthWise l 1 1 x y 0=6 1=2 6=72 7=3", "8=2", 1, 1),
+        ("Embed l 1 1 x y 0=6 1=12 3=72", "18=2", 1, 0),
+        ("Gemm l 1 1 x y 4=1 7=6 9=12", "18=2", 6, 0),
+        ("Gemm l 1 1 x y 2=1 4=1 7=6 9=12", "18=2", 6, 0),
+    ],
+)
+def test_a_diff_dequantises_int8_weights(layer, term, scales, after, tmp_path, registry):
+    weights = np.random.default_rng(0).normal(size=(scales, 72 // scales)) * np.arange(1, scales + 1)[:, None]
+    factors = 127 / abs(weights).max(1, keepdims=True)
+    codes = np.round(weights * factors)
+    error = abs(codes / factors - weights).max()
+    if " 2=1 " in layer:  # transposed
+        weights, codes = weights.T, codes.T
+    old = write_model(tmp_path / "old", [INPUT, layer], tagged(weights.astype(np.float32)))
+    data = tagged(codes.astype(np.int8)) + np.float32([*factors.flat, *[9] * after]).tobytes()
+    new = write_model(tmp_path / "new", [INPUT, f"{layer} {term}"], data)
+    (change,) = registry.diff(old, new).graphs[0].tensors.changed
+    assert change.max_abs == pytest.approx(error, rel=1e-3)
+    assert graph_of(new).weights.parameters == 72
+
+
+@pytest.mark.parametrize(("shape", "traits"), [("", []), ("0=5", []), ("0=-1 1=5", ["dynamic-shapes"])])
+def test_neither_the_bin_nor_an_omitted_shape_is_a_trait(shape, traits, tmp_path):
+    assert graph_of(write_model(tmp_path, [f"Input x 0 1 x {shape}", DENSE], tagged(WEIGHTS))).traits == traits
+
+
 def test_parameters_of_every_form_become_named_attributes():
     line = 'Reshape r 1 1 x y 0=-1 1=1.5e0 6="a b" -23330=2,3,4 20=1,2.5 21=7, -23322=0 23=word'
     (node,) = open_bytes(f"7767517\r\n2 2\r\n{INPUT}\r\n\r\n{line}".encode(), b"").proto.graph.node

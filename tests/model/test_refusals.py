@@ -47,6 +47,13 @@ NOT_ONNX = {
     "ort": (b"\x14\0\0\0ORTM" + bytes(40), "other-format", ".ort", "--attach"),
     "tflite": (b"\x1c\0\0\0TFL3" + bytes(40), "other-format", "TFLite", "end its name with .tflite"),
     "graphdef": (sized(1, sized(1, b"input") + sized(2, b"Placeholder")), "other-format", "TensorFlow GraphDef"),
+    "metagraph": (
+        sized(1, sized(2, sized(1, sized(1, b"AddV2"))))
+        + sized(2, sized(1, sized(1, b"x") + sized(2, b"Placeholder"))),
+        "other-format",
+        "MetaGraph",
+        "Freeze",
+    ),
     "caffe": (sized(1, b"net") + sized(100, sized(1, b"conv1") + sized(2, b"Convolution")), "other-format", "Caffe"),
     "ncnn": (b"7767517\n3 3\nInput data 0 1 data\n", "other-format", "NCNN"),
     "pytorch": (zipped("archive/data.pkl"), "other-format", "PyTorch", "Convert"),

@@ -51,6 +51,8 @@ class View(NamedTuple):
     zero_point: StoredTensor | None = None
     axis: int = 0
     block: int = 0
+    divides: bool = False
+    """As in `Quantisation`."""
     bits: int = 0
     """Set if the bytes hold values of this many bits, in rows of `columns` padded to whole blocks."""
     columns: int = 0
@@ -118,7 +120,9 @@ def view_of(tensor: StoredTensor, node: Node, slot: Slot) -> View:
 
 
 def with_stated_scale(view: View, scales: Scales) -> View:
-    return view._replace(scale=scales.scale, zero_point=scales.zero_point, axis=scales.axis, block=scales.block)
+    return view._replace(
+        scale=scales.scale, zero_point=scales.zero_point, axis=scales.axis, block=scales.block, divides=scales.divides
+    )
 
 
 def scale_slots(node: Node) -> list[int]:

@@ -48,6 +48,10 @@ def stored_order(view: View) -> Iterator[Array]:
 
 def _dequantised(view: View, scale: Array, zero: Array | None) -> Iterator[Array]:
     shape = view.shape or [1]
+    if view.divides:
+        scale = np.divide(1, scale, out=np.zeros_like(scale), where=scale != 0)  # NCNN reads a scale of 0 as zeros
+        if view.axis == 0 and view.tensor.elements % len(scale) == 0:
+            shape = [len(scale), view.tensor.elements // len(scale)]
     axis = view.axis % len(shape)
     length, inner = shape[axis], math.prod(shape[axis + 1 :])
     blocks = -(-length // view.block) if view.block > 0 else 0

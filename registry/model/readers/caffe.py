@@ -8,8 +8,9 @@ from registry.model.readers import caffe_layers, caffe_text
 from registry.model.readers.caffe_text import Message, Scalar
 from registry.model.readers.caffe_weights import Weights
 from registry.model.readers.description import Description
+from registry.model.readers.names import UniqueNames, quoted
 from registry.records.limits import NODES
-from registry.records.text import first_few, plural, storable
+from registry.records.text import first_few, plural
 
 _DOMAIN = "caffe"
 _NOT_ATTRIBUTES = ("name", "type", "bottom", "top")
@@ -50,22 +51,6 @@ def _layers(description: Description, net: Message) -> list[Message]:
     return kept
 
 
-class _Names:
-    """Gives each value a name of its own."""
-
-    def __init__(self, reserved: set[str]) -> None:
-        self.taken = reserved
-        self.counts: Counter[str] = Counter()
-
-    def unique(self, wanted: str) -> str:
-        name = wanted
-        while name in self.taken:
-            self.counts[wanted] += 1
-            name = f"{wanted}#{self.counts[wanted]}"
-        self.taken.add(name)
-        return name
-
-
 def _connect(description: Description, net: Message, layers: list[Message]) -> list[tuple[Message, NodeProto]]:
     """Adds the nodes, inputs and outputs. Layers may write a blob in place, and the last of them keeps its name."""
     graph, nodes = description.proto.graph, []
@@ -73,13 +58,17 @@ def _connect(description: Description, net: Message, layers: list[Message]) -> l
     graph.input.extend(helper.make_tensor_value_info(name, TensorProto.FLOAT, dims) for name, dims in inputs.items())
     layers = [layer for layer in layers if layer.text("type") != "Input"]
     writes_left = Counter(top for layer in layers for top in layer.texts("top"))
-    names, current, unread = _Names({*inputs, *writes_left}), {name: name for name in inputs}, dict[str, str]()
+    names, current, unread = (
+        UniqueNames({*inputs, *writes_left}, first=1),
+        {name: name for name in inputs},
+        dict[str, str](),
+    )
     for layer in layers:
         node = graph.node.add(name=layer.text("name"), op_type=layer.text("type"), domain=_DOMAIN)
         for bottom in layer.texts("bottom"):
             if bottom not in current:
                 raise description.error(
-                    f"the layer {_label(layer)} reads '{storable(bottom, 200)}', which no layer before it writes"
+                    f"the layer {_label(layer)} reads {quoted(bottom)}, which no layer before it writes"
                 )
             node.input.append(current[bottom])
             unread.pop(bottom, None)
@@ -114,7 +103,7 @@ def _inputs(description: Description, net: Message, layers: list[Message]) -> di
         for name, shape in zip(names, shapes, strict=False):
             sizes = inputs[name] = [size for size in shape[:255] if isinstance(size, int)]
             if len(sizes) != len(shape):
-                raise description.error(f"the input '{storable(name, 200)}' has an impossible shape")
+                raise description.error(f"the input {quoted(name)} has an impossible shape")
     return inputs
 
 
@@ -126,7 +115,9 @@ def _attribute(name: str, values: list[Scalar]) -> AttributeProto:
 
 def _add_weights(description: Description, nodes: list[tuple[Message, NodeProto]]) -> None:
     graph, weights = description.proto.graph, Weights(description)
-    names = _Names({value.name for value in graph.input} | {name for node in graph.node for name in node.output})
+    names = UniqueNames(
+        {value.name for value in graph.input} | {name for node in graph.node for name in node.output}, 1
+    )
     shared: dict[str, str] = {}  # layers share a blob by giving it the same name
     missing, filled = [], []
     for layer, node in nodes:
@@ -160,7 +151,7 @@ def _add_weights(description: Description, nodes: list[tuple[Message, NodeProto]
         description.not_indexed(
             f"No figure covers the weights of {first_few(filled)}, which the graph sets and {weights.path} lacks."
         )
-    if extra := [f"'{storable(name, 200)}'" for name in weights.not_taken()]:
+    if extra := [quoted(name) for name in weights.not_taken()]:
         description.not_indexed(
             f"No figure covers the weights of {plural(len(extra), 'layer')} in {weights.path} that the graph does "
             f"not use: {first_few(extra)}."
@@ -168,4 +159,4 @@ def _add_weights(description: Description, nodes: list[tuple[Message, NodeProto]
 
 
 def _label(layer: Message) -> str:
-    return f"'{storable(layer.text('name'), 200)}'"
+    return quoted(layer.text("name"))

@@ -7,7 +7,6 @@ from google.protobuf import text_encoding
 
 from registry.model.part_limits import MAX_DEPTH
 from registry.model.readers.description import Description
-from registry.model.readers.protobuf_files import graph_text
 from registry.records.errors import BadModel
 from registry.records.limits import ATTRIBUTES
 from registry.records.text import storable
@@ -49,7 +48,7 @@ def parse(description: Description) -> Message:
 class _Parser:
     def __init__(self, description: Description) -> None:
         self.description = description
-        self.text = graph_text(description)
+        self.text = description.text()
         self.matches = _TOKEN.finditer(self.text)
         self.token, self.at = "", 0
         self._take()

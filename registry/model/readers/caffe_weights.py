@@ -1,16 +1,15 @@
 """Locates the blobs of a .caffemodel. Field names and numbers are those of caffe.proto."""
 
-import posixpath
 from collections import defaultdict
 from typing import Any
 
 from onnx import TensorProto
 
+from registry.model.caffe_pairs import WEIGHTS, several_weights, weights_candidates
 from registry.model.dtypes import dtype_of, from_typed
 from registry.model.readers.description import Description
-from registry.model.readers.protobuf_files import Parsed, SplitField, declare, parse_binary
+from registry.model.readers.protobuf_files import Parsed, declare, read_binary
 from registry.model.tensors import TensorLocation
-from registry.records.errors import BadModel
 
 _MESSAGES = {
     "Net": "bytes name 1, repeated OldLayer layers 2, repeated Layer layer 100",
@@ -36,21 +35,11 @@ class Weights:
 
     def __init__(self, description: Description) -> None:
         self.description = description
-        name = posixpath.splitext(posixpath.basename(description.path))[0] + ".caffemodel"
-        try:
-            self.path, self.source = description.partner(name)
-        except BadModel as error:
-            if error.code != "missing-data":
-                raise
-            raise BadModel(
-                f"{description.path} is a Caffe graph, and its weights, {name}, are not beside it. The two files need "
-                "the same name before the dot: if the weights have another, rename either file.",
-                error.code,
-            ) from None
-        try:
-            self.layers = self._read(_PAYLOAD_FIELDS)
-        except SplitField:
-            self.layers = self._read(())
+        if len(candidates := weights_candidates(description.path, description.beside)) > 1:
+            raise several_weights(description.path, candidates)
+        self.path, self.source = description.partner(WEIGHTS, *candidates)
+        # Small blobs are located too, so that the index names the file that has them.
+        self.layers = read_binary(description, self.path, _Net, _PAYLOAD_FIELDS, self._read, lift_small=True)
 
     def take(self, layer: str) -> list[TensorProto]:
         """Returns the blobs of the next layer that has this name, without names of their own."""
@@ -59,9 +48,7 @@ class Weights:
     def not_taken(self) -> list[str]:
         return [name for name, layers in self.layers.items() if layers]
 
-    def _read(self, fields: tuple[str, ...]) -> dict[str, list[list[TensorProto]]]:
-        # Small blobs are located too, so that the index names the file that has them.
-        parsed = parse_binary(self.description, self.path, self.source, _Net, fields, lift_small=True)
+    def _read(self, parsed: Parsed) -> dict[str, list[list[TensorProto]]]:
         net, layers = parsed.message, defaultdict(list)
         for layer in (*net.layer, *net.layers, *(old.layer for old in net.layers)):
             if layer.blobs:

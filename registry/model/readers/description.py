@@ -4,12 +4,13 @@ The graph is for reading only. Its nodes keep their own op names and attributes,
 """
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from onnx import ModelProto, TensorProto
 
 from registry.model import not_onnx
+from registry.model.formats import check_text_size
 from registry.model.part_limits import Budget
 from registry.model.tensors import Quantisation, StoredTensor, TensorLocation
 from registry.records.errors import BadModel
@@ -21,34 +22,39 @@ _T = TypeVar("_T")
 
 
 class Description:
-    def __init__(self, model_format: Format, path: str, source: Source, opener: Opener, budget: Budget) -> None:
+    def __init__(
+        self, model_format: Format, path: str, source: Source, opener: Opener, budget: Budget, beside: Iterable[str]
+    ) -> None:
         self.format = model_format
         self.path = path
         self.source = source
         self.budget = budget
         """A reader spends on it before it builds each kind of part, so that a small file cannot take much memory."""
+        self.beside = beside
         self.proto = ModelProto()
         self.data_files: dict[str, Source] = {}
         self.notices: list[Notice] = []
         self.traits: set[str] = set()
-        """`custom-ops` and `quantization`, where they apply."""
+        """`custom-ops` and `quantization`, where they apply, and `dynamic-shapes` for an input of any rank."""
         self.quantised: dict[str, Quantisation] = {}
         """By the name of a weight or a computed value. The names must be unique over all subgraphs."""
         self._opener = opener
         self._locations: list[tuple[TensorLocation, bool, str]] = []
 
-    def partner(self, *names: str) -> tuple[str, Source]:
-        """Opens the first of these files that lies beside the graph, and returns its path and bytes."""
-        paths = [posixpath.join(posixpath.dirname(self.path), name) for name in names]
-        for path in paths:
-            if (source := self._opener(path)) is not None:
-                if pointer := not_onnx.lfs_pointer(path, source):
-                    raise pointer
-                self.data_files[path] = source
-                return path, source
-        raise BadModel(
-            f"{self.path} has its weights in {paths[0]}, which is missing. Put it beside it.", "missing-data"
-        )
+    def text(self) -> str:
+        """Returns the text of the graph file. Bytes that are not UTF-8, as in some comments, are escaped."""
+        check_text_size("it", self.source.size)
+        return str(self.source.read(0, self.source.size), "utf-8-sig", "backslashreplace")
+
+    def partner(self, suffix: str, path: str = "") -> tuple[str, Source]:
+        """Opens the file of weights, and returns its path and bytes. By default it has the graph's stem."""
+        path = path or posixpath.splitext(self.path)[0] + suffix
+        if (source := self._opener(path)) is None:
+            raise BadModel(f"{self.path} lacks its weights, such as {path}. Put them beside it.", "missing-data")
+        if pointer := not_onnx.lfs_pointer(path, source):
+            raise pointer
+        self.data_files[path] = source
+        return path, source
 
     def tensor(
         self,

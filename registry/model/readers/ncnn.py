@@ -1,19 +1,19 @@
 """Reads an NCNN model: the layers of a .param, and the weights that they take in turn from its .bin."""
 
 import math
-import posixpath
-from collections import Counter
 
 from onnx import AttributeProto, GraphProto, TensorProto, helper
 
 from registry.model.readers.description import Description
+from registry.model.readers.names import UniqueNames
 from registry.model.readers.ncnn_layers import PARAMETER_NAMES
 from registry.model.readers.ncnn_param import Layer, parse_layers
 from registry.model.readers.ncnn_weights import LAYOUTS, Array, Parameters, UnknownLayout, stated_shape
-from registry.model.tensors import TensorLocation
+from registry.model.tensors import Quantisation, TensorLocation
 from registry.records import limits
 from registry.records.errors import BadModel
 
+_CONVERTERS = ("Quantize", "Dequantize", "Requantize")
 _FLOAT32 = TensorProto.FLOAT, 4
 # The data type and width after each tag. After any other tag come a table of 256 floats, and then indices into it.
 _TAGS = {
@@ -36,9 +36,7 @@ def read(description: Description) -> None:
             description.traits.add("custom-ops")
         if any(layer.parameters.get(term) for term in ("int8_scale_term", "quantize_term")):
             description.traits.add("quantization")
-        tensors = weights.take(layer)
-        graph.initializer.extend(tensors)
-        inputs = layer.inputs + [tensor.name for tensor in tensors]
+        inputs = layer.inputs + weights.take(layer)
         node = graph.node.add(op_type=layer.type, domain="ncnn", name=layer.name, input=inputs, output=layer.outputs)
         node.attribute.extend(
             helper.make_attribute(name, value, attr_type=AttributeProto.INTS if value == [] else None)
@@ -79,17 +77,17 @@ class _Weights:
 
     def __init__(self, description: Description) -> None:
         self._description = description
-        stem = posixpath.splitext(posixpath.basename(description.path))[0]
-        self._path, self._source = description.partner(f"{stem}.bin")
+        self._path, self._source = description.partner(".bin")
         self._offset = 0
-        self._names: Counter[str] = Counter()
+        self._names = UniqueNames()  # layers may share a name
         self._has_tables = False
         self._stopped_at = ""
         """The first layer whose size is unknown, and why. No offset after it is known."""
         self._least_after = 0
         """The fewest bytes that the known layers after that one can take."""
 
-    def take(self, layer: Layer) -> list[TensorProto]:
+    def take(self, layer: Layer) -> list[str]:
+        """Adds the layer's tensors to the graph, and returns the names of those that are inputs of its node."""
         try:
             if layer.type not in PARAMETER_NAMES:
                 raise UnknownLayout("is a custom layer")
@@ -103,7 +101,21 @@ class _Weights:
         if self._stopped_at:
             self._least_after += sum(math.prod(array.shape) * (1 if array.tagged else 4) for array in arrays)
             return []
-        return [tensor for array in arrays for tensor in self._array(layer, array)]
+        inputs, int8_weights = [], dict[str | None, tuple[str, int]]()
+        for array in arrays:
+            is_scale = bool(array.scaled) or (layer.type in _CONVERTERS and array.name != "bias")
+            for tensor in self._array(layer, array, is_scale):
+                self._description.proto.graph.initializer.append(tensor)
+                if tensor.data_type == TensorProto.INT8:
+                    int8_weights[array.name] = tensor.name, array.scale_axis
+                if array.scaled in int8_weights:
+                    weight, axis = int8_weights[array.scaled]
+                    self._description.quantised[weight] = Quantisation(tensor.name, axis=axis, divides=True)
+                    continue
+                if is_scale:  # of a value inside the layer, which has no name. A blob's two layers may each scale it
+                    self._description.quantised[f"scaled by {tensor.name}"] = Quantisation(tensor.name, divides=True)
+                inputs.append(tensor.name)
+        return inputs
 
     def finish(self) -> None:
         left = self._source.size - self._offset
@@ -124,24 +136,24 @@ class _Weights:
                 "no layer takes them. Check that the .bin belongs to this .param."
             )
 
-    def _array(self, layer: Layer, array: Array) -> list[TensorProto]:
+    def _array(self, layer: Layer, array: Array, is_scale: bool) -> list[TensorProto]:
         tag = int.from_bytes(self._source.read(self._advance(layer, 4), 4), "little") if array.tagged else 0
         if tag not in _TAGS or _TAGS[tag][0] == TensorProto.INT8:
             self._description.traits.add("quantization")
         if tag in _TAGS:
-            return [self._tensor(layer, array.name, array.shape, *_TAGS[tag])]
+            return [self._tensor(layer, array.name, array.shape, *_TAGS[tag], is_scale=is_scale)]
         self._has_tables = True
         table = self._tensor(layer, f"{array.name}_table", [256], *_FLOAT32)
         return [self._tensor(layer, array.name, array.shape, TensorProto.UINT8, 1), table]
 
-    def _tensor(self, layer: Layer, role: str, shape: list[int], data_type: int, width: int) -> TensorProto:
+    def _tensor(
+        self, layer: Layer, role: str, shape: list[int], data_type: int, width: int, *, is_scale: bool = False
+    ) -> TensorProto:
         self._description.budget.spend(limits.TENSORS, 1)
         length = math.prod(shape) * width
         location = TensorLocation(self._path, self._source, self._advance(layer, length), length)
-        name = f"{layer.name}.{role}"
-        self._names[name] += 1  # layers may share a name
-        name += f"#{self._names[name]}" if self._names[name] > 1 else ""
-        return self._description.tensor(name, data_type, shape, location)
+        name = self._names.unique(f"{layer.name}.{role}")
+        return self._description.tensor(name, data_type, shape, location, is_setting=is_scale)
 
     def _advance(self, layer: Layer, length: int) -> int:
         """Returns the offset of the next `length` bytes, and moves past them and their padding to a multiple of 4."""

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from registry.model import not_onnx
-from registry.model.formats import check_text_size
 from registry.model.readers.description import Description
 from registry.model.readers.ncnn_layers import PARAMETER_NAMES
 from registry.records import limits
@@ -33,8 +32,7 @@ def parse_layers(description: Description) -> list[Layer]:
     source = description.source
     if re.match(not_onnx.PNNX_GRAPH, source.peek(0)) and (error := not_onnx.identify(description.path, source)):
         raise error
-    check_text_size(description.path, source.size)
-    text = str(source.read(0, source.size), "utf-8-sig", "backslashreplace")
+    text = description.text()
     if not (header := _HEADER.match(text)):
         raise description.error("it does not start with the counts of its layers and blobs")
     declared = int(header[1])

@@ -14,6 +14,13 @@ class Array(NamedTuple):
     shape: list[int]
     tagged: bool = False
     """True if four bytes before the values give their type. Otherwise they are float32."""
+    scale_axis: int = 0
+
+    @property
+    def scaled(self) -> str | None:
+        """For quantisation scales, the name of the array or blob that they apply to."""
+        subject, _, kind = self.name.rpartition("_")
+        return subject if kind in ("scale", "scales") else None
 
 
 class Parameters(NamedTuple):
@@ -91,7 +98,7 @@ def _gemm(get: Parameters) -> Iterator[Array]:
     is_int8, (m, n, k) = _is_int8(get), (get(f"constant{axis}") for axis in "MNK")
     has_a, has_b, has_c = (get(f"constant{matrix}") == 1 for matrix in "ABC")
     if has_a:
-        yield Array("A", [k, m] if get("transA") else [m, k], True)
+        yield Array("A", [k, m] if get("transA") else [m, k], True, scale_axis=1 if get("transA") else 0)
     if has_b:
         yield Array("B", [n, k] if get("transB") else [k, n], True)
     if has_c and (shape := {0: [1], 1: [m], 2: [m, 1], 3: [m, n], 4: [1, n]}.get(get("constant_broadcast_type_C"))):

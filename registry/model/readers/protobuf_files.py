@@ -1,16 +1,15 @@
 """What the readers of protobuf formats share: declaring messages, and parsing a file without its payloads."""
 
-from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, NamedTuple, TypeVar
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from registry.model.formats import check_text_size
 from registry.model.readers.description import Description
-from registry.model.wire import Layout, Malformed, Payload, Skeleton, Truncated, lift_payloads, sized_field
-from registry.records.sources import Source
+from registry.model.wire import Layout, Malformed, Payload, Skeleton, SplitField, Truncated, lift_payloads, sized_field
 
+_T = TypeVar("_T")
 _Field = descriptor_pb2.FieldDescriptorProto
 _LABELS = 500_000_000  # the number of a field that is added to each format's tensor, for the labels of its payloads
 
@@ -69,14 +68,31 @@ class Parsed(NamedTuple):
         return parts[0] if parts else None
 
 
-class SplitField(Exception):
-    """A field is in several parts, which only protobuf's own parser can merge in the right order."""
+def read_binary(
+    description: Description,
+    path: str,
+    root: Any,
+    fields: Collection[str],
+    read: Callable[[Parsed], _T],
+    *,
+    lift_small: bool = False,
+) -> _T:
+    """Parses the graph or its partner as the message class `root`, and passes it to `read`.
+
+    The payloads in these `fields` of its tensors stay in the file. If one is split, it starts again with them parsed.
+    """
+    used = description.budget.used.copy()
+    try:
+        return read(_parse(description, path, root, fields, lift_small))
+    except SplitField:
+        description.budget.used = used
+        if path == description.path:
+            description.proto.Clear()
+        return read(_parse(description, path, root, (), lift_small))
 
 
-def parse_binary(
-    description: Description, path: str, source: Source, root: Any, fields: Collection[str], *, lift_small: bool = False
-) -> Parsed:
-    """Parses a file as the message class `root`, without the payloads in these fields of its tensors."""
+def _parse(description: Description, path: str, root: Any, fields: Collection[str], lift_small: bool) -> Parsed:
+    source = description.data_files.get(path, description.source)
     tensor = root.DESCRIPTOR.file.message_types_by_name["TensorProto"]
     subject = "it" if path == description.path else path
     layout = Layout(root.DESCRIPTOR, tensor, fields, lambda _, label: sized_field(_LABELS, label.encode()), lift_small)
@@ -91,9 +107,3 @@ def parse_binary(
         ) from None
     except (Malformed, DecodeError):
         raise description.error(f"{subject} is damaged, or is another kind of file. Export or copy it again") from None
-
-
-def graph_text(description: Description) -> str:
-    """Returns the text of a graph file. Comments may be in any encoding, so bytes that are not UTF-8 are replaced."""
-    check_text_size("it", description.source.size)
-    return str(description.source.read(0, description.source.size), "utf-8-sig", "replace")

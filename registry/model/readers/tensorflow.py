@@ -5,7 +5,7 @@ left out, so that the weight belongs to the node that uses it.
 """
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,8 +13,10 @@ from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 from onnx import AttributeProto, NodeProto, TensorProto, ValueInfoProto, helper
 
+from registry.model.not_onnx import is_text
 from registry.model.readers.description import Description
-from registry.model.readers.protobuf_files import Parsed, SplitField, graph_text, parse_binary
+from registry.model.readers.names import UniqueNames, quoted
+from registry.model.readers.protobuf_files import Parsed, read_binary
 from registry.model.readers.tensorflow_messages import GraphDef, data_type
 from registry.model.readers.tensorflow_tensors import PAYLOAD_FIELDS, Tensors
 from registry.records.limits import CONNECTIONS
@@ -37,25 +39,18 @@ _Reference = tuple[str, str | None]
 
 
 def read(description: Description) -> None:
-    if re.search(rb"[\0-\x08\x0e-\x1a]", description.source.read(0, min(description.source.size, 4096))):
-        used = description.budget.used.copy()
-        try:
-            _Reader(description, _parse_binary(description, PAYLOAD_FIELDS)).read()
-        except SplitField:
-            description.budget.used = used
-            description.proto.Clear()
-            _Reader(description, _parse_binary(description, ())).read()
+    def read_parsed(parsed: Parsed) -> None:
+        _Reader(description, parsed).read()
+
+    if is_text(description.source):
+        read_parsed(_parse_text(description))
     else:
-        _Reader(description, _parse_text(description)).read()
-
-
-def _parse_binary(description: Description, fields: Sequence[str]) -> Parsed:
-    return parse_binary(description, description.path, description.source, GraphDef, fields)
+        read_binary(description, description.path, GraphDef, PAYLOAD_FIELDS, read_parsed)
 
 
 def _parse_text(description: Description) -> Parsed:
     try:
-        graph = text_format.Parse(graph_text(description), GraphDef(), allow_unknown_field=True)
+        graph = text_format.Parse(description.text(), GraphDef(), allow_unknown_field=True)
         description.budget.count_fields(GraphDef.DESCRIPTOR, graph.SerializeToString())
     except (text_format.Error, ValueError, RecursionError, DecodeError) as error:
         cause = re.sub(r" : '.*': ", ": ", str(error), flags=re.DOTALL)  # it quotes the line, which may be a weight
@@ -106,9 +101,7 @@ class _Reader:
     def _add_function(self, function: Any) -> None:
         signature, returned = function.signature, {entry.key: entry.value for entry in function.ret}
         if missing := [argument.name for argument in signature.output_arg if argument.name not in returned]:
-            raise self.description.error(
-                f"the function {_quoted(signature.name)} lacks its result {_quoted(missing[0])}"
-            )
+            raise self.description.error(f"the function {quoted(signature.name)} lacks its result {quoted(missing[0])}")
         proto = self.description.proto.functions.add(domain=_DOMAIN, name=self._renamed(signature.name))
         proto.input.extend(argument.name for argument in signature.input_arg)
         results = [returned[argument.name] for argument in signature.output_arg]
@@ -145,7 +138,7 @@ class _Reader:
         for node in nodes:
             if node.name in values:
                 if not scope and (wrong := outputs.get(node.name, set()) - {"0"}):
-                    raise self.description.error(f"{_quoted(node.name)} has no output {_quoted(min(wrong))}")
+                    raise self.description.error(f"{quoted(node.name)} has no output {quoted(min(wrong))}")
                 continue
             proto = body.node.add(name=node.name, op_type=self._renamed(node.op), domain=_DOMAIN)
             proto.input.extend(value_of(*source) for source in inputs[node.name])
@@ -167,16 +160,16 @@ class _Reader:
             if not node.name or not node.op:
                 raise self.description.error("a node has no name or no op")
             if node.name in inputs:
-                raise self.description.error(f"two nodes are named {_quoted(node.name)}")
+                raise self.description.error(f"two nodes are named {quoted(node.name)}")
             inputs[node.name] = [_reference(name) for name in node.input]
         for name, sources in (*inputs.items(), ("a function's result", map(_reference, results))):
             if missing := [source for source, _ in sources if source not in inputs]:
-                raise self.description.error(f"{_quoted(name)} reads {_quoted(missing[0])}, and there is no such node")
+                raise self.description.error(f"{quoted(name)} reads {quoted(missing[0])}, and there is no such node")
         return inputs
 
     def _positions(self, node: Any, used: list[str]) -> list[str]:
         if wrong := [output for output in used if not re.fullmatch(r"0|[1-9][0-9]{0,8}", output)]:
-            raise self.description.error(f"{_quoted(node.name)} has no output {_quoted(wrong[0])}")
+            raise self.description.error(f"{quoted(node.name)} has no output {quoted(wrong[0])}")
         count = max(map(int, used), default=0) + 1
         self.description.budget.spend(CONNECTIONS, count)
         return [str(position) for position in range(count)]
@@ -186,7 +179,7 @@ class _Reader:
         if value is None or not value.HasField("tensor"):
             if scope and value is not None and value.placeholder:
                 return None
-            raise self.description.error(f"the constant {_quoted(node.name)} has no value")
+            raise self.description.error(f"the constant {quoted(node.name)} has no value")
         tensor = self.tensors.convert(scope + node.name, value.tensor)
         return None if isinstance(tensor, str) else tensor
 
@@ -196,6 +189,8 @@ class _Reader:
         # Before version 22, the shape of a scalar also stood for an unknown one.
         if shape is None or shape.unknown_rank or (not shape.dim and self.graph_def.versions.producer < 22):
             shape = _recorded_shape(node)
+        if shape is None or shape.unknown_rank:
+            self.description.traits.add("dynamic-shapes")
         return _value_info(node.name, attributes.get("dtype"), shape)
 
     def _add_attributes(self, proto: NodeProto, node: Any, scope: str) -> None:
@@ -212,7 +207,7 @@ class _Reader:
             elif fields := value.list.ListFields():
                 items = [self._plain(name, fields[0][0].name, item) for item in fields[0][1]]
                 if len(set(map(type, items))) > 1:
-                    raise self.description.error(f"the tensors of {_quoted(name)} cannot all be read", "bad-tensor")
+                    raise self.description.error(f"the tensors of {quoted(name)} cannot all be read", "bad-tensor")
                 proto.attribute.append(helper.make_attribute(key, items))
             else:
                 proto.attribute.add(name=key, type=AttributeProto.INTS)
@@ -240,12 +235,11 @@ class _Reader:
 
 def _stable_names(functions: list[str]) -> dict[str, str]:
     """Drops the serial number from each function's name, since it differs in every export of the same model."""
-    names, counts = {}, Counter[str]()
-    for name in sorted(functions, key=lambda name: (len(name), name)):  # namesakes in the order of their numbers
-        stem = name if name[:1].isupper() else _SERIAL.sub("", name)
-        counts[stem] += 1
-        names[name] = stem if counts[stem] == 1 else f"{stem}#{counts[stem]}"
-    return names
+    names = UniqueNames()
+    return {
+        name: names.unique(name if name[:1].isupper() else _SERIAL.sub("", name))
+        for name in sorted(functions, key=lambda name: (len(name), name))  # namesakes in the order of their numbers
+    }
 
 
 def _reference(name: str) -> _Reference:
@@ -285,7 +279,3 @@ def _value_info(name: str, dtype: Any, shape: Any) -> ValueInfoProto:
     code = TensorProto.UNDEFINED if dtype is None else data_type(dtype.type).onnx
     dims = None if shape is None or shape.unknown_rank else [dim.size if dim.size >= 0 else None for dim in shape.dim]
     return helper.make_tensor_value_info(name, code, dims) if code or dims is not None else ValueInfoProto(name=name)
-
-
-def _quoted(name: str) -> str:
-    return f"'{storable(name, 200)}'"

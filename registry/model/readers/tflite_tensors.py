@@ -2,7 +2,6 @@
 
 import math
 import struct
-from collections import Counter
 from collections.abc import Hashable
 from itertools import pairwise
 from typing import NamedTuple
@@ -10,6 +9,7 @@ from typing import NamedTuple
 from onnx import TensorProto, ValueInfoProto, helper
 
 from registry.model.dtypes import dtype_of
+from registry.model.readers.names import UniqueNames
 from registry.model.readers.tflite_flatbuffer import Table
 from registry.model.tensors import Quantisation, TensorLocation, element_count
 from registry.records import limits
@@ -50,7 +50,7 @@ class Tensors:
         self._file, self._description = model.file, model.file.description
         self.buffers = [self._buffer(table) for table in model.tables(4)]
         self._has_one_subgraph = model.vector(2, 4).length == 4
-        self._names = Counter[str]()
+        self._names = UniqueNames()
         self._weights: dict[Hashable, str] = {}
 
     def read(self, subgraph: Table) -> list[Tensor]:
@@ -62,7 +62,7 @@ class Tensors:
             tensor = self._tensor(tables[index], index)
             key = self._weight_key(tensor)
             if not (name := self._weights.get(key)):
-                name = self._unique(tensor.name)
+                name = self._names.unique(tensor.name)
                 added.append(index)
             tensors[index] = tensor._replace(name=name)
             if key:
@@ -97,14 +97,6 @@ class Tensors:
                 quantisation.number(6, "i"),
             )
         return tensor.data.offset, tensor.data.length, tensor.data_type, tuple(tensor.shape), scales
-
-    def _unique(self, name: str) -> str:
-        unique = name
-        while self._names[unique]:
-            self._names[name] += 1
-            unique = f"{name}#{self._names[name]}"
-        self._names[unique] = 1
-        return unique
 
     def _add_weight(self, tensor: Tensor) -> None:
         description, (name, data_type, shape, data, table) = self._description, tensor
@@ -192,7 +184,8 @@ class Tensors:
     def _add_setting(self, name: str, data_type: int, data: TensorLocation) -> str:
         if not data.length:
             return ""
-        description, name, shape = self._description, self._unique(name), [data.length // dtype_of(data_type).width]
+        description, name = self._description, self._names.unique(name)
+        shape = [data.length // dtype_of(data_type).width]
         description.budget.spend(limits.TENSORS, 1)
         description.proto.graph.initializer.append(description.tensor(name, data_type, shape, data, is_setting=True))
         return name

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from registry.model.caffe_pairs import GRAPH, weights_candidates
+from registry.reader.caffe_files import names_beside
 from registry.reader.data_files import data_named_by
 from registry.reader.discover import is_model_file
 from registry.reader.model_files import other_graphs
@@ -22,7 +24,8 @@ class OtherGraphs:
     def of_other_versions(self) -> list[str]:
         """Looks in the folder and beside the pulled graphs. Not recursive: it may be a home folder."""
         nearby = {self._folder, *(path.parent for path, file in self._pulled.items() if file.role == "graph")}
-        return [str(graph) for graph in self._graphs_in(nearby) if not self._is_of_version(graph)]
+        graphs = [graph for graph in self._graphs_in(nearby) if not self._is_of_version(graph)]
+        return [str(path) for path in graphs + self._leftover_weights()]
 
     def reading(self, needed: Sequence[File]) -> list[File]:
         """Returns the version's other graphs that read a needed file.
@@ -44,6 +47,17 @@ class OtherGraphs:
                 )
             readers.append(self._version[graph])
         return readers
+
+    def _leftover_weights(self) -> list[Path]:
+        """Returns the weights that are not the version's, and that Caffe would load with one of the pulled graphs."""
+        graphs = [path for path, file in self._pulled.items() if file.role == "graph" and path.suffix.lower() == GRAPH]
+        beside = {
+            graph.with_name(name) for graph in graphs for name in weights_candidates(graph.name, self._unlisted(graph))
+        }
+        return sorted(beside)
+
+    def _unlisted(self, graph: Path) -> list[str]:
+        return [name for name in names_beside(graph) if graph.with_name(name) not in self._version]
 
     def _graphs_in(self, folders: set[Path]) -> list[Path]:
         paths = {path for folder in folders for path in folder.iterdir() if path.is_file()} - self._pulled.keys()
