@@ -55,7 +55,11 @@ def compare(old: OpenVersion, new: OpenVersion) -> Diff:
 def _compared(version: OpenVersion) -> Compared:
     contents = version.contents
     stored = (contents.metrics, contents.aliases, contents.pushed_at) if isinstance(contents, Version) else ()
-    return Compared(version.label, contents.digest, sum(file.size for file in contents.files), *stored)
+    files = contents.files
+    if not version.all_files:
+        paths = {path for graph in contents.graphs for path in (graph.path, *version.model(graph.path).data_files)}
+        files = [file for file in files if file.path in paths]
+    return Compared(version.label, contents.digest, sum(file.size for file in files), *stored)
 
 
 def _totals(graph: Graph | None) -> Totals:

@@ -29,7 +29,7 @@ def _origin_text(tensors: TensorChanges) -> str:
     """Answers whether the new model was converted from the old."""
     counts, total = tensors.parameters, sum(tensors.parameters.values())
     if not total:
-        return "The new model has no weights."
+        return "The new model has no indexed weights to compare."
     exact = counts.get("identical", 0) + counts.get("rearranged", 0)
     moved = [change for change in tensors.changed if change.parameter and change.outcome == "moved"]
     rounded = sum(change.elements for change in moved if (change.relative_l2 or 0) < _ROUNDED)

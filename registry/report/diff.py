@@ -6,7 +6,7 @@ from registry.compat.targets import builtin
 from registry.records.diff import Diff, GraphDiff, RuntimeLoss
 from registry.records.targets import releases_text
 from registry.records.text import first_few, plural
-from registry.records.units import size_text
+from registry.records.units import count_text, size_text
 from registry.report.copies import conversion_section, stale_section
 from registry.report.document import Item, Part, Report, Section
 from registry.report.files import files_section
@@ -43,7 +43,7 @@ def diff_report(diff: Diff, *, detail: bool = False) -> Report:
                     None,
                     (
                         _runtimes_section(graph),
-                        weights_section(graph, detail),
+                        _unindexed_section(graph) or weights_section(graph, detail),
                         graph_section(graph, detail),
                         _metadata_section(graph, detail),
                     ),
@@ -83,6 +83,18 @@ def _callers_section(graph: GraphDiff, detail: bool) -> Section:
             text = f"{change.old} → {change.new}"
         name = change.name if what == "order" else f"{subject} {change.name}"
         section.items.append(Item("!" if change.breaking else "~", f"{name} {text}: {change.reason}"))
+    return section
+
+
+def _unindexed_section(graph: GraphDiff) -> Section | None:
+    """Explains a change of weights that no tensor accounts for."""
+    if "weights" not in graph.changes or graph.tensors or graph.classical:
+        return None
+    headline = "The weights file changed outside the indexed tensors, so by how much is not known."
+    section = Section("Weights", headline, "warn")
+    if indexed := graph.new_weights.parameters:
+        section.items.append(Item("", f"the {count_text(indexed)} indexed parameters are identical"))
+    section.items.append(Item("", "`registry show` says what is not indexed"))
     return section
 
 

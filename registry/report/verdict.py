@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from registry.records.ci import Reviewed
 from registry.records.run import RunComparison
+from registry.records.targets import TABLE, Checked
 from registry.records.text import first_few
 from registry.report.document import Section
 from registry.report.metrics import metric_text
@@ -53,7 +54,7 @@ def _reservations(model: Reviewed) -> Iterator[str]:
         yield "it breaks callers"
     for target in model.check.targets if model.check and "target" not in failed else ():
         if target.verdict != "loads":
-            yield f"it {'does not load' if target.verdict == 'fails' else 'may not load'} in {target.target}"
+            yield _target_text(target)
     for key, old in model.diff.old.metrics.items() if model.diff else ():
         if not math.isclose(old, new := model.metrics.get(key, old), rel_tol=_NOTABLE_CHANGE):
             yield f"its {key} went from {metric_text(old)} to {metric_text(new)}"
@@ -87,6 +88,16 @@ def _reservations(model: Reviewed) -> Iterator[str]:
         yield f"its outputs moved far from those of {model.baseline}, so only its metrics can vouch for it"
     elif any(output.note for run in comparisons for output in run.outputs):
         yield f"not every output could be compared value by value with that of {model.baseline}"
+
+
+def _target_text(target: Checked) -> str:
+    if target.verdict == "fails":
+        return f"it does not load in {target.target}"
+    if any(problem.code == "not-onnx" for problem in target.problems):
+        return f"it was not checked for {target.target}"
+    if target.basis == TABLE and not target.problems:
+        return f"it was checked for {target.target} only against a table"
+    return f"it may not load in {target.target}"
 
 
 def _comparisons(model: Reviewed) -> list[RunComparison]:

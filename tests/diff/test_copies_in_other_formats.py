@@ -117,3 +117,41 @@ def test_attached_copy_is_stale_even_if_it_became_a_graph(registry, tmp_path, na
     registry.push(onnx_model(tmp_path / "new", TRAINED), name="net", attach=attached)
     for new in ("net:2", tmp_path / "new"):
         assert [copy.path for copy in registry.diff("net:1", new).stale] == [path.name]
+
+
+def test_size_of_a_selected_graph_is_that_of_its_own_files(registry, tmp_path):
+    folder = tmp_path / "net"
+    graph, half = onnx_model(folder, WEIGHTS), float16_ncnn(folder, WEIGHTS)
+    registry.push(folder, name="net", bundle=True)
+    diff = registry.diff("net#model.onnx", "net#half.param")
+    assert diff.old.size == graph.stat().st_size
+    assert diff.new.size == half.stat().st_size + half.with_suffix(".bin").stat().st_size
+
+
+def test_scales_that_a_tflite_node_gains_are_one_change(registry, cli, tmp_path):
+    paths = tflite.small_model(tmp_path, WEIGHTS), int8_tflite(tmp_path, WEIGHTS)
+    (node,) = registry.diff(*paths).graphs[0].nodes.changed
+    assert not node.inputs and not node.equivalent
+    assert "FULLY_CONNECTED y: scales: none → input 1\n" in cli("diff", *paths).stdout
+
+
+def test_change_to_weights_that_are_not_indexed_is_explained(cli, tmp_path):
+    layers = ["Input x 0 1 x 0=40", "InnerProduct dense 1 1 x h 0=24 2=960", "Focus custom 1 1 h y"]
+    old, new = (
+        ncnn.write_model(tmp_path / name, layers, ncnn.tagged(WEIGHTS) + name.encode() * 4) for name in ("old", "new")
+    )
+    text = cli("diff", old, new).stdout
+    assert "changed outside the indexed tensors" in text and "the 960 indexed parameters are identical" in text
+    assert "Identical" not in text
+
+
+@pytest.mark.parametrize(
+    ("write", "target", "reservation"),
+    [
+        (onnx_model, "coreml", "it was checked for coreml only against a table"),
+        (caffe.small_model, "onnxruntime@1.20", "it was not checked for onnxruntime@1.20"),
+    ],
+)
+def test_ci_says_how_far_a_target_was_checked(cli, tmp_path, write, target, reservation):
+    text = cli("ci", write(tmp_path, WEIGHTS), "--prefix", "", "--target", target, "--no-run").stdout
+    assert f"Passed the gates, but {reservation};" in text

@@ -14,6 +14,8 @@ from registry.model.dataflow import Flow, Node, Slot
 from registry.records.field_change import FieldChange
 from registry.records.node_changes import NodeChange, NodeChanges, NodeRef, Region
 
+_SCALE_SLOTS = {"scales": "scale of ", "zero points": "zero point of "}  # as `attach_scales` names them
+
 
 def compare_nodes(
     old: Flow, new: Flow, pairs: Pairing, same_weight: Iterable[tuple[Node, Node]]
@@ -61,6 +63,7 @@ def compare_nodes(
 
 def _node_change(old: Flow, before: Node, new: Flow, after: Node, pairs: Pairing, is_shape: bool) -> NodeChange:
     attributes, defaults = compare_attributes(old, before, new, after)
+    attributes += _scale_changes(before, after)
     inputs = _input_changes(before, after, pairs)
     same_inputs = all(change.name == "order" and after.op in COMMUTATIVE for change in inputs)
     equivalent = same_inputs and len(defaults) == len(attributes)
@@ -69,8 +72,20 @@ def _node_change(old: Flow, before: Node, new: Flow, after: Node, pairs: Pairing
     )
 
 
+def _scale_changes(old: Node, new: Node) -> list[FieldChange]:
+    """Lists the values that have a scale as one change, since the file has no such inputs."""
+    for name, prefix in _SCALE_SLOTS.items():
+        before, after = (
+            ", ".join(sorted(str(slot).removeprefix(prefix) for slot in node.constants if str(slot).startswith(prefix)))
+            for node in (old, new)
+        )
+        if before != after:
+            return [FieldChange(name, before or None, after or None)]
+    return []
+
+
 def _input_changes(old: Node, new: Node, pairs: Pairing) -> list[FieldChange]:
-    slots = pairs.rewired(old, new)
+    slots = [slot for slot in pairs.rewired(old, new) if not str(slot).startswith((*_SCALE_SLOTS.values(),))]
 
     def moved(slot: Slot, to: Slot) -> bool:
         before, after = old.links.get(slot), new.links.get(to)
