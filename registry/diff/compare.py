@@ -83,8 +83,11 @@ def _added_or_removed_graph(old: Graph | None, new: Graph | None) -> GraphDiff:
 
 def _compare_graphs(old_version: OpenVersion, old: Graph, new_version: OpenVersion, new: Graph) -> GraphDiff:
     before, after = old_version.load(old), new_version.load(new)
+    not_indexed = list(
+        dict.fromkeys(notice.message for notice in old.warnings + new.warnings if notice.code == "not-indexed")
+    )
     if old.format != new.format:
-        diff = GraphDiff(old.path, new.path, [], _totals(old), _totals(new))
+        diff = GraphDiff(old.path, new.path, [], _totals(old), _totals(new), not_indexed=not_indexed)
         compare_across_formats(diff, old, before, new, after)
         return diff
     pairs = match(before.flow, after.flow)
@@ -130,6 +133,7 @@ def _compare_graphs(old_version: OpenVersion, old: Graph, new_version: OpenVersi
         tensors,
         regions,
         classical=classical,
+        not_indexed=not_indexed,
         lost_runtimes=lost_runtimes(old, old_version.model, new, new_version.model),
     )
 

@@ -36,7 +36,9 @@ class OpenVersion(NamedTuple):
         for file in self.contents.files if self.all_files else ():
             if file.role == "attachment" and file.path in paths and (source := self.opener(file.path)):
                 with suppress(BadModel, TooLarge):
-                    models[file.path] = open_model(file.path, source, self.opener)
+                    models[file.path] = open_model(
+                        file.path, source, self.opener, beside=[other.path for other in self.contents.files]
+                    )
         if not models:
             return self
         data = {path for model in models.values() for path in model.data_files}

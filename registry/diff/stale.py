@@ -71,7 +71,8 @@ def _tolerance(*dtypes: str) -> float:
 def _shared(source: GraphTensors, copy: GraphTensors) -> Iterator[Match]:
     """Yields the weights that are the same in both, if one graph is a copy of the other or of a part of it."""
     pairs = list(matches(source, copy))
-    exact = [match for match in pairs if not (match.old.scale or match.new.scale)]
+    is_folded = _has_batch_norm(source) != _has_batch_norm(copy)  # which scales each channel of a weight
+    exact = [match for match in pairs if not (is_folded or match.old.scale or match.new.scale)]
     differing = {
         id(match)
         for match in exact
@@ -85,6 +86,10 @@ def _shared(source: GraphTensors, copy: GraphTensors) -> Iterator[Match]:
     matrices = min(sum(map(_is_matrix, weights(tensors))) or len(weights(tensors)) for tensors in (source, copy))
     if (sum(_is_matrix(match.old) for match in same) or len(same)) > matrices / 2:
         yield from same
+
+
+def _has_batch_norm(tensors: GraphTensors) -> bool:
+    return any("BatchNorm" in node.op for node in tensors.flow.nodes)
 
 
 def _is_matrix(view: View) -> bool:

@@ -138,6 +138,8 @@ class GraphDiff(Struct):
     """None if this was not checked, since the opsets and the IR version are the same."""
     conversion: Conversion | None = None
     """Set if the two are of different formats. Their nodes are then not compared."""
+    not_indexed: list[str] = []
+    """What either side stores but no figure covers."""
 
     @property
     def path(self) -> str:

@@ -37,13 +37,13 @@ def diff_report(diff: Diff, *, detail: bool = False) -> Report:
             sections = [_callers_section(graph, detail)]
             if graph.conversion:
                 sections.append(conversion_section(graph.conversion, graph.tensors, detail))
-                sections += filter(None, [weights_section(graph, detail)])
+                sections += filter(None, [_weights_section(graph, detail)])
             elif graph.old and graph.new:
                 sections += filter(
                     None,
                     (
                         _runtimes_section(graph),
-                        _unindexed_section(graph) or weights_section(graph, detail),
+                        _weights_section(graph, detail),
                         graph_section(graph, detail),
                         _metadata_section(graph, detail),
                     ),
@@ -86,15 +86,16 @@ def _callers_section(graph: GraphDiff, detail: bool) -> Section:
     return section
 
 
-def _unindexed_section(graph: GraphDiff) -> Section | None:
-    """Explains a change of weights that no tensor accounts for."""
-    if "weights" not in graph.changes or graph.tensors or graph.classical:
-        return None
-    headline = "The weights file changed outside the indexed tensors, so by how much is not known."
-    section = Section("Weights", headline, "warn")
-    if indexed := graph.new_weights.parameters:
-        section.items.append(Item("", f"the {count_text(indexed)} indexed parameters are identical"))
-    section.items.append(Item("", "`registry show` says what is not indexed"))
+def _weights_section(graph: GraphDiff, detail: bool) -> Section | None:
+    """Adds to the weights section what its figures do not cover."""
+    section = weights_section(graph, detail)
+    if "weights" in graph.changes and not (graph.tensors or graph.classical):
+        headline = "The weights file changed outside the indexed tensors, so by how much is not known."
+        section = Section("Weights", headline, "warn")
+        if indexed := graph.new_weights.parameters:
+            section.items.append(Item("", f"the {count_text(indexed)} indexed parameters are identical"))
+    if section and "weights" in graph.changes:
+        section.items[:0] = [Item("!", f"not compared: {message}") for message in graph.not_indexed]
     return section
 
 

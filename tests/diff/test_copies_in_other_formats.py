@@ -155,3 +155,15 @@ def test_change_to_weights_that_are_not_indexed_is_explained(cli, tmp_path):
 def test_ci_says_how_far_a_target_was_checked(cli, tmp_path, write, target, reservation):
     text = cli("ci", write(tmp_path, WEIGHTS), "--prefix", "", "--target", target, "--no-run").stdout
     assert f"Passed the gates, but {reservation};" in text
+
+
+def test_copy_with_a_folded_batch_normalisation_is_stale(registry, tmp_path):
+    gamma = np.linspace(0.7, 1.4, len(WEIGHTS), dtype=np.float32)
+    for folder, weights in (("old", WEIGHTS), ("new", TRAINED)):
+        model = onnx.load(path := onnx_model(tmp_path / folder, weights))
+        statistics = {"gamma": gamma, "beta": 0 * gamma, "mean": 0 * gamma, "variance": gamma**0}
+        model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in statistics.items())
+        model.graph.node[1].CopyFrom(helper.make_node("BatchNormalization", ["h", *statistics], ["y"]))
+        save(model, path)
+        tflite.small_model(tmp_path / folder, WEIGHTS * gamma[:, None])
+    assert [copy.path for copy in registry.diff(tmp_path / "old", tmp_path / "new").stale] == ["model.tflite"]
