@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from huggingface_hub import HfApi, constants, hf_hub_download, snapshot_download
+from huggingface_hub import HfApi, HfFileSystem, constants, hf_hub_download, snapshot_download
 from huggingface_hub.errors import (
     EntryNotFoundError,
     HfHubHTTPError,
@@ -15,7 +15,7 @@ from huggingface_hub.errors import (
     RevisionNotFoundError,
 )
 
-from registry.server.api import files
+from registry.server.api import files, huggingface
 from tests.support.models import mlp, save
 
 
@@ -90,9 +90,97 @@ def test_a_revision_is_an_alias_a_number_or_the_commit(server, hub, push, name):
 
 
 @pytest.mark.parametrize("name", ["nlp/tree", "nlp/revision", "nlp/resolve", "resolve/main", "api/bert", "tree"])
-def test_a_name_that_looks_like_a_route(push, name):
+def test_a_name_that_looks_like_a_route(hub, push, name):
     pushed = push(name)
     assert contents(snapshot_download(name)) == pushed
+    assert [tag.name for tag in hub.list_repo_refs(name).tags] == ["1"]
+    assert [file.size for file in hub.get_paths_info(name, "config.json")] == [2]
+
+
+@pytest.mark.parametrize("name", ["refs", "nlp/refs", "nlp/paths-info"])
+def test_a_name_that_ends_like_a_route(hub, push, name):
+    test_a_name_that_looks_like_a_route(hub, push, name)
+    assert hub.model_info(name).id == name
+
+
+def test_the_owner_that_sentence_transformers_adds_is_dropped(hub, push):
+    first, second = push("mini", 0, alias="production"), push("mini", 1)
+    asked = "sentence-transformers/mini"
+    assert contents(snapshot_download(asked)) == second
+    assert weights(asked, "production") == first["onnx/model.onnx_data"]
+    assert hub.list_repo_files(asked) == sorted(second)
+    assert hub.list_repo_refs(asked) == hub.list_repo_refs("mini")
+    assert hub.get_paths_info(asked, "onnx") == hub.get_paths_info("mini", "onnx")
+    assert not hub.repo_exists("other/mini")
+
+
+def test_a_model_that_has_the_whole_name_wins(server, hub, push):
+    asked = "sentence-transformers/mini"
+    short = push("mini", 0, alias="production")
+    assert contents(snapshot_download(asked)) == short
+    whole = push(asked, 1)
+    assert contents(snapshot_download(asked)) == whole
+    with pytest.raises(RevisionNotFoundError):
+        hub.model_info(asked, revision="production")
+    server.local.delete(f"{asked}:1")
+    assert not hub.repo_exists(asked)
+
+
+def test_aliases_are_branches_and_numbers_are_tags(server, hub, push, monkeypatch):
+    monkeypatch.setattr(huggingface, "_PAGE_VERSIONS", 2)
+    for seed, aliases in enumerate([["production", "main"], [], ["staging"], []]):
+        push("bert", seed, alias=aliases)
+    server.local.delete("bert:2")
+    commits = {number: server.local.show(f"bert:{number}").digest[:40] for number in (4, 3, 1)}
+    refs = hub.list_repo_refs("bert", include_pull_requests=True)
+    assert [(ref.ref, ref.target_commit) for ref in refs.branches + refs.tags] == [
+        ("refs/heads/main", commits[4]),
+        ("refs/heads/production", commits[1]),
+        ("refs/heads/staging", commits[3]),
+        *((f"refs/tags/{number}", commit) for number, commit in commits.items()),
+    ]
+    assert refs.converts == refs.pull_requests == []
+    for ref in refs.branches + refs.tags:
+        assert hub.model_info("bert", revision=ref.name).sha == ref.target_commit
+
+
+def test_paths_info_agrees_with_the_tree(server, hub, push):
+    first, _ = push("nlp/bert", 0), push("nlp/bert", 1)
+    tree = list(hub.list_repo_tree("nlp/bert", recursive=True, revision="1"))
+    paths = [entry.path for entry in tree]
+    assert hub.get_paths_info("nlp/bert", [*paths, "gone", "", "onnx/", *paths], revision="1", expand=True) == tree
+    assert hub.get_paths_info("nlp/bert", []) == []
+    file_system = HfFileSystem(endpoint=server.url, skip_instance_cache=True)
+    assert file_system.read_bytes("nlp/bert@1/onnx/model.onnx_data") == first["onnx/model.onnx_data"]
+
+
+def test_paths_info_takes_json_and_refuses_bad_bodies(api, push):
+    push("bert")
+    route = "/api/models/bert/paths-info/main"
+    listed = api("POST", route, json={"paths": ["onnx"], "expand": True}, content_type="application/json")
+    assert [entry["path"] for entry in listed.json] == ["onnx"]
+    assert api("POST", route, json={"paths": 1}, content_type="application/json").status_code == 400
+    too_large = api("POST", route, data={"paths": "x" * 2**20})
+    assert too_large.status_code == 413 and "at most 1 MiB" in too_large.text
+
+
+@pytest.mark.parametrize(("role", "shown"), [("read", "read"), ("write", "write"), ("admin", "write")])
+def test_whoami_names_the_token(server, hub, role, shown):
+    answer = hub.whoami(server.local.create_token("deploy", role).token)
+    assert (answer["name"], answer["orgs"]) == ("deploy", [])
+    assert answer["auth"]["accessToken"] == {"displayName": "deploy", "role": shown}
+    with pytest.raises(HfHubHTTPError, match="Invalid user token"):
+        hub.whoami("wrong")
+
+
+def test_describing_a_model_changes_its_info_and_none_of_its_files(server, hub, push):
+    pushed, before = push("bert"), hub.model_info("bert")
+    assert (before.author, before.card_data) == (None, None)
+    server.local.describe("bert", description="Sorts tickets", owner="NLP team", card="# Bert")
+    after = hub.model_info("bert")
+    assert (after.author, after.card_data["description"], after.sha) == ("NLP team", "Sorts tickets", before.sha)
+    assert contents(snapshot_download("bert")) == pushed
+    assert not hub.file_exists("bert", "README.md")
 
 
 def test_a_moved_alias_is_followed_and_the_cache_spares_downloads(server, push, monkeypatch):
@@ -142,10 +230,12 @@ def calls(hub, name, revision=None):
         lambda: snapshot_download(name, revision=revision),
         lambda: hub.model_info(name, revision=revision),
         lambda: list(hub.list_repo_tree(name, revision=revision)),
+        lambda: hub.get_paths_info(name, "config.json", revision=revision),
+        *([] if revision else [lambda: hub.list_repo_refs(name)]),
     ]
 
 
-@pytest.mark.parametrize("name", ["gone", "nlp/gone"])
+@pytest.mark.parametrize("name", ["gone", "nlp/gone", "sentence-transformers/gone"])
 def test_a_missing_model(hub, name):
     for call in calls(hub, name):
         with pytest.raises(RepositoryNotFoundError):

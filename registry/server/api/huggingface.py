@@ -1,35 +1,40 @@
 """The Hugging Face Hub's read routes, so that its client can download from here. A revision is an alias or a number."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 from typing import TypeVar
 
-from flask import Blueprint, Response, request
+from flask import Blueprint, Response, g, request
+from msgspec import Struct
 from werkzeug.routing import BaseConverter
 
-from registry.protocol.requests import Resolve, Show
+from registry.index import versions
+from registry.protocol.requests import ListVersions, Resolve, Show
 from registry.records.errors import BadInput, NotFound, RegistryError
+from registry.records.limits import MIB
 from registry.records.recipes import Recipe
-from registry.records.refs import model_name
-from registry.records.text import storable
-from registry.records.versions import Manifest
+from registry.records.refs import Ref, model_name
+from registry.records.text import fold, storable
+from registry.records.versions import Hit, Manifest
 from registry.server import errors
-from registry.server.api.bodies import json_response
+from registry.server.api.bodies import from_body, json_response
 from registry.server.api.files import file_at, send_file
 from registry.server.auth import requires_role
-from registry.server.state import dispatch
+from registry.server.state import context, dispatch
 
 blueprint = Blueprint("hub", __name__)
 _View = TypeVar("_View", bound=Callable[..., Response])
 _COMMIT_LENGTH = 40  # the client recognises a commit hash by its length; we use the start of the version's digest
 _ERROR_CODES = {"no-such-model": "RepoNotFound", "bad-name": "RepoNotFound", "no-such-file": "EntryNotFound"}
+_IMPLIED_OWNER = "sentence-transformers"  # that library puts it before every name that has no owner
+_PAGE_VERSIONS = 500
 
 
 class _Revision(BaseConverter):
     """Excludes the routes' keywords. Otherwise /ml/tree/revision/main would be read as a folder of the model `ml`."""
 
-    regex = "(?!(?:resolve|revision|tree)$)[^/]+"
+    regex = "(?!(?:refs|resolve|revision|tree)$)[^/]+"
     part_isolating = True
 
 
@@ -43,9 +48,22 @@ def _not_found(error: RegistryError) -> Response:
     return response
 
 
+def _exists(name: str) -> bool:
+    """A model in the trash counts, so that deleting it does not hand its clients another model."""
+    with context().database.read() as connection:
+        return versions.find(connection, Ref(storable(name)), trash=True) is not None
+
+
+def _model_name(owner: str | None, name: str) -> str:
+    asked = model_name(f"{owner}/{name}" if owner else name)
+    if owner and fold(owner) == _IMPLIED_OWNER and not _exists(asked) and _exists(name):
+        return model_name(name)
+    return asked
+
+
 def _manifest(owner: str | None, name: str, revision: str) -> Manifest:
     try:
-        name = model_name(f"{owner}/{name}" if owner else name)
+        name = _model_name(owner, name)
         if re.fullmatch(f"[0-9a-f]{{{_COMMIT_LENGTH}}}", revision):
             return dispatch(Resolve(f"{name}@sha256:{revision}"))
         if "#" in revision:  # in a reference, what follows # is a graph's path
@@ -55,14 +73,14 @@ def _manifest(owner: str | None, name: str, revision: str) -> Manifest:
         raise NotFound(error.message, error.code) from None
 
 
-def _routes(*rules: str) -> Callable[[_View], _View]:
+def _routes(*rules: str, method: str = "GET") -> Callable[[_View], _View]:
     """Registers each rule twice: for `name` and for `owner/name`."""
 
     def register(view: _View) -> _View:
         for rule in rules:
             short = rule.format("<name>").replace("<revision>", "<revision:revision>")
-            blueprint.get(short, defaults={"owner": None})(view)
-            blueprint.get(rule.format("<owner>/<name>"))(view)
+            blueprint.route(short, methods=[method], defaults={"owner": None})(view)
+            blueprint.route(rule.format("<owner>/<name>"), methods=[method])(view)
         return view
 
     return register
@@ -71,6 +89,7 @@ def _routes(*rules: str) -> Callable[[_View], _View]:
 @_routes("/{}/resolve/<revision>/<path:path>")
 @requires_role("read")
 def resolve(owner: str | None, name: str, revision: str, path: str) -> Response:
+    """Serves only the version's own files. Clients cache by commit, and a model's card changes without a new one."""
     manifest = _manifest(owner, name, revision)
     response = send_file(file_at(manifest, path))
     response.headers["X-Repo-Commit"] = manifest.digest[:_COMMIT_LENGTH]
@@ -82,22 +101,78 @@ def resolve(owner: str | None, name: str, revision: str, path: str) -> Response:
 def revision_info(owner: str | None, name: str, revision: str = "main") -> Response:
     manifest = _manifest(owner, name, revision)
     siblings = [{"rfilename": file.path, "size": file.size, "blobId": file.sha256} for file in manifest.files]
-    formats = {graph.format for graph in dispatch(Show(f"{manifest.name}:{manifest.version}")).graphs}
+    version = dispatch(Show(f"{manifest.name}:{manifest.version}"))
+    formats = {graph.format for graph in version.graphs}
     about = {"id": manifest.name, "modelId": manifest.name, "private": True, "tags": sorted(formats)}
+    about |= {"author": version.owner} if version.owner else {}
+    about |= {"cardData": {"description": version.description}} if version.description else {}
     return json_response(about | {"sha": manifest.digest[:_COMMIT_LENGTH], "siblings": siblings})
+
+
+@_routes("/api/models/{}/refs")
+@requires_role("read")
+def refs(owner: str | None, name: str) -> Response:
+    """Aliases move, so they are branches. Numbers never do, so they are tags."""
+    if owner is None and _exists(f"{name}/refs"):  # the same address asks for that model's info
+        return revision_info(name, "refs")
+    latest = _manifest(owner, name, "main")
+    hits = list(_all_versions(latest.name))
+    aliases = sorted((alias, hit.digest) for hit in hits for alias in hit.aliases if alias != "main")
+    branches = [_git_ref("heads", alias, digest) for alias, digest in [("main", latest.digest), *aliases]]
+    tags = [_git_ref("tags", str(hit.version), hit.digest) for hit in hits]
+    return json_response({"branches": branches, "tags": tags, "converts": [], "pullRequests": []})
+
+
+def _all_versions(name: str) -> Iterator[Hit]:
+    page = dispatch(ListVersions(name, _PAGE_VERSIONS))
+    yield from page
+    while page.next:
+        page = dispatch(ListVersions(name, _PAGE_VERSIONS, page.next))
+        yield from page
+
+
+def _git_ref(kind: str, name: str, digest: str) -> dict[str, str]:
+    return {"name": name, "ref": f"refs/{kind}/{name}", "targetCommit": digest[:_COMMIT_LENGTH]}
+
+
+@blueprint.get("/api/whoami-v2")
+@requires_role("read")
+def whoami() -> Response:
+    token = {"displayName": g.caller.name, "role": "write" if g.caller.has("write") else "read"}  # the Hub has no admin
+    auth = {"type": "access_token", "accessToken": token}
+    return json_response({"type": "user", "name": g.caller.name, "fullname": g.caller.name, "orgs": [], "auth": auth})
+
+
+class _Paths(Struct):
+    paths: list[str]
+
+
+@_routes("/api/models/{}/paths-info/<revision>", method="POST")
+@requires_role("read")
+def paths_info(owner: str | None, name: str, revision: str) -> Response:
+    """Takes a form or JSON. As on the Hub, a path that does not exist is left out."""
+    entries = _entries_by_path(_manifest(owner, name, revision))
+    request.max_content_length = request.max_form_memory_size = MIB
+    paths = from_body(_Paths, {}).paths if request.is_json else request.form.getlist("paths")
+    unique = dict.fromkeys(path.rstrip("/") for path in paths)
+    return json_response([entries[path] for path in unique if path in entries])
 
 
 @_routes("/api/models/{}/tree/<revision>", "/api/models/{}/tree/<revision>/<path:path>")
 @requires_role("read")
 def tree(owner: str | None, name: str, revision: str, path: str = "") -> Response:
     manifest, top = _manifest(owner, name, revision), PurePosixPath(path)
-    entries = {str(entry["path"]): entry for file in manifest.files for entry in _entries(file)}
+    entries = _entries_by_path(manifest)
     recursive = request.args.get("recursive", "").lower() in ("true", "1")
     depth = None if recursive else 1
     listing = [entries[key] for key in sorted(entries) if top in PurePosixPath(key).parents[:depth]]
     if not listing:
         raise NotFound(f"{manifest.name}:{manifest.version} has no folder {storable(path)}.", "no-such-file")
     return json_response(listing)
+
+
+def _entries_by_path(manifest: Manifest) -> dict[str, dict[str, object]]:
+    return {str(entry["path"]): entry for file in manifest.files for entry in _entries(file)}
 
 
 def _entries(file: Recipe) -> list[dict[str, object]]:
