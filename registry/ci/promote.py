@@ -15,7 +15,7 @@ from registry.records.ci import GATES, CiSettings, Gate, Promoted
 from registry.records.diff import Compared, Diff, parse_kinds
 from registry.records.errors import BadInput, GateFailed, NotFound
 from registry.records.graph import Notice
-from registry.records.refs import alias_name, parse_ref
+from registry.records.refs import alias_name, check_alias_target, parse_ref
 from registry.records.run import RUN_GATES, Run
 from registry.records.versions import Version
 from registry.report.metrics import metric_lines
@@ -50,6 +50,7 @@ class Promotion(NamedTuple):
 
 def plan_promotion(ask: Dispatch, ref: str, alias: str) -> Promotion:
     version, alias = ask(Show(str(parse_ref(ref)))), alias_name(alias)
+    check_alias_target(alias, version.name, version.version)  # before the gates, which may take long
     try:
         return Promotion(version, alias, ask(Show(f"{version.name}:{alias}")))
     except NotFound:

@@ -6,11 +6,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from registry.records.diff import Kind
-from registry.records.errors import TooLarge
+from registry.records.errors import BadInput, TooLarge
 from registry.records.graph import File, Graph, LargeTensor, Notice
 from registry.records.limits import CHUNK_MAX, MESSAGE_CHARS
 from registry.records.recipes import Recipe
-from registry.records.refs import alias_name, check_labels, model_name, parse_ref
+from registry.records.refs import alias_name, check_alias_target, check_labels, model_name, parse_ref
 from registry.records.text import storable
 
 Provenance = dict[str, str | bool]
@@ -142,6 +142,16 @@ class Pushed(Struct):
             for notice in graph.warnings
         ]
         return cls("", precheck.name, number, digest, created, sum(file.size for file in files), 0, warnings, aliases)
+
+
+def alias_refusal(aliases: Iterable[str], name: str, number: int) -> Notice | None:
+    """Why a push that ends as this version may not set these aliases, if it may not."""
+    try:
+        for alias in aliases:
+            check_alias_target(alias, name, number)
+    except BadInput as error:
+        return Notice(error.code, error.message)
+    return None
 
 
 class CommitResult(Struct):

@@ -97,6 +97,27 @@ def alias_name(text: str) -> str:
     return alias
 
 
+def number_in_alias(alias: str) -> int | None:
+    """Return N for an alias `vN`, which people read as version N."""
+    return int(alias[1:]) if re.fullmatch("v[0-9]+", alias) else None
+
+
+def check_alias_target(alias: str, name: str, number: int) -> None:
+    """Refuse to set an alias `vN` on any version but N."""
+    if (implied := number_in_alias(alias)) not in (None, number):
+        raise BadInput(
+            f"The alias {alias} reads as version {implied}, but would name {name}:{number}. "
+            f"Pick another alias, such as release-{implied}.",
+            "bad-alias",
+        )
+
+
+def number_meant(ref: Ref) -> Ref | None:
+    """Return `m:2` for `m:v2`."""
+    number = number_in_alias(ref.alias or "")
+    return Ref(ref.name, number) if number and number <= _LARGEST_NUMBER else None
+
+
 def slug(text: str) -> str:
     """Make a model name from a file name: `My Model (1)` becomes `my-model-1`."""
     kept = "".join(char if _is_name_char(char) else " " for char in to_nfc(text).lower())

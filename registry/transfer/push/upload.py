@@ -18,7 +18,7 @@ from registry.reader.fileset import FileSet
 from registry.records.errors import RegistryError, Unauthorized, Unavailable, as_registry_error, from_notice
 from registry.records.graph import Graph
 from registry.records.limits import BATCH_BYTES, CHUNK_MAX
-from registry.records.push import CommitResult, NewVersion, PrecheckResult, Progress, Pushed, PushOptions
+from registry.records.push import CommitResult, NewVersion, PrecheckResult, Progress, Pushed, PushOptions, alias_refusal
 from registry.records.recipes import Bytes, Recipe, contents_of
 from registry.store.chunker import PendingChunk, chunk_file
 from registry.transfer.push.chunk_uploader import ChunkUploader
@@ -218,6 +218,8 @@ def _predict(backend: Backend, version: _ReadyVersion) -> CommitResult:
     """Returns the result that a commit would have, for a dry run."""
     new, precheck = contents_of(version.recipes, version.graphs), version.precheck
     pushed = Pushed.predicted(precheck, new.digest, new.files, new.graphs, version.options.aliases)
+    if refusal := alias_refusal(pushed.aliases, pushed.name, pushed.version):
+        return CommitResult(refusal=refusal)
     if pushed.created and precheck.latest:
         old = backend.call(Show(f"{precheck.name}:{precheck.latest}", tensors=True))
         old_digests = {tensor.digest for graph in old.graphs for tensor in graph.tensors or ()}
