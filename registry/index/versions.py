@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Table, bindparam, func, select
 from registry.index.schema import aliases, files, metrics, models, protections, tags, versions
 from registry.records.errors import Damaged, NotFound
 from registry.records.recipes import Recipe
-from registry.records.refs import Ref, parse_ref
+from registry.records.refs import Ref, number_meant, parse_ref
 from registry.records.text import first_few, fold, suggestion
 from registry.records.versions import Labels, ListedAlias, Manifest
 
@@ -81,6 +81,8 @@ def resolve(connection: Connection, reference: str | Ref, *, trash: bool = False
     if ref.alias:
         known = sorted(connection.scalars(select(aliases.c.name).where(aliases.c.model_id == latest.model_id)))
         advice = f"It has {first_few(known, 8)}." if known else "It has none yet."
+        if (meant := number_meant(ref)) and (numbered := find(connection, meant)):
+            advice = f"Did you mean {numbered}?"
         raise NotFound(f"{latest.name} has no alias {ref.alias}. {advice}", "no-such-alias")
     raise NotFound(f"There is no version {ref}. The latest is {latest}.", "no-such-version")
 

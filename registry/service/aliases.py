@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 from registry.index import log_queries, versions
 from registry.protocol.requests import ListAliases, Protect, RemoveAlias, RollBack, SetAlias
 from registry.records.errors import Conflict, Forbidden, NotFound
-from registry.records.refs import Ref, alias_name, model_name
+from registry.records.refs import Ref, alias_name, check_alias_target, model_name
 from registry.records.tokens import Caller
 from registry.records.versions import Alias, Aliases
 from registry.service.context import Context, Transaction
@@ -85,6 +85,8 @@ def move_alias(
     transaction: Transaction, name: str, alias: str, number: int | None, action: Literal["alias", "rollback"] = "alias"
 ) -> Alias:
     protected = require_movable(transaction.connection, transaction.caller, name, alias)
+    if number is not None:
+        check_alias_target(alias, name, number)
     previous = _current_number(transaction.connection, name, alias)
     if previous != number:
         transaction.record(action, model=name, alias=alias, version=number, previous=previous)

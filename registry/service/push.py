@@ -10,7 +10,15 @@ from registry.index.schema import versions as version_rows
 from registry.protocol.requests import CommitLocal, FindPush, Precheck
 from registry.records.errors import Conflict, RegistryError
 from registry.records.graph import Graph, Notice, signature_digest
-from registry.records.push import CommitResult, NewVersion, PrecheckResult, Pushed, PushOptions, base_candidates
+from registry.records.push import (
+    CommitResult,
+    NewVersion,
+    PrecheckResult,
+    Pushed,
+    PushOptions,
+    alias_refusal,
+    base_candidates,
+)
 from registry.records.recipes import contents_of
 from registry.records.refs import Ref, model_name
 from registry.records.text import storable
@@ -24,12 +32,21 @@ def precheck(context: Context, request: Precheck) -> list[PrecheckResult]:
     context.check_current()
     with context.database.read() as connection:
         results = [_precheck_version(connection, context.caller, options) for options in request.intents]
-        for result in results:
+        for options, result in zip(request.intents, results, strict=True):
+            result.refusal = result.refusal or _early_alias_refusal(options, result)
             if result.parent or result.latest:
                 base = versions.resolve(connection, result.parent or Ref(result.name, result.latest))
                 if tensors := graph_read.large_tensors(connection, base):
                     result.base_candidates = base_candidates(tensors, versions.manifest(connection, base).files)
     return results
+
+
+def _early_alias_refusal(options: PushOptions, check: PrecheckResult) -> Notice | None:
+    """Spare the upload if the aliases fit neither number that the push can get: the next one, or the latest."""
+    aliases = options.checked().aliases
+    if check.latest and not alias_refusal(aliases, check.name, check.latest):
+        return None
+    return alias_refusal(aliases, check.name, check.next)
 
 
 def find_push(context: Context, request: FindPush) -> int | None:
@@ -112,6 +129,8 @@ def _record_push(transaction: Transaction, new_version: NewVersion, graphs: list
         and (number := log.pushed_from(transaction.connection, pushed.name, pushed.digest, commit))
     ):
         return CommitResult(msgspec.structs.replace(pushed, version=number, created=False, aliases=[]))
+    if refusal := alias_refusal(pushed.aliases, pushed.name, pushed.version):
+        return CommitResult(refusal=refusal)
     transaction.record(
         "push",
         graphs,
