@@ -34,6 +34,7 @@ from registry.cli.trash import prune, restore, rm
 from registry.cli.usage import usage
 from registry.cli.verify import verify
 from registry.cli.wildcards import expand_paths
+from registry.cli.yank import yank
 from registry.records.process import tune_process
 
 
@@ -64,6 +65,7 @@ for command in (
     target,
     ci,
     alias,
+    yank,
     tag,
     describe,
     log,

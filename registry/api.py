@@ -2,6 +2,7 @@
 
 import math
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -36,6 +37,7 @@ from registry.records.run import RUN_GATES, Run
 from registry.records.targets import Check, TargetInfo
 from registry.records.tokens import Caller, NewToken, Token, TokenRole
 from registry.records.versions import Alias, Hits, Labels, ListedAlias, Model, OpUses, Pulled, Reindexed, Version
+from registry.records.yanks import Yanked, YankedWarning, yanked_text
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -151,6 +153,7 @@ class Registry:
         """Download a version into the cache, or into the folder `output`.
 
         The result's `path` can be passed straight to a runtime. `REF#FILE` downloads only what goes with that file.
+        A yanked version comes with a `YankedWarning`.
         """
         from registry.transfer.pull.cache import Cache
         from registry.transfer.pull.pull import Pull
@@ -159,10 +162,16 @@ class Registry:
         if layout:
             if layout != "triton" or format:
                 raise BadInput("The only layout is triton, and it does not go with a format.")
-            return pull.for_triton(
+            pulled = pull.for_triton(
                 Path(output) if output else None, force=force, offline=offline, allow_stale=allow_stale
             )
-        return pull.run(Path(output) if output else None, format, force=force, offline=offline, allow_stale=allow_stale)
+        else:
+            pulled = pull.run(
+                Path(output) if output else None, format, force=force, offline=offline, allow_stale=allow_stale
+            )
+        if pulled.yanked:
+            warnings.warn(yanked_text(f"{pulled.name}:{pulled.version}", pulled.yanked), YankedWarning, stacklevel=3)
+        return pulled
 
     def show(self, ref: str, *, tensors: bool = False) -> Version:
         """Return a version's files, graph metadata, aliases, tags and metrics."""
@@ -348,13 +357,14 @@ class Registry:
         fail_on: str | Iterable[str] = (),
         targets: str | Iterable[str] = (),
         require: str | Iterable[str] = (),
+        message: str = "",
     ) -> Promoted:
         """Point an alias at a version.
 
         With `expect`, move it only if it now points at that version (0 means that it must not be set). Raises
         `GateFailed` if a gate from `fail_on` or `targets` fails, or a metric is not as `require` says.
         """
-        request = requests.SetAlias(ref, alias, expect)
+        request = requests.SetAlias(ref, alias, expect, message)
         if fail_on or targets or require:
             from registry.ci.promote import promote
 
@@ -367,9 +377,24 @@ class Registry:
             moved.warnings.append(Notice(error.code, f"The metrics could not be read. {error.message}"))
         return moved
 
-    def rollback(self, name: str, alias: str) -> Alias:
+    def rollback(self, name: str, alias: str, *, message: str = "") -> Alias:
         """Move an alias back to the version that it pointed at before. Each further call goes one step further back."""
-        return self._backend.call(requests.RollBack(name, alias))
+        return self._backend.call(requests.RollBack(name, alias, message=message))
+
+    def yank(self, ref: str, reason: str) -> Yanked:
+        """Mark a version as bad. It is then never the latest, and cannot be given an alias. No alias moves."""
+        return self._remember_yank(self._backend.call(requests.Yank(ref, reason)))
+
+    def unyank(self, ref: str, *, message: str = "") -> Yanked:
+        """Undo a yank."""
+        return self._remember_yank(self._backend.call(requests.Unyank(ref, message)))
+
+    def _remember_yank(self, result: Yanked) -> Yanked:
+        from registry.transfer.pull.cache import Cache
+        from registry.transfer.pull.last_answer import Answers
+
+        Answers(Cache.default(), self.address).remember_yank(result)
+        return result
 
     def protect(self, name: str, alias: str, protected: bool = True) -> Alias:
         """Allow only admins to move an alias. `protected=False` lifts the protection."""

@@ -14,6 +14,7 @@ def upgrade() -> None:
     _add_graph_details()
     _add_max_parameters()
     _add_descriptions()
+    _add_yanks()
     large = sa.text("bytes >= 65536")
     op.create_index("ix_tensors_statistics", "tensors", ["elements", "std"], sqlite_where=large, postgresql_where=large)
 
@@ -60,4 +61,18 @@ def _add_descriptions() -> None:
         *(sa.Column(name, sa.Text(), nullable=False) for name in texts),
         sa.ForeignKeyConstraint(["model_id"], ["models.id"], name=op.f("fk_descriptions_model_id")),
         sa.PrimaryKeyConstraint("model_id", name=op.f("pk_descriptions")),
+    )
+
+
+def _add_yanks() -> None:
+    op.create_table(
+        "yanks",
+        sa.Column(
+            "model_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=False, nullable=False
+        ),
+        sa.Column("number", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["model_id"], ["models.id"], name=op.f("fk_yanks_model_id")),
+        sa.PrimaryKeyConstraint("model_id", "number", name=op.f("pk_yanks")),
     )

@@ -5,18 +5,17 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 from sqlalchemy import Connection, bindparam, delete, insert, or_, select, update
 
-from registry.index import chunks, descriptions, graph_write, log, log_queries, targets, tokens
+from registry.index import chunks, descriptions, graph_write, log, log_queries, targets, tokens, yanks
 from registry.index.schema import aliases, files, metrics, models, protections, tags, versions
-from registry.index.versions import LIVE, find_model, pack_recipe
+from registry.index.versions import LIVE, find_model, front_id, pack_recipe
 from registry.records.graph import Graph
 from registry.records.log import Entry
 from registry.records.text import fold
 
 _OF_MODEL = versions.c.model_id == bindparam("model")
 _VERSION = select(versions.c.id, LIVE).where(_OF_MODEL, versions.c.number == bindparam("number"))
-_LATEST = select(versions.c.id).where(_OF_MODEL, LIVE).order_by(versions.c.number.desc()).limit(1).correlate(None)
 _IN_USE = or_(
-    versions.c.id.in_(_LATEST),
+    versions.c.id.in_(select(front_id(bindparam("model")))),
     versions.c.id.in_(select(aliases.c.version_id).where(aliases.c.model_id == bindparam("model"))),
 )
 _UPDATE_IN_USE = update(versions).where(_OF_MODEL, versions.c.in_use != _IN_USE).values(in_use=~versions.c.in_use)
@@ -68,6 +67,8 @@ def apply(connection: Connection, entry: Entry, graphs: Sequence[Graph] = ()) ->
                 connection.execute(insert(protections), {"model_id": model_id, "alias": entry.alias})
         case "describe":
             descriptions.change(connection, model_id, entry.about)
+        case "yank" | "unyank":
+            yanks.change(connection, model_id, entry)
         case "delete":
             connection.execute(_REMOVE_ALIASES, {"version": version_id})
             connection.execute(_SET_DELETED_AT, {"version": version_id, "at": entry.at})

@@ -126,6 +126,14 @@ versions = Table(
     CheckConstraint("NOT (in_use AND deleted_at IS NOT NULL)", name="deleted_is_not_in_use"),
 )
 
+yanks = Table(
+    "yanks",
+    schema,
+    _key("model_id", Id, ForeignKey("models.id")),
+    _key("number", Integer),
+    *_required(Text, "digest", "reason"),
+)
+
 aliases = Table(
     "aliases",
     schema,

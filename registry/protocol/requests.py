@@ -20,6 +20,7 @@ from registry.records.run import Run
 from registry.records.targets import Check, Target, TargetInfo, Targets
 from registry.records.tokens import Caller, NewToken, Token, TokenRole, Tokens
 from registry.records.versions import Alias, Aliases, Hits, Labels, Manifest, Models, OpUses, Reindexed, Version
+from registry.records.yanks import Yanked
 
 Answer = TypeVar("Answer")
 Hashes = Annotated[list[Hash], Meta(max_length=REQUEST_HASHES)]
@@ -157,12 +158,13 @@ class CountOps(Request[OpUses]):
     unsupported_by: str | None = None
 
 
-class SetAlias(Request[Alias]):
+class SetAlias(Request[Alias], omit_defaults=True):
     """Point an alias at a version. With `expect`, only if it now points at that version (0 means not set)."""
 
     ref: str
     alias: str
     expect: int | None = None
+    message: str = ""
 
 
 class ListAliases(Request[Aliases]):
@@ -171,12 +173,27 @@ class ListAliases(Request[Aliases]):
     name: str | None = None
 
 
-class RollBack(Request[Alias]):
+class RollBack(Request[Alias], omit_defaults=True):
     """Move an alias back to the version that it pointed at before. Each further call goes one step further back."""
 
     name: str
     alias: str
     expect: int | None = None
+    message: str = ""
+
+
+class Yank(Request[Yanked]):
+    """Mark a version as bad. It is then never the latest, and cannot be given an alias."""
+
+    ref: str
+    reason: str
+
+
+class Unyank(Request[Yanked]):
+    """Undo a yank."""
+
+    ref: str
+    message: str = ""
 
 
 class Protect(Request[Alias]):

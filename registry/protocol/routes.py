@@ -65,6 +65,8 @@ _TABLE: list[tuple[type[requests.Request[Any]], str, Route | None]] = [
         "aliases:roll_back",
         Route("POST", "/models/{name}/-/aliases/{alias}/rollback", "write", repeatable=False),
     ),
+    (requests.Yank, "yank:yank", Route("POST", "/yank", "write", repeatable=False)),
+    (requests.Unyank, "yank:unyank", Route("POST", "/unyank", "write", repeatable=False)),
     (requests.Protect, "aliases:protect", Route("PATCH", "/models/{name}/-/aliases/{alias}", "admin")),
     (requests.ListAliases, "aliases:list_aliases", Route("GET", "/aliases", "read")),
     (requests.GetAliasesAt, "log:aliases_at", Route("GET", "/models/{name}/-/aliases", "read")),

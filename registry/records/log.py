@@ -14,7 +14,7 @@ from registry.records.targets import Target
 from registry.records.tokens import Token
 
 ModelAction = Literal[
-    "push", "alias", "rollback", "protect", "unprotect", "tag", "run", "describe", "delete", "restore"
+    "push", "alias", "rollback", "protect", "unprotect", "tag", "run", "describe", "delete", "restore", "yank", "unyank"
 ]
 Action = Literal[ModelAction, "purge", "gc", "repair", "token-create", "token-revoke", "target-add", "target-remove"]
 COPIED_ACTIONS = get_args(ModelAction)

@@ -24,7 +24,11 @@ def entry_text(entry: Entry) -> str:
             return f"removed {entry.alias}, which was {entry.previous}"
         case "alias" | "rollback":
             verb = "set" if entry.action == "alias" else "rolled back"
-            return f"{verb} {entry.alias}: {entry.previous or 'none'} → {entry.version}"
+            return f"{verb} {entry.alias}: {entry.previous or 'none'} → {entry.version}{_reason(entry)}"
+        case "yank":
+            return f"yanked {version}{_reason(entry)}"
+        case "unyank":
+            return f"undid the yank of {version}{_reason(entry)}"
         case "protect" | "unprotect":
             return f"{entry.action}ed {entry.alias}"
         case "tag":
@@ -59,6 +63,10 @@ def _about_text(field: str, text: str) -> str:
     if not text:
         return f"cleared the {field}"
     return "wrote the card" if field == "card" else f"set the {field}: {first_line(text)}"
+
+
+def _reason(entry: Entry) -> str:
+    return f"; {first_line(entry.message)}" if entry.message.strip() else ""
 
 
 def _tags_and_metrics(entry: Entry) -> list[str]:
