@@ -1,12 +1,16 @@
+import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from registry.cli.check import target_option
-from registry.cli.command import Group, as_bad_parameter, gates, open_registry
+from registry.cli.command import Group, as_bad_parameter, gates, open_registry, wants_json
 from registry.cli.completion import references
-from registry.cli.output import bold, emit, line, table, warn
+from registry.cli.list import yanked_cell
+from registry.cli.output import bold, emit, line, note, table, warn
+from registry.records.errors import RegistryError
 
 if TYPE_CHECKING:
     from registry.records.ci import Promoted
@@ -30,6 +34,8 @@ require_option = click.option(
     help="Fail unless a metric meets this, as in 'accuracy>=0.9' or 'accuracy>=baseline-0.01'.",
 )
 
+_message_option = click.option("-m", "--message", metavar="REASON", default="", help="Why, for the log.")
+
 
 @click.group(cls=Group, short_help="Manage aliases: movable names for versions.")
 def alias() -> None:
@@ -52,10 +58,15 @@ def list_(model: str | None) -> None:
     """
     aliases = open_registry().aliases(model)
     rows = [
-        (bold(f"{entry.name}:{entry.alias}"), entry.version or "not set", "yes" if entry.protected else "")
+        (
+            bold(f"{entry.name}:{entry.alias}"),
+            entry.version or "not set",
+            "yes" if entry.protected else "",
+            yanked_cell(entry.yanked),
+        )
         for entry in aliases
     ]
-    emit({"aliases": aliases}, lambda _: table(["alias", ">version", "protected"], rows))
+    emit({"aliases": aliases}, lambda _: table(["alias", ">version", "protected", "yanked"], rows))
 
 
 @alias.command("set", short_help="Point an alias at a version.")
@@ -76,6 +87,7 @@ def list_(model: str | None) -> None:
 )
 @target_option
 @require_option
+@_message_option
 def set_(ref: str, name: str, **options: Any) -> None:
     """\b
       registry alias set bert:3 production
@@ -107,13 +119,21 @@ def rm(model: str, name: str | None) -> None:
 @alias.command(short_help="Move an alias back to where it was.")
 @click.argument("model", shell_complete=references)
 @click.argument("name", metavar="[ALIAS]", required=False)
-def rollback(model: str, name: str | None) -> None:
+@_message_option
+def rollback(model: str, name: str | None, message: str) -> None:
     """\b
-      registry alias rollback bert production
+      registry alias rollback bert production -m "Latency doubled"
 
     Move an alias to the version that it pointed at before. A second rollback goes further back.
     """
-    emit(open_registry().rollback(*_model_and_alias(model, name)), _lines)
+    model_and_alias, registry = _model_and_alias(model, name), open_registry()
+    emit(moved := registry.rollback(*model_and_alias, message=message), _lines)
+    if moved.previous and not wants_json():
+        left = f"{moved.name}:{moved.previous}"
+        with suppress(RegistryError):  # the alias has moved, and this is only a hint
+            if not registry.show(left).yanked:
+                reason = shlex.quote(message) if message.strip() and message.isprintable() else "REASON"
+                note(f"If {left} is bad, keep it from being the latest or promoted: registry yank {left} -m {reason}")
 
 
 @alias.command(short_help="Let only admins move an alias.")

@@ -43,17 +43,18 @@ def _model_lines(models: "list[Model]") -> Iterator[str]:
 
     all_plain = all(overview.is_plain(model.graphs) for model in models)
     return table(
-        ["model", ">latest", ">versions", "graphs", ">params", ">size", "pushed", "aliases"],
+        ["model", ">latest", ">versions", "graphs", ">params", ">size", "pushed", "aliases", "yanked"],
         (
             (
                 bold(model.name),
-                model.latest,
+                model.latest or "none",
                 model.versions,
                 "" if all_plain else overview.formats_text(model.graphs),
                 overview.parameters_text(model),
                 size_text(model.size),
                 when(model.pushed_at),
                 ", ".join(f"{alias}={number}" for alias, number in model.aliases.items()),
+                yanked_cell(f"all versions: {model.yanked}" if model.yanked else ", ".join(model.yanked_aliases)),
             )
             for model in models
         ),
@@ -81,11 +82,11 @@ def hit_lines(hits: "Hits", metrics: Sequence[str] = ()) -> Iterator[str]:
         ">size",
     ]
     return table(
-        [*headings, "producer", "pushed", "deleted", "message"],
+        [*headings, "producer", "pushed", "deleted", "yanked", "message"],
         (
             (
                 bold(hit.ref),
-                styled(overview.nan_text(hit), fg="red") if hit.has_nan else "",
+                _marks(hit),
                 styled(", ".join(hit.aliases), fg="green") if hit.aliases else "",
                 *_metric_cells(hit, keys),
                 "" if hit.share is None else f"{hit.share:.1%}",
@@ -96,11 +97,23 @@ def hit_lines(hits: "Hits", metrics: Sequence[str] = ()) -> Iterator[str]:
                 clipped(overview.producers_text(hit), 20),
                 when(hit.pushed_at),
                 when(hit.deleted_at) if hit.deleted_at else "",
+                yanked_cell(hit.yanked),
                 dim(clipped(hit.message, 40)) if hit.message else "",
             )
             for hit in hits
         ),
     )
+
+
+def _marks(hit: "Hit") -> str:
+    from registry.report.overview import nan_text
+
+    marks = ", ".join(filter(None, ("yanked" if hit.yanked else "", nan_text(hit) if hit.has_nan else "")))
+    return styled(marks, fg="red") if marks else ""
+
+
+def yanked_cell(reason: str | None) -> str:
+    return styled(clipped(reason, 60), fg="red") if reason else ""
 
 
 def _metric_cells(hit: "Hit", keys: list[str]) -> list[str]:

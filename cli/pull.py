@@ -1,3 +1,4 @@
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +38,12 @@ def pull(ref: str, **options: Any) -> None:
     Download a version, verify its checksums, and print the path of its model file, or of its folder if it has
     several. REF#FILE downloads only that file and what goes with it.
     """
-    with progress("Pulling") as update:
+    from registry.records.yanks import YankedWarning, yanked_text
+
+    with progress("Pulling") as update, warnings.catch_warnings(action="ignore", category=YankedWarning):
         pulled = open_registry().pull(ref, progress=update, **options)
+    if pulled.yanked:
+        warn(yanked_text(f"{pulled.name}:{pulled.version}", pulled.yanked))
     if pulled.stale and not options["offline"]:
         warn(f"The registry cannot be reached. Using {pulled.name}:{pulled.version}, which {ref} last named.")
     if pulled.other_models and not wants_json():

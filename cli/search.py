@@ -63,7 +63,7 @@ def search(query: str, all_versions: bool, limit: int, sort: str, cursor: str | 
       opset:13..15  opset:ai.onnx.ml=3  ir:<=8  domain:com.microsoft  producer:pytorch
       input:pixel_values  input:float32[?,3,224,224]  output:logits  dtype:int8  size:>2GB
       has:dynamic-shapes|external-data|functions|subgraphs|custom-ops|quantization
-      has:invalid-graph|nan|warnings
+      has:invalid-graph|nan|warnings|yanked
       name:nlp/*  alias:production  tag:team=vision  metric:accuracy>0.9  meta:author=*
       pushed:>2026-12-01  shares-weights:bert:3  same-graph:bert:3  commit:1f3a9c
       runs-on:onnxruntime@1.20  fails-on:my-npu

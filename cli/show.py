@@ -43,6 +43,8 @@ def _lines(contents: "Contents") -> Iterator[str]:
     if isinstance(contents, Version):
         aliases = styled(f" ({', '.join(contents.aliases)})", fg="green") if contents.aliases else ""
         yield line(bold(f"{contents.name}:{contents.version}"), aliases, f"  {size}  ", digest)
+        if contents.yanked:
+            yield from _fields({"yanked": styled(" ".join(contents.yanked.split()), fg="red")})
         yield from _fields(_history(contents))
     else:
         yield line(bold(contents.graphs[0].path if len(contents.graphs) == 1 else "Folder"), f"  {size}  ", digest)

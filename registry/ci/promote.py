@@ -18,6 +18,7 @@ from registry.records.graph import Notice
 from registry.records.refs import alias_name, check_alias_target, parse_ref
 from registry.records.run import RUN_GATES, Run
 from registry.records.versions import Version
+from registry.records.yanks import refuse_alias
 from registry.report.metrics import metric_lines
 
 
@@ -50,7 +51,9 @@ class Promotion(NamedTuple):
 
 def plan_promotion(ask: Dispatch, ref: str, alias: str) -> Promotion:
     version, alias = ask(Show(str(parse_ref(ref)))), alias_name(alias)
-    check_alias_target(alias, version.name, version.version)  # before the gates, which may take long
+    # Before the gates, which may take long.
+    check_alias_target(alias, version.name, version.version)
+    refuse_alias(f"{version.name}:{version.version}", version.yanked, alias)
     try:
         return Promotion(version, alias, ask(Show(f"{version.name}:{alias}")))
     except NotFound:
@@ -134,7 +137,8 @@ def promote(
             lines += [f"  {change}" for change in changes]
         raise GateFailed("\n".join(lines))
     # If someone moved the alias meanwhile, the comparison was with the wrong version.
-    moved = backend.call(SetAlias(exact, alias, promotion.current if request.expect is None else request.expect))
+    expect = promotion.current if request.expect is None else request.expect
+    moved = backend.call(SetAlias(exact, alias, expect, request.message))
     return Promoted(
         **asdict(moved), metrics=metrics, previous_metrics=promotion.previous_metrics or {}, warnings=warnings
     )

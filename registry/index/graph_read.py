@@ -66,6 +66,7 @@ def version(connection: Connection, version_row: VersionRow, *, tensors: bool) -
         children=children,
         previous=previous_numbers(connection, [version_row.id]).get(version_row.id),
         protected=protected_aliases(connection, version_row.name),
+        yanked=version_row.yanked,
         description=description,
         owner=owner,
     )

@@ -6,14 +6,16 @@ from typing import Any, NamedTuple
 
 import msgspec
 import zstandard
-from sqlalchemy import Connection, Table, bindparam, func, select
+from sqlalchemy import ColumnElement, Connection, Table, bindparam, func, select
 
+from registry.index import yanks
 from registry.index.schema import aliases, files, metrics, models, protections, tags, versions
 from registry.records.errors import Damaged, NotFound
 from registry.records.recipes import Recipe
-from registry.records.refs import Ref, number_meant, parse_ref
+from registry.records.refs import Ref, model_name, number_meant, parse_ref
 from registry.records.text import first_few, fold, suggestion
 from registry.records.versions import Labels, ListedAlias, Manifest
+from registry.records.yanks import yanked_text
 
 
 class ModelRow(NamedTuple):
@@ -29,6 +31,7 @@ class VersionRow(NamedTuple):
     number: int
     digest: str
     architecture_id: int | None
+    yanked: str | None = None
 
     def __str__(self) -> str:
         return f"{self.name}:{self.number}"
@@ -36,14 +39,49 @@ class VersionRow(NamedTuple):
 
 _MAX_RELATIVES = 100
 LIVE = versions.c.deleted_at.is_(None)
+YANKED = yanks.reason(versions)
+GOOD = LIVE & YANKED.is_(None)
 VERSION_ROWS = select(
-    versions.c.id, versions.c.model_id, models.c.name, versions.c.number, versions.c.digest, versions.c.architecture_id
+    versions.c.id,
+    versions.c.model_id,
+    models.c.name,
+    versions.c.number,
+    versions.c.digest,
+    versions.c.architecture_id,
+    YANKED.label("yanked"),
 ).join_from(versions, models)
 
 _NAMED = models.c.name_folded == bindparam("name")
 _MODEL = select(models.c.id, models.c.name, models.c.last_number).where(_NAMED)
 _NEWEST_EVER = VERSION_ROWS.where(_NAMED).order_by(versions.c.number.desc()).limit(1)
 _NEWEST = _NEWEST_EVER.where(LIVE)
+
+
+def latest_id(model_id: ColumnElement[int], *, even_yanked: bool = False) -> ColumnElement[int]:
+    """The id of a model's latest version: its highest that is neither deleted nor yanked."""
+    own = versions.alias()
+    query = select(own.c.id).where(own.c.model_id == model_id, own.c.deleted_at.is_(None))
+    if not even_yanked:
+        query = query.where(yanks.reason(own).is_(None))
+    return query.order_by(own.c.number.desc()).limit(1).correlate_except(own).scalar_subquery()
+
+
+def front_id(model_id: ColumnElement[int]) -> ColumnElement[int]:
+    """The id of the version that stands for a model in lists: its latest or, if all are yanked, its highest."""
+    return func.coalesce(latest_id(model_id), latest_id(model_id, even_yanked=True))
+
+
+_FRONT = VERSION_ROWS.where(_NAMED, versions.c.id == front_id(models.c.id))
+
+
+def find_front(connection: Connection, name: str) -> VersionRow | None:
+    row = connection.execute(_FRONT, {"name": fold(name)}).first()
+    return VersionRow(*row) if row else None
+
+
+def resolve_model(connection: Connection, name: str) -> VersionRow:
+    """For a request about a model as a whole, which must work even if all its versions are yanked."""
+    return find_front(connection, model_name(name)) or resolve(connection, Ref(model_name(name)))
 
 
 def find_model(connection: Connection, name: str) -> ModelRow | None:
@@ -62,6 +100,8 @@ def find(connection: Connection, ref: Ref, *, trash: bool = False) -> VersionRow
             aliases.c.model_id == models.c.id, aliases.c.name == ref.alias
         )
         query = query.where(versions.c.id == alias_target.scalar_subquery())
+    else:
+        query = query.where(YANKED.is_(None))
     row = connection.execute(query, {"name": fold(ref.name)}).first()
     return VersionRow(*row) if row else None
 
@@ -70,21 +110,33 @@ def resolve(connection: Connection, reference: str | Ref, *, trash: bool = False
     ref = parse_ref(reference) if isinstance(reference, str) else reference
     if version := find(connection, ref, trash=trash):
         return version
-    if trashed := find(connection, ref, trash=True):
-        code = "no-such-model" if ref == Ref(ref.name, graph=ref.graph) else "no-such-version"
+    front, wants_latest = find_front(connection, ref.name), ref == Ref(ref.name, graph=ref.graph)
+    if front and front.yanked and wants_latest:
+        raise NotFound(
+            f"{front.name} has no latest version, since all its versions are yanked. "
+            f"{yanked_text(front, front.yanked)} To use one anyway, give its number.",
+            "all-yanked",
+        )
+    if trashed := _newest_ever(connection, ref.name) if wants_latest else find(connection, ref, trash=True):
+        code = "no-such-model" if wants_latest else "no-such-version"
         raise NotFound(f"{trashed} is in the trash. `registry restore {trashed}` brings it back.", code)
-    latest = find(connection, Ref(ref.name))
-    if not latest:
+    if not front:
         names = connection.scalars(select(models.c.name).join(versions).where(versions.c.in_use).limit(5000))
         advice = suggestion(ref.name, names) or " `registry list` shows what there is."
         raise NotFound(f"There is no model named {ref.name}.{advice}", "no-such-model")
     if ref.alias:
-        known = sorted(connection.scalars(select(aliases.c.name).where(aliases.c.model_id == latest.model_id)))
+        known = sorted(connection.scalars(select(aliases.c.name).where(aliases.c.model_id == front.model_id)))
         advice = f"It has {first_few(known, 8)}." if known else "It has none yet."
         if (meant := number_meant(ref)) and (numbered := find(connection, meant)):
             advice = f"Did you mean {numbered}?"
-        raise NotFound(f"{latest.name} has no alias {ref.alias}. {advice}", "no-such-alias")
-    raise NotFound(f"There is no version {ref}. The latest is {latest}.", "no-such-version")
+        raise NotFound(f"{front.name} has no alias {ref.alias}. {advice}", "no-such-alias")
+    advice = f"The highest is {front}, and all are yanked." if front.yanked else f"The latest is {front}."
+    raise NotFound(f"There is no version {ref}. {advice}", "no-such-version")
+
+
+def _newest_ever(connection: Connection, name: str) -> VersionRow | None:
+    row = connection.execute(_NEWEST_EVER, {"name": fold(name)}).first()
+    return VersionRow(*row) if row else None
 
 
 def previous_numbers(connection: Connection, version_ids: Iterable[int]) -> dict[int, int | None]:
@@ -109,7 +161,9 @@ def manifest(connection: Connection, version: VersionRow) -> Manifest:
         raise Damaged(
             f"A recipe of {version} is damaged. Move the database aside and run `registry recover`."
         ) from None
-    return Manifest(version.name, version.number, version.digest, sorted(recipes, key=lambda recipe: recipe.path))
+    return Manifest(
+        version.name, version.number, version.digest, sorted(recipes, key=lambda recipe: recipe.path), version.yanked
+    )
 
 
 def graph_paths(connection: Connection, version: VersionRow) -> list[str]:
@@ -140,16 +194,18 @@ def protected_aliases(connection: Connection, name: str) -> list[str]:
 
 def listed_aliases(connection: Connection, model_id: int | None) -> list[ListedAlias]:
     of_model = [] if model_id is None else [models.c.id == model_id]
-    alias_query = select(models.c.name, aliases.c.name, versions.c.number).join_from(aliases, versions)
+    alias_query = select(models.c.name, aliases.c.name, versions.c.number, YANKED).join_from(aliases, versions)
     alias_query = alias_query.join(models, models.c.id == aliases.c.model_id).where(*of_model)
-    numbers = {(name, alias): number for name, alias, number in connection.execute(alias_query)}
+    rows = connection.execute(alias_query).all()
+    numbers = {(name, alias): number for name, alias, number, _ in rows}
+    reasons = {(name, alias): reason for name, alias, _, reason in rows}
     protection_query = select(models.c.name, protections.c.alias).join_from(protections, models).where(*of_model)
     protection_query = protection_query.where(
         select(versions.c.id).where(versions.c.model_id == models.c.id, LIVE).exists()
     )
     protected = {(name, alias) for name, alias in connection.execute(protection_query)}
     keys = sorted(numbers.keys() | protected, key=lambda key: (fold(key[0]), key[1]))
-    return [ListedAlias(*key, numbers.get(key), key in protected) for key in keys]
+    return [ListedAlias(*key, numbers.get(key), key in protected, reasons.get(key)) for key in keys]
 
 
 def lineage(connection: Connection, version: VersionRow) -> tuple[list[str], list[str]]:

@@ -6,16 +6,24 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from registry.records.diff import Kind
-from registry.records.errors import BadInput, TooLarge
+from registry.records.errors import BadInput, Conflict, TooLarge
 from registry.records.graph import File, Graph, LargeTensor, Notice
 from registry.records.limits import CHUNK_MAX, MESSAGE_CHARS
 from registry.records.recipes import Recipe
 from registry.records.refs import alias_name, check_alias_target, check_labels, model_name, parse_ref
 from registry.records.text import storable
+from registry.records.yanks import YankedFiles, refuse_yanked_files
 
 Provenance = dict[str, str | bool]
 Progress = Callable[[int, int], None]
 """A callback that receives the amount done and the total."""
+
+
+def checked_message(message: str) -> str:
+    """Return the message of a push, an alias move or a yank as it is stored. Raises TooLarge."""
+    if len(message) > MESSAGE_CHARS:
+        raise TooLarge(f"A message may have {MESSAGE_CHARS:,} characters. Attach longer text as a file.")
+    return storable(message, MESSAGE_CHARS)
 
 
 class PushOptions(Struct, kw_only=True):
@@ -41,8 +49,6 @@ class PushOptions(Struct, kw_only=True):
     def checked(self) -> "PushOptions":
         """Validate the options, and return a copy with names in their stored form. Raises BadInput or TooLarge."""
         check_labels(self.tags, self.metrics)
-        if len(self.message) > MESSAGE_CHARS:
-            raise TooLarge(f"A message may have {MESSAGE_CHARS:,} characters. Attach longer text as a file.")
         if self.parent:
             parse_ref(self.parent)
         return replace(
@@ -51,7 +57,7 @@ class PushOptions(Struct, kw_only=True):
             origin=storable(self.origin),
             signature=storable(self.signature),
             aliases=list(dict.fromkeys(map(alias_name, self.aliases))),
-            message=storable(self.message, MESSAGE_CHARS),
+            message=checked_message(self.message),
             provenance={
                 storable(key): value if isinstance(value, bool) else storable(value)
                 for key, value in self.provenance.items()
@@ -93,6 +99,15 @@ class PrecheckResult(Struct):
     parent: str | None = None
     base_candidates: list[BaseCandidate] = []
     """The large tensors of the parent, or else of the latest version."""
+    yanked: list[YankedFiles] = []
+
+    def refusal_of(self, digest: str) -> Notice | None:
+        """Why files with this digest may not be pushed. The precheck comes before the digest is known."""
+        try:
+            refuse_yanked_files(self.name, digest, [] if digest == self.latest_digest else self.yanked)
+        except Conflict as error:
+            return Notice(error.code, error.message)
+        return None
 
 
 class Upload(Struct):

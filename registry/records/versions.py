@@ -35,6 +35,8 @@ class Version(Contents):
     """The latest recorded run for each runtime, provider and machine, newest first, as its client reported it."""
     older_runs: int = 0
     """How many more runs of the version the log has."""
+    yanked: str | None = None
+    """The reason, if the version is yanked."""
     description: str | None = None
     """The model's, as is `owner`."""
     owner: str | None = None
@@ -49,6 +51,8 @@ class Manifest(Struct):
     version: int
     digest: str
     files: list[Recipe]
+    yanked: str | None = None
+    """The reason, if the version is yanked."""
 
 
 class ListedGraph(Struct):
@@ -81,6 +85,8 @@ class Hit(Struct):
     has_nan: bool = False
     deleted_at: datetime | None = None
     graphs: list[ListedGraph] = []
+    yanked: str | None = None
+    """The reason, if the version is yanked."""
 
     @property
     def ref(self) -> str:
@@ -108,7 +114,8 @@ class Hits(Struct):
 
 class Model(Struct):
     name: str
-    latest: int
+    latest: int | None
+    """None if all its versions are yanked. The other fields are then those of the highest."""
     versions: int
     aliases: dict[str, int]
     size: int
@@ -116,6 +123,10 @@ class Model(Struct):
     pushed_at: datetime
     graphs: list[ListedGraph] = []
     """Those of the latest version."""
+    yanked: str | None = None
+    """If all its versions are yanked, the reason of the highest."""
+    yanked_aliases: list[str] = []
+    """The aliases that name a yanked version."""
 
 
 class Models(Struct):
@@ -163,6 +174,8 @@ class ListedAlias(Struct):
     version: int | None
     """None if the alias is protected but not set."""
     protected: bool
+    yanked: str | None = None
+    """The reason, if the version is yanked."""
 
 
 class Aliases(Struct):
@@ -187,6 +200,8 @@ class Pulled(Struct):
     """Model files in the output folder that are not part of this version. A model server may still load them."""
     folder: str = ""
     """The folder that the files' paths are relative to."""
+    yanked: str | None = None
+    """The reason, if the version is yanked."""
 
 
 class Reindexed(Struct):

@@ -7,15 +7,17 @@ from sqlalchemy import Connection
 from registry.index import log_queries, versions
 from registry.protocol.requests import ListAliases, Protect, RemoveAlias, RollBack, SetAlias
 from registry.records.errors import Conflict, Forbidden, NotFound
+from registry.records.push import checked_message
 from registry.records.refs import Ref, alias_name, check_alias_target, model_name
 from registry.records.tokens import Caller
 from registry.records.versions import Alias, Aliases
+from registry.records.yanks import refuse_alias, yanked_text
 from registry.service.context import Context, Transaction
 
 
 def list_aliases(context: Context, request: ListAliases) -> Aliases:
     with context.database.read() as connection:
-        model_id = versions.resolve(connection, Ref(model_name(request.name))).model_id if request.name else None
+        model_id = versions.resolve_model(connection, request.name).model_id if request.name else None
         return Aliases(versions.listed_aliases(connection, model_id))
 
 
@@ -24,7 +26,7 @@ def set_alias(context: Context, request: SetAlias) -> Alias:
     with context.transaction() as transaction:
         version = versions.resolve(transaction.connection, request.ref)
         _check_expected(transaction.connection, version.name, alias, request.expect)
-        return move_alias(transaction, version.name, alias, version.number)
+        return move_alias(transaction, version.name, alias, version.number, message=request.message)
 
 
 def remove_alias(context: Context, request: RemoveAlias) -> Alias:
@@ -37,26 +39,32 @@ def remove_alias(context: Context, request: RemoveAlias) -> Alias:
 def roll_back(context: Context, request: RollBack) -> Alias:
     alias = alias_name(request.alias)
     with context.transaction() as transaction:
-        name = versions.resolve(transaction.connection, Ref(model_name(request.name))).name
+        name = versions.resolve_model(transaction.connection, request.name).name
         _check_expected(transaction.connection, name, alias, request.expect)
         if not (steps := log_queries.trail(transaction.connection, name, alias)):
             raise NotFound(f"{name} has never had an alias {alias}.", "no-such-alias")
         if not (earlier := log_queries.fallbacks(steps)):
             raise Conflict(f"{name}:{alias} has no earlier version to go back to.", "no-history")
-        if not versions.find(transaction.connection, Ref(name, earlier[0]), trash=True):
+        if not (target := versions.find(transaction.connection, Ref(name, earlier[0]), trash=True)):
             raise NotFound(
                 f"{name}:{alias} was version {earlier[0]} before, and gc has freed that. "
                 + _fallback_advice(transaction.connection, name, alias, earlier[1:]),
                 "no-such-version",
             )
+        if target.yanked:
+            raise Conflict(
+                f"{name}:{alias} was version {target.number} before, and {yanked_text(target, target.yanked)} "
+                + _fallback_advice(transaction.connection, name, alias, earlier[1:]),
+                "yanked",
+            )
         version = versions.resolve(transaction.connection, Ref(name, earlier[0]))
-        return move_alias(transaction, name, alias, version.number, "rollback")
+        return move_alias(transaction, name, alias, version.number, "rollback", request.message)
 
 
 def _fallback_advice(connection: Connection, name: str, alias: str, numbers: list[int]) -> str:
     """Suggest the next version to go back to. Skipping to it unasked would serve an older model than expected."""
     for ref in (Ref(name, number) for number in numbers):
-        if versions.find(connection, ref, trash=True):
+        if (version := versions.find(connection, ref, trash=True)) and not version.yanked:
             restore = "" if versions.find(connection, ref) else f"`registry restore {ref}` and "
             return f"To go back to version {ref.number}, run {restore}`registry alias set {ref} {alias}`."
     return f"No other version that it named is left. Pick one from `registry list {name}`, for `registry alias set`."
@@ -65,7 +73,7 @@ def _fallback_advice(connection: Connection, name: str, alias: str, numbers: lis
 def protect(context: Context, request: Protect) -> Alias:
     alias = alias_name(request.alias)
     with context.transaction() as transaction:
-        name = versions.resolve(transaction.connection, Ref(model_name(request.name))).name
+        name = versions.resolve_model(transaction.connection, request.name).name
         if (alias in versions.protected_aliases(transaction.connection, name)) != request.protected:
             transaction.record("protect" if request.protected else "unprotect", model=name, alias=alias)
         current = _current_number(transaction.connection, name, alias)
@@ -82,14 +90,21 @@ def require_movable(connection: Connection, caller: Caller, name: str, alias: st
 
 
 def move_alias(
-    transaction: Transaction, name: str, alias: str, number: int | None, action: Literal["alias", "rollback"] = "alias"
+    transaction: Transaction,
+    name: str,
+    alias: str,
+    number: int | None,
+    action: Literal["alias", "rollback"] = "alias",
+    message: str = "",
 ) -> Alias:
     protected = require_movable(transaction.connection, transaction.caller, name, alias)
     if number is not None:
         check_alias_target(alias, name, number)
-    previous = _current_number(transaction.connection, name, alias)
+    if number and (version := versions.find(transaction.connection, Ref(name, number))):
+        refuse_alias(version, version.yanked, alias)
+    previous, message = _current_number(transaction.connection, name, alias), checked_message(message)
     if previous != number:
-        transaction.record(action, model=name, alias=alias, version=number, previous=previous)
+        transaction.record(action, model=name, alias=alias, version=number, previous=previous, message=message)
     return Alias(name, alias, number, previous, protected)
 
 

@@ -3,7 +3,7 @@
 import msgspec
 from msgspec.structs import asdict, replace
 
-from registry.index import chunks, graph_write, log_queries, versions
+from registry.index import chunks, graph_write, log_queries, versions, yanks
 from registry.protocol.requests import ImportHistory
 from registry.records.about import checked_about
 from registry.records.errors import BadInput, Conflict
@@ -14,6 +14,7 @@ from registry.records.recipes import is_digest, version_digest
 from registry.records.recorded_run import check_graphs, storable_run
 from registry.records.refs import Ref, alias_name, model_name
 from registry.records.text import storable
+from registry.records.yanks import refuse_yanked_files, yanked_text
 from registry.service.context import Context, Transaction
 from registry.service.verify_upload import earlier_result, verify_upload
 
@@ -85,6 +86,7 @@ def _validate_entry(entry: Entry, name: str) -> Entry:
         and (entry.action == "describe") == bool(entry.about)
         and (entry.version is None or 0 < entry.version < 2**31 - 1)
         and (not entry.created or (entry.action == "push" and is_digest(entry.digest or "")))
+        and (entry.action != "yank" or (entry.message.strip() and is_digest(entry.digest or "")))
         and (entry.action == "run") == bool(entry.run)
         and (not entry.files or entry.created or entry.action == "repair")
         and (not entry.files or version_digest(entry.files) == entry.digest)
@@ -132,6 +134,18 @@ def _replay(transaction: Transaction, entry: Entry, graphs: list[Graph]) -> None
         raise Conflict(
             f"{version} is {entry.alias} at the source, and in the trash here. Restore it first.", "in-trash"
         )
+    if version and version.yanked and entry.alias:
+        raise Conflict(
+            f"{version} is {entry.alias} at the source, but here {yanked_text(version, version.yanked)} "
+            "Undo the yank here first.",
+            "yanked",
+        )
+    if entry.created and (model := versions.find_model(transaction.connection, entry.model)):
+        # After a salvage, a push may arrive later than the yanks that followed it.
+        earlier = [
+            yank for yank in yanks.of_model(transaction.connection, model.id) if yank.version < (entry.version or 0)
+        ]
+        refuse_yanked_files(model.name, entry.digest or "", earlier)
     if version and entry.run:
         if version.digest != entry.digest:
             raise Conflict(f"{version} has other files here than those that were run.", "other-files")

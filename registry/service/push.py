@@ -4,7 +4,7 @@ import msgspec
 from sqlalchemy import Connection, exists, select
 
 from registry.diff.summary import summarise
-from registry.index import chunks, graph_read, log, versions
+from registry.index import chunks, graph_read, log, versions, yanks
 from registry.index.schema import architectures
 from registry.index.schema import versions as version_rows
 from registry.protocol.requests import CommitLocal, FindPush, Precheck
@@ -34,10 +34,13 @@ def precheck(context: Context, request: Precheck) -> list[PrecheckResult]:
         results = [_precheck_version(connection, context.caller, options) for options in request.intents]
         for options, result in zip(request.intents, results, strict=True):
             result.refusal = result.refusal or _early_alias_refusal(options, result)
-            if result.parent or result.latest:
-                base = versions.resolve(connection, result.parent or Ref(result.name, result.latest))
-                if tensors := graph_read.large_tensors(connection, base):
-                    result.base_candidates = base_candidates(tensors, versions.manifest(connection, base).files)
+            base = (
+                versions.resolve(connection, result.parent)
+                if result.parent
+                else versions.find_front(connection, result.name)
+            )
+            if base and (tensors := graph_read.large_tensors(connection, base)):
+                result.base_candidates = base_candidates(tensors, versions.manifest(connection, base).files)
     return results
 
 
@@ -83,18 +86,20 @@ def _precheck_version(connection: Connection, caller: Caller, options: PushOptio
         for alias in options.aliases:
             require_movable(connection, caller, options.name, alias)
         model = versions.find_model(connection, options.name)
-        latest = versions.find(connection, Ref(options.name)) if model else None
-        if latest and options.derived:
-            _refuse_name_clash(connection, options, latest)
+        front = versions.find_front(connection, options.name) if model else None
+        if front and options.derived:
+            _refuse_name_clash(connection, options, front)
         parent = versions.resolve(connection, options.parent) if options.parent else None
     except RegistryError as error:
         return PrecheckResult(Notice(error.code, error.message))
+    latest = front if front and not front.yanked else None
     return PrecheckResult(
         name=model.name if model else options.name,
         latest=latest.number if latest else None,
         latest_digest=latest.digest if latest else None,
         next=(model.last_number if model else log.lost_count(connection)) + 1,
         parent=str(parent) if parent else None,
+        yanked=yanks.of_model(connection, model.id) if model else [],
     )
 
 
@@ -129,7 +134,7 @@ def _record_push(transaction: Transaction, new_version: NewVersion, graphs: list
         and (number := log.pushed_from(transaction.connection, pushed.name, pushed.digest, commit))
     ):
         return CommitResult(msgspec.structs.replace(pushed, version=number, created=False, aliases=[]))
-    if refusal := alias_refusal(pushed.aliases, pushed.name, pushed.version):
+    if refusal := check.refusal_of(pushed.digest) or alias_refusal(pushed.aliases, pushed.name, pushed.version):
         return CommitResult(refusal=refusal)
     transaction.record(
         "push",

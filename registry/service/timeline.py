@@ -9,7 +9,6 @@ from registry.diff.summary import kinds_between
 from registry.index import graph_read, log_queries, schema, versions
 from registry.protocol.requests import GetTimeline, ListVersions
 from registry.records.pages import Timeline, TimelineStep
-from registry.records.refs import Ref, model_name
 from registry.records.versions import Hit
 from registry.service.context import Context
 from registry.service.versions import list_versions
@@ -21,17 +20,17 @@ _rows = schema.versions.c
 def timeline(context: Context, request: GetTimeline) -> Timeline:
     page = list_versions(context, ListVersions(request.name, request.limit, request.cursor))
     with context.database.read() as connection:
-        latest = versions.resolve(connection, Ref(model_name(request.name)))
-        steps = _steps(connection, latest.model_id, page.results)
+        model = versions.resolve_model(connection, request.name)
+        steps = _steps(connection, model.model_id, page.results)
         alias_query = (
             select(schema.aliases.c.name, _rows.number)
             .join(schema.versions)
-            .where(schema.aliases.c.model_id == latest.model_id)
+            .where(schema.aliases.c.model_id == model.model_id)
         )
         aliases = dict(sorted(map(tuple, connection.execute(alias_query))))
-        protected = versions.protected_aliases(connection, latest.name)
-        series, rollbacks = _series(connection, latest.model_id), _rollbacks(connection, latest)
-        return Timeline(latest.name, page.total, steps, page.next, aliases, protected, series, rollbacks)
+        protected = versions.protected_aliases(connection, model.name)
+        series, rollbacks = _series(connection, model.model_id), _rollbacks(connection, model)
+        return Timeline(model.name, page.total, steps, page.next, aliases, protected, series, rollbacks)
 
 
 def _steps(connection: Connection, model_id: int, hits: list[Hit]) -> list[TimelineStep]:
@@ -55,8 +54,8 @@ def _steps(connection: Connection, model_id: int, hits: list[Hit]) -> list[Timel
 def _rollbacks(connection: Connection, model: versions.VersionRow) -> dict[str, int]:
     trails = log_queries.current_trails(connection, [model.name])
     earlier = {alias: log_queries.fallbacks(steps) for (_, alias), steps in trails.items()}
-    live = set(connection.scalars(select(_rows.number).where(_rows.model_id == model.model_id, versions.LIVE)))
-    return {alias: numbers[0] for alias, numbers in earlier.items() if numbers and numbers[0] in live}
+    good = set(connection.scalars(select(_rows.number).where(_rows.model_id == model.model_id, versions.GOOD)))
+    return {alias: numbers[0] for alias, numbers in earlier.items() if numbers and numbers[0] in good}
 
 
 def _series(connection: Connection, model_id: int) -> dict[str, list[tuple[int, float]]]:

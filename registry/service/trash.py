@@ -16,13 +16,13 @@ from registry.protocol.requests import Delete, ListTrash, Prune, Restore
 from registry.records.errors import BadInput, Conflict, NotFound
 from registry.records.log import now
 from registry.records.maintenance import TrashResult, VersionRef, check_expected
-from registry.records.refs import Ref, model_name, parse_ref
+from registry.records.refs import model_name, parse_ref
 from registry.records.text import first_few, fold
 from registry.records.versions import Hits
 from registry.service.context import Context, Transaction
 
 
-def _is_whole_model(reference: str) -> bool:
+def is_whole_model(reference: str) -> bool:
     return not {":", "@"} & {*reference}
 
 
@@ -30,14 +30,15 @@ def delete(context: Context, request: Delete) -> TrashResult:
     if parse_ref(request.ref).graph:
         raise BadInput("A single graph cannot be removed from a version. Leave out the #graph.")
     with context.freeing_space(dry_run=request.dry_run), context.transaction(frees_space=True) as transaction:
-        version = versions.resolve(transaction.connection, request.ref)
+        resolve = versions.resolve_model if is_whole_model(request.ref) else versions.resolve
+        version = resolve(transaction.connection, request.ref)
         context.caller.require_write(version.name)
-        if _is_whole_model(request.ref) and not request.all_versions:
+        if is_whole_model(request.ref) and not request.all_versions:
             raise BadInput(
                 f"{version.name} is a whole model. Name a version, such as {version}, or add --all-versions.",
                 "whole-model",
             )
-        if request.all_versions and not _is_whole_model(request.ref):
+        if request.all_versions and not is_whole_model(request.ref):
             raise BadInput(f"--all-versions takes a model's name alone: {version.name}.")
         selected = rows.c.model_id == version.model_id if request.all_versions else rows.c.id == version.id
         alias_query = select(aliases.c.name, rows.c.number).join(rows).where(selected)
@@ -53,11 +54,11 @@ def prune(context: Context, request: Prune) -> TrashResult:
     if min(request.keep_last or 0, request.older_than or 0) < 0:
         raise BadInput("--keep-last and --older-than cannot be negative.")
     with context.freeing_space(dry_run=request.dry_run), context.transaction(frees_space=True) as transaction:
-        expired, live = _expired(transaction.connection, request)
+        expired, good = _expired(transaction.connection, request)
         expired = [version for version in expired if context.caller.may_write(version.name)]
         trails = log_queries.current_trails(transaction.connection, (version.name for version in expired))
         rollback_versions = {
-            (name, next((number for number in log_queries.fallbacks(steps) if number in live[name]), None))
+            (name, next((number for number in log_queries.fallbacks(steps) if number in good[name]), None))
             for (name, _), steps in trails.items()
         }
         selected = [version for version in expired if (fold(version.name), version.version) not in rollback_versions]
@@ -67,19 +68,24 @@ def prune(context: Context, request: Prune) -> TrashResult:
 
 
 def _expired(connection: Connection, request: Prune) -> tuple[list[VersionRef], dict[str, set[int]]]:
-    """Return the unused versions that no retention rule keeps, and all live version numbers by folded model name."""
+    """Return the unused versions that no retention rule keeps, and by folded model name those that are not yanked.
+
+    Yanked versions do not count towards `keep_last`, or they would push out the good ones.
+    """
     if "*" not in request.name:
-        versions.resolve(connection, Ref(model_name(request.name)))
+        versions.resolve_model(connection, request.name)
     before = gc.ago(request.older_than or 0)
     query = select(models.c.name, models.c.name_folded, rows.c.number, rows.c.size, rows.c.in_use, rows.c.pushed_at)
-    query = query.join_from(rows, models)
-    live, expired = defaultdict[str, set[int]](set), []
+    query = query.add_columns(versions.YANKED.label("yanked")).join_from(rows, models)
+    good, expired = defaultdict[str, set[int]](set), []
     for row in connection.execute(query.where(versions.LIVE).order_by(models.c.name_folded, rows.c.number.desc())):
-        (seen := live[row.name_folded]).add(row.number)
-        surplus = len(seen) > (request.keep_last or 0) and (request.older_than is None or row.pushed_at <= before)
+        newer = good[row.name_folded]
+        surplus = len(newer) >= (request.keep_last or 0) and (request.older_than is None or row.pushed_at <= before)
         if surplus and not row.in_use and fnmatchcase(row.name_folded, fold(request.name)):
             expired.append(VersionRef(row.name, row.number, row.size))
-    return sorted(expired, key=lambda version: (fold(version.name), version.version)), live
+        if not row.yanked:
+            newer.add(row.number)
+    return sorted(expired, key=lambda version: (fold(version.name), version.version)), good
 
 
 def _move_to_trash(transaction: Transaction, selected: list[VersionRef], request: Delete | Prune) -> TrashResult:
@@ -100,7 +106,7 @@ def restore(context: Context, request: Restore) -> TrashResult:
             conditions.append(rows.c.number == ref.number)
         elif ref.digest:
             conditions.append(rows.c.digest.startswith(ref.digest))
-        elif not _is_whole_model(request.ref):
+        elif not is_whole_model(request.ref):
             raise BadInput(f"What is in the trash has no alias. Give its number: `registry list {ref.name} --trash`.")
         elif not request.all_versions:
             conditions.append(

@@ -7,7 +7,7 @@ from registry.compat.check import for_display
 from registry.index import graph_read, runs, schema, versions
 from registry.protocol.requests import ListModels, ListVersions, Resolve, Show
 from registry.records.graph import ONNX, Graph
-from registry.records.refs import Ref, model_name, parse_ref, pick_graph
+from registry.records.refs import Ref, parse_ref, pick_graph
 from registry.records.versions import Hits, Manifest, Models, Version
 from registry.service.context import Context
 
@@ -74,8 +74,6 @@ def list_versions(context: Context, request: ListVersions) -> Hits:
     from registry.index.search.filters import QueryContext
 
     with context.database.read() as connection:
-        latest = versions.resolve(connection, Ref(model_name(request.name)))
-        query = Compiled(
-            (schema.versions.c.model_id == latest.model_id) & versions.LIVE, True, QueryContext(connection)
-        )
+        model = versions.resolve_model(connection, request.name)
+        query = Compiled((schema.versions.c.model_id == model.model_id) & versions.LIVE, True, QueryContext(connection))
         return results.search(connection, query, "version", request.limit, request.cursor)

@@ -127,19 +127,22 @@ def _live_numbers(history: Iterable[Entry]) -> set[int | None]:
 def _new_entries(source_history: list[Entry], destination_history: list[Entry]) -> list[Entry]:
     """Returns the entries to replay. A purge is not copied, since each registry's own gc empties its trash."""
     known = {entry.identity() for entry in destination_history}
-    # After a salvage, a lost move of an alias must not be replayed over a later one.
-    last_known = {
-        entry.alias: entry.seq
-        for entry in source_history
-        if entry.action in _ALIAS_ACTIONS and entry.identity() in known
-    }
+    # After a salvage, a lost move of an alias, or a lost yank or undo, must not be replayed over a later one.
+    last_known = {_subject(entry): entry.seq for entry in source_history if entry.identity() in known}
     return [
         entry
         for entry in source_history
         if entry.action in COPIED_ACTIONS
         and entry.identity() not in known
-        and not (entry.action in _ALIAS_ACTIONS and entry.seq < last_known.get(entry.alias, 0))
+        and not (_subject(entry) and entry.seq < last_known.get(_subject(entry), 0))
     ]
+
+
+def _subject(entry: Entry) -> str | int | None:
+    """The alias that the entry moves, or the number of the version whose yank it changes."""
+    if entry.action in ("yank", "unyank"):
+        return entry.version
+    return entry.alias if entry.action in _ALIAS_ACTIONS else None
 
 
 @dataclass

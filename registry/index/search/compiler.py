@@ -10,7 +10,7 @@ from registry.index.search.filters import FILTERS, Architectures, QueryContext, 
 from registry.index.search.parser import And, Node, Not, Term, parse, query_error, terms
 from registry.index.search.values import Clause
 from registry.index.versions import LIVE, find_model
-from registry.records.text import suggestion
+from registry.records.text import fold, suggestion
 
 _MLFLOW_TERM = re.compile(
     r"""(?<![^\s(])(metric|tag)s?\.`?([\w./-]+)`?\s*([<>]=?|=)\s*['"]?([^\s'"()]+)""", re.IGNORECASE
@@ -29,7 +29,17 @@ def compile_query(connection: Connection, query: str, *, all_versions: bool) -> 
         context.hints.append(f"Did you mean {kind.lower()}:{key}{sign}{value}?")
     matching = _on_versions(_compile(tree, query, context))
     all_versions = all_versions or any(term.key and FILTERS[term.key].every_version for term in terms(tree))
+    all_versions = all_versions or _asks_for_yanked(tree)
     return Compiled(and_(LIVE if all_versions else versions.c.in_use, matching), all_versions, context)
+
+
+def _asks_for_yanked(node: Node, negated: bool = False) -> bool:
+    """Few yanked versions are in use, so `has:yanked` searches them all. `-has:yanked` only narrows a search."""
+    if isinstance(node, Term):
+        return not negated and node.key == "has" and "yanked" in fold(node.value).split("|")
+    if isinstance(node, Not):
+        return _asks_for_yanked(node.part, not negated)
+    return any(_asks_for_yanked(part, negated) for part in node.parts)
 
 
 class _Combined(NamedTuple):

@@ -14,7 +14,7 @@ from registry.index.search import shared_weights
 from registry.index.search.compiler import Compiled
 from registry.index.search.graph_summaries import graph_summaries
 from registry.index.search.values import Clause
-from registry.index.versions import LIVE, aliases_of, metrics_of
+from registry.index.versions import LIVE, YANKED, aliases_of, front_id, metrics_of
 from registry.records.errors import BadInput
 from registry.records.graph import DEFAULT_DOMAIN, INDEXER
 from registry.records.text import fold, storable
@@ -24,7 +24,7 @@ _OPSET = select(func.max(opsets.c.version)).where(
     opsets.c.architecture_id == versions.c.architecture_id, opsets.c.domain == DEFAULT_DOMAIN
 )
 _NAME = select(models.c.name_folded).where(models.c.id == versions.c.model_id).correlate(versions)
-_HITS = select(versions, models.c.name).join_from(versions, models)
+_HITS = select(versions, models.c.name, YANKED.label("yanked")).join_from(versions, models)
 
 # key -> (what is sorted, its type in a cursor, whether the largest comes first)
 SORTS: dict[str, tuple[ColumnElement[Any], type, bool]] = {
@@ -120,6 +120,7 @@ def hits(connection: Connection, ids: Sequence[int], sharing: shared_weights.Ref
             has_nan=any(graph.has_nan for graph in graphs),
             deleted_at=row.deleted_at,
             graphs=graphs,
+            yanked=row.yanked,
         )
     return [by_id[version_id] for version_id in ids]
 
@@ -128,34 +129,40 @@ def list_models(connection: Connection, limit: int, cursor: str | None) -> Model
     check_limit(limit)
     own = versions.alias()
     live = (own.c.model_id == models.c.id, own.c.deleted_at.is_(None))
-    latest = select(own.c.id).where(*live).order_by(own.c.number.desc()).limit(1).scalar_subquery()
     version_count = select(func.count()).select_from(own).where(*live).scalar_subquery().label("versions")
     columns = (versions.c.number, version_count, versions.c.size, versions.c.parameters, versions.c.pushed_at)
     page = (
-        select(models, versions.c.id.label("version_id"), *columns)
-        .join_from(models, versions, versions.c.id == latest)
+        select(models, versions.c.id.label("version_id"), YANKED.label("yanked"), *columns)
+        .join_from(models, versions, versions.c.id == front_id(models.c.id))
         .where(LIVE)
     )
     if cursor:
         page = page.where(models.c.name_folded > decode_cursor(cursor, str))
     rows: Sequence[Row[Any]] = connection.execute(page.order_by(models.c.name_folded).limit(limit + 1)).all()
     alias_numbers: dict[int, dict[str, int]] = defaultdict(dict)
-    alias_query = select(aliases.c.model_id, aliases.c.name, versions.c.number).join(versions).order_by(aliases.c.name)
-    for model_id, alias, number in connection.execute(
+    yanked_aliases: dict[int, list[str]] = defaultdict(list)
+    alias_query = (
+        select(aliases.c.model_id, aliases.c.name, versions.c.number, YANKED).join(versions).order_by(aliases.c.name)
+    )
+    for model_id, alias, number, yanked in connection.execute(
         alias_query.where(aliases.c.model_id.in_([row.id for row in rows]))
     ):
         alias_numbers[model_id][alias] = number
+        if yanked:
+            yanked_aliases[model_id].append(alias)
     summaries = graph_summaries(connection, [row.version_id for row in rows])
     results = [
         Model(
             row.name,
-            row.number,
+            None if row.yanked else row.number,
             row.versions,
             alias_numbers[row.id],
             row.size,
             row.parameters,
             row.pushed_at,
             summaries[row.version_id],
+            row.yanked,
+            yanked_aliases[row.id],
         )
         for row in rows
     ]

@@ -8,6 +8,8 @@ from werkzeug.wrappers import Response
 
 from registry.ci.promote import check_promotion, plan_promotion, refuse_run_gates
 from registry.compat.targets import builtin, platforms
+from registry.index import yanks
+from registry.index.versions import resolve_model
 from registry.protocol import requests
 from registry.records.ci import GATES
 from registry.records.diff import parse_kinds
@@ -51,10 +53,14 @@ def model(ref: str) -> str:
     if ":" in ref or "@" in ref:
         return _version(ref)
     timeline = dispatch(requests.GetTimeline(ref, _ROWS, _arg("cursor") or None))
+    with state().context.database.read() as connection:
+        front = resolve_model(connection, ref)
+        yanked = {yank.version for yank in yanks.of_model(connection, front.model_id)}
     return render_template(
         "model.html",
         timeline=timeline,
-        latest=dispatch(requests.Show(ref)),
+        latest=dispatch(requests.Show(str(front))),
+        yanked=yanked,
         history=dispatch(requests.ReadLog(ref, 12, _arg("history") or None)),
         may_write=g.caller.may_write(timeline.name),
     )
@@ -153,7 +159,8 @@ def promote() -> Response:
     form = request.form
     g.model = parse_ref(form.get("ref", "")).name
     _refuse_asked_gates()
-    moved = dispatch(requests.SetAlias(form["ref"], form.get("alias", "").strip(), form.get("expect", type=int)))
+    alias, expect = form.get("alias", "").strip(), form.get("expect", type=int)
+    moved = dispatch(requests.SetAlias(form["ref"], alias, expect, form.get("message", "")))
     return redirect(url_for(".model", ref=moved.name), 303)
 
 
@@ -165,3 +172,12 @@ def rollback() -> Response:
     g.model = model_name(form.get("name", ""))
     moved = dispatch(requests.RollBack(g.model, form.get("alias", ""), form.get("expect", type=int)))
     return redirect(url_for(".model", ref=moved.name), 303)
+
+
+@blueprint.post("/yank")
+@requires_role("write")
+def yank() -> Response:
+    form, ref = request.form, request.form.get("ref", "")
+    g.model = parse_ref(ref).name
+    result = dispatch(requests.Unyank(ref) if form.get("undo") else requests.Yank(ref, form.get("reason", "")))
+    return redirect(url_for(".model", ref=f"{result.name}:{result.version}"), 303)

@@ -16,6 +16,7 @@ from registry.records.recipes import Recipe, check_recipes, version_digest
 from registry.records.refs import Ref
 from registry.records.text import fold
 from registry.records.versions import Manifest
+from registry.records.yanks import Yanked
 from registry.transfer.pull.cache import Cache, write_atomically
 
 
@@ -25,6 +26,8 @@ class _Answer(msgspec.Struct):
     digest: str
     registry: str = ""
     """A hash of the registry's address."""
+    yanked: str | None = None
+    """That of the answer for the version's number counts, since every pull of the version renews it."""
 
 
 class Answers:
@@ -39,7 +42,7 @@ class Answers:
         with suppress(OSError):
             if self._read_recipes(manifest.digest) is None:
                 write_atomically(manifest_path, msgspec.json.encode(manifest.files))
-        answer = _Answer(manifest.name, manifest.version, manifest.digest, self._registry)
+        answer = _Answer(manifest.name, manifest.version, manifest.digest, self._registry, manifest.yanked)
         for path in self._answer_paths(ref, manifest):
             if (earlier := _read_answer(path)) != answer:
                 try:
@@ -48,9 +51,16 @@ class Answers:
                     if earlier and earlier.digest != answer.digest:
                         self._remove(path, f"{ref} now names {manifest.name}:{manifest.version}")
 
+    def remember_yank(self, yank: Yanked) -> None:
+        """Notes a yank or an undo that was made from this machine. The registry has it, so this must not fail."""
+        path = self._answer_path(Ref(yank.name, yank.version))
+        if answer := _read_answer(path):
+            with suppress(OSError):
+                write_atomically(path, msgspec.json.encode(msgspec.structs.replace(answer, yanked=yank.yanked)))
+
     def forget(self, ref: Ref, refusal: NotFound) -> None:
         """Drops the answers that the registry's refusal shows to be wrong. A proxy's 404 drops none."""
-        if refusal.code not in ("no-such-model", "no-such-version", "no-such-alias"):
+        if refusal.code not in ("no-such-model", "no-such-version", "no-such-alias", "all-yanked"):
             return
         for path in self._cache.root.glob("answers/*.json"):
             if not (answer := _read_answer(path)):
@@ -78,7 +88,8 @@ class Answers:
         if not answer or not answer.digest.startswith(ref.digest or ""):
             return None
         files = self._read_recipes(answer.digest) or self._cache.recipes(answer.digest)
-        return Manifest(answer.name, answer.version, answer.digest, files) if files else None
+        by_number = _read_answer(self._answer_path(Ref(answer.name, answer.version))) or answer
+        return Manifest(answer.name, answer.version, answer.digest, files, by_number.yanked) if files else None
 
     def _read_recipes(self, digest: str) -> list[Recipe] | None:
         try:

@@ -22,6 +22,7 @@ from registry.records.push import Progress
 from registry.records.recipes import Recipe
 from registry.records.refs import Ref, main_graphs, pick_file
 from registry.records.versions import Manifest, Pulled
+from registry.records.yanks import yanked_text
 from registry.transfer.pull.cache import Cache
 from registry.transfer.pull.download import Downloader
 from registry.transfer.pull.last_answer import Answers
@@ -59,7 +60,7 @@ class Pull:
         """Returns the manifest. If that is the registry's last answer, the downloader is set offline."""
         self._downloader.offline_error = None
         if offline:
-            if not (last := self._answers.recall(self._ref)):
+            if not (last := self._last_answer()):
                 raise NotFound(f"{self._ref} is not in the cache. Pull it once without --offline.", "not-cached")
             message = f"{self._missing_files_message(last)} Pull it while the registry can be asked."
             self._downloader.offline_error = NotFound(message, "not-cached")
@@ -70,7 +71,7 @@ class Pull:
             self._answers.forget(self._ref, refusal)
             raise
         except Unavailable as outage:
-            if not (allow_stale and (last := self._answers.recall(self._ref))):
+            if not (allow_stale and (last := self._last_answer())):
                 raise
             message = f"{self._missing_files_message(last)} {outage.message}"
             self._downloader.offline_error = Unavailable(message, outage.code)
@@ -78,6 +79,17 @@ class Pull:
         # Saved before the download: even if this pull fails, the earlier answer is out of date.
         self._answers.remember(self._ref, manifest)
         return manifest
+
+    def _last_answer(self) -> Manifest | None:
+        """A version that is known to be yanked is not the latest, even if it was at the last pull."""
+        last = self._answers.recall(self._ref)
+        if last and last.yanked and self._ref == Ref(self._ref.name, graph=self._ref.graph):
+            raise NotFound(
+                f"{yanked_text(f'{last.name}:{last.version}', last.yanked)} It was the latest at the last pull, and "
+                f"only the registry knows which is now. Pull {last.name} while it can be asked, or name a version.",
+                "not-cached",
+            )
+        return last
 
     def _into_cache(self, manifest: Manifest) -> Pulled:
         named = self._named_file(manifest)
@@ -148,7 +160,16 @@ class Pull:
     def _result(self, manifest: Manifest, folder: Path, paths: list[str], others: Sequence[str] = ()) -> Pulled:
         path = local_path(folder, paths[0]) if len(paths) == 1 else folder
         stale = self._downloader.offline
-        return Pulled(manifest.name, manifest.version, manifest.digest, str(path), stale, list(others), str(folder))
+        return Pulled(
+            manifest.name,
+            manifest.version,
+            manifest.digest,
+            str(path),
+            stale,
+            list(others),
+            str(folder),
+            manifest.yanked,
+        )
 
     def _missing_files_message(self, last: Manifest) -> str:
         return (

@@ -217,6 +217,8 @@ def _finish(
 def _predict(backend: Backend, version: _ReadyVersion) -> CommitResult:
     """Returns the result that a commit would have, for a dry run."""
     new, precheck = contents_of(version.recipes, version.graphs), version.precheck
+    if refusal := precheck.refusal_of(new.digest):
+        return CommitResult(refusal=refusal)
     pushed = Pushed.predicted(precheck, new.digest, new.files, new.graphs, version.options.aliases)
     if refusal := alias_refusal(pushed.aliases, pushed.name, pushed.version):
         return CommitResult(refusal=refusal)
