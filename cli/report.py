@@ -38,7 +38,7 @@ def _lines(report: "Report") -> Iterator[str]:
     width = 0 if report.detail else shutil.get_terminal_size((0, 0)).columns
     margin = (" " * _INDENT, line)
     yield from wrapped([(report.title, bold), ("  ", line), (report.summary, dim)], width, 2)
-    if report.detail or (report.parts and any(side.pushed_at for side in report.sides)):
+    if report.detail or any(side.yanked or (report.parts and side.pushed_at) for side in report.sides):
         for text in side_lines(report.sides, brief=not report.detail):
             yield from wrapped([(text, dim)], width, 5)
     for part in report.parts:

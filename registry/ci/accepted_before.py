@@ -55,7 +55,7 @@ def accepted_before(backend: Backend, diff: Diff, failures: Sequence[Failure], j
 
 
 def _accepted_pushes(backend: Backend, baseline: str) -> Iterator[Entry]:
-    """Yields, newest first, the accepted pushes of versions that are newer than the baseline and not deleted."""
+    """Yields, newest first, the accepted pushes of versions that follow the baseline, unless deleted or yanked."""
     ref, cursor = parse_ref(baseline), None
     assert ref.number
     while True:
@@ -63,16 +63,15 @@ def _accepted_pushes(backend: Backend, baseline: str) -> Iterator[Entry]:
         for entry in page.entries:
             if entry.created and entry.version == ref.number:
                 return
-            if entry.accepted and (entry.version or 0) > ref.number and _exists(backend, entry):
+            if entry.accepted and (entry.version or 0) > ref.number and _is_good(backend, entry):
                 yield entry
         if not (cursor := page.next):
             return
 
 
-def _exists(backend: Backend, entry: Entry) -> bool:
+def _is_good(backend: Backend, entry: Entry) -> bool:
     with suppress(NotFound):
-        backend.call(Resolve(f"{entry.model}:{entry.version}"))
-        return True
+        return not backend.call(Resolve(f"{entry.model}:{entry.version}")).yanked
     return False
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -23,7 +24,7 @@ from registry.compat.check import check
 from registry.compat.targets import builtin
 from registry.diff.compare import compare
 from registry.diff.open_version import OpenVersion
-from registry.protocol.requests import Backend, FindPush
+from registry.protocol.requests import Backend, FindPush, Resolve
 from registry.reader import discover
 from registry.reader.check import targets_named
 from registry.reader.disk import DiskFile
@@ -34,10 +35,12 @@ from registry.records.diff import Diff, parse_kinds
 from registry.records.errors import BadInput, NotFound, RegistryError, Unauthorized, Unavailable, as_registry_error
 from registry.records.graph import Notice
 from registry.records.push import PushOptions
-from registry.records.refs import alias_name, parse_ref
+from registry.records.refs import LATEST, alias_name, parse_ref
 from registry.records.run import RUN_GATES
 from registry.records.targets import Target
 from registry.records.text import fold
+from registry.records.versions import Version
+from registry.records.yanks import YankedFiles, refuse_yanked_files, yanked_text
 from registry.run.record import record_run
 from registry.run.subjects import require_runtime_for, run_against
 from registry.transfer.push.push import pending_version, push_version
@@ -162,12 +165,16 @@ class _Reviewer:
         if json_file := metrics_file(model):
             self.used.add(os.path.realpath(json_file))
             result.metrics = read_metrics(json_file, result.warnings) | options.metrics
+        self._refuse_if_yanked(options.name, contents.digest)
         # Before the gates, which would compare a rerun job's model with a newer baseline.
         commit = str(options.provenance.get("commit", ""))
         if self.recording and commit and (number := self.backend.call(FindPush(options.name, contents.digest, commit))):
             return replace(result, status="already-recorded", version=number)
-        baseline, export = self._baseline(options.name, result.warnings), version_on_disk(str(path), fileset, contents)
+        baseline = self._baseline(options.name, self.settings.against, result.warnings)
+        export = version_on_disk(str(path), fileset, contents)
         result.baseline = baseline.label if baseline else None
+        if baseline and isinstance(baseline.contents, Version) and (reason := baseline.contents.yanked):
+            result.warnings.append(Notice("yanked", yanked_text(f"The baseline {baseline.label}", reason)))
         result.warnings += [
             Notice(notice.code, f"{graph.path}: {notice.message}")
             for graph in contents.graphs
@@ -232,16 +239,28 @@ class _Reviewer:
     def _requirements(self, name: str) -> list[Requirement]:
         return [requirement for requirement in self.requirements if is_named(name, requirement.model)]
 
-    def _baseline(self, name: str, warnings: list[Notice]) -> OpenVersion | None:
+    def _refuse_if_yanked(self, name: str, digest: str) -> None:
+        """Checked now, or files that the push refuses would fail only after the merge."""
+        if self.without_registry:
+            return
+        with suppress(NotFound):
+            same = self.backend.call(Resolve(f"{name}@sha256:{digest}"))
+            if same.yanked:
+                refuse_yanked_files(same.name, digest, [YankedFiles(same.version, digest, same.yanked)])
+
+    def _baseline(self, name: str, against: str, warnings: list[Notice]) -> OpenVersion | None:
         if self.without_registry:
             return None
         try:
-            return stored_version(self.backend, f"{name}:{self.settings.against}")
+            return stored_version(self.backend, f"{name}:{against}")
         except NotFound as error:
             if error.code == "no-such-model":
+                return None
+            if error.code == "all-yanked":  # a fix must not be held to what it fixes
+                warnings.append(Notice(error.code, f"All versions of {name} are yanked, so there is no baseline."))
                 return None
             if error.code != "no-such-alias":
                 raise
             # A mistyped alias, or one that is not set yet, must not turn the gates off.
             warnings.append(Notice(error.code, f"{error.message} The latest version is the baseline instead."))
-            return stored_version(self.backend, name)
+            return self._baseline(name, LATEST, warnings)

@@ -54,7 +54,11 @@ def compare(old: OpenVersion, new: OpenVersion) -> Diff:
 
 def _compared(version: OpenVersion) -> Compared:
     contents = version.contents
-    stored = (contents.metrics, contents.aliases, contents.pushed_at) if isinstance(contents, Version) else ()
+    stored = (
+        (contents.metrics, contents.aliases, contents.pushed_at, contents.yanked)
+        if isinstance(contents, Version)
+        else ()
+    )
     files = contents.files
     if not version.all_files:
         paths = {path for graph in contents.graphs for path in (graph.path, *version.model(graph.path).data_files)}

@@ -96,7 +96,7 @@ def back_from(steps: list[int | None]) -> list[int | None]:
 
 
 def aliases_at(connection: Connection, name: str, moment: datetime) -> dict[str, int]:
-    numbers, live = dict[str, int | None](), set[int]()
+    numbers, live, yanked = dict[str, int | None](), set[int](), set[int]()
     for entry in of_model(connection, name):
         if entry.at <= moment and entry.action in ("alias", "rollback") and entry.alias:
             numbers[entry.alias] = entry.version
@@ -105,5 +105,9 @@ def aliases_at(connection: Connection, name: str, moment: datetime) -> dict[str,
                 live.add(entry.version)
             elif entry.action == "delete":
                 live.discard(entry.version)
-    numbers[LATEST] = max(live, default=None)
+            elif entry.action == "yank":
+                yanked.add(entry.version)
+            elif entry.action == "unyank":
+                yanked.discard(entry.version)
+    numbers[LATEST] = max(live - yanked, default=None)
     return {alias: number for alias, number in sorted(numbers.items()) if number}

@@ -156,6 +156,8 @@ class Compared(Struct):
     aliases: list[str] = []
     """A stored version's aliases, as they are now."""
     pushed_at: datetime | None = None
+    yanked: str | None = None
+    """The reason, if a stored version is yanked now."""
 
 
 class Diff(Struct):

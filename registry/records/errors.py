@@ -83,5 +83,5 @@ def from_notice(code: str, message: str) -> RegistryError:
     """Return the error for a refusal that came as a Notice inside a response."""
     if code.startswith("no-such-"):
         return NotFound(message, code)
-    kinds = {"name-taken": Conflict, "too-large": TooLarge, "forbidden": Forbidden}
+    kinds = {"name-taken": Conflict, "yanked": Conflict, "too-large": TooLarge, "forbidden": Forbidden}
     return kinds.get(code, BadInput)(message, code)

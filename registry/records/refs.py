@@ -55,6 +55,10 @@ def parse_ref(text: str) -> Ref:
     return Ref(name, alias=alias_name(label), graph=graph or None)
 
 
+def is_whole_model(reference: str) -> bool:
+    return not {":", "@"} & {*reference}
+
+
 def is_path(text: str) -> bool:
     """True if a REF|FILE argument is a path: an existing file, or a folder written with a trailing slash."""
     if os.path.isfile(text) or (os.path.isdir(text) and (text.endswith(("/", os.sep)) or text in (".", ".."))):
@@ -87,7 +91,10 @@ def model_name(text: str) -> str:
 def alias_name(text: str) -> str:
     alias = fold(text)
     if alias == LATEST:
-        raise BadInput("'latest' is built in: it always names the highest version. Pick another alias.", "bad-alias")
+        raise BadInput(
+            "'latest' is built in: it always names the highest version that is not yanked. Pick another alias.",
+            "bad-alias",
+        )
     if len(alias) > limits.NAME_CHARS or not _is_word(alias) or alias.isdigit():
         raise BadInput(
             f"'{storable(text, 150)}' is not an alias. Use letters, digits and ._-, and not digits alone, "

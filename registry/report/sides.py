@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC
 
 from registry.records.diff import Compared
+from registry.records.text import first_line
 
 
 def side_lines(sides: Sequence[Compared], *, brief: bool = False) -> list[str]:
@@ -13,5 +14,7 @@ def side_lines(sides: Sequence[Compared], *, brief: bool = False) -> list[str]:
         facts = [", ".join(side.aliases), f"sha256:{side.digest[:12] if brief else side.digest}"]
         if side.pushed_at:
             facts.append(f"pushed {side.pushed_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC")
+        if side.yanked:
+            facts.append(f"yanked: {first_line(side.yanked, 500)}")
         lines.append(f"{title}: {'; '.join(filter(None, facts))}")
     return lines

@@ -7,7 +7,7 @@ from registry.protocol.requests import Describe, GetAbout
 from registry.records.about import About, AboutField, checked_about
 from registry.records.limits import CARD_CHARS
 from registry.records.recipes import Recipe
-from registry.records.refs import Ref, model_name
+from registry.records.refs import is_whole_model
 from registry.service.context import Context
 
 _CUT = "\n\n*The rest is cut here. Pull the file to read all of it.*"
@@ -21,7 +21,7 @@ def describe(context: Context, request: Describe) -> About:
     }
     fields = checked_about({field: text for field, text in given.items() if text is not None})
     with context.transaction() as transaction:
-        model = versions.resolve(transaction.connection, Ref(model_name(request.name)))
+        model = versions.resolve_model(transaction.connection, request.name)
         context.caller.require_write(model.name)
         current = descriptions.read(transaction.connection, model.model_id)
         if changes := {field: text for field, text in fields.items() if text != current[field]}:
@@ -31,7 +31,8 @@ def describe(context: Context, request: Describe) -> About:
 
 def about(context: Context, request: GetAbout) -> About:
     with context.database.read() as connection:
-        version = versions.resolve(connection, request.ref)
+        resolve = versions.resolve_model if is_whole_model(request.ref) else versions.resolve
+        version = resolve(connection, request.ref.partition("#")[0])
         result = _about(version.name, descriptions.read(connection, version.model_id))
         files = [] if result.card else versions.manifest(connection, version).files
     if readme := next((file for file in files if file.path.lower() == "readme.md"), None):

@@ -91,7 +91,10 @@ class Losses:
 
     def _findings(self, connection: Connection) -> Iterator[tuple[str, str]]:
         for gap in self._gaps:
-            yield "lost-entries", f"Lost: the journal's {gap}. What was pushed, labelled or deleted then is not known."
+            yield (
+                "lost-entries",
+                f"Lost: the journal's {gap}. What was pushed, labelled, yanked or deleted then is not known.",
+            )
         for name, number in self._versions:
             past = log_queries.of_model(connection, name, number)
             if not any(entry.created or entry.action == "purge" for entry in past):

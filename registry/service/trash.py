@@ -16,14 +16,10 @@ from registry.protocol.requests import Delete, ListTrash, Prune, Restore
 from registry.records.errors import BadInput, Conflict, NotFound
 from registry.records.log import now
 from registry.records.maintenance import TrashResult, VersionRef, check_expected
-from registry.records.refs import model_name, parse_ref
+from registry.records.refs import is_whole_model, model_name, parse_ref
 from registry.records.text import first_few, fold
 from registry.records.versions import Hits
 from registry.service.context import Context, Transaction
-
-
-def is_whole_model(reference: str) -> bool:
-    return not {":", "@"} & {*reference}
 
 
 def delete(context: Context, request: Delete) -> TrashResult:

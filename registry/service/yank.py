@@ -6,10 +6,9 @@ from registry.index import schema, versions, yanks
 from registry.protocol.requests import Unyank, Yank
 from registry.records.errors import BadInput
 from registry.records.push import checked_message
-from registry.records.refs import Ref, parse_ref
+from registry.records.refs import Ref, is_whole_model, parse_ref
 from registry.records.yanks import Yanked
 from registry.service.context import Context
-from registry.service.trash import is_whole_model
 
 
 def yank(context: Context, request: Yank) -> Yanked:

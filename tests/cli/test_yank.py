@@ -28,7 +28,7 @@ def test_a_rollback_offers_the_yank_and_the_log_has_both_reasons(cli):
 def test_the_reason_is_shown_as_text_everywhere(cli):
     cli("yank", "net:2", status=2)
     cli("yank", "net:2", "-m", "bad \x1b[2Jlabels")
-    for command in ("show net:2", "list net", "alias list", "search", "log"):
+    for command in ("show net:2", "list net", "alias list", "search", "log", "diff net:2", "diff net:2 net:2"):
         output = cli(*command.split(), color=True).stdout
         assert "2Jlabels" in output
         assert "\x1b[2J" not in output

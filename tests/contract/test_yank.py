@@ -1,5 +1,6 @@
 import random
 from contextlib import suppress
+from datetime import UTC, datetime
 
 import pytest
 
@@ -25,7 +26,12 @@ def test_a_yanked_version_is_marked_and_is_not_the_latest_until_the_undo(registr
     assert (result.yanked, result.changed, result.latest) == ("bad labels", True, 1)
     assert not registry.yank("net:2", "bad labels").changed
     assert registry.show("net").version == registry.pull("net:latest").version == registry.models()[0].latest == 1
-    assert [hit.ref for hit in registry.search()] == ["net:1"]
+    for query in ("", "alias:latest", "-has:yanked"):
+        assert [hit.ref for hit in registry.search(query)] == ["net:1"]
+    for query in ("has:yanked", "has:nan|yanked"):
+        assert [hit.ref for hit in registry.search(query)] == ["net:2"]
+    assert registry.aliases_at("net", datetime.now(UTC)).aliases == {"latest": 1}
+    assert registry.diff("net:2").new.yanked == "bad labels"
     assert [hit.yanked for hit in registry.versions("net")] == ["bad labels", None]
     assert registry.show("net:2").yanked == "bad labels"
 
@@ -92,7 +98,7 @@ def test_its_files_cannot_be_pushed_again_even_after_a_purge(registry, refused):
         step()
         before = registry.log()
         for options in ({}, {"alias": "production"}, {"dry_run": True}):
-            with refused(RegistryError, "yanked", "registry yank net:2 --undo"):
+            with refused(Conflict, "yanked", "registry yank net:2 --undo"):
                 push(registry, 2, **options)
         assert registry.log() == before
     assert registry.unyank("net:2").changed
@@ -108,6 +114,8 @@ def test_a_model_whose_versions_are_all_yanked_is_listed_and_can_be_managed(regi
         registry.pull("net")
     with refused(NotFound, "not-cached"):
         registry.pull("net", offline=True)
+    assert not registry.search("alias:latest")
+    assert registry.describe("net", owner="nlp").owner == registry.about("net").owner == "nlp"
     registry.protect("net", "canary")
     registry.remove_alias("net", "production")
     assert [(model.latest, model.versions, model.yanked) for model in registry.models()] == [(None, 2, "bad")]

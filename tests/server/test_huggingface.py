@@ -269,3 +269,14 @@ def test_nothing_is_given_without_a_token(hub, push, monkeypatch, token):
         with pytest.raises(HfHubHTTPError) as raised:
             call()
         assert raised.value.response.status_code == 401
+
+
+def test_main_skips_a_yanked_version(server, hub, push):
+    for seed in (1, 2):
+        push("net", seed)
+    server.local.yank("net:2", "bad")
+    assert server.local.show("net:1").digest.startswith(hub.model_info("net").sha)
+    server.local.yank("net:1", "bad")
+    with pytest.raises(RevisionNotFoundError):
+        hub.model_info("net")
+    assert server.local.show("net:2").digest.startswith(hub.model_info("net", revision="2").sha)

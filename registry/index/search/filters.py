@@ -12,7 +12,7 @@ from registry.index.schema import aliases, metadata, metrics, models, operators,
 from registry.index.search import shared_weights
 from registry.index.search.graph_summaries import of_this_graph
 from registry.index.search.values import Clause, compares, during, like, matches, split_comparison
-from registry.index.versions import resolve
+from registry.index.versions import YANKED, latest_id, resolve
 from registry.records.graph import DEFAULT_DOMAIN, FORMAT_NAMES, ONNX, op_label
 from registry.records.refs import parse_ref, pick_graph
 from registry.records.text import fold, suggestion
@@ -27,6 +27,7 @@ TRAITS = (
     "invalid-graph",
     "nan",
     "warnings",
+    "yanked",
 )
 IS_ONNX = schema.graphs.c.format == ONNX
 _DTYPE_SYNONYMS = {"float": "float32", "fp32": "float32", "fp16": "float16", "bf16": "bfloat16", "double": "float64"}
@@ -153,10 +154,16 @@ def _has(_: QueryContext, value: str) -> Clause | Architectures:
         advice = suggestion(min(unknown), TRAITS) or f" There are: {', '.join(TRAITS)}."
         raise ValueError(f"'{min(unknown)}' is not a trait.{advice}")
     with_trait = _architectures(schema.traits, schema.traits.c.trait.in_(traits))
-    if not traits & {"nan", "warnings"}:
+    of_version = {
+        "nan": _versions(schema.warnings, schema.warnings.c.code == "nan"),
+        "warnings": _versions(schema.warnings),
+        "yanked": YANKED.is_not(None),
+    }
+    if not (conditions := [condition for trait, condition in of_version.items() if trait in traits]):
         return with_trait
-    warned = _versions(schema.warnings, *([] if "warnings" in traits else [schema.warnings.c.code == "nan"]))
-    return warned | versions.c.architecture_id.in_(with_trait.ids) if traits - {"nan", "warnings"} else warned
+    if traits - of_version.keys():
+        conditions.append(versions.c.architecture_id.in_(with_trait.ids))
+    return or_(*conditions)
 
 
 def _key_value_filter(table: Any) -> Callable[[QueryContext, str], Clause]:
@@ -184,9 +191,7 @@ def _name(_: QueryContext, value: str) -> Clause:
 def _alias(_: QueryContext, value: str) -> Clause:
     if fold(value) != "latest":
         return _versions(aliases, matches(aliases.c.name, value))
-    later = versions.alias()
-    newer = select(later.c.id).where(later.c.model_id == versions.c.model_id, later.c.number > versions.c.number)
-    return versions.c.in_use & ~newer.where(later.c.deleted_at.is_(None)).exists()
+    return versions.c.in_use & (versions.c.id == func.coalesce(latest_id(versions.c.model_id), 0))
 
 
 def _producer(_: QueryContext, value: str) -> Architectures:
