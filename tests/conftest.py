@@ -14,6 +14,8 @@ from tests.support import services
 from tests.support.needs import unavailable
 from tests.support.serving import running_server
 
+os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", DO_NOT_TRACK="1")
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
@@ -25,8 +27,12 @@ def isolated(tmp_path_factory, monkeypatch):
     """No test sees the developer's registry, cache or CI variables."""
     home = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
-        if name.startswith(("ONNX_REGISTRY_", "GITHUB_", "GITLAB_", "CI_", "JENKINS_", "GIT_")) or name == "CI":
+        if (
+            name.startswith(("ONNX_REGISTRY_", "GITHUB_", "GITLAB_", "CI_", "JENKINS_", "GIT_", "MLFLOW_"))
+            or name == "CI"
+        ):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.setenv("ONNX_REGISTRY_URL", str(home / "registry"))
     monkeypatch.setenv("ONNX_REGISTRY_CACHE", str(home / "cache"))
     monkeypatch.setenv("ONNX_REGISTRY_CONFIG", str(home / "config"))

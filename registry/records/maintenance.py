@@ -1,4 +1,4 @@
-"""The results of delete, restore, prune, gc, usage, verify, recover and copy."""
+"""The results of delete, restore, prune, gc, usage, verify, recover, copy and import."""
 
 import hashlib
 from collections.abc import Iterable
@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from registry.records.errors import Conflict
 from registry.records.graph import Notice
+from registry.records.log import Entry
 from registry.records.tokens import Token
 
 
@@ -123,3 +124,27 @@ class Copied(Struct):
     """Versions whose history was copied without their files, since the source has deleted them."""
     in_source_trash: list[str] = []
     """With `restore`: the versions that stay deleted, since the source has them only in its trash."""
+
+
+class ImportedModel(Struct):
+    name: str
+    source_name: str
+    versions: list[int] = []
+    """The numbers of the versions that this import brought."""
+    bytes: int = 0
+    existing: int = 0
+    """How many of the source's versions were here already."""
+    changes: list[Entry] = []
+    """The changes of aliases, tags, metrics and the description. Their `seq` is 0."""
+
+
+class Imported(Struct):
+    source: str
+    """The source's address, without credentials."""
+    dry_run: bool
+    models: list[ImportedModel] = []
+    renamed: list[Notice] = []
+    left_out: list[Notice] = []
+    kept: list[Notice] = []
+    """What differs from the source, and was not changed here."""
+    failed: list[Notice] = []

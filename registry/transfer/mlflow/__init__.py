@@ -1,0 +1,1 @@
+"""Imports the models of an MLflow registry."""
