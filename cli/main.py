@@ -16,6 +16,7 @@ from registry.cli.copy import copy
 from registry.cli.describe import describe
 from registry.cli.diff import diff
 from registry.cli.gc import gc
+from registry.cli.import_ import import_
 from registry.cli.list import list_
 from registry.cli.log import log
 from registry.cli.login import login, logout, whoami
@@ -77,6 +78,7 @@ for command in (
     verify,
     recover,
     copy,
+    import_,
     serve,
     token,
     login,

@@ -24,6 +24,7 @@ from registry.records.log import AliasesThen, Entry, now
 from registry.records.maintenance import (
     Copied,
     GcResult,
+    Imported,
     Recovered,
     TrashResult,
     Usage,
@@ -520,6 +521,28 @@ class Registry:
         return copy(
             self._backend, destination._backend, as_words(names), restore=restore, dry_run=dry_run, progress=progress
         )
+
+    def import_mlflow(
+        self,
+        uri: AnyPath,
+        names: str | Iterable[str] = (),
+        *,
+        into: str | None = None,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+    ) -> Imported:
+        """Import the ONNX models of an MLflow server, database or folder: all of them, or those in `names`.
+
+        Only what is new is brought. A version that fails is listed in the result's `failed`, and does not stop the
+        others. `into` is the name that one model gets here.
+        """
+        from registry.transfer.mlflow.address import parse_address
+        from registry.transfer.mlflow.run import import_models
+        from registry.transfer.mlflow.source import open_source
+
+        patterns = [names] if isinstance(names, str) else list(names)
+        with open_source(parse_address(os.fspath(uri))) as source:
+            return import_models(source, self._backend, patterns, into=into, dry_run=dry_run, progress=progress)
 
     def whoami(self) -> Caller:
         return self._backend.call(requests.WhoAmI())
