@@ -12,9 +12,13 @@ if TYPE_CHECKING:
     from registry.records.maintenance import Imported
 
 
-@click.group("import", cls=Group)
+@click.group("import", cls=Group, short_help="Bring models over from MLflow.")
 def import_() -> None:
-    """Bring models over from another kind of registry."""
+    """\b
+      registry import mlflow https://mlflow.example.com
+
+    Bring models over from another kind of registry.
+    """
 
 
 @import_.command(short_help="Import the ONNX models of an MLflow registry.")

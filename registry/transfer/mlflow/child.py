@@ -30,6 +30,7 @@ class Reader:
         mlflow.set_tracking_uri(uri)
         mlflow.set_registry_uri(uri)
         self.client = mlflow.MlflowClient()
+        self._get_run = lru_cache(maxsize=1)(self.client.get_run)  # one version needs its run several times
 
     def models(self) -> list[SourceModel]:
         return [
@@ -73,7 +74,7 @@ class Reader:
                 result.id, own_metrics = result.id or model.source_run_id or "", _last_values(model.metrics or ())
         with _note_if_gone(result, "run"):
             if result.id:
-                run = self.client.get_run(result.id)
+                run = self._get_run(result.id)
                 result.experiment, result.tags = run.info.experiment_id, _texts(run.data.tags)
                 result.user = result.tags.get("mlflow.user") or run.info.user_id or ""
                 result.metrics = {key: float(value) for key, value in run.data.metrics.items()}
@@ -86,7 +87,7 @@ class Reader:
         run_id, path = _split_run_uri(location)
         if run_id:
             model = self._model_of_run(run_id, path)
-            location = model.artifact_location if model else f"{self.client.get_run(run_id).info.artifact_uri}/{path}"
+            location = model.artifact_location if model else f"{self._get_run(run_id).info.artifact_uri}/{path}"
         if location.lower().endswith(".onnx") and not self._sizes(location):
             folder, graph = posixpath.split(location)
             listed = {file.path: file.file_size or 0 for file in _repository(folder).list_artifacts()}
@@ -111,7 +112,7 @@ class Reader:
 
     def _model_of_run(self, run_id: str, path: str) -> Any:
         """In MLflow 3, runs:/ID/NAME names a model that the run logged, unless the run has such files itself."""
-        run = self.client.get_run(run_id)
+        run = self._get_run(run_id)
         outputs = run.outputs.model_outputs if run.outputs else ()
         if not outputs or _repository(run.info.artifact_uri).list_artifacts(path):
             return None

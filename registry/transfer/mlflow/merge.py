@@ -51,7 +51,7 @@ class Merge:
             elif self._takes(field, number):
                 if number != previous and (obstacle := self._obstacle(alias, number)):
                     self.note("kept", f"{stays}: in MLflow it is {_shown(field, number)}, but {obstacle} here")
-                else:
+                elif number not in self.history.yanked:
                     yield self._entry("alias", alias=alias, version=number, previous=previous)
 
     def _obstacle(self, alias: str, number: int | None) -> str | None:

@@ -1,18 +1,26 @@
 """The rules of the import, on an MLflow that is held in memory. test_real_mlflow.py has the real one."""
 
 import random
+import re
+import shlex
 import socket
+from pathlib import Path
 from types import SimpleNamespace
 
+import click
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from registry import Forbidden, NotFound, Registry, RegistryError
+from registry.cli.main import main
+from registry.records.log import Entry, now
 from registry.records.refs import model_name
 from registry.records.text import fold
 from registry.transfer.mlflow import translate
 from registry.transfer.mlflow.address import parse_address
+from registry.transfer.mlflow.history import History
+from registry.transfer.mlflow.merge import Merge
 from registry.transfer.mlflow.records import SourceFiles, SourceModel, SourceRun, SourceVersion
 from registry.transfer.mlflow.run import import_models
 from tests.support.models import mlp
@@ -144,6 +152,13 @@ def test_a_protected_alias_is_not_moved(registry):
     assert aliases(registry) == {"best": 1}
 
 
+def test_no_alias_is_moved_to_a_yanked_version():
+    history, notes = History([Entry(seq=1, at=now(), actor="ada", action="yank", version=2)], "mlflow:m"), []
+    merge = Merge(history, "ada", lambda _, words: notes.append(words))
+    assert [entry.alias for entry in merge.aliases({"bad": 2, "good": 1}, {1: 1, 2: 2})] == ["good"]
+    assert notes == ["the alias bad is not set: in MLflow it is version 2, but that is yanked here"]
+
+
 def test_a_taken_number_is_reported_until_a_version_stands_for_it(target):
     mlflow = Mlflow(1)
     mlflow.model.aliases["best"] = 1
@@ -244,3 +259,14 @@ def test_a_failure_to_connect_shows_no_password(uri, cli, monkeypatch):
         silent.bind(("127.0.0.1", 0))
         output = cli("import", "mlflow", uri.format(f"127.0.0.1:{silent.getsockname()[1]}"), status=1).output
     assert "Cannot read MLflow at" in output and "hunter2" not in output
+
+
+def test_the_commands_of_the_page_are_valid_usage():
+    page = (Path(__file__).parents[3] / "docs/mlflow.md").read_text("utf-8")
+    examples = re.findall("^registry (.*)", page, re.MULTILINE)
+    assert examples
+    for example in examples:
+        command, words = main, shlex.split(example, comments=True)
+        while isinstance(command, click.Group):
+            command = command.commands[words.pop(0)]
+        command.make_context(command.name, words)
