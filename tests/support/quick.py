@@ -43,6 +43,7 @@ SLOW_PATHS = (
     "test_compose.py",
     "test_docs.py",
     "test_packaging.py",
+    "transfer/mlflow/test_real_mlflow.py",
     "transfer/pull/test_concurrent_pulls.py",
     "ui/test_demo.py",
     "ui/test_pages.py",
