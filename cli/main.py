@@ -34,6 +34,7 @@ from registry.cli.token import token
 from registry.cli.trash import prune, restore, rm
 from registry.cli.usage import usage
 from registry.cli.verify import verify
+from registry.cli.webhook import webhook
 from registry.cli.wildcards import expand_paths
 from registry.cli.yank import yank
 from registry.records.process import tune_process
@@ -81,6 +82,7 @@ for command in (
     import_,
     serve,
     token,
+    webhook,
     login,
     logout,
     whoami,

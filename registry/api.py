@@ -3,7 +3,7 @@
 import math
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -13,6 +13,7 @@ from msgspec.structs import astuple, replace
 from registry.argument_types import all_guarded, guarded
 from registry.arguments import AnyPath, Duration, as_duration, as_moment, as_numbers, as_paths, as_words, push_options
 from registry.protocol import requests
+from registry.protocol.follow_log import follow
 from registry.protocol.pagination import all_entries, all_hits, all_models
 from registry.records import config
 from registry.records.about import About
@@ -39,6 +40,7 @@ from registry.records.targets import Check, TargetInfo
 from registry.records.tokens import Caller, NewToken, Token, TokenRole
 from registry.records.versions import Alias, Hits, Labels, ListedAlias, Model, OpUses, Pulled, Reindexed, Version
 from registry.records.yanks import Yanked, YankedWarning, yanked_text
+from registry.records.webhooks import Delivery, NewWebhook, Webhook
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -428,9 +430,16 @@ class Registry:
         """
         return self._backend.call(requests.Reindex(ref, outdated))
 
-    def log(self, ref: str | None = None, *, limit: int | None = None) -> list[Entry]:
-        """Return log entries, newest first: all of them, or those of one model, version or alias."""
-        return all_entries(self._backend, ref, limit)
+    def log(self, ref: str | None = None, *, limit: int | None = None, after: int | None = None) -> list[Entry]:
+        """Return log entries, newest first: all of them, or those of one model, version or alias.
+
+        With `after`, return only the entries whose `seq` is higher, oldest first.
+        """
+        return all_entries(self._backend, ref, limit, after)
+
+    def follow_log(self, ref: str | None = None, *, after: int | None = None) -> Iterator[Entry]:
+        """Yield log entries as they are made, from now or from `after`. It waits out an outage, and never ends."""
+        return follow(self._backend, ref, after)
 
     def aliases_at(self, name: str, at: datetime | str) -> AliasesThen:
         """Return the versions that a model's aliases pointed at, at the time `at`.
@@ -562,3 +571,19 @@ class Registry:
 
     def revoke_token(self, name: str) -> Token:
         return self._backend.call(requests.RevokeToken(name))
+
+    def add_webhook(
+        self, name: str, url: str, *, events: Iterable[str] = (), patterns: Iterable[str] = ()
+    ) -> NewWebhook:
+        """Have the server post each new log entry to `url`. `events` and `patterns` narrow it by action and model."""
+        return self._backend.call(requests.AddWebhook(name, url, as_words(events), as_words(patterns)))
+
+    def webhooks(self) -> list[Webhook]:
+        return self._backend.call(requests.ListWebhooks()).webhooks
+
+    def test_webhook(self, name: str) -> Delivery:
+        """Send an event of the type `test` now. The result's `ok` says whether the receiver accepted it."""
+        return self._backend.call(requests.PingWebhook(name))
+
+    def remove_webhook(self, name: str) -> Webhook:
+        return self._backend.call(requests.RemoveWebhook(name))

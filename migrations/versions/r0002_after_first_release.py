@@ -15,6 +15,7 @@ def upgrade() -> None:
     _add_max_parameters()
     _add_descriptions()
     _add_yanks()
+    _add_webhooks()
     large = sa.text("bytes >= 65536")
     op.create_index("ix_tensors_statistics", "tensors", ["elements", "std"], sqlite_where=large, postgresql_where=large)
 
@@ -75,4 +76,21 @@ def _add_yanks() -> None:
         sa.Column("reason", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(["model_id"], ["models.id"], name=op.f("fk_yanks_model_id")),
         sa.PrimaryKeyConstraint("model_id", "number", name=op.f("pk_yanks")),
+    )
+
+
+def _add_webhooks() -> None:
+    op.create_table(
+        "webhooks",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=False, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("definition", sa.JSON(), nullable=False),
+        sa.Column("position", sa.BigInteger(), nullable=False),
+        sa.Column("failures", sa.Integer(), nullable=False),
+        sa.Column("last", sa.JSON()),
+        sa.Column("lease", sa.Text()),
+        sa.Column("retry_at", sa.DateTime()),
+        sa.Column("lease_until", sa.DateTime()),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_webhooks")),
+        sa.UniqueConstraint("name", name=op.f("uq_webhooks_name")),
     )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 from sqlalchemy import Connection, bindparam, delete, insert, or_, select, update
 
-from registry.index import chunks, descriptions, graph_write, log, log_queries, targets, tokens, yanks
+from registry.index import chunks, descriptions, graph_write, log, log_queries, targets, tokens, webhooks, yanks
 from registry.index.schema import aliases, files, metrics, models, protections, tags, versions
 from registry.index.versions import LIVE, find_model, front_id, pack_recipe
 from registry.records.graph import Graph
@@ -39,6 +39,8 @@ def apply(connection: Connection, entry: Entry, graphs: Sequence[Graph] = ()) ->
         tokens.change(connection, entry.token, entry.secret)
     if entry.target_name:
         targets.change(connection, entry.target_name, entry.target)
+    if entry.webhook_name and entry.action in ("webhook-add", "webhook-remove"):
+        webhooks.change(connection, entry.webhook_name, entry.seq, entry.webhook)
     if entry.lost:  # any lost entry may have revoked a token or used a number
         tokens.revoke_all(connection)
         connection.execute(update(models).values(last_number=models.c.last_number + entry.lost))

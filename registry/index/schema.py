@@ -339,6 +339,20 @@ tokens = Table(
     UniqueConstraint("secret"),
 )
 
+webhooks = Table(
+    "webhooks",
+    schema,
+    _key("id", Id),
+    *_required(Text, "name"),
+    *_required(JSON, "definition"),
+    *_required(BigInteger, "position"),
+    *_required(Integer, "failures"),
+    *_optional(JSON, "last"),
+    *_optional(Text, "lease"),
+    *_optional(Moment, "retry_at", "lease_until"),
+    UniqueConstraint("name"),
+)
+
 # History
 
 log = Table(

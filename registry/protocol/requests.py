@@ -21,6 +21,7 @@ from registry.records.targets import Check, Target, TargetInfo, Targets
 from registry.records.tokens import Caller, NewToken, Token, TokenRole, Tokens
 from registry.records.versions import Alias, Aliases, Hits, Labels, Manifest, Models, OpUses, Reindexed, Version
 from registry.records.yanks import Yanked
+from registry.records.webhooks import Delivery, NewWebhook, Webhook, Webhooks
 
 Answer = TypeVar("Answer")
 Hashes = Annotated[list[Hash], Meta(max_length=REQUEST_HASHES)]
@@ -282,12 +283,38 @@ class RevokeToken(Request[Token]):
     name: str
 
 
+class AddWebhook(Request[NewWebhook]):
+    """Add a webhook, to a host that the server lists. Its secret appears only in this response."""
+
+    name: str
+    url: str
+    events: list[str] = []
+    patterns: list[str] = []
+
+
+class ListWebhooks(Request[Webhooks]):
+    """List the webhooks, each with its last result and its backlog."""
+
+
+class PingWebhook(Request[Delivery]):
+    """Send a webhook an event of the type `test`, and wait for the result."""
+
+    name: str
+
+
+class RemoveWebhook(Request[Webhook]):
+    """Remove a webhook, and drop its backlog."""
+
+    name: str
+
+
 class ReadLog(Request[LogPage]):
     """List log entries, newest first: all of them, or those of one model, version or alias."""
 
     ref: str | None = None
     limit: int = 50
     cursor: str | None = None
+    after: Annotated[int, Meta(description="List only the entries after this `seq`, oldest first.")] | None = None
 
 
 class GetAliasesAt(Request[AliasesThen]):

@@ -12,12 +12,18 @@ from registry.records.recipes import Recipe
 from registry.records.run import Run
 from registry.records.targets import Target
 from registry.records.tokens import Token
+from registry.records.webhooks import WebhookDefinition
 
 ModelAction = Literal[
     "push", "alias", "rollback", "protect", "unprotect", "tag", "run", "describe", "delete", "restore", "yank", "unyank"
 ]
-Action = Literal[ModelAction, "purge", "gc", "repair", "token-create", "token-revoke", "target-add", "target-remove"]
+AdminAction = Literal["token-create", "token-revoke", "webhook-add", "webhook-remove"]
+Action = Literal[ModelAction, AdminAction, "purge", "gc", "repair", "target-add", "target-remove"]
 COPIED_ACTIONS = get_args(ModelAction)
+ADMIN_ACTIONS = get_args(AdminAction)
+"""Only an admin reads these entries, and no webhook gets them."""
+EVENTS = tuple(action for action in get_args(Action) if action not in ADMIN_ACTIONS)
+LAST_SEQ = 2**63 - 1
 
 
 class Entry(Struct, kw_only=True, omit_defaults=True):
@@ -60,6 +66,10 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
     target: Target | None = None
     """Only in the journal."""
 
+    webhook_name: str | None = None
+    webhook: WebhookDefinition | None = None
+    """Only in the journal."""
+
     freed_bytes: int = 0
     lost: int = 0
     """How many entries the journal lost here. Set on the first of the `repair` entries that replace them."""
@@ -72,6 +82,8 @@ class Entry(Struct, kw_only=True, omit_defaults=True):
 class LogPage(Struct):
     entries: list[Entry]
     next: str | None
+    head: int = 0
+    """The number of the last entry in the whole log."""
 
 
 class AliasesThen(Struct):

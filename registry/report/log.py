@@ -54,6 +54,8 @@ def entry_text(entry: Entry) -> str:
             return entry.message or "repaired damaged chunks"
         case "target-add" | "target-remove":
             return f"{'added' if entry.action == 'target-add' else 'removed'} the target {entry.target_name}"
+        case "webhook-add" | "webhook-remove":
+            return f"{'added' if entry.action == 'webhook-add' else 'removed'} the webhook {entry.webhook_name}"
         case "token-create" | "token-revoke":
             assert token
             return f"{'made' if entry.action == 'token-create' else 'revoked'} the {token.role} token {token.name}"
