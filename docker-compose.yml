@@ -26,6 +26,7 @@ services:
       ONNX_REGISTRY_ALLOWED_HOSTS:
       ONNX_REGISTRY_ANONYMOUS_READ:
       ONNX_REGISTRY_WORKERS:
+      ONNX_REGISTRY_WEBHOOK_HOSTS:
     ports: ["${ONNX_REGISTRY_LISTEN:-127.0.0.1:8000}:8000"]
     networks: [default, storage]
     volumes: ["secrets:/secrets:ro"]

@@ -2,9 +2,16 @@ import sys
 
 import click
 
-from registry.cli.command import Command, announce_new_registry, registry_option
+from registry.cli.command import Command, announce_new_registry, as_bad_parameter, registry_option
 from registry.cli.output import bold, emit, line, note
 from registry.records.errors import BadInput
+
+
+def _check_hosts(_: click.Context, __: click.Parameter, hosts: tuple[str, ...]) -> tuple[str, ...]:
+    from registry.records.webhook_hosts import parse_listed_host
+
+    with as_bad_parameter():
+        return tuple(str(parse_listed_host(host)) for host in hosts)
 
 
 @click.command(cls=Command, short_help="Serve the registry to a team.")
@@ -47,6 +54,15 @@ from registry.records.errors import BadInput
 @click.option(
     "--anonymous-read", is_flag=True, envvar="ONNX_REGISTRY_ANONYMOUS_READ", help="Let anyone read without a token."
 )
+@click.option(
+    "--webhook-host",
+    "webhook_hosts",
+    multiple=True,
+    envvar="ONNX_REGISTRY_WEBHOOK_HOSTS",
+    metavar="HOST[:PORT]",
+    callback=_check_hosts,
+    help="A host that webhooks may call; without a port, on any port. Default: none.",
+)
 def serve(
     host: str,
     port: int,
@@ -55,6 +71,7 @@ def serve(
     public_url: str | None,
     allowed_host: tuple[str, ...],
     anonymous_read: bool,
+    webhook_hosts: tuple[str, ...],
 ) -> None:
     """\b
       registry serve
@@ -63,12 +80,15 @@ def serve(
     Serve the web pages and the HTTP API. In a terminal it prints a link that signs you in; everyone else needs a
     token from `registry token create`.
     """
+    from msgspec.structs import replace
+
     from registry.records.config import locate
     from registry.server.serve import prepare, run_server
     from registry.server.sessions import OneTimeLink
     from registry.server.state import Options
 
-    location, public = locate(registry_option()), locate(public_url) if public_url else None
+    location = replace(locate(registry_option()), webhook_hosts=webhook_hosts)
+    public = locate(public_url) if public_url else None
     if location.is_remote:
         raise BadInput(f"{location.address} is another server. Say which folder to serve with --registry.")
     if public and not public.is_remote:

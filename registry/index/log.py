@@ -37,6 +37,7 @@ def actions(connection: Connection) -> list[str]:
 
 
 def append(connection: Connection, entry: Entry) -> None:
+    readable = msgspec.structs.replace(entry, files=[], secret="", target=None, webhook=None)
     row = {
         "seq": entry.seq,
         "at": entry.at,
@@ -46,7 +47,7 @@ def append(connection: Connection, entry: Entry) -> None:
         "version": entry.version,
         "alias": series_key(entry.run) if entry.run else entry.alias,
         "git_commit": str(entry.provenance.get("commit", "")).lower() or None,
-        "entry": msgspec.json.encode(msgspec.structs.replace(entry, files=[], secret="", target=None)).decode(),
+        "entry": msgspec.json.encode(readable).decode(),
     }
     connection.execute(_APPEND, row)
 

@@ -10,8 +10,10 @@ from sqlalchemy import BigInteger, Connection, Select, literal, select
 
 from registry.index.cursors import check_limit, decode_cursor, encode_cursor
 from registry.index.database import in_groups
+from registry.index.log import head
 from registry.index.schema import aliases, log, models
-from registry.records.log import Entry, LogPage
+from registry.records.errors import BadInput
+from registry.records.log import ADMIN_ACTIONS, LAST_SEQ, Entry, LogPage
 from registry.records.refs import LATEST, Ref
 from registry.records.text import fold
 
@@ -25,12 +27,18 @@ _Trails = dict[tuple[str, str], list[int | None]]
 """The trail of each alias, keyed by (folded model name, alias)."""
 
 
-def page(connection: Connection, ref: Ref | None, limit: int, cursor: str | None, *, tokens: bool) -> LogPage:
-    """A page of the log, newest first. `ref` narrows it to one model, alias or version."""
+def page(
+    connection: Connection, ref: Ref | None, limit: int, cursor: str | None, after: int | None, *, admin: bool
+) -> LogPage:
+    """A page of the log: newest first, or oldest first from `after`. `ref` narrows it to a model, alias or version."""
     check_limit(limit)
-    query = select(log.c.entry).order_by(log.c.seq.desc()).limit(limit + 1)
-    if not tokens:
-        query = query.where(log.c.action.not_in(("token-create", "token-revoke")))
+    query = select(log.c.entry).order_by(log.c.seq.desc() if after is None else log.c.seq).limit(limit + 1)
+    if after is not None:
+        if not 0 <= after <= LAST_SEQ:
+            raise BadInput(f"{after} is not the number of a log entry. Use 0 to start at the first.")
+        query = query.where(log.c.seq > literal(after, BigInteger))
+    if not admin:
+        query = query.where(log.c.action.not_in(ADMIN_ACTIONS))
     if ref:
         query = query.where(log.c.model_folded == fold(ref.name))
         if ref.alias:
@@ -39,9 +47,11 @@ def page(connection: Connection, ref: Ref | None, limit: int, cursor: str | None
             query = query.where(log.c.version == ref.number)
     if cursor:
         last: tuple[int] = decode_cursor(cursor, tuple[int])
-        query = query.where(log.c.seq < literal(last[0], BigInteger))
+        seq = literal(last[0], BigInteger)
+        query = query.where(log.c.seq < seq if after is None else log.c.seq > seq)
     entries = [_decode(entry) for entry in connection.scalars(query)]
-    return LogPage(entries[:limit], encode_cursor([entries[limit - 1].seq]) if len(entries) > limit else None)
+    next_cursor = encode_cursor([entries[limit - 1].seq]) if len(entries) > limit else None
+    return LogPage(entries[:limit], next_cursor, head(connection))
 
 
 def of_model(connection: Connection, name: str, number: int | None = None) -> list[Entry]:

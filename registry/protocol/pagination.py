@@ -26,12 +26,14 @@ def all_hits(backend: Backend, request: Search | ListVersions | ListTrash, limit
     return hits
 
 
-def all_entries(backend: Backend, ref: str | None = None, limit: int | None = None) -> list[Entry]:
-    """Return the log entries, newest first."""
-    page = backend.call(ReadLog(ref, _page_size(limit, 0)))
+def all_entries(
+    backend: Backend, ref: str | None = None, limit: int | None = None, after: int | None = None
+) -> list[Entry]:
+    """Return the log entries, newest first. With `after`, return those that follow that entry, oldest first."""
+    page = backend.call(ReadLog(ref, _page_size(limit, 0), after=after))
     entries = page.entries
     while page.next and (size := _page_size(limit, len(entries))):
-        page = backend.call(ReadLog(ref, size, page.next))
+        page = backend.call(ReadLog(ref, size, page.next, after))
         entries += page.entries
     return entries
 

@@ -20,6 +20,8 @@ class Location(Struct, frozen=True):
     database: str | None = None
     storage: str | None = None
     token: str | None = None
+    webhook_hosts: tuple[str, ...] = ()
+    """The only hosts that this process may call for a webhook, each as HOST or HOST:PORT."""
 
     @property
     def is_remote(self) -> bool:
@@ -50,7 +52,7 @@ def _address(location: str | os.PathLike[str]) -> str:
 
 
 def locate(location: str | os.PathLike[str] | None = None) -> Location:
-    """Resolve a location. The environment's token, database and storage apply only to the registry that it names."""
+    """Resolve a location. The environment's other settings apply only to the registry that it names."""
     default = os.environ.get("ONNX_REGISTRY_URL")
     if location and not (default and _address(default) == _address(location)):
         return Location(_address(location))
@@ -60,7 +62,10 @@ def locate(location: str | os.PathLike[str] | None = None) -> Location:
         default = user_data_dir(_APP, appauthor=False)
     return Location(
         _address(default),
-        *(os.environ.get(f"ONNX_REGISTRY_{part}") or None for part in ("DATABASE", "STORAGE", "TOKEN")),
+        database=os.environ.get("ONNX_REGISTRY_DATABASE") or None,
+        storage=os.environ.get("ONNX_REGISTRY_STORAGE") or None,
+        token=os.environ.get("ONNX_REGISTRY_TOKEN") or None,
+        webhook_hosts=tuple(os.environ.get("ONNX_REGISTRY_WEBHOOK_HOSTS", "").split()),
     )
 
 

@@ -18,6 +18,7 @@ from registry.server.jobs import Jobs
 from registry.server.reader_processes import ReaderPool
 from registry.server.state import Options, State
 from registry.server.ui import jinja
+from registry.server.webhook_sender import WebhookSender
 from registry.service.context import open_context
 
 _SIGN_IN_BYTES = 64 * KIB
@@ -35,7 +36,7 @@ def create_app(options: Options) -> Flask:
     context = open_context(options.location, ANONYMOUS)
     context.check_current()  # an old backup would let revoked tokens in
     readers, buffers = ReaderPool(options.location, options.stall_seconds), Buffers()
-    app.extensions["registry"] = State(options, context, readers, Jobs(readers), buffers)
+    app.extensions["registry"] = State(options, context, readers, Jobs(readers), buffers, WebhookSender(context))
     health_and_metrics.install(app)
     app.before_request(guard)
     app.before_request(_limit_anonymous_body)

@@ -115,6 +115,7 @@ def _start_worker(options: Options) -> Bridge:
         # The supervisor starts it again after any other status, and may kill it during an orderly exit.
         os._exit(STARTUP_FAILURE)
     app.extensions["registry"].readers.warm()
+    app.extensions["registry"].webhooks.start()
     return Bridge(app, app.extensions["registry"].close)
 
 

@@ -13,6 +13,7 @@ from registry.server.buffers import Buffers
 from registry.server.jobs import Jobs
 from registry.server.reader_processes import Cancelled, ReaderPool
 from registry.server.sessions import OneTimeLink
+from registry.server.webhook_sender import WebhookSender
 from registry.service import backend, targets
 from registry.service.context import Context
 
@@ -41,8 +42,10 @@ class State:
     readers: ReaderPool
     jobs: Jobs
     buffers: Buffers
+    webhooks: WebhookSender
 
     def close(self) -> None:
+        self.webhooks.close()
         self.jobs.close()
         self.context.database.close()
 

@@ -49,6 +49,7 @@ class Context:
     objects: Objects
     consistency: Consistency
     caller: Caller
+    webhook_hosts: tuple[str, ...] = ()
     heartbeat: Callable[[], None] = lambda: None
     """Called regularly during long work, so that a watchdog can distinguish it from a hang."""
     before_transaction: Callable[[], None] = lambda: None
@@ -156,7 +157,7 @@ def open_context(location: Location, caller: Caller, *, create: bool = True, pai
     except BaseException:
         database.close()
         raise
-    return Context(database, objects, Consistency(database, objects, identity), caller)
+    return Context(database, objects, Consistency(database, objects, identity), caller, location.webhook_hosts)
 
 
 def _open_store(storage: str) -> Objects:

@@ -12,7 +12,9 @@ def read_log(context: Context, request: ReadLog) -> LogPage:
     with context.database.read() as connection:
         if ref and (ref.digest or not versions.find_model(connection, ref.name)):  # a deleted model keeps its log
             ref = Ref(ref.name, versions.resolve(connection, ref).number)
-        return log_queries.page(connection, ref, request.limit, request.cursor, tokens=context.caller.has("admin"))
+        return log_queries.page(
+            connection, ref, request.limit, request.cursor, request.after, admin=context.caller.has("admin")
+        )
 
 
 def aliases_at(context: Context, request: GetAliasesAt) -> AliasesThen:

@@ -9,7 +9,7 @@ from itertools import islice
 
 from sqlalchemy import delete, insert, select
 
-from registry.index import apply_entry, chunks, gc, log, schema, tokens
+from registry.index import apply_entry, chunks, gc, log, schema, tokens, webhooks
 from registry.index.database import in_groups
 from registry.protocol.requests import Recover, Reindex
 from registry.records.concurrency import WORKERS, parallel_map
@@ -23,7 +23,7 @@ from registry.service.gc import IDLE, remove_unneeded_rows, scan_chunks
 from registry.service.journal_gaps import Losses, fill_gaps
 from registry.service.read_chunks import decode_stored
 from registry.service.reindex import reindex
-from registry.store import codec, journal, layout
+from registry.store import codec, journal, layout, webhook_positions
 
 _ENTRIES_AT_ONCE = 500
 _NEVER = datetime.max.replace(tzinfo=UTC)
@@ -42,16 +42,25 @@ def recover(context: Context, request: Recover) -> Recovered:
             f"The journal in {context.objects.address} lacks {lost_gap}. Restore that from a backup of the store, "
             "or run `registry recover --salvage`, which brings back all the rest and lists what is lost."
         )
-    report = Recovered(0, 0, [])
+    report, positions = Recovered(0, 0, []), _webhook_positions(context)
     if gaps or journal_head > log_head:
         _sync_chunk_rows(context)
         report.rewritten = fill_gaps(context, gaps, log_head)
-        _replay(context, log_head, report)
+        _replay(context, log_head, positions, report)
         # The rows of chunks that gc freed after the backup would otherwise count as damaged.
         remove_unneeded_rows(context, scan_chunks(context, now() - IDLE))
     with context.database.write() as connection:
         if not connection.scalar(select(schema.registry.c.identity)):
             connection.execute(insert(schema.registry), {"id": 1, "identity": identity})
+        webhooks.advance(connection, positions)
+        hooks = webhooks.every(connection)
+    for removed in positions.keys() - {hook.id for hook in hooks}:
+        webhook_positions.remove(context.objects, removed)
+    if report.lost and hooks:
+        names = ", ".join(hook.name for hook in hooks)
+        report.lost.append(
+            Notice("unsure-webhooks", f"Check these webhooks, which a lost change may have removed: {names}.")
+        )
     context.update_marker()
     indexed = reindex(context, Reindex(outdated=True))
     report.versions, report.failed = indexed.reindexed, indexed.failed
@@ -88,7 +97,20 @@ def _store_identity(context: Context, salvage: bool) -> str:
     return marker.identity
 
 
-def _replay(context: Context, after: int, report: Recovered) -> None:
+def _webhook_positions(context: Context) -> dict[int, int]:
+    """How far each webhook had got, by the store's account."""
+    positions = webhook_positions.read_all(context.objects)
+    with context.database.read() as connection:
+        log_head = log.head(connection)
+    last = max(log_head, journal.head(context.objects))
+    for webhook_id, position in positions.items():
+        if position > last:  # the journal is from an older backup, and new entries will reuse these numbers
+            positions[webhook_id] = last
+            webhook_positions.save(context.objects, webhook_id, last)
+    return positions
+
+
+def _replay(context: Context, after: int, positions: dict[int, int], report: Recovered) -> None:
     entries, losses = journal.entries(context.objects, after), Losses()
     while batch := list(islice(entries, _ENTRIES_AT_ONCE)):
         context.heartbeat()
@@ -98,6 +120,7 @@ def _replay(context: Context, after: int, report: Recovered) -> None:
                 losses.note(connection, entry)
                 apply_entry.apply(connection, entry)
                 report.entries += 1
+            webhooks.advance(connection, positions)  # at once, since a running server sends as soon as the replay ends
     with context.database.read() as connection:
         report.lost = losses.notices(connection)
 
