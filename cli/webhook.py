@@ -43,7 +43,7 @@ def add(name: str, url: str, events: tuple[str, ...], patterns: tuple[str, ...])
     if not wants_json():
         note("Give this secret to the receiver, to check signatures with. It is not shown again.")
         if "://" not in registry.address:
-            note("Events wait until `registry serve` runs on this registry.")
+            note("Events are sent only while `registry serve` runs on this registry.")
 
 
 @webhook.command("list", short_help="List the webhooks, with their last result and backlog.")
