@@ -80,7 +80,7 @@ def _validate_entry(entry: Entry, name: str) -> Entry:
         entry.action in (*COPIED_ACTIONS, "repair")
         and entry.at.tzinfo
         and 2000 < entry.at.year < 9000
-        and not (entry.token or entry.secret or entry.lost or entry.target_name)
+        and not (entry.token or entry.secret or entry.lost or entry.target_name or entry.webhook_name or entry.webhook)
         and (entry.alias == alias_name(entry.alias or "") if on_alias else entry.alias is None)
         and (on_alias or (entry.version is None) == (entry.action == "describe"))
         and (entry.action == "describe") == bool(entry.about)

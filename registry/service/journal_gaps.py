@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
-from registry.index import log, log_queries, targets, tokens, versions
+from registry.index import log, log_queries, targets, tokens, versions, webhooks
 from registry.index.database import in_groups
 from registry.records.graph import Notice
 from registry.records.log import Entry, now
@@ -48,6 +48,8 @@ def _journal_entry(connection: Connection, entry: Entry) -> Entry:
     """Add the fields that only the journal stores. If the tables lack the data, a later entry removed it anyway."""
     if entry.action == "token-create" and entry.token:
         return replace(entry, secret=tokens.secret_of(connection, entry.token))
+    if entry.action == "webhook-add" and (hook := webhooks.with_id(connection, entry.seq)):
+        return replace(entry, webhook=hook.definition)
     if entry.action == "target-add":
         added = {target.name: target for target in targets.added(connection)}
         return replace(entry, target=added.get(entry.target_name or ""))

@@ -3,6 +3,7 @@
 registry.json                         the marker: format version and the registry's identity
 chunks/ab/<blake3>-<upload>-<random>  one chunk; `ab` is the start of its hash
 journal/000000001/000000001234        a batch of log entries, named after the last, a thousand to a folder
+webhooks/000000000042                 how far a webhook has got in the log; see webhook_positions.py
 probe                                 in a bucket only: written to find out whether writes work
 """
 

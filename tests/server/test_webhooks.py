@@ -381,3 +381,11 @@ def test_a_salvage_names_the_webhooks_that_may_have_been_removed(hooked):
     Path(hooked.address, "registry.db").unlink()
     with Registry.open() as registry:
         assert registry.recover(salvage=True).lost[-1].message.endswith("may have removed: deploy.")
+
+
+@on_a_folder
+def test_a_journal_that_is_rewritten_from_the_database_keeps_its_webhooks(hooked):
+    max(Path(hooked.address).glob("store/journal/*/*")).unlink()
+    assert hooked.recover().rewritten == 1
+    with recovered(hooked) as registry:
+        assert registry.test_webhook("deploy").ok
