@@ -30,7 +30,7 @@ def list_(name: str | None, trash: bool) -> None:
         emit(open_registry().trash(name), hit_lines)
         return
     if name:
-        emit(open_registry().versions(name), lambda hits: hit_lines(hits, ["*"]))
+        emit(open_registry().versions(name), lambda hits: hit_lines(hits, ["*"], about=False))
         return
     models = (registry := open_registry()).models()
     emit({"models": models}, lambda _: _model_lines(models))
@@ -43,7 +43,19 @@ def _model_lines(models: "list[Model]") -> Iterator[str]:
 
     all_plain = all(overview.is_plain(model.graphs) for model in models)
     return table(
-        ["model", ">latest", ">versions", "graphs", ">params", ">size", "pushed", "aliases", "yanked"],
+        [
+            "model",
+            ">latest",
+            ">versions",
+            "graphs",
+            ">params",
+            ">size",
+            "pushed",
+            "aliases",
+            "yanked",
+            "owner",
+            "description",
+        ],
         (
             (
                 bold(model.name),
@@ -55,13 +67,18 @@ def _model_lines(models: "list[Model]") -> Iterator[str]:
                 when(model.pushed_at),
                 ", ".join(f"{alias}={number}" for alias, number in model.aliases.items()),
                 yanked_cell(f"all versions: {model.yanked}" if model.yanked else ", ".join(model.yanked_aliases)),
+                *_about_cells(model),
             )
             for model in models
         ),
     )
 
 
-def hit_lines(hits: "Hits", metrics: Sequence[str] = ()) -> Iterator[str]:
+def _about_cells(row: "Model | Hit") -> tuple[str, str]:
+    return clipped(row.owner or "", 24), dim(clipped(row.description, 50)) if row.description else ""
+
+
+def hit_lines(hits: "Hits", metrics: Sequence[str] = (), *, about: bool = True) -> Iterator[str]:
     """A table of versions, with a column for each metric that matches `metrics`, or else that the search named."""
     from registry.report import overview
 
@@ -82,7 +99,7 @@ def hit_lines(hits: "Hits", metrics: Sequence[str] = ()) -> Iterator[str]:
         ">size",
     ]
     return table(
-        [*headings, "producer", "pushed", "deleted", "yanked", "message"],
+        [*headings, "producer", "pushed", "deleted", "yanked", "message", "owner", "description"],
         (
             (
                 bold(hit.ref),
@@ -99,6 +116,7 @@ def hit_lines(hits: "Hits", metrics: Sequence[str] = ()) -> Iterator[str]:
                 when(hit.deleted_at) if hit.deleted_at else "",
                 yanked_cell(hit.yanked),
                 dim(clipped(hit.message, 40)) if hit.message else "",
+                *(_about_cells(hit) if about else ("", "")),
             )
             for hit in hits
         ),

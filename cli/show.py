@@ -97,6 +97,8 @@ def _history(version: "Version") -> dict[str, object]:
     from registry.report.log import provenance_text
 
     return {
+        "about": " ".join((version.description or "").split()),
+        "owner": version.owner,
         "pushed": f"{when(version.pushed_at)} by {version.pushed_by}",
         "message": clipped(version.message, 200),
         "parent": " ← ".join(version.ancestors[:6]),

@@ -39,8 +39,8 @@ from registry.records.run import RUN_GATES, Run
 from registry.records.targets import Check, TargetInfo
 from registry.records.tokens import Caller, NewToken, Token, TokenRole
 from registry.records.versions import Alias, Hits, Labels, ListedAlias, Model, OpUses, Pulled, Reindexed, Version
-from registry.records.yanks import Yanked, YankedWarning, yanked_text
 from registry.records.webhooks import Delivery, NewWebhook, Webhook
+from registry.records.yanks import Yanked, YankedWarning, yanked_text
 
 if TYPE_CHECKING:
     from onnx import ModelProto

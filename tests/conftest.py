@@ -77,6 +77,7 @@ def real_export():
 
 
 def pytest_configure(config):
+    os.environ["COLUMNS"] = "0"  # reports would wrap at the width that readline exports to xdist's workers
     if not hasattr(config, "workerinput"):  # xdist's workers inherit it, and share one PostgreSQL and one S3
         os.environ["REGISTRY_TESTS_SERVICES"] = folder = tempfile.mkdtemp(prefix="registry-services-")
         config.add_cleanup(lambda: services.stop(Path(folder)))

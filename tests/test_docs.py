@@ -97,7 +97,6 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("LOGNAME", "you")
     monkeypatch.setenv("PYTHONUTF8", "1")
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
-    monkeypatch.setenv("COLUMNS", "0")
     shutil.copytree(ROOT / "examples", "examples")
     return tmp_path
 

@@ -1,6 +1,6 @@
 """Each model's description, owner and card."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from sqlalchemy import Connection, delete, insert, select
 
@@ -14,13 +14,6 @@ _FIELDS: tuple[AboutField, ...] = ("description", "owner", "card")
 def read(connection: Connection, model_id: int) -> dict[AboutField, str]:
     query = select(*(descriptions.c[field] for field in _FIELDS)).where(descriptions.c.model_id == model_id)
     return dict(zip(_FIELDS, connection.execute(query).first() or ("", "", ""), strict=True))
-
-
-def summaries(connection: Connection, model_ids: Iterable[int]) -> dict[int, tuple[str | None, str | None]]:
-    """Returns the description and the owner of each model that was described."""
-    query = select(descriptions.c.model_id, descriptions.c.description, descriptions.c.owner)
-    rows = connection.execute(query.where(descriptions.c.model_id.in_(set(model_ids))))
-    return {row.model_id: (row.description or None, row.owner or None) for row in rows}
 
 
 def change(connection: Connection, model_id: int, changes: Mapping[AboutField, str]) -> None:

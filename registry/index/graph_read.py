@@ -47,7 +47,7 @@ def version(connection: Connection, version_row: VersionRow, *, tensors: bool) -
     (version_contents,) = contents(connection, [version_row], tensors=tensors, needs=True)
     labels = labels_of(connection, version_row)
     ancestors, children = lineage(connection, version_row)
-    description, owner = descriptions.summaries(connection, [row.model_id]).get(row.model_id, (None, None))
+    about = descriptions.read(connection, row.model_id)
     return Version(
         digest=version_row.digest,
         files=version_contents.files,
@@ -67,8 +67,8 @@ def version(connection: Connection, version_row: VersionRow, *, tensors: bool) -
         previous=previous_numbers(connection, [version_row.id]).get(version_row.id),
         protected=protected_aliases(connection, version_row.name),
         yanked=version_row.yanked,
-        description=description,
-        owner=owner,
+        description=about["description"] or None,
+        owner=about["owner"] or None,
     )
 
 

@@ -20,8 +20,8 @@ from registry.records.run import Run
 from registry.records.targets import Check, Target, TargetInfo, Targets
 from registry.records.tokens import Caller, NewToken, Token, TokenRole, Tokens
 from registry.records.versions import Alias, Aliases, Hits, Labels, Manifest, Models, OpUses, Reindexed, Version
-from registry.records.yanks import Yanked
 from registry.records.webhooks import Delivery, NewWebhook, Webhook, Webhooks
+from registry.records.yanks import Yanked
 
 Answer = TypeVar("Answer")
 Hashes = Annotated[list[Hash], Meta(max_length=REQUEST_HASHES)]

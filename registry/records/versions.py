@@ -87,6 +87,9 @@ class Hit(Struct):
     graphs: list[ListedGraph] = []
     yanked: str | None = None
     """The reason, if the version is yanked."""
+    description: str | None = None
+    """The model's, as is `owner`."""
+    owner: str | None = None
 
     @property
     def ref(self) -> str:
@@ -127,6 +130,8 @@ class Model(Struct):
     """If all its versions are yanked, the reason of the highest."""
     yanked_aliases: list[str] = []
     """The aliases that name a yanked version."""
+    description: str | None = None
+    owner: str | None = None
 
 
 class Models(Struct):

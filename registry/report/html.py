@@ -10,7 +10,7 @@ from registry.records import text
 from registry.records.diff import Diff
 from registry.records.graph import op_label
 from registry.records.units import count_text, size_text
-from registry.report import charts, drawing
+from registry.report import charts, region_layout
 from registry.report.diff import diff_report
 from registry.report.sides import side_lines
 from registry.report.weight_groups import distance_text
@@ -30,7 +30,7 @@ def configure_jinja(environment: Environment) -> None:
     )
     environment.globals.update(
         charts=charts,
-        drawing=drawing,
+        region_layout=region_layout,
         op_label=op_label,
         diff_report=diff_report,
         side_lines=side_lines,

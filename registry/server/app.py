@@ -9,7 +9,7 @@ from flask import Flask, Response, g, request
 
 from registry.protocol.routes import PREFIX
 from registry.records.errors import TooLarge
-from registry.records.limits import KIB, REQUEST_BYTES
+from registry.records.limits import CARD_CHARS, KIB, MIB, REQUEST_BYTES
 from registry.server import errors, health_and_metrics
 from registry.server.api import endpoints, files, huggingface, openapi
 from registry.server.auth import ANONYMOUS, guard
@@ -22,6 +22,7 @@ from registry.server.webhook_sender import WebhookSender
 from registry.service.context import open_context
 
 _SIGN_IN_BYTES = 64 * KIB
+_FORM_BYTES = 12 * CARD_CHARS + MIB  # a character may take 12 bytes once it is percent-encoded
 _POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
     "frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -31,7 +32,9 @@ _POLICY = (
 def create_app(options: Options) -> Flask:
     mimetypes.add_type("text/javascript", ".js")  # Windows may say text/plain, which a browser refuses to run
     app = Flask(__name__)
-    app.config.update(MAX_CONTENT_LENGTH=REQUEST_BYTES, PROVIDE_AUTOMATIC_OPTIONS=False)
+    app.config.update(
+        MAX_CONTENT_LENGTH=REQUEST_BYTES, MAX_FORM_MEMORY_SIZE=_FORM_BYTES, PROVIDE_AUTOMATIC_OPTIONS=False
+    )
     app.url_map.merge_slashes = False
     context = open_context(options.location, ANONYMOUS)
     context.check_current()  # an old backup would let revoked tokens in

@@ -47,6 +47,13 @@ def fill(registry, folder):
     registry.revoke_token("revoked")
     for ref in ("nlp/net:2", "nlp/net:2", "bundle:3"):
         registry.run(ref, record=True)
+    registry.describe("nlp/net", description="Ranks tickets", owner="nlp", card="# Net\n")
+    for ref in ("nlp/net:2", "bundle:3"):
+        registry.yank(ref, "wrong labels")
+    registry.unyank("bundle:3")
+    for name in ("kept", "removed"):
+        registry.add_webhook(name, "http://127.0.0.1:9/hook", events="alias")
+    registry.remove_webhook("removed")
 
 
 def state(registry):
@@ -76,7 +83,14 @@ def state(registry):
     }
     if runs := [[version["runs"], version["older_runs"]] for version in versions if version["runs"]]:
         snapshot["runs"] = [[[_run_state(run) for run in latest], older] for latest, older in runs]
-    return json.loads(json.dumps(snapshot))
+    later = {
+        "about": [msgspec.to_builtins(registry.about(model.name)) for model in registry.models() if model.owner],
+        "yanked": [
+            [version["name"], version["version"], version["yanked"]] for version in versions if version["yanked"]
+        ],
+        "webhooks": [[webhook.name, webhook.events] for webhook in registry.webhooks()],
+    }
+    return json.loads(json.dumps(snapshot | {key: values for key, values in later.items() if values}))
 
 
 def _run_state(run):
@@ -87,7 +101,10 @@ def _run_state(run):
 
 if __name__ == "__main__":
     os.environ["LOGNAME"] = "fixture"
-    with tempfile.TemporaryDirectory() as scratch, Registry.open(kept := Path(scratch, "registry")) as registry:
-        fill(registry, Path(scratch))
-        (kept / "expected.json").write_text(json.dumps(state(registry), indent=1))
-        shutil.make_archive(str(Path(__file__).with_name(f"format-{FORMAT}-schema-{HEAD}")), "zip", kept)
+    with tempfile.TemporaryDirectory() as scratch:
+        kept = Path(scratch, "registry")
+        os.environ |= {"ONNX_REGISTRY_URL": str(kept), "ONNX_REGISTRY_WEBHOOK_HOSTS": "127.0.0.1"}
+        with Registry.open(kept) as registry:
+            fill(registry, Path(scratch))
+            (kept / "expected.json").write_text(json.dumps(state(registry), indent=1))
+            shutil.make_archive(str(Path(__file__).with_name(f"format-{FORMAT}-schema-{HEAD}")), "zip", kept)

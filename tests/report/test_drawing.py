@@ -4,8 +4,8 @@ from itertools import combinations
 import pytest
 from onnx.helper import make_node
 
-from registry.report.drawing import BOX_HEIGHT, MAX_DRAWINGS, MAX_NODES, draw_region
 from registry.report.html import to_html
+from registry.report.region_layout import BOX_HEIGHT, MAX_DRAWINGS, MAX_NODES, draw_region
 from tests.support.models import make_model, mlp, save, value
 from tests.support.rewrites import Builder, normalised, scrambled
 

@@ -11,7 +11,7 @@ from tests.support.runs import graph_run, record, reported
 
 def test_only_a_token_that_may_write_the_model_records_and_others_run_nothing(server, monkeypatch, tmp_path):
     digest = server.local.push(path := save(conv(), tmp_path / "net.onnx")).digest
-    monkeypatch.setattr(client, "run_subjects", lambda *_: pytest.fail("The model was run."))
+    monkeypatch.setattr(client, "run_alone", lambda *_: pytest.fail("The model was run."))
     for name, role, patterns in (("reader", "read", []), ("nlp", "write", ["nlp/*"])):
         with server.open(server.local.create_token(name, role, patterns=patterns).token) as remote:
             with pytest.raises(Forbidden):

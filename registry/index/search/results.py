@@ -9,7 +9,7 @@ from sqlalchemy import BigInteger, ColumnElement, Connection, Row, func, literal
 
 from registry.index import log
 from registry.index.cursors import check_limit, decode_cursor, encode_cursor
-from registry.index.schema import aliases, metrics, models, opsets, versions
+from registry.index.schema import aliases, descriptions, metrics, models, opsets, versions
 from registry.index.search import shared_weights
 from registry.index.search.compiler import Compiled
 from registry.index.search.graph_summaries import graph_summaries
@@ -24,7 +24,10 @@ _OPSET = select(func.max(opsets.c.version)).where(
     opsets.c.architecture_id == versions.c.architecture_id, opsets.c.domain == DEFAULT_DOMAIN
 )
 _NAME = select(models.c.name_folded).where(models.c.id == versions.c.model_id).correlate(versions)
-_HITS = select(versions, models.c.name, YANKED.label("yanked")).join_from(versions, models)
+_ABOUT = descriptions.c.description, descriptions.c.owner
+_HITS = (
+    select(versions, models.c.name, YANKED.label("yanked"), *_ABOUT).join_from(versions, models).outerjoin(descriptions)
+)
 
 # key -> (what is sorted, its type in a cursor, whether the largest comes first)
 SORTS: dict[str, tuple[ColumnElement[Any], type, bool]] = {
@@ -121,6 +124,8 @@ def hits(connection: Connection, ids: Sequence[int], sharing: shared_weights.Ref
             deleted_at=row.deleted_at,
             graphs=graphs,
             yanked=row.yanked,
+            description=row.description or None,
+            owner=row.owner or None,
         )
     return [by_id[version_id] for version_id in ids]
 
@@ -132,8 +137,9 @@ def list_models(connection: Connection, limit: int, cursor: str | None) -> Model
     version_count = select(func.count()).select_from(own).where(*live).scalar_subquery().label("versions")
     columns = (versions.c.number, version_count, versions.c.size, versions.c.parameters, versions.c.pushed_at)
     page = (
-        select(models, versions.c.id.label("version_id"), YANKED.label("yanked"), *columns)
+        select(models, versions.c.id.label("version_id"), YANKED.label("yanked"), *columns, *_ABOUT)
         .join_from(models, versions, versions.c.id == front_id(models.c.id))
+        .outerjoin(descriptions, descriptions.c.model_id == models.c.id)
         .where(LIVE)
     )
     if cursor:
@@ -163,6 +169,8 @@ def list_models(connection: Connection, limit: int, cursor: str | None) -> Model
             summaries[row.version_id],
             row.yanked,
             yanked_aliases[row.id],
+            row.description or None,
+            row.owner or None,
         )
         for row in rows
     ]

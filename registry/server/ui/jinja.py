@@ -24,7 +24,9 @@ from registry.report.html import configure_jinja
 from registry.report.log import entry_text
 from registry.report.run import setup_text
 from registry.server.state import state
-from registry.server.ui import login, netron, pages
+from registry.server.ui import describe, diff, login, model, netron, promote, search  # noqa: F401  # they add their routes
+from registry.server.ui.blueprint import blueprint as pages
+from registry.server.ui.markdown import render_card
 
 _UNITS = (("year", 365 * 86400), ("month", 30 * 86400), ("day", 86400), ("hour", 3600), ("minute", 60))
 
@@ -39,10 +41,10 @@ class _Reference(BaseConverter):
 def install(app: Flask) -> None:
     app.url_map.converters["reference"] = _Reference
     shared = Blueprint("report", report.__name__, "static", "/static/report", "templates")
-    for blueprint in (shared, pages.blueprint, netron.blueprint, login.blueprint):
+    for blueprint in (shared, pages, describe.blueprint, netron.blueprint, login.blueprint):
         app.register_blueprint(blueprint)
     configure_jinja(app.jinja_env)
-    app.jinja_env.filters.update(ago=_ago, shell=shlex.quote, prose=_prose)
+    app.jinja_env.filters.update(ago=_ago, shell=shlex.quote, prose=_prose, card=render_card)
     app.jinja_env.globals.update(
         here=_here,
         page_of=_page_of,

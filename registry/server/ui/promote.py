@@ -1,0 +1,76 @@
+"""The forms that promote, roll back and yank a version."""
+
+from typing import Any
+
+from flask import g, redirect, render_template, request, url_for
+from werkzeug.wrappers import Response
+
+from registry.ci.promote import check_promotion, plan_promotion, refuse_run_gates
+from registry.protocol import requests
+from registry.records.ci import GATES
+from registry.records.diff import parse_kinds
+from registry.records.errors import BadInput, BadModel, Damaged, TooLarge
+from registry.records.refs import model_name, parse_ref
+from registry.report.metrics import metrics_section
+from registry.server.auth import requires_role
+from registry.server.state import dispatch, state
+from registry.server.ui.blueprint import arg, blueprint
+from registry.service.aliases import require_movable
+
+_GATES = ("breaking", "nan")
+
+
+def _refuse_asked_gates() -> None:
+    """The page has its own gates. If it ignored a request for others, they would seem to have passed."""
+    gates = parse_kinds(filter(None, request.values.getlist("fail_on")), GATES)
+    refuse_run_gates(gates)
+    if gates or request.values.get("require"):
+        raise BadInput("This page takes no choice of gates. Use `registry alias set` with --fail-on or --require.")
+
+
+@blueprint.get("/promote")
+@requires_role("write")
+def confirm_promotion() -> str:
+    g.model = parse_ref(arg("ref")).name  # the error page links back to this model
+    _refuse_asked_gates()
+    promotion = plan_promotion(dispatch, arg("ref"), arg("alias").strip())
+    with state().context.database.read() as connection:
+        require_movable(connection, g.caller, promotion.version.name, promotion.alias)
+    page: dict[str, Any] = {"promotion": promotion, "checked": _GATES}
+    page["metrics"] = metrics_section(promotion.previous_metrics, promotion.version.metrics)
+    try:
+        page["failing"] = {gate.gate: gate.message for gate in check_promotion(dispatch, promotion, _GATES)}
+    except (BadModel, Damaged, TooLarge) as error:  # an alias must be able to leave a version that cannot be read
+        page["error"] = error.message
+    return render_template("promote.html", **page)
+
+
+@blueprint.post("/promote")
+@requires_role("write")
+def promote() -> Response:
+    # `expect` is the alias's version on the confirmation page, since the gates were checked against that version.
+    form = request.form
+    g.model = parse_ref(form.get("ref", "")).name
+    _refuse_asked_gates()
+    alias, expect = form.get("alias", "").strip(), form.get("expect", type=int)
+    moved = dispatch(requests.SetAlias(form["ref"], alias, expect, form.get("message", "")))
+    return redirect(url_for(".model", ref=moved.name), 303)
+
+
+@blueprint.post("/rollback")
+@requires_role("write")
+def rollback() -> Response:
+    # `expect` is the alias's version as the page showed it, so that a second click does not go further back.
+    form = request.form
+    g.model = model_name(form.get("name", ""))
+    moved = dispatch(requests.RollBack(g.model, form.get("alias", ""), form.get("expect", type=int)))
+    return redirect(url_for(".model", ref=moved.name), 303)
+
+
+@blueprint.post("/yank")
+@requires_role("write")
+def yank() -> Response:
+    form, ref = request.form, request.form.get("ref", "")
+    g.model = parse_ref(ref).name
+    result = dispatch(requests.Unyank(ref) if form.get("undo") else requests.Yank(ref, form.get("reason", "")))
+    return redirect(url_for(".model", ref=f"{result.name}:{result.version}"), 303)
