@@ -25,5 +25,5 @@ def test_every_library_that_the_source_imports_is_declared():
         for path in (ROOT / top).rglob("*.py")
         for name in imported(path)
     }
-    declared |= {"mlflow", "yaml"}  # the import names of the mlflow extra
+    declared |= {"markdown_it", "mlflow", "yaml"}  # import names that differ from their packages'
     assert used - declared - sys.stdlib_module_names == {"registry", "onnxruntime"}  # probed only if it is there

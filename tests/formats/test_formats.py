@@ -20,6 +20,7 @@ def test_todays_format_has_a_fixture():
     assert f"format-{FORMAT}-schema-{HEAD}" in [path.stem for path in FIXTURES]
 
 
+@pytest.mark.filterwarnings("ignore::registry.records.yanks.YankedWarning")
 @pytest.mark.parametrize("database", ["kept", "lost"])
 @pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.stem)
 def test_a_stored_registry_opens_whole(fixture, database, tmp_path):
