@@ -1,4 +1,6 @@
+import shlex
 import sys
+from typing import TYPE_CHECKING
 
 import click
 
@@ -6,12 +8,22 @@ from registry.cli.command import Command, announce_new_registry, as_bad_paramete
 from registry.cli.output import bold, emit, line, note
 from registry.records.errors import BadInput
 
+if TYPE_CHECKING:
+    from registry.records.config import Location
+
 
 def _check_hosts(_: click.Context, __: click.Parameter, hosts: tuple[str, ...]) -> tuple[str, ...]:
     from registry.records.webhook_hosts import parse_listed_host
 
     with as_bad_parameter():
         return tuple(str(parse_listed_host(host)) for host in hosts)
+
+
+def _how_to_make_a_token(location: "Location") -> str:
+    command = "registry token create NAME --role admin"
+    if location.database or location.storage:  # their addresses may hold passwords
+        return f"Make a token, with the same ONNX_REGISTRY_* variables set: {command}"
+    return f"Make a token with: {command} --registry {shlex.quote(location.address)}"
 
 
 @click.command(cls=Command, short_help="Serve the registry to a team.")
@@ -101,8 +113,8 @@ def serve(
         emit({"url": address}, lambda _: [line("Serving at ", bold(address))])
         if link:
             click.echo(line("Sign in, once, with ", bold(f"{address}/login#{link.secret}")), err=True)
-        elif not has_tokens:
-            note("There is no token yet. Make one with: registry token create NAME --role admin")
+        if link or not has_tokens:
+            note(("" if has_tokens else "There is no token yet. ") + _how_to_make_a_token(location))
 
     options = Options(location, host, public.address if public else None, allowed_host, anonymous_read, link)
     run_server(options, port, workers, idle_timeout, ready)

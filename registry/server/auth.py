@@ -3,14 +3,15 @@
 import ipaddress
 import platform
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from flask import current_app, g, request
 
-from registry.records.errors import BadInput, Forbidden, Unauthorized
+from registry.records.errors import BadInput, Forbidden, RegistryError, Unauthorized
 from registry.records.tokens import Caller, TokenRole
-from registry.server.sessions import cookie_name
+from registry.server.sessions import cookie_secret
 from registry.server.state import Options, state
 from registry.service.tokens import authenticate
 
@@ -44,20 +45,32 @@ def _caller(options: Options, role: TokenRole) -> Caller:
     scheme, _, secret = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() == "bearer":
         return authenticate(state().context, secret.strip())
-    if secret := request.cookies.get(cookie_name(), ""):
+    if cookie_secret():
         if request.method not in ("GET", "HEAD"):
             require_own_origin()
         try:
-            caller = authenticate(state().context, secret)
+            return _authenticate_cookie()
         except Unauthorized:
             if not options.anonymous_read:
                 raise
-        else:
-            g.signed_in = True
-            return caller
     if options.anonymous_read and role == "read":
         return ANONYMOUS
-    raise Unauthorized("This needs a token. Run `registry login`, or send it as `Authorization: Bearer TOKEN`.")
+    raise Unauthorized("This needs a token.")
+
+
+def _authenticate_cookie() -> Caller:
+    g.signed_in = None  # if this fails, the error page does not try again
+    caller = g.signed_in = authenticate(state().context, cookie_secret())
+    return caller
+
+
+def signed_in_user() -> Caller | None:
+    """Whom the browser's cookie names. A page that needs no role must render even if the database is down."""
+    if "signed_in" not in g and cookie_secret():
+        with suppress(RegistryError, OSError):
+            _authenticate_cookie()
+    caller: Caller | None = g.get("signed_in")
+    return caller
 
 
 def require_own_origin() -> None:

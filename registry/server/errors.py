@@ -17,6 +17,7 @@ from registry.server.sessions import cookie_name
 
 _log = logging.getLogger("registry.server")
 _CODES = {400: "bad-request", 404: "no-such-route", 405: "wrong-method", 413: "too-large", 416: "bad-range"}
+_HOW_TO_SEND_A_TOKEN = " Run `registry login`, or send it as `Authorization: Bearer TOKEN`."
 # These replace messages that name the server's paths, because a caller without a token may see them.
 _MISMATCHES = {
     "database-behind": "The registry's database is older than its store. An admin must run `registry recover`.",
@@ -51,11 +52,11 @@ def respond(error: Exception) -> Response:
         _log.error("Unexpected failure", exc_info=error)
         status, code, message = 500, "internal", "The server failed. Its log says how."
     message = "\n".join(storable(line, 5000) for line in message.split("\n"))
-    response = (
-        _error_page(status, message)
-        if _wants_html(code)
-        else json_response({"error": {"code": code, "message": message}}, status)
-    )
+    if _wants_html(code):
+        response = _error_page(status, message)
+    else:
+        advice = _HOW_TO_SEND_A_TOKEN if status == 401 else ""
+        response = json_response({"error": {"code": code, "message": message + advice}}, status)
     response.headers.update(headers | ({"WWW-Authenticate": "Bearer"} if status == 401 else {}))
     return response
 

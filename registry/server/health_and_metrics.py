@@ -18,7 +18,7 @@ from registry.store import journal
 
 _log = logging.getLogger("registry.requests")
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
-_SECRET = re.compile("(?<=onnxreg_)[0-9a-f]+")  # as when a token is revoked by its secret, and not its name
+_SECRET = re.compile("(?<=onnxreg_)[0-9a-z_]+")  # as when a token is revoked by its secret, and not its name
 
 
 def install(app: Flask) -> None:

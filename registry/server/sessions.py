@@ -16,6 +16,10 @@ def cookie_name() -> str:
     return f"registry_{port}" if port.isdigit() else "registry"
 
 
+def cookie_secret() -> str:
+    return request.cookies.get(cookie_name(), "")
+
+
 class OneTimeLink:
     """A sign-in link that works once. The workers share its semaphore, so using it on one worker uses it up on all."""
 

@@ -16,6 +16,9 @@ from registry.records.text import storable
 from registry.records.tokens import ROLES, Caller, NewToken, Token, Tokens
 from registry.service.context import Context
 
+_PREFIX = "onnxreg_"  # lets secret scanners recognise a token
+_BROWSER_PREFIX = f"{_PREFIX}browser_"
+
 
 def _hashed(secret: str) -> str:
     # A secret has 256 random bits, so a slow hash would add nothing.
@@ -27,7 +30,7 @@ def authenticate(context: Context, secret: str) -> Caller:
     with context.database.read() as connection:
         token = tokens.with_secret(connection, _hashed(secret))
     if not token:
-        raise Unauthorized("The token is unknown or has been revoked. Ask an admin for one, and run `registry login`.")
+        raise Unauthorized("The token is unknown or has been revoked. Ask an admin for one.")
     if token.expires_at and token.expires_at <= now():
         raise Unauthorized(
             f"The token {token.name} expired on {token.expires_at:%Y-%m-%d} UTC. Ask an admin for a new one."
@@ -40,6 +43,10 @@ def who_am_i(context: Context, _: WhoAmI) -> Caller:
 
 
 def create(context: Context, request: CreateToken) -> NewToken:
+    return _create(context, request, _PREFIX)
+
+
+def _create(context: Context, request: CreateToken, prefix: str) -> NewToken:
     if not re.fullmatch(r"\w[\w.@+-]{0,127}", request.name):
         raise BadInput(f"'{storable(request.name, 80)}' cannot name a token. Use letters, digits and ._-@.", "bad-name")
     if request.role not in ROLES:
@@ -51,7 +58,7 @@ def create(context: Context, request: CreateToken) -> NewToken:
     if request.expires_at and not now().timestamp() < request.expires_at.timestamp() < 2**37:
         raise BadInput("A token must expire in the future.")
     token = Token(request.name, request.role, request.patterns, created_at=now(), expires_at=request.expires_at)
-    secret = f"onnxreg_{secrets.token_hex(32)}"  # the prefix lets secret scanners recognise it
+    secret = prefix + secrets.token_hex(32)
     with context.transaction() as transaction:
         if tokens.named(transaction.connection, token.name):
             raise Conflict(f"There is already a token named {token.name}. Revoke it first.", "token-exists")
@@ -77,4 +84,10 @@ def for_browser(context: Context) -> str:
     for token in list_tokens(context, ListTokens()).tokens:
         if re.fullmatch("browser-[0-9a-f]{6}", token.name) and token.expires_at and token.expires_at < now():
             revoke(context, RevokeToken(token.name))
-    return create(context, CreateToken(f"browser-{secrets.token_hex(3)}", "admin", [], now() + timedelta(days=1))).token
+    request = CreateToken(f"browser-{secrets.token_hex(3)}", "admin", [], now() + timedelta(days=1))
+    return _create(context, request, _BROWSER_PREFIX).token
+
+
+def is_for_browser(secret: str) -> bool:
+    """True if `for_browser` made this valid secret. The token's name cannot tell, since an admin may pick any."""
+    return secret.startswith(_BROWSER_PREFIX)

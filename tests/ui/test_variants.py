@@ -96,7 +96,6 @@ def test_netron_draws_another_format(filled, site, open_tab, monkeypatch, name, 
     if is_large:
         monkeypatch.setattr(netron, "_LARGEST_FILE", 1000)
     tab = open_tab(site)
-    tab.refusals = [404] * (name == "phone")  # Netron asks for the .bin, and does without it
     tab.page.goto(f"/graph?ref={name}")
     expect(tab.page.frame_locator("iframe").locator(".node-item").get_by_text(op, exact=True)).to_be_visible()
     assert any("/netron/stored" in url for url in tab.requested) != is_large

@@ -23,9 +23,10 @@ from registry.report.document import Section
 from registry.report.html import configure_jinja
 from registry.report.log import entry_text
 from registry.report.run import setup_text
-from registry.server.state import state
+from registry.server.auth import signed_in_user
 from registry.server.ui import describe, diff, login, model, netron, promote, search  # noqa: F401  # they add their routes
 from registry.server.ui.blueprint import blueprint as pages
+from registry.server.ui.commands import address, on_this_registry, own_folder
 from registry.server.ui.markdown import render_card
 
 _UNITS = (("year", 365 * 86400), ("month", 30 * 86400), ("day", 86400), ("hour", 3600), ("minute", 60))
@@ -49,7 +50,10 @@ def install(app: Flask) -> None:
         here=_here,
         page_of=_page_of,
         search_url=_search_url,
-        address=_address,
+        address=address,
+        own_folder=own_folder,
+        on_this_registry=on_this_registry,
+        signed_in_user=signed_in_user,
         entry_text=entry_text,
         load_problems=_load_problems,
         format_names=FORMAT_NAMES,
@@ -76,10 +80,6 @@ def _search_url(key: str, value: object, **options: object) -> str:
     return f"{url_for('ui.search')}?" + urlencode(
         {"q": f"{key}:{quoted(str(value))}"} | {name: option for name, option in options.items() if option}
     )
-
-
-def _address() -> str:
-    return state().options.public_url or request.url_root.rstrip("/")
 
 
 def _load_problems(check: Check) -> list[Section]:

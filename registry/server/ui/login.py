@@ -1,16 +1,18 @@
 """Signing in and out."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from urllib.parse import unquote
 
 from flask import Blueprint, redirect, render_template, request, url_for
 from werkzeug.wrappers import Response
 
-from registry.records.errors import Unauthorized
+from registry.protocol.requests import RevokeToken
+from registry.records.errors import NotFound, Unauthorized
 from registry.records.tokens import Caller
 from registry.server.auth import require_own_origin, requires_role
-from registry.server.sessions import cookie_name
+from registry.server.sessions import cookie_name, cookie_secret
 from registry.server.state import state
 from registry.service import tokens
 
@@ -38,6 +40,8 @@ def sign_in() -> Response | tuple[str, int]:
             tokens.authenticate(state().context, secret := request.form.get("token", "").strip())
     except Unauthorized as error:
         return render_template("login.html", next=next_url, error=error.message), 401
+    if secret != cookie_secret():
+        _revoke_link_token()
     response = redirect(next_url if _is_own_url(next_url) else url_for("ui.search"), 303)
     secure = request.headers["Origin"].startswith("https://")
     response.set_cookie(
@@ -56,6 +60,15 @@ def _is_own_url(address: str) -> bool:
 @requires_role(None)
 def sign_out() -> Response:
     require_own_origin()
+    _revoke_link_token()
     response = redirect(url_for(".form"), 303)
     response.delete_cookie(cookie_name(), path=url_for("ui.search"))
     return response
+
+
+def _revoke_link_token() -> None:
+    """Revokes the cookie's token if the sign-in link made it. Nobody else holds that one, unlike a pasted token."""
+    if tokens.is_for_browser(secret := cookie_secret()):
+        with suppress(Unauthorized, NotFound):  # it has expired, or a second click has revoked it
+            caller = tokens.authenticate(state().context, secret)
+            tokens.revoke(replace(state().context, caller=caller), RevokeToken(caller.name))

@@ -90,6 +90,8 @@ def stored() -> Response:
 @blueprint.get("/netron/<name>")
 @requires_role("read")
 def asset(name: str) -> Response:
+    if name.endswith(".bin"):  # NCNN's weights: Netron does without them, but a browser logs a 404 as an error
+        return Response(status=204)
     if not name.endswith((".js", ".json", ".css", ".png", ".ico")):
         abort(404)
     response = send_from_directory(_netron(), name)
