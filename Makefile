@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: install quick test lint demo bench
+.PHONY: install quick test lint demo screenshots bench
 
 install: $(VENV)/installed
 
@@ -29,6 +29,9 @@ lint: install
 
 demo: install
 	$(BIN)/python examples/demo.py .demo
+
+screenshots: install
+	$(BIN)/python scripts/screenshots.py
 
 # An environment of its own: the peers and the product share one set of libraries, installed as users install them.
 bench:
