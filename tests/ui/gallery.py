@@ -7,12 +7,15 @@ import numpy as np
 from onnx import helper, numpy_helper
 
 from registry.ci.provenance import ProvenanceReader
+from tests.support import tflite
 from tests.support.models import conv, make_model, mlp, save, value, weight
+from tests.support.runs import record
 
 MARKUP = "\"'></title></textarea><img data-injected src=x onerror=alert(1)>{{7*7}}"
 FILE_MARKUP = "\"'><img data-injected src=x> #%41?"
 KEY_MARKUP = "\"' data-injected &lt;b&gt;"  # a key may not hold =, < or >
 LONG = "a" * 60 + "/" + "long_name" * 7
+CARD = "# Net\n\nTrained on **random** numbers.\n\n| input | shape |\n|---|---|\n| `x` | 1, 4 |\n"
 PROVENANCE = {
     "commit": "1f3a9c04" * 5,
     "dirty": True,
@@ -99,6 +102,16 @@ def fill_gallery(registry, folder):
         push(small(seed), "gaps")
     push(conv(), "trashed")
     push(conv(), "orphan", parent="trashed:1")
+    for seed in range(2):
+        save(conv(seed), folder / "variants/model.onnx")
+        save(conv(seed + 2), folder / "variants/onnx/model_large.onnx")
+        tflite.small_model(folder / "variants/mobile", np.eye(4) * (seed + 1))
+        push(folder / "variants", "variants", bundle=True, alias="production")
+    registry.yank("variants:2", "The TFLite copy doubles its outputs")
+    registry.describe("net", description="Scores four numbers", owner="vision-team", card=CARD)
+    registry.describe("markup", description=MARKUP, owner=MARKUP, card=MARKUP)
+    record(registry, "net:2")
+    record(registry, "markup:2", "fails", MARKUP, machine=MARKUP)
     registry.delete("gaps:2")
     registry.delete("trashed", all_versions=True)
 
@@ -117,6 +130,10 @@ PAGES = [
     "/models/net:2",
     "/models/extremes:1",
     "/models/bundle:2",
+    "/models/variants",
+    "/models/variants:2",
+    "/models/variants:1?graph=mobile/model.tflite",
+    "/promote?ref=net:2&alias=production",
     f"/models/{LONG}",
     f"/models/{LONG}:2",
     "/graph?ref=net:1",

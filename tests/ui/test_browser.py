@@ -150,10 +150,10 @@ def test_sign_in_on_the_way_to_a_part_of_a_page_then_sign_out(gallery, open_tab)
     page, tab.refusals = tab.page, [401, 401, 401]
     page.goto("/models/net:1?sort=name#tensors")
     expect(page.get_by_role("alert")).to_have_count(0)
-    page.get_by_label("Token").fill("wrong")
+    page.get_by_label("Token", exact=True).fill("wrong")
     button(page, "Sign in").click()
     expect(page.get_by_role("alert")).to_contain_text("unknown")
-    page.get_by_label("Token").fill(gallery.token)
+    page.get_by_label("Token", exact=True).fill(gallery.token)
     button(page, "Sign in").click()
     expect(page).to_have_url("/models/net:1?sort=name")
     assert page.evaluate("document.cookie") == ""
@@ -259,7 +259,7 @@ def test_axe_finds_nothing_serious_in_light_or_dark(tab, gallery, tmp_path):
 
 
 def test_nothing_overflows_on_a_phone(tab, gallery, tmp_path):
-    tab.page.set_viewport_size({"width": 390, "height": 800})
+    tab.page.set_viewport_size({"width": 375, "height": 800})
     spilling = """[...document.querySelectorAll("html, .card")]
         .filter(element => element.scrollWidth > element.clientWidth).map(element => element.innerText.slice(0, 30))"""
     overflows = {address: tab.page.evaluate(spilling) for address in every_page(tab, gallery, tmp_path)}
