@@ -153,6 +153,5 @@ def test_a_versions_page_describes_its_runtimes_once(gallery, monkeypatch):
     monkeypatch.setattr(
         versions, "for_display", lambda graph, **options: displayed.append(graph) or original(graph, **options)
     )
-    (hit, *_) = (hit for hit in gallery.local.search() if hit.version == 1)
-    read(visitor(gallery), f"/models/{hit.name}:1")
+    read(visitor(gallery), "/models/orphan:1")
     assert len(displayed) == len({graph.path for graph in displayed}) > 0
