@@ -307,3 +307,12 @@ def test_negated_matrix_is_no_evidence_of_training(registry, tmp_path):
     new.graph.initializer[0].CopyFrom(numpy_helper.from_array(-numpy_helper.to_array(old.graph.initializer[0]), "w0"))
     result = registry.diff(save(old, tmp_path / "old.onnx"), save(new, tmp_path / "new.onnx"), fail_on="outputs")
     assert (result.graphs[0].run.change, result.failed_on) == ("same-weights", ["outputs"])
+
+
+def test_quantised_embedding_that_feeds_an_integer_product_is_compared(registry, tmp_path):
+    weights = {"table": noise(50, 16), "w": noise(16, 24, seed=1)}
+    old = model([N("Gather", ["table", "x"], ["h"], "look"), N("MatMul", ["h", "w"], ["y"], "product")], weights, [4])
+    old.graph.input[0].type.tensor_type.elem_type = 7
+    quantize_dynamic(save(old, tmp_path / "old.onnx"), tmp_path / "new.onnx")
+    changed = registry.diff(tmp_path / "old.onnx", tmp_path / "new.onnx").graphs[0].tensors.changed
+    assert {change.old: change.relative_l2 < 0.02 for change in changed} == {"table": True, "w": True}

@@ -22,7 +22,7 @@ MODEL = conv().SerializeToString()
 def guarded(app):
     """(method, path, the role that it needs) of every route that is not public."""
     roles = {f"api.{kind.__name__}": route.role for kind, route in ROUTES.items()}
-    roles["ui.confirm_promotion"] = "write"  # a GET, but only for those who could go on to promote
+    roles["ui.confirm_promotion"] = roles["describe.edit"] = "write"  # GETs, but only for those who could go on
     roles["hub.paths_info"] = "read"  # a POST, but it changes nothing
     routes = [
         (

@@ -48,7 +48,10 @@ SLOW_PATHS = (
     "test_packaging.py",
     "transfer/mlflow/test_real_mlflow.py",
     "transfer/pull/test_concurrent_pulls.py",
+    "ui/test_crawl.py",
     "ui/test_demo.py",
+    "ui/test_firefox.py",
+    "ui/test_first_steps.py",
     "ui/test_pages.py",
     "ui/test_variants.py",
 )

@@ -113,9 +113,12 @@ def view_of(tensor: StoredTensor, node: Node, slot: Slot) -> View:
             bits = _int_attribute(node, "bits", 4) or 4
             view = view._replace(bits=bits, columns=tensor.shape[1] * 8 // bits)
         return view
-    if node.op == "Gather" and slot == 0 and node.users and (after := node.users[0]).node.op in _DEQUANTISE:
-        # An embedding, which is looked up and then scaled.
-        return _with_scale(view, after.node, 1, 2, -1) if after.slot == 0 else view
+    if node.op == "Gather" and slot == 0:  # an embedding, which is looked up and then scaled
+        for use in (use for use in node.users if use.slot == 0):
+            if use.node.op in _DEQUANTISE:
+                return _with_scale(view, use.node, 1, 2, -1)
+            if use.node.op == "MatMulInteger":
+                return view._replace(scale=_downstream_scale(use.node, 0), zero_point=use.node.constants.get(2))
     return view
 
 
@@ -138,20 +141,20 @@ def scale_slots(node: Node) -> list[int]:
 def _with_scale(view: View, node: Node, scale_slot: int | None, zero_point_slot: int, axis: int) -> View:
     if zero_point_slot in node.links:  # computed at run time
         return view
-    scale = _downstream_scale(node) if scale_slot is None else node.constants.get(scale_slot)
+    scale = _downstream_scale(node, 1) if scale_slot is None else node.constants.get(scale_slot)
     return view._replace(scale=scale, zero_point=node.constants.get(zero_point_slot), axis=axis)
 
 
-def _downstream_scale(node: Node) -> StoredTensor | None:
-    """Finds the weight's scale downstream: an integer product is cast, then multiplied by input times weight scale."""
+def _downstream_scale(node: Node, operand: int) -> StoredTensor | None:
+    """Finds an operand's scale downstream: an integer product is cast, then multiplied by the product of the scales."""
     for _ in range(3):
         if not node.users:
             return None
         node, slot = node.users[0].node, node.users[0].slot
         if node.op == "Mul" and isinstance(slot, int):
             scales = node.links.get(1 - slot)
-            constants = list(scales.node.constants.values()) if scales and scales.node.op == "Mul" else []
-            return constants[0] if len(constants) == 1 else None
+            constants = scales.node.constants if scales and scales.node.op == "Mul" else {}
+            return next(iter(constants.values())) if len(constants) == 1 and operand else constants.get(operand)
     return None
 
 
