@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from registry.records.about import About
 from registry.records.diff import Diff
-from registry.records.graph import Graph
+from registry.records.graph import File, Graph
 from registry.records.limits import BATCH_CHUNKS, REQUEST_HASHES
 from registry.records.log import AliasesThen, Entry, LogPage
 from registry.records.maintenance import GcResult, Recovered, TrashResult, Usage, Verified
@@ -462,6 +462,12 @@ class ListTensors(Request[TensorPage]):
     sort: str = "position"
     limit: int = 100
     cursor: str | None = None
+
+
+class ListFiles(Request[list[File]]):
+    """List a version's files. With `#GRAPH` in the reference: that graph, its data and the attachments."""
+
+    ref: str
 
 
 class GetSkeleton(Request[bytes]):

@@ -54,6 +54,7 @@ _TABLE: list[tuple[type[requests.Request[Any]], str, Route | None]] = [
         "graph_view:skeleton",
         Route("GET", "/versions/{ref}/-/skeleton", "read", reads_models=True),
     ),
+    (requests.ListFiles, "list_files:list_files", Route("GET", "/versions/{ref}/-/files", "read", reads_models=True)),
     (requests.Compare, "diff:compare_versions", Route("GET", "/diff", "read", reads_models=True)),
     (
         requests.SetAlias,

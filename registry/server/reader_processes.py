@@ -31,6 +31,7 @@ _CANCELLABLE = (
     requests.CheckVersion,
     requests.Compare,
     requests.GetSkeleton,
+    requests.ListFiles,
     requests.Commit,
     requests.PushFile,
     requests.ImportHistory,
