@@ -11,7 +11,7 @@ from registry.protocol.routes import PREFIX
 from registry.records.errors import TooLarge
 from registry.records.limits import CARD_CHARS, KIB, MIB, REQUEST_BYTES
 from registry.server import errors, health_and_metrics
-from registry.server.api import endpoints, files, huggingface, openapi
+from registry.server.api import archives, endpoints, files, huggingface, openapi
 from registry.server.auth import ANONYMOUS, guard
 from registry.server.buffers import Buffers
 from registry.server.jobs import Jobs
@@ -46,7 +46,13 @@ def create_app(options: Options) -> Flask:
     app.after_request(_add_security_headers)
     app.after_request(buffers.hold)
     app.register_error_handler(Exception, errors.respond)
-    for blueprint in (endpoints.blueprint, files.blueprint, huggingface.blueprint, openapi.blueprint):
+    for blueprint in (
+        endpoints.blueprint,
+        files.blueprint,
+        archives.blueprint,
+        huggingface.blueprint,
+        openapi.blueprint,
+    ):
         app.register_blueprint(blueprint)
     jinja.install(app)
     if prefix := urlsplit(options.public_url or "").path.rstrip("/"):

@@ -108,7 +108,8 @@ def test_refusals_of_several_files_give_advice_that_curl_can_follow(server, api,
     server.local.push(tmp_path, name="pair", bundle=True)
     assert api("GET", "files/pair").json["error"] == {
         "code": "no-such-graph",
-        "message": "pair has several graphs: a.onnx, b.onnx. Ask for each file as /api/v1/files/pair:1/-/PATH.",
+        "message": "pair has several graphs: a.onnx, b.onnx. "
+        "Ask for all as /api/v1/archives/pair:1, or for each file as /api/v1/files/pair:1/-/PATH.",
     }
     response = api("PUT", "models/net", data=external.read_bytes())
     assert refusal(response) == (422, "missing-data")

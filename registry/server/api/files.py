@@ -2,6 +2,7 @@
 
 import posixpath
 import shutil
+import sys
 import tempfile
 from collections.abc import Generator, Iterator, Sequence
 from functools import partial
@@ -91,7 +92,8 @@ def upload(name: str) -> Response:
 @requires_role("read")
 def download(ref: str, path: str | None = None) -> Response:
     manifest = dispatch(Resolve(ref))
-    advice = f"Ask for each file as {PREFIX}/files/{manifest.name}:{manifest.version}/-/PATH."
+    exact = f"{manifest.name}:{manifest.version}"
+    advice = f"Ask for all as {PREFIX}/archives/{exact}, or for each file as {PREFIX}/files/{exact}/-/PATH."
     return send_file(file_at(manifest, path or sole_graph(parse_ref(ref), manifest.files, advice)))
 
 
@@ -103,12 +105,9 @@ def file_at(manifest: Manifest, path: str) -> Recipe:
 
 
 def send_file(file: Recipe) -> Response:
-    """A download with Range, ETag and HEAD. Always an attachment, so that a browser never runs it as a page of ours."""
-    response = Response(mimetype="application/octet-stream")
+    """A download with Range, ETag and HEAD."""
+    response = attachment(posixpath.basename(file.path), "application/octet-stream")
     response.set_etag(file.sha256)
-    response.headers["Content-Disposition"] = (
-        f"attachment; filename*=UTF-8''{quote(posixpath.basename(file.path), safe='')}"
-    )
     response.headers.update({"Accept-Ranges": "bytes", "Cache-Control": "private, no-cache"})
     if request.if_none_match.contains_weak(file.sha256):
         response.status_code = 304
@@ -121,17 +120,27 @@ def send_file(file: Recipe) -> Response:
         if start >= stop:
             raise RequestedRangeNotSatisfiable(file.size)
         response.status_code, response.headers["Content-Range"] = 206, f"bytes {start}-{stop - 1}/{file.size}"
-    if request.method != "HEAD":
-        parts = _read_range(file, start, stop)
-        # Read the first part now, while a failure can still set the status. A later failure truncates the response.
-        response.response = chain([next(parts, b"")], parts)  # type: ignore[assignment]
-        response.call_on_close(parts.close)
-    response.content_length = stop - start
+    spans = [span for span in file.spans() if span.offset < stop and span.offset + span.length > start]
+    set_body(response, read_spans(spans, start, stop), stop - start)
     return response
 
 
-def _read_range(file: Recipe, start: int, stop: int) -> Generator[Bytes, None, None]:
-    spans = [span for span in file.spans() if span.offset < stop and span.offset + span.length > start]
+def attachment(filename: str, mimetype: str) -> Response:
+    """A response that a browser saves, and never runs as a page of ours."""
+    disposition = f"attachment; filename*=UTF-8''{quote(filename, safe='')}"
+    return Response(mimetype=mimetype, headers={"Content-Disposition": disposition})
+
+
+def set_body(response: Response, parts: Generator[Bytes, None, None], length: int) -> None:
+    """Reads the first part now, while a failure can still set the status. A later one leaves the body short."""
+    if request.method != "HEAD":
+        response.response = chain([next(parts, b"")], parts)  # type: ignore[assignment]
+        response.call_on_close(parts.close)
+    response.content_length = length
+
+
+def read_spans(spans: Sequence[Span], start: int = 0, stop: int = sys.maxsize) -> Generator[Bytes, None, None]:
+    """Yields the spans' verified bytes, without those that lie outside `start` to `stop` in their file."""
     fetch = partial(read_chunks, context())
 
     def read(batch: Sequence[Span]) -> Iterator[Bytes]:

@@ -12,6 +12,7 @@ from registry.protocol.requests import FetchChunks, SendChunks
 from registry.protocol.routes import PREFIX, ROUTES, Route, answer_type
 from registry.records.graph import Notice
 from registry.records.push import Pushed
+from registry.server.api.archives import DownloadArchive
 from registry.server.api.bodies import json_response
 from registry.server.api.files import UploadOptions
 from registry.server.auth import requires_role
@@ -19,6 +20,7 @@ from registry.server.auth import requires_role
 blueprint = Blueprint("openapi", __name__)
 _Schema = dict[str, Any]
 _BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+_ZIP = {"application/zip": _BYTES["application/octet-stream"]}
 _FRAMES = (
     "Each chunk follows its BLAKE3 (32 bytes), its element width (1) and its size (4, little-endian). "
     "If 128 is added to the width, the BLAKE3 of a stored chunk that is much like it comes next."
@@ -60,6 +62,7 @@ _OPERATIONS: list[tuple[Any, Route, Any, bool]] = [
     (UploadOptions, Route("PUT", "/models/{name}", "write"), Pushed, True),
     (Download, Route("GET", "/files/{ref}", "read"), bytes, False),
     (DownloadFile, Route("GET", "/files/{ref}/-/{path}", "read"), bytes, False),
+    (DownloadArchive, Route("GET", "/archives/{ref}", "read"), bytes, False),
 ]
 
 
@@ -76,6 +79,8 @@ def document() -> _Schema:
     ):
         operation = _operation(route, components.pop(fields["$ref"].rpartition("/")[2]), raw)
         content = _BYTES if response_type is bytes else {"application/json": {"schema": response_schema}}
+        if request_type is DownloadArchive:
+            content = _ZIP
         responses: _Schema = (
             {"204": {"description": "Done."}}
             if request_type is SendChunks
