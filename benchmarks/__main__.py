@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import diff, interfaces, local, maintenance, run, search, server, shapes, team
+from benchmarks import archive, diff, interfaces, local, maintenance, run, search, server, shapes, team
 
 BENCHMARKS = {
     "transfer": local.transfer,
@@ -20,6 +20,7 @@ BENCHMARKS = {
     "team-shapes": shapes.for_a_team,
     "server-transfer": server.transfer,
     "server-memory": server.memory,
+    "archive": archive.archive,
     "postgres-search": team.search,
 }
 

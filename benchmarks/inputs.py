@@ -97,6 +97,18 @@ def shapes(folder: Path) -> None:
 @_maker
 def huge(folder: Path) -> None:
     """3 GB of external data."""
+    _external_chain(folder, 12)
+
+
+@_maker
+def over_4_gib(folder: Path) -> None:
+    """A data file that needs zip64 for its size, and an attachment after it that needs zip64 for its offset."""
+    _external_chain(folder, 17)
+    (folder / "tokenizer.json").write_text("{}")
+
+
+def _external_chain(folder: Path, layers: int) -> None:
+    """Each layer has 256 MB."""
     import numpy as np
     from onnx import TensorProto
 
@@ -104,7 +116,7 @@ def huge(folder: Path) -> None:
 
     weights, random = [], np.random.default_rng(0)
     with open(folder / "model.onnx.data", "wb") as data:
-        for index in range(12):
+        for index in range(layers):
             tensor = TensorProto(
                 name=f"w{index}", data_type=TensorProto.FLOAT, dims=[8000, 8000], data_location=TensorProto.EXTERNAL
             )

@@ -82,7 +82,7 @@ def serving(folder: Path, health: str, *command: object, **variables: str) -> It
 
 
 @contextmanager
-def _ours(folder: Path, variables: dict[str, str]) -> Iterator[Ours]:
+def serving_ours(folder: Path, variables: dict[str, str]) -> Iterator[Ours]:
     where = {"ONNX_REGISTRY_URL": str(folder / "registry")} | variables
     made = output(BIN / "registry", "token", "create", f"bench-{time.time_ns()}", "--role=admin", "--json", **where)
     with serving(folder, "/readyz", BIN / "registry", "serve", TMPDIR=str(folder), **where) as (url, pid):
@@ -92,14 +92,14 @@ def _ours(folder: Path, variables: dict[str, str]) -> Iterator[Ours]:
 @contextmanager
 def served(variables: dict[str, str]) -> Iterator[dict[str, str]]:
     """Serves that registry, and yields the environment variables for a client."""
-    with _ours(fresh("served"), variables) as ours:
+    with serving_ours(fresh("served"), variables) as ours:
         yield {"ONNX_REGISTRY_URL": ours.url, "ONNX_REGISTRY_TOKEN": ours.token}
 
 
 @contextmanager
 def our_server(**variables: str) -> Iterator[Ours]:
     """A new server, whose store holds only the tiny model that warmed it."""
-    with _ours(fresh("served"), variables) as ours:
+    with serving_ours(fresh("served"), variables) as ours:
         ours.push(model("small") / "small-0.onnx", "warm")
         ours.pull("warm")
         yield ours
@@ -154,7 +154,7 @@ def transfer() -> None:
         fresh(name)
 
 
-def _peaks(leader: int) -> Iterator[tuple[str, float]]:
+def peaks(leader: int) -> Iterator[tuple[str, float]]:
     """The role and peak memory, in megabytes, of each running process of the server."""
     for pid in sorted(int(name) for name in os.listdir("/proc") if name.isdigit()):
         with suppress(ProcessLookupError, FileNotFoundError):
@@ -184,7 +184,7 @@ def _memory(stack: str, **variables: str) -> None:
         for name, cost in {"push": ours.push(file), "pull": ours.pull()}.items():
             at_most(f"peak memory of `{name}` ({cost.seconds:.1f} s)", cost.megabytes, 250, " MB")
         if sys.platform == "linux":
-            for role, megabytes in _peaks(ours.pid):
+            for role, megabytes in peaks(ours.pid):
                 at_most(f"peak memory of the server's {role}", megabytes, 250, " MB")
         else:
             row("peak memory of the server", "measured only on Linux")
