@@ -3,28 +3,23 @@
 import re
 import shlex
 from datetime import datetime
-from itertools import groupby
 from urllib.parse import urlencode
 
 from flask import Blueprint, Flask, request, url_for
 from markupsafe import Markup, escape
-from msgspec.structs import replace
 from werkzeug.routing import BaseConverter
 
 from registry import report
 from registry.index.search.parser import quoted
 from registry.records.graph import FORMAT_NAMES
 from registry.records.log import now
-from registry.records.targets import Check
 from registry.records.text import plural
 from registry.report import overview, recorded_runs
-from registry.report.check import verdict_section
-from registry.report.document import Section
 from registry.report.html import configure_jinja
 from registry.report.log import entry_text
 from registry.report.run import setup_text
 from registry.server.auth import signed_in_user
-from registry.server.ui import describe, diff, login, model, netron, promote, search  # noqa: F401  # they add their routes
+from registry.server.ui import describe, diff, login, model, netron, promote, providers, search  # noqa: F401  # they add their routes
 from registry.server.ui.blueprint import blueprint as pages
 from registry.server.ui.commands import address, on_this_registry, own_folder
 from registry.server.ui.markdown import render_card
@@ -45,7 +40,7 @@ def install(app: Flask) -> None:
     for blueprint in (shared, pages, describe.blueprint, netron.blueprint, login.blueprint):
         app.register_blueprint(blueprint)
     configure_jinja(app.jinja_env)
-    app.jinja_env.filters.update(ago=_ago, shell=shlex.quote, prose=_prose, card=render_card)
+    app.jinja_env.filters.update(ago=_ago, shell=shlex.quote, prose=_prose, card=render_card, exact="{:.15g}".format)
     app.jinja_env.globals.update(
         here=_here,
         page_of=_page_of,
@@ -55,7 +50,6 @@ def install(app: Flask) -> None:
         on_this_registry=on_this_registry,
         signed_in_user=signed_in_user,
         entry_text=entry_text,
-        load_problems=_load_problems,
         format_names=FORMAT_NAMES,
         overview=overview,
         recorded_runs=recorded_runs,
@@ -82,17 +76,6 @@ def _search_url(key: str, value: object, **options: object) -> str:
     )
 
 
-def _load_problems(check: Check) -> list[Section]:
-    """Why targets do not load the model, newest first. Adjacent targets with the same reasons share a section."""
-    sections = []
-    for (verdict, _), group in groupby(
-        check.targets, lambda result: (result.verdict, verdict_section(result, False).items)
-    ):
-        first, *others = group
-        names = ", ".join([first.target, *(result.target.removeprefix("onnxruntime@") for result in others)])
-        if verdict != "loads":
-            sections.append(verdict_section(replace(first, target=names), False))
-    return sections[::-1]
 
 
 def _ago(moment: datetime) -> Markup:
