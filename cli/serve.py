@@ -75,6 +75,12 @@ def _how_to_make_a_token(location: "Location") -> str:
     callback=_check_hosts,
     help="A host that webhooks may call; without a port, on any port. Default: none.",
 )
+@click.option(
+    "--direct-downloads",
+    is_flag=True,
+    envvar="ONNX_REGISTRY_DIRECT_DOWNLOADS",
+    help="Let clients get chunks straight from S3, by addresses that work for five minutes.",
+)
 def serve(
     host: str,
     port: int,
@@ -84,6 +90,7 @@ def serve(
     allowed_host: tuple[str, ...],
     anonymous_read: bool,
     webhook_hosts: tuple[str, ...],
+    direct_downloads: bool,
 ) -> None:
     """\b
       registry serve
@@ -105,6 +112,8 @@ def serve(
         raise BadInput(f"{location.address} is another server. Say which folder to serve with --registry.")
     if public and not public.is_remote:
         raise click.BadParameter("it must start with http:// or https://.", param_hint="--public-url")
+    if direct_downloads and not (location.storage or "").startswith("s3://"):
+        raise BadInput("--direct-downloads needs a store in S3. Set ONNX_REGISTRY_STORAGE to s3://bucket/prefix.")
     link = OneTimeLink() if sys.stderr.isatty() else None  # the secret must never reach a log file
     with announce_new_registry(registry_option()):
         has_tokens = prepare(location)
@@ -116,5 +125,7 @@ def serve(
         if link or not has_tokens:
             note(("" if has_tokens else "There is no token yet. ") + _how_to_make_a_token(location))
 
-    options = Options(location, host, public.address if public else None, allowed_host, anonymous_read, link)
+    options = Options(
+        location, host, public.address if public else None, allowed_host, anonymous_read, link, direct_downloads
+    )
     run_server(options, port, workers, idle_timeout, ready)

@@ -1,16 +1,28 @@
 """The backend for a registry behind a server: sends each request to its HTTP route."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 from urllib.parse import quote, urlencode
 
 import msgspec
 from blake3 import blake3
+from msgspec.structs import replace
 
 from registry.client import credentials
+from registry.client.direct import DirectDownloads
 from registry.client.http import BadResponse, Connection
-from registry.protocol.requests import Answer, CountFacets, CountOps, FetchChunks, Request, Resolve, Search, SendChunks
-from registry.protocol.routes import FRAME, HAS_BASE, PREFIX, ROUTES, answer_type
+from registry.protocol.requests import (
+    Answer,
+    CountFacets,
+    CountOps,
+    FetchChunks,
+    FetchStored,
+    Request,
+    Resolve,
+    Search,
+    SendChunks,
+)
+from registry.protocol.routes import FRAME, HAS_BASE, IS_ADDRESS, PREFIX, ROUTES, answer_type
 from registry.records.errors import BadInput, TooLarge
 from registry.records.limits import MIB, QUERY_CHARS, REQUEST_BYTES
 from registry.records.recipes import Bytes, Chunk
@@ -22,8 +34,28 @@ class RemoteBackend:
     def __init__(self, address: str, token: str | None) -> None:
         self.address = address
         self._connection = Connection(address, token or credentials.saved().get(address))
+        self._direct = DirectDownloads(address)
 
     def call(self, request: Request[Answer]) -> Answer:
+        if isinstance(request, FetchStored):
+            return cast(Answer, self._fetch_stored(request))
+        return self._send(request)
+
+    def close(self) -> None:
+        self._connection.close()
+        self._direct.close()
+
+    def _fetch_stored(self, request: FetchStored) -> list[memoryview]:
+        """Follows the addresses that the server gives. Once one fails, the rest comes through the server."""
+        answers = self._send(replace(request, direct=self._direct.is_working))
+        objects = [self._direct.get(answer) if isinstance(answer, str) else answer for answer in answers]
+        failed = [chunk_hash for chunk_hash, stored in zip(request.hashes, objects, strict=True) if stored is None]
+        again = iter(self._send(replace(request, hashes=failed, direct=False)) if failed else ())
+        # An address that was not asked for is no object, and fails its check.
+        objects = [next(again) if stored is None else stored for stored in objects]  # type: ignore[misc]
+        return [stored if isinstance(stored, memoryview) else memoryview(b"") for stored in objects]
+
+    def _send(self, request: Request[Answer]) -> Answer:
         route, fields = ROUTES[type(request)], msgspec.structs.asdict(request)
         try:
             if request.__struct_config__.omit_defaults:  # an older server refuses a field that it does not know
@@ -49,9 +81,6 @@ class RemoteBackend:
             quick=isinstance(request, Resolve),
         )
         return answer
-
-    def close(self) -> None:
-        self._connection.close()
 
 
 def _check_size(request: Request[Any], body: bytes | None) -> None:
@@ -85,7 +114,10 @@ def _encode_frames(chunks: Iterable[Chunk]) -> Iterator[Bytes]:
 
 def _decode_response(request: Request[Any], data: bytes) -> Any:
     if isinstance(request, FetchChunks):
-        return _decode_frames(request.hashes, memoryview(data))
+        return _checked_chunks(request.hashes, memoryview(data))
+    if isinstance(request, FetchStored):
+        frames = _frames(memoryview(data), len(request.hashes))
+        return [str(content, "ascii", "replace") if flags & IS_ADDRESS else content for flags, content in frames]
     if answer_type(type(request)) is bytes:
         return data
     try:
@@ -94,12 +126,19 @@ def _decode_response(request: Request[Any], data: bytes) -> Any:
         raise BadResponse(f"{error}. Check that this is a registry's address.") from None
 
 
-def _decode_frames(hashes: list[str], data: memoryview) -> list[memoryview]:
-    chunks = []
-    for expected in hashes:
-        end = FRAME.size + (FRAME.unpack_from(data)[2] if len(data) >= FRAME.size else 0)
-        chunks.append(data[FRAME.size : end])
-        if blake3(chunks[-1]).hexdigest() != expected:
+def _frames(data: memoryview, count: int) -> Iterator[tuple[int, memoryview]]:
+    """Yields the flags and the content of each frame."""
+    for _ in range(count):
+        _, flags, size = FRAME.unpack_from(data) if len(data) >= FRAME.size else (b"", 0, 0)
+        if len(data) < FRAME.size + size:
+            raise BadResponse("it ends in the middle of a chunk.")
+        yield flags, data[FRAME.size : FRAME.size + size]
+        data = data[FRAME.size + size :]
+
+
+def _checked_chunks(hashes: list[str], data: memoryview) -> list[memoryview]:
+    chunks = [chunk for _, chunk in _frames(data, len(hashes))]
+    for expected, chunk in zip(hashes, chunks, strict=True):
+        if blake3(chunk).hexdigest() != expected:
             raise BadResponse(f"the chunk {expected[:12]} does not match its hash.")
-        data = data[end:]
     return chunks

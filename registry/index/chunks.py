@@ -93,6 +93,17 @@ def not_live(connection: Connection, hashes: Sequence[str]) -> dict[str, list[st
     return users
 
 
+def in_live_versions(connection: Connection, chunk_ids: Iterable[int], digests: Sequence[str]) -> set[int]:
+    """Those of the chunks that belong to a version that has one of these digests and is not deleted."""
+    query = select(version_chunks.c.chunk_id).join(versions)
+    query = query.where(versions.c.digest.in_(digests), versions.c.deleted_at.is_(None))
+    return {
+        chunk_id
+        for group in in_groups(set(chunk_ids))
+        for chunk_id in connection.scalars(query.where(version_chunks.c.chunk_id.in_(group)))
+    }
+
+
 def start_upload(connection: Connection) -> str:
     upload = os.urandom(8).hex()
     connection.execute(insert(uploads), {"id": upload, "touched_at": now()})

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from registry.records.about import About
 from registry.records.diff import Diff
 from registry.records.graph import File, Graph
-from registry.records.limits import BATCH_CHUNKS, REQUEST_HASHES
+from registry.records.limits import BATCH_CHUNKS, HAVE_VERSIONS, REQUEST_HASHES
 from registry.records.log import AliasesThen, Entry, LogPage
 from registry.records.maintenance import GcResult, Recovered, TrashResult, Usage, Verified
 from registry.records.pages import Facets, TensorPage, Timeline, Vocabulary
@@ -115,6 +115,17 @@ class FetchChunks(Request[list[memoryview]]):
     """Download chunks, uncompressed."""
 
     hashes: Hashes
+
+
+class FetchStored(Request[list[memoryview | str]]):
+    """Download chunks as they are stored. One comes as a delta only if a version with a digest in `have` has its base.
+
+    With `direct`, a server that allows it gives a short-lived address in place of a large chunk.
+    """
+
+    hashes: Hashes
+    have: Annotated[list[Hash], Meta(max_length=HAVE_VERSIONS)] = []
+    direct: bool = False
 
 
 class Show(Request[Version]):

@@ -17,6 +17,8 @@ FRAME = struct.Struct("<32sBI")
 """The header before each chunk in a body: its hash, the width of its elements, and its size."""
 HAS_BASE = 0x80
 """A flag in the width byte: the hash of a suggested delta base comes between the header and the chunk."""
+IS_ADDRESS = 0x20
+"""A flag in the width byte: what follows is the address from which to get the chunk."""
 
 
 class Route(NamedTuple):
@@ -95,6 +97,7 @@ _TABLE: list[tuple[type[requests.Request[Any]], str, Route | None]] = [
     (requests.FindPush, "push:find_push", Route("GET", "/models/{name}/-/pushes", "read")),
     (requests.Resolve, "versions:manifest", Route("GET", "/manifests/{ref}", "read")),
     (requests.FetchChunks, "read_chunks:fetch", Route("POST", "/chunks/fetch", "read")),
+    (requests.FetchStored, "stored_chunks:fetch", Route("POST", "/chunks/stored", "read")),
     (requests.FindMissing, "upload:find_missing", Route("POST", "/chunks/missing", "read")),
     (requests.Precheck, "push:precheck", Route("POST", "/admissions", "write")),
     (requests.Lease, "upload:lease", Route("POST", "/uploads", "write")),

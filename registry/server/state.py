@@ -29,6 +29,7 @@ class Options:
     allowed_hosts: tuple[str, ...] = ()
     anonymous_read: bool = False
     link: OneTimeLink | None = None
+    direct_downloads: bool = False
     stall_seconds: float = 120
     """How long reading a model may go without progress."""
     wait_seconds: float = 20
@@ -57,7 +58,7 @@ def state() -> State:
 
 def context() -> Context:
     """The service context, with the current request's caller."""
-    return replace(state().context, caller=g.caller)
+    return replace(state().context, caller=g.caller, direct_downloads=state().options.direct_downloads)
 
 
 def dispatch(request: Request[Answer], wait: float | None = None) -> Answer:

@@ -50,6 +50,7 @@ class Context:
     consistency: Consistency
     caller: Caller
     webhook_hosts: tuple[str, ...] = ()
+    direct_downloads: bool = False
     heartbeat: Callable[[], None] = lambda: None
     """Called regularly during long work, so that a watchdog can distinguish it from a hang."""
     before_transaction: Callable[[], None] = lambda: None

@@ -16,9 +16,17 @@ _REPAIR = "Push the same files again, or run `registry verify --repair FILE`."
 
 
 def fetch(context: Context, request: FetchChunks) -> list[memoryview]:
+    return _read(context, readable_rows(context, request.hashes))
+
+
+def readable_rows(context: Context, hashes: list[str]) -> list[chunks.ChunkRow]:
+    """Return the rows of chunks that a client asks for, if it may have them in one response."""
     if not context.caller.has("admin"):
-        _refuse_deleted(context, request.hashes)
-    return read_chunks(context, request.hashes, BATCH_BYTES)
+        _refuse_deleted(context, hashes)
+    rows = _find_rows(context, hashes)
+    if sum(chunk.size for chunk in rows) > BATCH_BYTES:
+        raise TooLarge(f"Ask for at most {size_text(BATCH_BYTES)} of chunks at a time.")
+    return rows
 
 
 def _refuse_deleted(context: Context, hashes: list[str]) -> None:
@@ -48,10 +56,11 @@ def mark_damaged(context: Context, hashes: Iterable[str], except_upload: str | N
         pass
 
 
-def read_chunks(context: Context, hashes: list[str], limit: int | None = None) -> list[memoryview]:
-    rows = _find_rows(context, hashes)
-    if limit and sum(chunk.size for chunk in rows) > limit:
-        raise TooLarge(f"Ask for at most {size_text(limit)} of chunks at a time.")
+def read_chunks(context: Context, hashes: list[str]) -> list[memoryview]:
+    return _read(context, _find_rows(context, hashes))
+
+
+def _read(context: Context, rows: list[chunks.ChunkRow]) -> list[memoryview]:
     context.heartbeat()
     try:
         return decode_all(context, rows)

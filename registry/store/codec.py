@@ -69,6 +69,16 @@ def encode(data: Bytes, width: int, base: tuple[str, Bytes] | None = None) -> li
     return [header + table, *(stored for _, stored in planes)]
 
 
+def likely_width(data: Bytes) -> int:
+    """The size of the elements at which a sample of these numbers compresses best."""
+
+    def sample_size(width: int) -> float:
+        sample = _sample(np.frombuffer(data, f"<u{width}"))
+        return sum(len(_pack(plane, _coders.numbers)[1]) for plane in _split(sample)) / max(1, sample.nbytes)
+
+    return min((width for width in WIDTHS if len(data) % width == 0), key=sample_size)
+
+
 def base_of(stored: Bytes) -> str | None:
     """The hash of the object's base, or None if the object is not a delta."""
     return stored[_HEADER.size : _HEADER.size + _HASH_SIZE].hex() if stored[4:5] == bytes([_DELTA]) else None
@@ -80,7 +90,7 @@ def size_of(stored: Bytes) -> int:
     return size if size <= CHUNK_MAX else 0
 
 
-def decode(stored: bytes, expected: str, base: Bytes | None = None) -> memoryview:
+def decode(stored: Bytes, expected: str, base: Bytes | None = None) -> memoryview:
     """The plain bytes, checked against their hash. A delta needs the plain bytes of its base."""
     try:
         elements = _decode(memoryview(stored), _PLANES if base is None else _DELTA)

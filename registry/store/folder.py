@@ -41,6 +41,9 @@ class Folder:
         except FileNotFoundError:
             return None
 
+    def presign(self, key: str) -> str | None:
+        return None
+
     def list(self, prefix: str, after: str = "") -> Iterator[Listed]:
         try:
             with os.scandir(self._path(prefix)) as entries:

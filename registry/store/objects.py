@@ -21,6 +21,9 @@ class Objects(Protocol):
 
     def get(self, key: str) -> bytes | None: ...
 
+    def presign(self, key: str) -> str | None:
+        """A short-lived address from which anyone can get the object, or None if this kind of store has none."""
+
     def list(self, prefix: str, after: str = "") -> Iterator[Listed]:
         """The objects under `prefix`, which ends with a slash, in order of key and starting past `after`."""
 

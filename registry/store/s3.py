@@ -22,6 +22,7 @@ from urllib3.exceptions import SSLError
 
 from registry.records.concurrency import parallel_map
 from registry.records.errors import BadInput, Unavailable
+from registry.records.limits import DIRECT_SECONDS
 from registry.records.recipes import Bytes
 from registry.store.layout import PROBE
 from registry.store.objects import Listed
@@ -33,6 +34,7 @@ _EXPECT_CONTINUE_MIN = 2 << 20  # bytes
 _BROKEN_BODY = (IncompleteReadError, ReadTimeoutError, ResponseStreamingError, SSLError)
 _CONFIG = Config(
     retries={"mode": "standard", "max_attempts": 4},
+    signature_version="s3v4",  # presigned addresses would otherwise use the old scheme, which newer regions refuse
     connect_timeout=10,
     read_timeout=60,
     max_pool_connections=64,
@@ -87,6 +89,11 @@ class Bucket:
                 except _BROKEN_BODY:  # boto3's own retries end once the headers have come
                     if (reads := reads + 1) == _READS:
                         raise
+
+    def presign(self, key: str) -> str | None:
+        with self._errors():
+            location = {"Bucket": self._bucket, "Key": self._prefix + key}
+            return str(self._client.generate_presigned_url("get_object", location, DIRECT_SECONDS))
 
     def list(self, prefix: str, after: str = "") -> Iterator[Listed]:
         location = {"Bucket": self._bucket, "Prefix": self._prefix + prefix}

@@ -9,6 +9,7 @@ from registry.protocol.requests import (
     Commit,
     CreateToken,
     FetchChunks,
+    FetchStored,
     Lease,
     ListModels,
     Precheck,
@@ -28,7 +29,7 @@ def flipped(forward):
 
 
 def test_push_and_pull_get_past_a_few_faults_at_every_step(server, front, remote):
-    for kind in (Precheck, Lease, SendChunks, Commit, Resolve, FetchChunks):
+    for kind in (Precheck, Lease, SendChunks, Commit, Resolve, FetchStored):
         front.faults[kind] = in_turn(answered(502, "<html>"), lost, answered(429), answered(503))
     pushed = remote.push(mlp(), name="net")
     assert (pushed.version, pushed.created, server.local.versions("net").total) == (1, True, 1)
@@ -58,7 +59,7 @@ def test_request_that_must_not_happen_twice_is_not_sent_again(front, remote):
 
 def test_chunk_changed_on_its_way_is_fetched_again_and_never_written(server, front, remote, tmp_path):
     server.local.push(mlp(), name="net")
-    front.faults[FetchChunks] = flipped
+    front.faults[FetchStored] = front.faults[FetchChunks] = flipped
     with pytest.raises(RegistryError, match="does not match its hash"):
         remote.pull("net", tmp_path)
     assert list(tmp_path.iterdir()) == []

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from registry import Unavailable
-from registry.protocol.requests import Commit, FetchChunks, Resolve, SendChunks
+from registry.protocol.requests import Commit, FetchStored, Resolve, SendChunks
 from registry.protocol.routes import FRAME, HAS_BASE
 from registry.records import concurrency
 from registry.transfer.push import chunk_uploader
@@ -32,7 +32,7 @@ def sent(front):
 
 
 def fetched(front):
-    return chunks(exchange.answer for exchange in front.of(FetchChunks) if exchange.status == 200)
+    return chunks(exchange.answer for exchange in front.of(FetchStored) if exchange.status == 200)
 
 
 def tuned():
@@ -117,7 +117,7 @@ def test_pull_cut_off_by_the_network_resumes(server, front, remote, isolated, ou
     def progress(done, total):
         written.append(done)
         if done > 2 * 160 * 160 * 4:
-            front.faults[FetchChunks] = DOWN
+            front.faults[FetchStored] = DOWN
 
     with pytest.raises(Unavailable):
         remote.pull("net", output, progress=progress)

@@ -1,13 +1,13 @@
 """A view for each row of the route table."""
 
 import re
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 from flask import Blueprint, Response, request
 
-from registry.protocol.requests import FetchChunks, Lease, Request, SendChunks
-from registry.protocol.routes import FRAME, PREFIX, ROUTES, Route
+from registry.protocol.requests import FetchChunks, FetchStored, Lease, Request, SendChunks
+from registry.protocol.routes import FRAME, IS_ADDRESS, PREFIX, ROUTES, Route
 from registry.server.api import bodies
 from registry.server.auth import requires_role
 from registry.server.buffers import SMALL_BYTES
@@ -27,9 +27,10 @@ def _view(request_type: type[Request[Any]], route: Route) -> Callable[..., Respo
             return Response(status=204)
         parse = bodies.from_body if route.has_body else bodies.from_query
         typed_request = parse(request_type, in_path)
-        if isinstance(typed_request, FetchChunks):
+        if isinstance(typed_request, FetchChunks | FetchStored):
             with state().buffers.working:
-                return state().buffers.hold(_chunks_response(typed_request.hashes, dispatch(typed_request)))
+                chunks = dispatch(cast(Request[Any], typed_request))
+                return state().buffers.hold(_chunks_response(typed_request.hashes, chunks))
         can_poll = "respond-async" in request.headers.get("Prefer", "")
         try:
             result = dispatch(typed_request, state().options.wait_seconds if can_poll else None)
@@ -42,11 +43,11 @@ def _view(request_type: type[Request[Any]], route: Route) -> Callable[..., Respo
     return view
 
 
-def _chunks_response(hashes: list[str], chunks: list[memoryview]) -> Response:
-    frames = (
-        FRAME.pack(bytes.fromhex(chunk_hash), 0, len(data)) for chunk_hash, data in zip(hashes, chunks, strict=True)
-    )
-    parts: list[Any] = [part for pair in zip(frames, chunks, strict=True) for part in pair]
+def _chunks_response(hashes: list[str], chunks: Sequence[memoryview | str]) -> Response:
+    parts: list[Any] = []
+    for chunk_hash, chunk in zip(hashes, chunks, strict=True):
+        flag, data = (IS_ADDRESS, chunk.encode()) if isinstance(chunk, str) else (0, chunk)
+        parts += FRAME.pack(bytes.fromhex(chunk_hash), flag, len(data)), data
     size = sum(map(len, parts))
     # Large chunks are not copied. Small ones are quicker to join than to write separately.
     body = parts if size > len(chunks) * SMALL_BYTES else b"".join(parts)

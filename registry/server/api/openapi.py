@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from flask import Blueprint, Response, render_template, request
 
-from registry.protocol.requests import FetchChunks, SendChunks
+from registry.protocol.requests import FetchChunks, FetchStored, SendChunks
 from registry.protocol.routes import PREFIX, ROUTES, Route, answer_type
 from registry.records.graph import Notice
 from registry.records.push import Pushed
@@ -54,7 +54,7 @@ _OPERATIONS: list[tuple[Any, Route, Any, bool]] = [
         (
             request_type,
             route,
-            bytes if request_type is FetchChunks else answer_type(request_type),
+            bytes if request_type in (FetchChunks, FetchStored) else answer_type(request_type),
             request_type is SendChunks,
         )
         for request_type, route in ROUTES.items()
@@ -90,7 +90,7 @@ def document() -> _Schema:
             responses["202"] = {"description": "With `Prefer: respond-async`: still working. Send the same again."}
         responses["default"] = {"description": "Refused.", "content": {"application/json": {"schema": error}}}
         words = (inspect.getdoc(request_type) or "").split()
-        if request_type in (SendChunks, FetchChunks):
+        if request_type in (SendChunks, FetchChunks, FetchStored):
             words.append(_FRAMES)
         description = " ".join(words)
         operation |= {

@@ -135,7 +135,7 @@ class Pull:
             self._downloader.local_chunks.add(folder, recipes)
         if not self._backend.in_process and not self._cache.recipes(manifest.digest):
             for folder, recipes in self._cache.recent_versions(manifest.name):
-                self._downloader.local_chunks.add(folder, recipes)
+                self._downloader.local_chunks.add_version(folder, recipes)
 
     @contextmanager
     def _discard_if_invalid(self, manifest: Manifest) -> Iterator[None]:

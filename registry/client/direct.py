@@ -1,0 +1,44 @@
+"""Gets stored objects from the presigned addresses that a server hands out. No token goes with them."""
+
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import urllib3
+from urllib3.exceptions import HTTPError
+
+from registry.client.http import make_pool
+from registry.records.errors import BadInput
+from registry.records.limits import CHUNK_MAX, KIB
+
+_TIMEOUT = urllib3.Timeout(connect=5, read=60)
+_MAX_OBJECT_BYTES = CHUNK_MAX + KIB
+
+
+class DirectDownloads:
+    def __init__(self, registry_address: str) -> None:
+        self.is_working = True
+        """False once the store could not be reached, as when only the server can reach it."""
+        # A model that a registry sends over TLS must not come from its store in the clear.
+        self._schemes = ("https",) if registry_address.startswith("https:") else ("http", "https")
+        self._pools: dict[str, urllib3.PoolManager] = {}
+
+    def get(self, address: str) -> memoryview | None:
+        """Returns None if the object could not be had."""
+        with suppress(HTTPError, BadInput, ValueError):
+            url = urlsplit(address)
+            if self.is_working and url.scheme in self._schemes:
+                origin = f"{url.scheme}://{url.netloc}"
+                pool = self._pools.get(origin) or self._pools.setdefault(origin, make_pool(origin))
+                response = pool.request(
+                    "GET", address, redirect=False, retries=False, timeout=_TIMEOUT, preload_content=False
+                )
+                size = response.length_remaining
+                if response.status == 200 and size is not None and size <= _MAX_OBJECT_BYTES:
+                    return memoryview(response.read(decode_content=False))
+                response.close()
+        self.is_working = False
+        return None
+
+    def close(self) -> None:
+        for pool in self._pools.values():
+            pool.clear()

@@ -1,0 +1,38 @@
+"""Hands on chunks as they are stored. The client decodes and checks them."""
+
+from registry.index import chunks
+from registry.protocol.requests import FetchStored
+from registry.records.concurrency import parallel_map
+from registry.records.limits import MIB
+from registry.service.context import Context
+from registry.service.read_chunks import read_chunks, readable_rows
+from registry.store import codec
+
+_MIN_DIRECT_BYTES = MIB // 4  # a smaller chunk is quicker to send with its neighbours than to fetch by itself
+
+
+def fetch(context: Context, request: FetchStored) -> list[memoryview | str]:
+    rows = readable_rows(context, request.hashes)
+    held: set[int] = set()
+    if request.have and (bases := [row.base.id for row in rows if row.base]):
+        # Only in versions that are not deleted: a delta and its result would give away the base.
+        with context.database.read() as connection:
+            held = chunks.in_live_versions(connection, bases, request.have)
+
+    def answer(row: chunks.ChunkRow) -> memoryview | str:
+        as_stored = row.key and not row.damaged and (not row.base or row.base.id in held)
+        may_redirect = request.direct and context.direct_downloads and row.stored_size >= _MIN_DIRECT_BYTES
+        if as_stored and may_redirect and (address := context.objects.presign(row.key)):
+            return address
+        if as_stored and (stored := context.objects.get(row.key)):
+            return memoryview(stored)
+        return _without_base(context, row)
+
+    workers = min(len(rows), context.objects.parallel)
+    return list(parallel_map(answer, rows, workers) if workers > 2 else map(answer, rows))
+
+
+def _without_base(context: Context, row: chunks.ChunkRow) -> memoryview:
+    """Reading it also reports a chunk that is lost or damaged."""
+    (plain,) = read_chunks(context, [row.hash])
+    return memoryview(b"".join(codec.encode(plain, codec.likely_width(plain))))
