@@ -26,6 +26,15 @@ def _how_to_make_a_token(location: "Location") -> str:
     return f"Make a token with: {command} --registry {shlex.quote(location.address)}"
 
 
+def _size(_: click.Context, __: click.Parameter, text: str) -> int:
+    from registry.records.units import parse_quantity
+
+    try:
+        return max(0, int(parse_quantity(text)))
+    except ValueError:
+        raise click.BadParameter(f"'{text}' is not a size such as 2GB.") from None
+
+
 @click.command(cls=Command, short_help="Serve the registry to a team.")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on; 0.0.0.0 for all.")
 @click.option(
@@ -81,6 +90,15 @@ def _how_to_make_a_token(location: "Location") -> str:
     envvar="ONNX_REGISTRY_DIRECT_DOWNLOADS",
     help="Let clients get chunks straight from S3, by addresses that work for five minutes.",
 )
+@click.option(
+    "--chunk-cache",
+    default="2GB",
+    show_default=True,
+    envvar="ONNX_REGISTRY_CHUNK_CACHE",
+    metavar="SIZE",
+    callback=_size,
+    help="How much of the temporary folder may hold copies of recent chunks; 0 for none.",
+)
 def serve(
     host: str,
     port: int,
@@ -91,6 +109,7 @@ def serve(
     anonymous_read: bool,
     webhook_hosts: tuple[str, ...],
     direct_downloads: bool,
+    chunk_cache: int,
 ) -> None:
     """\b
       registry serve
@@ -126,6 +145,13 @@ def serve(
             note(("" if has_tokens else "There is no token yet. ") + _how_to_make_a_token(location))
 
     options = Options(
-        location, host, public.address if public else None, allowed_host, anonymous_read, link, direct_downloads
+        location,
+        host,
+        public.address if public else None,
+        allowed_host,
+        anonymous_read,
+        link,
+        direct_downloads,
+        chunk_cache,
     )
     run_server(options, port, workers, idle_timeout, ready)

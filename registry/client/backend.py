@@ -22,7 +22,7 @@ from registry.protocol.requests import (
     Search,
     SendChunks,
 )
-from registry.protocol.routes import FRAME, HAS_BASE, IS_ADDRESS, PREFIX, ROUTES, answer_type
+from registry.protocol.routes import FRAME, HAS_BASE, IS_ADDRESS, IS_ENCODED, PREFIX, ROUTES, answer_type
 from registry.records.errors import BadInput, TooLarge
 from registry.records.limits import MIB, QUERY_CHARS, REQUEST_BYTES
 from registry.records.recipes import Bytes, Chunk
@@ -105,11 +105,16 @@ def _quote_for_path(name: str, value: str) -> str:
 
 
 def _encode_frames(chunks: Iterable[Chunk]) -> Iterator[Bytes]:
+    from registry.store import codec
+
     for chunk in chunks:
-        width_and_flag = chunk.width | HAS_BASE if chunk.base else chunk.width
-        frame = FRAME.pack(bytes.fromhex(chunk.hash), width_and_flag, len(chunk.data))
+        parts, flags = codec.encode(chunk.data, chunk.width), IS_ENCODED
+        if sum(map(len, parts)) >= len(chunk.data):
+            parts, flags = [chunk.data], 0
+        flags |= HAS_BASE if chunk.base else 0
+        frame = FRAME.pack(bytes.fromhex(chunk.hash), chunk.width | flags, sum(map(len, parts)))
         yield frame + bytes.fromhex(chunk.base or "")
-        yield chunk.data
+        yield from parts
 
 
 def _decode_response(request: Request[Any], data: bytes) -> Any:

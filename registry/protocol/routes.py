@@ -17,6 +17,8 @@ FRAME = struct.Struct("<32sBI")
 """The header before each chunk in a body: its hash, the width of its elements, and its size."""
 HAS_BASE = 0x80
 """A flag in the width byte: the hash of a suggested delta base comes between the header and the chunk."""
+IS_ENCODED = 0x40
+"""A flag in the width byte of an upload: the chunk is compressed, as it would be stored."""
 IS_ADDRESS = 0x20
 """A flag in the width byte: what follows is the address from which to get the chunk."""
 

@@ -22,6 +22,8 @@ class Location(Struct, frozen=True):
     token: str | None = None
     webhook_hosts: tuple[str, ...] = ()
     """The only hosts that this process may call for a webhook, each as HOST or HOST:PORT."""
+    chunk_cache: tuple[str, int] | None = None
+    """For a server, the folder in which it keeps copies of chunks, and their limit in bytes."""
 
     @property
     def is_remote(self) -> bool:

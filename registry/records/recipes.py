@@ -72,13 +72,15 @@ class Recipe(File):
 
 
 class Chunk(Struct):
-    """An uncompressed chunk to upload. `width` is the size of its elements, or 0 if it is not tensor data."""
+    """A chunk to upload. `width` is the size of its elements, or 0 if it is not tensor data."""
 
     hash: str
     width: int
     data: memoryview
     base: str | None = None
     """The hash of a stored chunk that is probably similar, suggested as a delta base."""
+    is_encoded: bool = False
+    """True if `data` is in the form in which a chunk without a base is stored."""
 
 
 def version_digest(files: Iterable[File]) -> str:

@@ -1,8 +1,10 @@
 """Runs the app on uvicorn, in spawned workers that share one socket."""
 
+import dataclasses
 import logging
 import multiprocessing
 import os
+import shutil
 import signal
 import socket
 import sys
@@ -12,6 +14,7 @@ from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 
+from msgspec.structs import replace
 from uvicorn.config import STARTUP_FAILURE, Config
 from uvicorn.supervisors import Multiprocess
 
@@ -53,7 +56,24 @@ def run_server(options: Options, port: int, workers: int, idle_seconds: int, rea
         )
     except OSError as error:
         raise Conflict(f"Cannot listen on {options.host}:{port}: {error.strerror}.", "port-taken") from None
-    config = Config(
+    with listener, tempfile.TemporaryDirectory(prefix="registry-") as scratch:
+        metrics, cache = os.path.join(scratch, "metrics"), os.path.join(scratch, "chunks")
+        for folder in (metrics, cache):
+            os.mkdir(folder)
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
+        if limit := min(options.cache_bytes, shutil.disk_usage(scratch).free // 4):
+            options = dataclasses.replace(options, location=replace(options.location, chunk_cache=(cache, limit)))
+        supervisor = _Supervisor(_config(options, workers, idle_seconds), [listener])  # from here on it handles signals
+        _raise_open_file_limit()
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(options.host, options.host)
+        ready(options.public_url or f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
+        supervisor.run()
+    if any(process.exitcode == STARTUP_FAILURE for process in supervisor.processes):
+        raise Unavailable("A worker could not start. The log says why.")
+
+
+def _config(options: Options, workers: int, idle_seconds: int) -> Config:
+    return Config(
         partial(_start_worker, options),
         factory=True,
         interface="asgi3",
@@ -70,15 +90,6 @@ def run_server(options: Options, port: int, workers: int, idle_seconds: int, rea
         timeout_graceful_shutdown=30,
         timeout_worker_healthcheck=30,
     )
-    _raise_open_file_limit()
-    supervisor = _Supervisor(config, [listener])  # from here on it handles the signals
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(options.host, options.host)
-    with listener, tempfile.TemporaryDirectory(prefix="registry-metrics-") as metrics:
-        os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
-        ready(options.public_url or f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
-        supervisor.run()
-    if any(process.exitcode == STARTUP_FAILURE for process in supervisor.processes):
-        raise Unavailable("A worker could not start. The log says why.")
 
 
 class _Supervisor(Multiprocess):

@@ -30,6 +30,7 @@ class Options:
     anonymous_read: bool = False
     link: OneTimeLink | None = None
     direct_downloads: bool = False
+    cache_bytes: int = 0
     stall_seconds: float = 120
     """How long reading a model may go without progress."""
     wait_seconds: float = 20

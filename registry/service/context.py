@@ -20,6 +20,7 @@ from registry.records.permissions import make_folders
 from registry.records.tokens import Caller
 from registry.service.consistency import Consistency, database_behind, wrong_store
 from registry.store import journal, layout
+from registry.store.chunk_cache import ChunkCache
 from registry.store.folder import Folder
 from registry.store.objects import Objects
 
@@ -50,6 +51,7 @@ class Context:
     consistency: Consistency
     caller: Caller
     webhook_hosts: tuple[str, ...] = ()
+    chunk_cache: ChunkCache | None = None
     direct_downloads: bool = False
     heartbeat: Callable[[], None] = lambda: None
     """Called regularly during long work, so that a watchdog can distinguish it from a hang."""
@@ -158,7 +160,8 @@ def open_context(location: Location, caller: Caller, *, create: bool = True, pai
     except BaseException:
         database.close()
         raise
-    return Context(database, objects, Consistency(database, objects, identity), caller, location.webhook_hosts)
+    cache = ChunkCache(*location.chunk_cache) if location.chunk_cache else None
+    return Context(database, objects, Consistency(database, objects, identity), caller, location.webhook_hosts, cache)
 
 
 def _open_store(storage: str) -> Objects:

@@ -56,14 +56,15 @@ def mark_damaged(context: Context, hashes: Iterable[str], except_upload: str | N
         pass
 
 
-def read_chunks(context: Context, hashes: list[str]) -> list[memoryview]:
-    return _read(context, _find_rows(context, hashes))
+def read_chunks(context: Context, hashes: list[str], upload: str | None = None) -> list[memoryview]:
+    """The chunks that `upload` has just written are read from this server's copies, if the store still has them."""
+    return _read(context, _find_rows(context, hashes), upload)
 
 
-def _read(context: Context, rows: list[chunks.ChunkRow]) -> list[memoryview]:
+def _read(context: Context, rows: list[chunks.ChunkRow], upload: str | None = None) -> list[memoryview]:
     context.heartbeat()
     try:
-        return decode_all(context, rows)
+        return decode_all(context, rows, upload=upload)
     except Damaged:
         return [_read_or_mark(context, chunk) for chunk in rows]  # one by one, to find the damaged chunk
 
@@ -73,11 +74,17 @@ def decode_stored(context: Context, chunk: chunks.ChunkRow, *, strict: bool = Fa
     return decode_all(context, [chunk], strict=strict)[0]
 
 
-def decode_all(context: Context, rows: list[chunks.ChunkRow], *, strict: bool = False) -> list[memoryview]:
+def decode_all(
+    context: Context, rows: list[chunks.ChunkRow], *, strict: bool = False, upload: str | None = None
+) -> list[memoryview]:
     """Read and decode chunks. Each object is read once, even if it is both requested and another chunk's base."""
     needed = {row.hash: row for chunk in rows for row in (chunk.base, chunk) if row}  # each base before its deltas
 
     def get(chunk: chunks.ChunkRow) -> bytes | None:
+        key = layout.parse_chunk_key(chunk.key) if upload else None
+        copy = context.chunk_cache.get(chunk.key) if context.chunk_cache and key and key.upload == upload else None
+        if copy and context.objects.size(chunk.key) == len(copy):
+            return copy
         return context.objects.get(chunk.key) if chunk.key else None
 
     workers, plain = min(len(needed), context.objects.parallel), dict[str, memoryview]()

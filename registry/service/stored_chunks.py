@@ -1,5 +1,8 @@
 """Hands on chunks as they are stored. The client decodes and checks them."""
 
+from collections.abc import Callable
+from functools import partial
+
 from registry.index import chunks
 from registry.protocol.requests import FetchStored
 from registry.records.concurrency import parallel_map
@@ -24,15 +27,25 @@ def fetch(context: Context, request: FetchStored) -> list[memoryview | str]:
         may_redirect = request.direct and context.direct_downloads and row.stored_size >= _MIN_DIRECT_BYTES
         if as_stored and may_redirect and (address := context.objects.presign(row.key)):
             return address
-        if as_stored and (stored := context.objects.get(row.key)):
+        if as_stored and (stored := _stored(context, row)):
             return memoryview(stored)
-        return _without_base(context, row)
+        return memoryview(_shared(context, row, ".whole", partial(_without_base, context, row)) or b"")
 
     workers = min(len(rows), context.objects.parallel)
     return list(parallel_map(answer, rows, workers) if workers > 2 else map(answer, rows))
 
 
-def _without_base(context: Context, row: chunks.ChunkRow) -> memoryview:
+def _stored(context: Context, row: chunks.ChunkRow) -> bytes | None:
+    read = partial(context.objects.get, row.key)
+    return _shared(context, row, "", read) if context.objects.is_remote else read()
+
+
+def _shared(context: Context, row: chunks.ChunkRow, suffix: str, make: Callable[[], bytes | None]) -> bytes | None:
+    cache = context.chunk_cache
+    return cache.get_or_make(row.key + suffix, make) if cache and row.key and row.usable else make()
+
+
+def _without_base(context: Context, row: chunks.ChunkRow) -> bytes:
     """Reading it also reports a chunk that is lost or damaged."""
     (plain,) = read_chunks(context, [row.hash])
-    return memoryview(b"".join(codec.encode(plain, codec.likely_width(plain))))
+    return b"".join(codec.encode(plain, codec.likely_width(plain)))

@@ -1,6 +1,7 @@
 """Handlers for uploads: leasing chunks and storing them."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from registry.index import chunks
 from registry.protocol.requests import FindMissing, Lease, SendChunks
@@ -36,19 +37,22 @@ def store(context: Context, request: SendChunks) -> None:
     def encoded() -> Iterator[tuple[str, list[Bytes]]]:
         misses = 0
         for chunk in request.chunks:
-            if not 0 < len(chunk.data) <= CHUNK_MAX or codec.chunk_hash(chunk.data) != chunk.hash:
-                raise BadInput(f"The bytes sent as chunk {chunk.hash[:12]} do not have that hash.", "wrong-digest")
+            plain = _checked(chunk)
             if chunk.hash in written:
                 continue
             context.heartbeat()
-            base = _delta_base(context, chunk) if chunk.base and misses < _MAX_MISSES else None
-            parts = codec.encode(chunk.data, chunk.width, base)
+            base = _delta_base(context, chunk, len(plain)) if chunk.base and misses < _MAX_MISSES else None
+            parts: list[Bytes] = [chunk.data]
+            if base or not chunk.is_encoded:
+                parts = codec.encode(plain, chunk.width, base)
             key, base_hash = layout.new_chunk_key(chunk.hash, request.upload), codec.base_of(parts[0])
             if base_hash:
                 misses = 0
             elif base:
                 misses += 1
-            written[chunk.hash] = chunks.WrittenChunk(chunk.hash, key, len(chunk.data), sum(map(len, parts)), base_hash)
+            written[chunk.hash] = chunks.WrittenChunk(chunk.hash, key, len(plain), sum(map(len, parts)), base_hash)
+            if context.chunk_cache and context.objects.is_remote:  # for the commit, which reads every byte
+                context.chunk_cache.put(key, parts)
             yield key, parts
 
     try:
@@ -69,13 +73,22 @@ def store(context: Context, request: SendChunks) -> None:
             transaction.record("repair")
 
 
-def _delta_base(context: Context, chunk: Chunk) -> tuple[str, memoryview] | None:
+def _checked(chunk: Chunk) -> memoryview:
+    """Return the chunk's plain bytes, if they have its hash."""
+    with suppress(Damaged):
+        plain = codec.decode(chunk.data, chunk.hash) if chunk.is_encoded else chunk.data
+        if 0 < len(plain) <= CHUNK_MAX and (chunk.is_encoded or codec.chunk_hash(plain) == chunk.hash):
+            return plain
+    raise BadInput(f"The bytes sent as chunk {chunk.hash[:12]} do not have that hash.", "wrong-digest")
+
+
+def _delta_base(context: Context, chunk: Chunk, size: int) -> tuple[str, memoryview] | None:
     """Return the base that the client suggested or, if that is a delta, its base. Repairs are never delta-encoded."""
     assert chunk.base
     with context.database.read() as connection:
         rows = chunks.find(connection, [chunk.hash, chunk.base])
     suggested = rows.get(chunk.base)
-    if chunk.hash in rows or not suggested or not suggested.usable or suggested.size != len(chunk.data):
+    if chunk.hash in rows or not suggested or not suggested.usable or suggested.size != size:
         return None
     base = suggested.base or suggested
     try:

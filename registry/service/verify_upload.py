@@ -61,7 +61,7 @@ def verify_upload(
             with context.database.write() as connection:
                 if not chunks.upload_result(connection, upload):
                     chunks.touch_upload(connection, upload)
-        return read_chunks(context, hashes)
+        return read_chunks(context, hashes, upload)
 
     try:
         return [analyse_stored(files, fetch, new=new) for files in versions]

@@ -13,6 +13,7 @@ from registry.store.objects import Listed
 
 
 class Folder:
+    is_remote = False
     parallel = 1
 
     def __init__(self, root: str) -> None:
@@ -40,6 +41,11 @@ class Folder:
                 return file.readall()
         except FileNotFoundError:
             return None
+
+    def size(self, key: str) -> int | None:
+        with suppress(FileNotFoundError):
+            return os.path.getsize(self._path(key))
+        return None
 
     def presign(self, key: str) -> str | None:
         return None

@@ -13,6 +13,8 @@ class Listed(NamedTuple):
 
 class Objects(Protocol):
     address: str
+    is_remote: bool
+    """True if a read costs much more than that of a local file."""
     parallel: int
     """How many small reads are worth making at once."""
 
@@ -20,6 +22,9 @@ class Objects(Protocol):
         """Write each key's parts as one object. Each write is atomic, and all are durable on return."""
 
     def get(self, key: str) -> bytes | None: ...
+
+    def size(self, key: str) -> int | None:
+        """The object's size, or None if it is missing."""
 
     def presign(self, key: str) -> str | None:
         """A short-lived address from which anyone can get the object, or None if this kind of store has none."""

@@ -45,6 +45,7 @@ _CONFIG = Config(
 
 
 class Bucket:
+    is_remote = True
     parallel = 8
 
     def __init__(self, address: str) -> None:
@@ -89,6 +90,15 @@ class Bucket:
                 except _BROKEN_BODY:  # boto3's own retries end once the headers have come
                     if (reads := reads + 1) == _READS:
                         raise
+
+    def size(self, key: str) -> int | None:
+        with self._errors():
+            try:
+                return int(self._client.head_object(Bucket=self._bucket, Key=self._prefix + key)["ContentLength"])
+            except ClientError as error:
+                if error.response["ResponseMetadata"]["HTTPStatusCode"] != 404:
+                    raise
+                return None
 
     def presign(self, key: str) -> str | None:
         with self._errors():

@@ -12,14 +12,16 @@ Fetch = Callable[[list[str]], Sequence[memoryview]]
 """Returns the verified bytes of the chunks with these hashes."""
 
 
-def stream(spans: Sequence[Span], fetch: Fetch) -> Generator[tuple[Span, memoryview], None, None]:
+def stream(
+    spans: Sequence[Span], fetch: Fetch, batch_bytes: int = CHUNK_MAX
+) -> Generator[tuple[Span, memoryview], None, None]:
     """Yield each span with its bytes. The spans must be in file order."""
     first_use, last_filler = [], None
     for span in spans:
         first_use.append(not span.filler or span.chunk_ref is not last_filler)
         last_filler = span.chunk_ref if span.filler else last_filler
     to_fetch = (span.chunk_ref for span, first in zip(spans, first_use, strict=True) if first)
-    groups = batches(to_fetch, lambda ref: ref.size, CHUNK_MAX)
+    groups = batches(to_fetch, lambda ref: ref.size, batch_bytes)
     chunks = chain.from_iterable(parallel_map(lambda refs: fetch_chunks(refs, fetch), groups))
     filler = memoryview(b"")
     for span, first in zip(spans, first_use, strict=True):

@@ -1,16 +1,26 @@
 """A pull gets chunks as they are stored: compressed, as deltas, or straight from S3."""
 
+import os
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from onnx import numpy_helper
 
-from registry import Damaged
+from registry import BadInput, Damaged
 from registry.client import direct
-from registry.protocol.requests import FetchChunks, FetchStored, Resolve
+from registry.protocol.requests import FetchChunks, FetchStored, Lease, Resolve, SendChunks
+from registry.records.config import locate
+from registry.records.recipes import Chunk
+from registry.service import verify_upload
 from registry.store import codec
+from registry.store.chunk_cache import ChunkCache
+from registry.store.s3 import Bucket
+from tests.server.harness import read_in_process
+from tests.support import serving
 from tests.support.models import mlp
 from tests.support.serving import running_server
 
@@ -128,3 +138,71 @@ def test_registry_behind_tls_is_never_read_from_a_store_without_it(direct_reques
 
 def test_direct_downloads_need_s3(cli):
     assert "needs a store in S3" in cli("serve", "--direct-downloads", status=1).stderr
+
+
+def test_push_travels_compressed(front, remote):
+    remote.push(network(), name="net")
+    assert 0.8 < sum(len(exchange.body) for exchange in front.seen) / network().ByteSize() < 0.87
+
+
+def test_upload_in_stored_form_is_checked_against_its_hash(server):
+    data = np.zeros(1000, np.float32).data.cast("B")
+    forged = Chunk("0" * 64, 4, memoryview(b"".join(codec.encode(data, 4))), is_encoded=True)
+    backend = server.local._backend
+    with pytest.raises(BadInput, match="do not have that hash"):
+        backend.call(SendChunks(backend.call(Lease([])).id, [forged]))
+
+
+@pytest.fixture
+def cached_server(team_stack, tmp_path, monkeypatch):
+    """Yields a server on S3 with a chunk cache, and the keys of the chunks that it reads from S3."""
+    (tmp_path / "chunks").mkdir()
+    location = replace(locate(), chunk_cache=(str(tmp_path / "chunks"), 10**8))
+    monkeypatch.setattr(serving, "locate", lambda: location)
+    reads, get = [], Bucket.get
+    monkeypatch.setattr(
+        Bucket, "get", lambda self, key: reads.extend([key] * key.startswith("chunks/")) or get(self, key)
+    )
+    with running_server() as server:
+        read_in_process(server.app, monkeypatch)
+        yield server, reads
+
+
+def test_push_is_not_read_back_from_s3_and_a_fleet_shares_its_reads(cached_server, tmp_path):
+    server, reads = cached_server
+    with server.open() as remote:
+        remote.push(network(), name="net")
+        assert reads == []
+        server.local.push(network(0.001), name="net")
+        counts = []
+        for number in range(4):
+            reads.clear()
+            pulled = remote.pull("net", tmp_path / str(number))
+            assert Path(pulled.path).read_bytes() == network(0.001).SerializeToString()
+            counts.append(len(reads))
+    assert counts[0] > 0 and counts[2:] == [0, 0]
+
+
+def test_copy_of_a_chunk_that_s3_lost_is_not_committed_over(cached_server, monkeypatch):
+    server, _ = cached_server
+    objects, verify, lost = server.app.extensions["registry"].context.objects, verify_upload.verify_upload, []
+
+    def lose_first(*arguments, **options):
+        if not lost:
+            lost.append(next(objects.list("chunks/")).key)
+            objects.delete(lost)
+        return verify(*arguments, **options)
+
+    monkeypatch.setattr(verify_upload, "verify_upload", lose_first)
+    with server.open() as remote, suppress(Damaged):
+        remote.push(network(), name="net")
+    assert lost and (not server.local.models() or server.local.verify().ok)
+
+
+def test_chunk_cache_keeps_the_newest_within_its_limit(tmp_path):
+    cache = ChunkCache(str(tmp_path), 16_000)
+    for number in range(100):
+        cache.put(f"chunks/ab/{number}", [bytes(1000)])
+        os.utime(tmp_path / str(number), (number, number))
+        assert sum(path.stat().st_size for path in tmp_path.iterdir()) <= 16_000
+    assert (cache.get("chunks/ab/0"), cache.get("chunks/ab/99")) == (None, bytes(1000))

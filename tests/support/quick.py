@@ -34,6 +34,7 @@ SLOW_PATHS = (
     "run/test_classical.py",
     "run/test_compare.py",
     "run/test_session.py",
+    "server/test_archives.py",
     "server/test_jobs.py",
     "server/test_openapi.py",
     "server/test_reachable_limits.py",
@@ -54,6 +55,7 @@ SLOW_PATHS = (
     "ui/test_first_steps.py",
     "ui/test_pages.py",
     "ui/test_variants.py",
+    "ui/test_version_page.py",
 )
 
 

@@ -7,7 +7,7 @@ from typing import IO, Any, TypeVar
 import msgspec
 from flask import Response, request
 
-from registry.protocol.routes import FRAME, HAS_BASE
+from registry.protocol.routes import FRAME, HAS_BASE, IS_ENCODED
 from registry.records.errors import BadInput, TooLarge
 from registry.records.limits import BATCH_CHUNKS, CHUNK_MAX
 from registry.records.recipes import Chunk
@@ -56,7 +56,9 @@ def framed_chunks(stream: IO[bytes]) -> Iterator[Chunk]:
         if size > CHUNK_MAX:
             raise TooLarge(f"A chunk has at most {CHUNK_MAX:,} bytes, and this one declares {size:,}.")
         base = _read_exactly(stream, len(digest)).hex() if width & HAS_BASE else None
-        yield Chunk(digest.hex(), width & ~HAS_BASE, _read_exactly(stream, size), base)
+        yield Chunk(
+            digest.hex(), width & ~(HAS_BASE | IS_ENCODED), _read_exactly(stream, size), base, bool(width & IS_ENCODED)
+        )
     raise TooLarge(f"Send at most {BATCH_CHUNKS} chunks at a time.")
 
 

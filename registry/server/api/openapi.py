@@ -23,7 +23,8 @@ _BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "b
 _ZIP = {"application/zip": _BYTES["application/octet-stream"]}
 _FRAMES = (
     "Each chunk follows its BLAKE3 (32 bytes), its element width (1) and its size (4, little-endian). "
-    "If 128 is added to the width, the BLAKE3 of a stored chunk that is much like it comes next."
+    "If 128 is added to the width, the BLAKE3 of a stored chunk that is much like it comes next. "
+    "If 64 is added, an uploaded chunk is in its stored form. If 32 is, a download has its address in its place."
 )
 
 

@@ -76,8 +76,6 @@ def _search_url(key: str, value: object, **options: object) -> str:
     )
 
 
-
-
 def _ago(moment: datetime) -> Markup:
     seconds = (now() - moment).total_seconds()
     text = next(

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from registry.protocol.requests import Backend, FetchChunks, FetchStored
 from registry.records.errors import Damaged, RegistryError
-from registry.records.limits import HAVE_VERSIONS
+from registry.records.limits import CHUNK_MAX, HAVE_VERSIONS
 from registry.records.push import Progress
 from registry.records.recipes import Recipe
 from registry.store.stream import stream
@@ -51,7 +51,9 @@ class Downloader:
         check_sha256 = self.offline or not self.backend.in_process
         spans = [list(recipe.spans()) for recipe in recipes]
         total, done = sum(recipe.size for recipe in recipes), 0
-        with closing(stream([span for file_spans in spans for span in file_spans], self.fetch)) as parts:
+        # A request costs a server as much as handing on a chunk does.
+        batch_bytes = CHUNK_MAX if self.backend.in_process else 3 * CHUNK_MAX
+        with closing(stream([span for file_spans in spans for span in file_spans], self.fetch, batch_bytes)) as parts:
             for recipe, file_spans in zip(recipes, spans, strict=True):
                 path, digest = local_path(staging, recipe.path), hashlib.sha256()
                 path.parent.mkdir(parents=True, exist_ok=True)
