@@ -145,11 +145,12 @@ class ListModels(Request[Models]):
 
 
 class ListVersions(Request[Hits]):
-    """List a model's versions, newest first."""
+    """List a model's versions, newest first, or in the order of `sort`, which is as in a search."""
 
     name: str
     limit: int = 100
     cursor: str | None = None
+    sort: str = "version"
 
 
 class Search(Request[Hits]):
@@ -463,6 +464,7 @@ class GetTimeline(Request[Timeline]):
     name: str
     limit: Annotated[int, Meta(le=100)] = 25
     cursor: str | None = None
+    sort: Annotated[str, Meta(description="Another order, as in a search, such as `metric:f1`.")] = "version"
 
 
 class ListTensors(Request[TensorPage]):

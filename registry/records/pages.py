@@ -38,6 +38,10 @@ class Timeline(Struct):
     """(version, value) pairs of the most recent versions, for `size`, `params`, `max_params` and each `metric:KEY`."""
     rollbacks: dict[str, int] = {}
     """Where a rollback would move each alias that has a version to go back to."""
+    no_rollback: dict[str, str] = {}
+    """Why each of the other aliases cannot be rolled back."""
+    metrics: list[str] = []
+    """The keys of the metrics that any of the model's versions has."""
 
 
 class TensorPage(Struct):

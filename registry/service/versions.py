@@ -76,4 +76,4 @@ def list_versions(context: Context, request: ListVersions) -> Hits:
     with context.database.read() as connection:
         model = versions.resolve_model(connection, request.name)
         query = Compiled((schema.versions.c.model_id == model.model_id) & versions.LIVE, True, QueryContext(connection))
-        return results.search(connection, query, "version", request.limit, request.cursor)
+        return results.search(connection, query, request.sort, request.limit, request.cursor)
