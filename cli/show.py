@@ -7,7 +7,7 @@ from registry.cli.command import Command, open_registry
 from registry.cli.completion import references_or_files
 from registry.cli.output import bar, bold, clipped, dim, emit, line, styled, table, warn, when
 from registry.cli.report import TONES
-from registry.records.text import first_few, number_text, plural
+from registry.records.text import metric_text, number_text, plural
 from registry.records.units import count_text, size_text
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ def _history(version: "Version") -> dict[str, object]:
         "children": first_few(version.children, 6),
         "protected": ", ".join(version.protected),
         "tags": ", ".join(f"{key}={value}" for key, value in version.tags.items()),
-        "metrics": ", ".join(f"{key}={value:g}" for key, value in version.metrics.items()),
+        "metrics": ", ".join(f"{key}={metric_text(value)}" for key, value in version.metrics.items()),
         "source": provenance_text(version.provenance),
     }
 

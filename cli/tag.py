@@ -5,6 +5,7 @@ import click
 from registry.cli.command import Group, numbers, open_registry, pairs
 from registry.cli.completion import references
 from registry.cli.output import bold, emit, line
+from registry.records.text import metric_text
 
 if TYPE_CHECKING:
     from registry.records.versions import Labels
@@ -49,5 +50,6 @@ def rm(ref: str, keys: tuple[str, ...]) -> None:
 
 
 def _lines(labels: "Labels") -> list[str]:
-    text = ", ".join(f"{key}={value}" for key, value in (*labels.tags.items(), *labels.metrics.items()))
+    metrics = [(key, metric_text(value)) for key, value in labels.metrics.items()]
+    text = ", ".join(f"{key}={value}" for key, value in (*labels.tags.items(), *metrics))
     return [line(bold(f"{labels.name}:{labels.version}"), "  ", text or "no tags")]

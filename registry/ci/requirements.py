@@ -10,7 +10,7 @@ from registry.records.diff import Compared
 from registry.records.errors import BadInput
 from registry.records.graph import Notice
 from registry.records.text import storable, suggestion
-from registry.report.metrics import metric_text
+from registry.records.text import metric_text
 
 _OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?"
@@ -83,4 +83,6 @@ def _fault(requirement: Requirement, metrics: Mapping[str, float], baseline: Com
         source = f" ({baseline.label} has {metric_text(old)})"
     if _OPERATORS[requirement.operator](Decimal(repr(metrics[key])), bound):
         return None
-    return f"{key} is {metric_text(metrics[key])}, and must be {requirement.operator} {metric_text(bound)}{source}"
+    values = metrics[key], float(bound)
+    actual, required = (metric_text(value, values) for value in values)
+    return f"{key} is {actual}, and must be {requirement.operator} {required}{source}"

@@ -46,6 +46,20 @@ def number_text(value: float | None) -> str:
     return "" if value is None else f"{value:.4g}"
 
 
+def metric_text(value: float | None, beside: Iterable[float | None] = ()) -> str:
+    """Format a metric, so that it never looks like a different value that is shown `beside` it.
+
+    Fifteen digits keep any number that was typed, and drop the noise of arithmetic, as in 0.27999999999999997.
+    """
+    if value is None:
+        return "none"
+    if value % 1 == 0 and abs(value) <= 2**53:
+        return str(int(value))
+    text = f"{value:.15g}"
+    looks_alike = any(other is not None and other != value and f"{other:.15g}" == text for other in beside)
+    return repr(value) if looks_alike else text
+
+
 def percent_text(share: float) -> str:
     """Format a share as a percentage, without ever rounding it to 0% or 100%."""
     if 0 < share < 0.001 or 0.999 < share < 1:

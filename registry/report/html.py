@@ -27,6 +27,7 @@ def configure_jinja(environment: Environment) -> None:
         plural=text.plural,
         grouped="{:,}".format,
         number=text.number_text,
+        metric=text.metric_text,
     )
     environment.globals.update(
         charts=charts,

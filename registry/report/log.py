@@ -1,13 +1,20 @@
 """Formats log entries and provenance as text."""
 
+from collections.abc import Callable
+
 from registry.records.log import Entry
-from registry.records.text import first_line
+from registry.records.text import first_line, metric_text
 from registry.records.units import size_text
 from registry.report.recorded_runs import verdicts_text
 from registry.report.run import setup_text
 
+_Shorten = Callable[[str], str]
 
-def entry_text(entry: Entry) -> str:
+
+def entry_text(entry: Entry, *, whole: bool = False) -> str:
+    """Says what happened. A long message or tag ends in an ellipsis, unless `whole` is set."""
+    shorten: _Shorten = str.strip if whole else first_line
+    reason = f"; {shorten(entry.message)}" if entry.message.strip() else ""
     version, token = f"version {entry.version}", entry.token
     match entry.action:
         case "push":
@@ -16,25 +23,25 @@ def entry_text(entry: Entry) -> str:
             notes = [
                 f"commit {commit}" if commit else "",
                 *(f"accepted {gate}" for gate in entry.accepted),
-                *_tags_and_metrics(entry),
-                first_line(entry.message),
+                *_tags_and_metrics(entry, shorten),
+                shorten(entry.message),
             ]
             return "; ".join([headline, *filter(None, notes)])
         case "alias" if entry.version is None:
             return f"removed {entry.alias}, which was {entry.previous}"
         case "alias" | "rollback":
             verb = "set" if entry.action == "alias" else "rolled back"
-            return f"{verb} {entry.alias}: {entry.previous or 'none'} → {entry.version}{_reason(entry)}"
+            return f"{verb} {entry.alias}: {entry.previous or 'none'} → {entry.version}{reason}"
         case "yank":
-            return f"yanked {version}{_reason(entry)}"
+            return f"yanked {version}{reason}"
         case "unyank":
-            return f"undid the yank of {version}{_reason(entry)}"
+            return f"undid the yank of {version}{reason}"
         case "protect" | "unprotect":
             return f"{entry.action}ed {entry.alias}"
         case "tag":
-            return f"labelled {version}: {', '.join(_tags_and_metrics(entry))}"
+            return f"labelled {version}: {', '.join(_tags_and_metrics(entry, shorten))}"
         case "describe":
-            return ", ".join(_about_text(field, text) for field, text in entry.about.items())
+            return ", ".join(_about_text(field, shorten(text)) for field, text in entry.about.items())
         case "run":
             assert entry.run
             return f"recorded a run of {version}: {verdicts_text(entry.run)} ({setup_text(entry.run)})"
@@ -64,17 +71,18 @@ def entry_text(entry: Entry) -> str:
 def _about_text(field: str, text: str) -> str:
     if not text:
         return f"cleared the {field}"
-    return "wrote the card" if field == "card" else f"set the {field}: {first_line(text)}"
+    return "wrote the card" if field == "card" else f"set the {field}: {text}"
 
 
-def _reason(entry: Entry) -> str:
-    return f"; {first_line(entry.message)}" if entry.message.strip() else ""
+def _tags_and_metrics(entry: Entry, shorten: _Shorten) -> list[str]:
+    def text(value: str | float, other: str | float | None) -> str:
+        if isinstance(value, str):
+            return shorten(value)
+        return metric_text(value, [] if isinstance(other, str) else [other])
 
-
-def _tags_and_metrics(entry: Entry) -> list[str]:
     return [
-        (f"{key} removed" if value is None else f"{key}={value}")
-        + (f" (was {entry.replaced[key]})" if key in entry.replaced else "")
+        (f"{key} removed" if value is None else f"{key}={text(value, entry.replaced.get(key))}")
+        + (f" (was {text(entry.replaced[key], value)})" if key in entry.replaced else "")
         for key, value in (*entry.tags.items(), *entry.metrics.items())
     ]
 

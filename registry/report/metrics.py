@@ -1,17 +1,11 @@
 """Shows a version's metrics beside its baseline's."""
 
 from collections.abc import Mapping
-from decimal import Decimal
 
-from registry.records.text import plural
+from registry.records.text import metric_text, plural
 from registry.report.document import Section
 
 Metrics = Mapping[str, float]
-
-
-def metric_text(value: float | Decimal | None) -> str:
-    """Ten digits, so that two values that a requirement tells apart do not look equal."""
-    return "none" if value is None else f"{float(value):.10g}"
 
 
 def metrics_section(old: Metrics | None, new: Metrics, limit: int | None = None) -> Section | None:
@@ -32,15 +26,24 @@ def metrics_section(old: Metrics | None, new: Metrics, limit: int | None = None)
     headline = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
     section = Section("Metrics", f"{headline}.", columns=["metric", ">old", ">new", ">change"])
     for key in section.truncate(keys, limit):
-        change = f"{new[key] - old[key]:+.4g}" if key in old and key in new and old[key] != new[key] else ""
-        section.rows.append([key, metric_text(old.get(key)), metric_text(new.get(key)), change])
+        change = _change_text(new[key] - old[key]) if key in old and key in new and old[key] != new[key] else ""
+        section.rows.append([key, *_value_texts(key, [old, new]), change])
     return section
 
 
 def metric_lines(old: Metrics | None, new: Metrics) -> list[str]:
     """Returns a line for each metric, such as `accuracy 0.91 → 0.09`."""
     sides = [new] if old is None else [old, new]
-    return [f"{key} {' → '.join(metric_text(side.get(key)) for side in sides)}" for key in sorted({*(old or ()), *new})]
+    return [f"{key} {' → '.join(_value_texts(key, sides))}" for key in sorted({*(old or ()), *new})]
+
+
+def _value_texts(key: str, sides: list[Metrics]) -> list[str]:
+    values = [side.get(key) for side in sides]
+    return [metric_text(value, values) for value in values]
+
+
+def _change_text(change: float) -> str:
+    return f"{change:+.0f}" if 1000 <= abs(change) < 1e15 else f"{change:+.4g}"
 
 
 def _relative_change(old: float | None, new: float | None) -> float:

@@ -9,7 +9,7 @@ from registry.records.run import RunComparison
 from registry.records.targets import TABLE, Checked
 from registry.records.text import first_few
 from registry.report.document import Section
-from registry.report.metrics import metric_text
+from registry.records.text import metric_text
 
 _CAUSES = {"same-weights": "rounding", "precision": "a lower precision", "fine-tuned": "light training"}
 _SHORT_CAUSES = {
@@ -57,7 +57,7 @@ def _reservations(model: Reviewed) -> Iterator[str]:
             yield _target_text(target)
     for key, old in model.diff.old.metrics.items() if model.diff else ():
         if not math.isclose(old, new := model.metrics.get(key, old), rel_tol=_NOTABLE_CHANGE):
-            yield f"its {key} went from {metric_text(old)} to {metric_text(new)}"
+            yield f"its {key} went from {metric_text(old, [new])} to {metric_text(new, [old])}"
     if not model.run:
         yield "it was not run, so it is not known to work"
         return
