@@ -7,6 +7,7 @@ from registry.cli.command import Command, open_registry
 from registry.cli.completion import references_or_files
 from registry.cli.output import bar, bold, clipped, dim, emit, line, styled, table, warn, when
 from registry.cli.report import TONES
+from registry.records.limits import LISTED_RELATIVES
 from registry.records.text import metric_text, number_text, plural
 from registry.records.units import count_text, size_text
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from registry.records.versions import Version
 
 _MAX_ROWS = 24
+_MAX_RELATIVES = 6
 
 
 @click.command(cls=Command, short_help="Show what is in a version or a file.")
@@ -100,14 +102,26 @@ def _history(version: "Version") -> dict[str, object]:
         "about": " ".join((version.description or "").split()),
         "owner": version.owner,
         "pushed": f"{when(version.pushed_at)} by {version.pushed_by}",
-        "message": clipped(version.message, 200),
-        "parent": " ← ".join(version.ancestors[:6]),
-        "children": first_few(version.children, 6),
+        "message": _start_of(version.message),
+        "parent": _relatives(version.ancestors, " ← "),
+        "children": _relatives(version.children, ", "),
         "protected": ", ".join(version.protected),
         "tags": ", ".join(f"{key}={value}" for key, value in version.tags.items()),
         "metrics": ", ".join(f"{key}={metric_text(value)}" for key, value in version.metrics.items()),
         "source": provenance_text(version.provenance),
     }
+
+
+def _start_of(text: str) -> str:
+    start = clipped(text, 200)
+    return start if start == text.strip() else line(start, dim(" (shortened; --json has all of it)"))
+
+
+def _relatives(refs: list[str], separator: str) -> str:
+    text, rest = separator.join(refs[:_MAX_RELATIVES]), len(refs) - _MAX_RELATIVES
+    if len(refs) == LISTED_RELATIVES:
+        return line(text, dim(f" and at least {rest} more; --json lists the first {LISTED_RELATIVES}"))
+    return line(text, dim(f" and {rest} more; --json lists all")) if rest > 0 else text
 
 
 def _recorded_runs(version: "Version") -> Iterator[str]:
@@ -156,7 +170,7 @@ def _graph(graph: "Graph") -> Iterator[str]:
             "graph": header.graph_name,
             "domain": header.domain,
             "version": header.model_version,
-            "doc": clipped(header.doc_string, 200),
+            "doc": _start_of(header.doc_string),
             "trees": graph.forest and graph.forest.text(),
             "packed": "; ".join(packed.text() for packed in graph.packed),
             "has": ", ".join(graph.traits),

@@ -9,8 +9,7 @@ from typing import NamedTuple
 from registry.records.diff import Compared
 from registry.records.errors import BadInput
 from registry.records.graph import Notice
-from registry.records.text import storable, suggestion
-from registry.records.text import metric_text
+from registry.records.text import metric_text, storable, suggestion
 
 _OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?"
@@ -80,7 +79,7 @@ def _fault(requirement: Requirement, metrics: Mapping[str, float], baseline: Com
             )
         old = Decimal(repr(baseline.metrics[key]))
         bound = old + (abs(old) * bound / 100 if requirement.is_percent else bound)
-        source = f" ({baseline.label} has {metric_text(old)})"
+        source = f" ({baseline.label} has {metric_text(float(old))})"
     if _OPERATORS[requirement.operator](Decimal(repr(metrics[key])), bound):
         return None
     values = metrics[key], float(bound)

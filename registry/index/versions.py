@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, Connection, Table, bindparam, func, select
 from registry.index import yanks
 from registry.index.schema import aliases, files, metrics, models, protections, tags, versions
 from registry.records.errors import Damaged, NotFound
+from registry.records.limits import LISTED_RELATIVES
 from registry.records.recipes import Recipe
 from registry.records.refs import Ref, model_name, number_meant, parse_ref
 from registry.records.text import first_few, fold, suggestion
@@ -37,7 +38,6 @@ class VersionRow(NamedTuple):
         return f"{self.name}:{self.number}"
 
 
-_MAX_RELATIVES = 100
 LIVE = versions.c.deleted_at.is_(None)
 YANKED = yanks.reason(versions)
 GOOD = LIVE & YANKED.is_(None)
@@ -188,6 +188,12 @@ def metrics_of(connection: Connection, version_ids: Iterable[int]) -> dict[int, 
     return values
 
 
+def metric_keys(connection: Connection, model_id: int) -> list[str]:
+    """The keys of a model's metrics. Keys that differ only in case are one metric, and are listed once."""
+    query = select(func.max(metrics.c.key)).join_from(metrics, versions).where(versions.c.model_id == model_id, LIVE)
+    return sorted(connection.scalars(query.group_by(metrics.c.key_folded)), key=fold)
+
+
 def protected_aliases(connection: Connection, name: str) -> list[str]:
     return sorted(connection.scalars(select(protections.c.alias).join(models).where(_NAMED), {"name": fold(name)}))
 
@@ -208,16 +214,19 @@ def listed_aliases(connection: Connection, model_id: int | None) -> list[ListedA
     return [ListedAlias(*key, numbers.get(key), key in protected, reasons.get(key)) for key in keys]
 
 
-def lineage(connection: Connection, version: VersionRow) -> tuple[list[str], list[str]]:
-    """The ancestors, nearest first, and the children."""
+def lineage(
+    connection: Connection, version: VersionRow, limit: int | None = LISTED_RELATIVES
+) -> tuple[list[str], list[str]]:
+    """The ancestors, nearest first, and the children: up to `limit` of each."""
     ancestors: list[str] = []
     current: VersionRow | None = version
-    while current and len(ancestors) < _MAX_RELATIVES:
-        if not (parent := connection.scalar(select(versions.c.parent).where(versions.c.id == current.id))):
+    while current and len(ancestors) != limit:
+        parent = connection.scalar(select(versions.c.parent).where(versions.c.id == current.id))
+        if not parent or parent in ancestors:  # parents are names, which copies between registries could make circular
             break
         ancestors.append(parent)
         current = find(connection, parse_ref(parent), trash=True)
-    children = VERSION_ROWS.where(versions.c.parent == str(version), LIVE).order_by(versions.c.id).limit(_MAX_RELATIVES)
+    children = VERSION_ROWS.where(versions.c.parent == str(version), LIVE).order_by(versions.c.id).limit(limit)
     return ancestors, [str(VersionRow(*row)) for row in connection.execute(children)]
 
 

@@ -60,3 +60,5 @@ VALUE_INFOS = PartLimit(1_000_000, "graph inputs, graph outputs and value infos"
 BODIES = PartLimit(100_000, "graphs, subgraphs and functions")
 OTHER_PARTS = PartLimit(10_000_000, "types, dimensions, metadata entries and other small parts")
 EXPANSION = PartLimit(250_000, "nodes added by inlining its functions")
+LISTED_RELATIVES = 100
+"""The most ancestors, and the most children, that a shown version lists."""

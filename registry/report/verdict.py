@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from registry.records.ci import Reviewed
 from registry.records.run import RunComparison
 from registry.records.targets import TABLE, Checked
-from registry.records.text import first_few
+from registry.records.text import first_few, metric_text
 from registry.report.document import Section
-from registry.records.text import metric_text
 
 _CAUSES = {"same-weights": "rounding", "precision": "a lower precision", "fine-tuned": "light training"}
 _SHORT_CAUSES = {

@@ -41,24 +41,27 @@ def roll_back(context: Context, request: RollBack) -> Alias:
     with context.transaction() as transaction:
         name = versions.resolve_model(transaction.connection, request.name).name
         _check_expected(transaction.connection, name, alias, request.expect)
-        if not (steps := log_queries.trail(transaction.connection, name, alias)):
-            raise NotFound(f"{name} has never had an alias {alias}.", "no-such-alias")
-        if not (earlier := log_queries.fallbacks(steps)):
-            raise Conflict(f"{name}:{alias} has no earlier version to go back to.", "no-history")
-        if not (target := versions.find(transaction.connection, Ref(name, earlier[0]), trash=True)):
-            raise NotFound(
-                f"{name}:{alias} was version {earlier[0]} before, and gc has freed that. "
-                + _fallback_advice(transaction.connection, name, alias, earlier[1:]),
-                "no-such-version",
-            )
-        if target.yanked:
-            raise Conflict(
-                f"{name}:{alias} was version {target.number} before, and {yanked_text(target, target.yanked)} "
-                + _fallback_advice(transaction.connection, name, alias, earlier[1:]),
-                "yanked",
-            )
-        version = versions.resolve(transaction.connection, Ref(name, earlier[0]))
-        return move_alias(transaction, name, alias, version.number, "rollback", request.message)
+        number = rollback_target(transaction.connection, name, alias)
+        return move_alias(transaction, name, alias, number, "rollback", request.message)
+
+
+def rollback_target(connection: Connection, name: str, alias: str) -> int:
+    """The version that a rollback would move the alias to. Raises NotFound or Conflict to say why there is none."""
+    if not (steps := log_queries.trail(connection, name, alias)):
+        raise NotFound(f"{name} has never had an alias {alias}.", "no-such-alias")
+    if not (earlier := log_queries.fallbacks(steps)):
+        raise Conflict(f"{name}:{alias} has no earlier version to go back to.", "no-history")
+    ref, before = Ref(name, earlier[0]), f"{name}:{alias} was version {earlier[0]} before, and"
+    if not (target := versions.find(connection, ref, trash=True)):
+        advice = _fallback_advice(connection, name, alias, earlier[1:])
+        raise NotFound(f"{before} gc has freed that. {advice}", "no-such-version")
+    if target.yanked:
+        advice = _fallback_advice(connection, name, alias, earlier[1:])
+        raise Conflict(f"{before} {yanked_text(target, target.yanked)} {advice}", "yanked")
+    try:
+        return versions.resolve(connection, ref).number
+    except NotFound as error:  # it is in the trash
+        raise NotFound(f"{before} {error.message}", error.code) from None
 
 
 def _fallback_advice(connection: Connection, name: str, alias: str, numbers: list[int]) -> str:

@@ -6,19 +6,22 @@ from collections.abc import Iterable
 from sqlalchemy import Connection, select
 
 from registry.diff.summary import kinds_between
-from registry.index import graph_read, log_queries, schema, versions
+from registry.index import graph_read, schema, versions
 from registry.protocol.requests import GetTimeline, ListVersions
+from registry.records.errors import Conflict, NotFound
 from registry.records.pages import Timeline, TimelineStep
+from registry.records.text import fold
 from registry.records.versions import Hit
+from registry.service.aliases import rollback_target
 from registry.service.context import Context
 from registry.service.versions import list_versions
 
-_TREND_VERSIONS = 100
+TREND_VERSIONS = 100
 _rows = schema.versions.c
 
 
 def timeline(context: Context, request: GetTimeline) -> Timeline:
-    page = list_versions(context, ListVersions(request.name, request.limit, request.cursor))
+    page = list_versions(context, ListVersions(request.name, request.limit, request.cursor, request.sort))
     with context.database.read() as connection:
         model = versions.resolve_model(connection, request.name)
         steps = _steps(connection, model.model_id, page.results)
@@ -29,8 +32,10 @@ def timeline(context: Context, request: GetTimeline) -> Timeline:
         )
         aliases = dict(sorted(map(tuple, connection.execute(alias_query))))
         protected = versions.protected_aliases(connection, model.name)
-        series, rollbacks = _series(connection, model.model_id), _rollbacks(connection, model)
-        return Timeline(model.name, page.total, steps, page.next, aliases, protected, series, rollbacks)
+        keys = versions.metric_keys(connection, model.model_id)
+        series = _series(connection, model.model_id, keys)
+        rollbacks, refusals = _rollbacks(connection, model.name, aliases)
+        return Timeline(model.name, page.total, steps, page.next, aliases, protected, series, rollbacks, refusals, keys)
 
 
 def _steps(connection: Connection, model_id: int, hits: list[Hit]) -> list[TimelineStep]:
@@ -51,22 +56,27 @@ def _steps(connection: Connection, model_id: int, hits: list[Hit]) -> list[Timel
     return steps
 
 
-def _rollbacks(connection: Connection, model: versions.VersionRow) -> dict[str, int]:
-    trails = log_queries.current_trails(connection, [model.name])
-    earlier = {alias: log_queries.fallbacks(steps) for (_, alias), steps in trails.items()}
-    good = set(connection.scalars(select(_rows.number).where(_rows.model_id == model.model_id, versions.GOOD)))
-    return {alias: numbers[0] for alias, numbers in earlier.items() if numbers and numbers[0] in good}
+def _rollbacks(connection: Connection, name: str, aliases: Iterable[str]) -> tuple[dict[str, int], dict[str, str]]:
+    """Where a rollback would move each alias, and for the others why it would be refused."""
+    targets, refusals = {}, {}
+    for alias in aliases:
+        try:
+            targets[alias] = rollback_target(connection, name, alias)
+        except (Conflict, NotFound) as error:
+            refusals[alias] = error.message
+    return targets, refusals
 
 
-def _series(connection: Connection, model_id: int) -> dict[str, list[tuple[int, float]]]:
+def _series(connection: Connection, model_id: int, keys: list[str]) -> dict[str, list[tuple[int, float]]]:
+    spellings = {fold(key): key for key in keys}
     recent = select(_rows.id, _rows.number, _rows.size, _rows.parameters, _rows.max_parameters).where(
         _rows.model_id == model_id, versions.LIVE
     )
-    rows = connection.execute(recent.order_by(_rows.number.desc()).limit(_TREND_VERSIONS)).all()
+    rows = connection.execute(recent.order_by(_rows.number.desc()).limit(TREND_VERSIONS)).all()
     metrics, series = versions.metrics_of(connection, [row.id for row in rows]), defaultdict(list)
     for row in reversed(rows):
         values = {"size": row.size, "params": row.parameters, "max_params": row.max_parameters} | {
-            f"metric:{key}": value for key, value in metrics[row.id].items()
+            f"metric:{spellings.get(fold(key), key)}": value for key, value in metrics[row.id].items()
         }
         for key, value in values.items():
             series[key].append((row.number, value))

@@ -16,10 +16,13 @@ JUNK = ["\0", "-1", "9" * 30, "é\u202e%", '"(', "../..", "net:1#\0", "a/b/c:", 
 JUNK += [encode_cursor(position) for position in ([2**62], [-1], [2**62, 2**62], ["2026-01-01T00:00:00Z", 2**62])]
 PARAMETERS = {
     "/": "q sort cursor all_versions",
-    "/models/net": "cursor history",
+    "/models/net": "cursor history sort moved",
+    "/lineage": "ref",
+    "/diff/report": "old new format",
+    "/diff/suggestions": "q",
     "/models/net:1": "graph filter sort cursor all",
     "/providers": "ref",
-    "/diff": "old new",
+    "/diff": "old new swap",
     "/operators": "target all_versions",
     "/graph": "ref",
     "/netron/": "ref",
@@ -35,7 +38,7 @@ def test_every_page_of_every_odd_model_renders_and_its_links_lead_somewhere(stac
     if stack == "team":
         fill_gallery(site.local, tmp_path)
     read_in_process(site.app, monkeypatch)
-    client, waiting, seen = visitor(site), {*PAGES, "/?all_versions=1"}, {"/models/trashed:1"}
+    client, waiting, seen = visitor(site), {*PAGES, "/?all_versions=1"}, set()
     while waiting:
         seen.add(address := waiting.pop())
         page = read(client, address)
@@ -121,7 +124,7 @@ def test_under_a_path_every_address_keeps_the_prefix(serve):
         for kept in ("/ml", ""):
             links = find_all(r' (?:href|src|action|data-vocabulary)="([^"#][^"]*)"', read(client, kept + path))
             assert len(links) > 8 and [link for link in links if not link.startswith("/ml/")] == []
-    assert client.post("/ml/promote", data={"ref": "net:2", "alias": "a"}).location == "/ml/models/net"
+    assert client.post("/ml/promote", data={"ref": "net:2", "alias": "a"}).location == "/ml/models/net?moved=a"
 
 
 def test_number_of_queries_does_not_grow_with_versions_or_tensors(site):

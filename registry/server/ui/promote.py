@@ -1,5 +1,6 @@
 """The forms that promote, roll back and yank a version."""
 
+from collections.abc import Callable
 from typing import Any
 
 from flask import g, redirect, render_template, request, url_for
@@ -9,15 +10,17 @@ from registry.ci.promote import check_promotion, plan_promotion, refuse_run_gate
 from registry.protocol import requests
 from registry.records.ci import GATES
 from registry.records.diff import parse_kinds
-from registry.records.errors import BadInput, BadModel, Damaged, TooLarge
-from registry.records.refs import model_name, parse_ref
+from registry.records.errors import BadInput, BadModel, Conflict, Damaged, TooLarge
+from registry.records.log import Entry
+from registry.records.refs import alias_name, model_name, parse_ref
 from registry.report.metrics import metrics_section
+from registry.report.run import side_by_side
 from registry.server.auth import requires_role
 from registry.server.state import dispatch, state
 from registry.server.ui.blueprint import arg, blueprint
 from registry.service.aliases import require_movable
 
-_GATES = ("breaking", "nan")
+_GATES = ("breaking", "nan", "stale")
 
 
 def _refuse_asked_gates() -> None:
@@ -36,7 +39,7 @@ def confirm_promotion() -> str:
     promotion = plan_promotion(dispatch, arg("ref"), arg("alias").strip())
     with state().context.database.read() as connection:
         require_movable(connection, g.caller, promotion.version.name, promotion.alias)
-    page: dict[str, Any] = {"promotion": promotion, "checked": _GATES}
+    page: dict[str, Any] = {"promotion": promotion, "checked": _GATES, "side_by_side": side_by_side}
     page["metrics"] = metrics_section(promotion.previous_metrics, promotion.version.metrics)
     try:
         page["failing"] = {gate.gate: gate.message for gate in check_promotion(dispatch, promotion, _GATES)}
@@ -53,8 +56,8 @@ def promote() -> Response:
     g.model = parse_ref(form.get("ref", "")).name
     _refuse_asked_gates()
     alias, expect = form.get("alias", "").strip(), form.get("expect", type=int)
-    moved = dispatch(requests.SetAlias(form["ref"], alias, expect, form.get("message", "")))
-    return redirect(url_for(".model", ref=moved.name), 303)
+    move = requests.SetAlias(form["ref"], alias, expect, form.get("message", ""))
+    return _move_once(move, lambda last: last.version is not None and last.version == parse_ref(move.ref).number)
 
 
 @blueprint.post("/rollback")
@@ -63,8 +66,24 @@ def rollback() -> Response:
     # `expect` is the alias's version as the page showed it, so that a second click does not go further back.
     form = request.form
     g.model = model_name(form.get("name", ""))
-    moved = dispatch(requests.RollBack(g.model, form.get("alias", ""), form.get("expect", type=int)))
-    return redirect(url_for(".model", ref=moved.name), 303)
+    move = requests.RollBack(g.model, form.get("alias", ""), form.get("expect", type=int))
+    return _move_once(move, lambda last: last.action == "rollback")
+
+
+def _move_once(move: requests.SetAlias | requests.RollBack, is_same: Callable[[Entry], bool]) -> Response:
+    """Moves the alias and confirms it. A double click sends the form twice, and the browser shows the second answer."""
+    try:
+        dispatch(move)
+    except Conflict as error:
+        last = last_move(g.model, move.alias) if error.code == "alias-moved" else None
+        if not (last and (last.previous or 0) == move.expect and is_same(last)):
+            raise
+    return redirect(url_for(".model", ref=g.model, moved=alias_name(move.alias)), 303)
+
+
+def last_move(name: str, alias: str) -> Entry | None:
+    entries = dispatch(requests.ReadLog(f"{name}:{alias}")).entries
+    return next((entry for entry in entries if entry.action in ("alias", "rollback")), None)
 
 
 @blueprint.post("/yank")
