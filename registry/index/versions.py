@@ -9,6 +9,7 @@ import zstandard
 from sqlalchemy import ColumnElement, Connection, Table, bindparam, func, select
 
 from registry.index import yanks
+from registry.index.database import in_groups
 from registry.index.schema import aliases, files, metrics, models, protections, tags, versions
 from registry.records.errors import Damaged, NotFound
 from registry.records.limits import LISTED_RELATIVES
@@ -36,6 +37,13 @@ class VersionRow(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.name}:{self.number}"
+
+
+class Stored(NamedTuple):
+    """The state of a version that gc has not freed."""
+
+    is_live: bool
+    yanked: str | None
 
 
 LIVE = versions.c.deleted_at.is_(None)
@@ -119,7 +127,7 @@ def resolve(connection: Connection, reference: str | Ref, *, trash: bool = False
         )
     if trashed := _newest_ever(connection, ref.name) if wants_latest else find(connection, ref, trash=True):
         code = "no-such-model" if wants_latest else "no-such-version"
-        raise NotFound(f"{trashed} is in the trash. `registry restore {trashed}` brings it back.", code)
+        raise NotFound(trashed_text(trashed), code)
     if not front:
         names = connection.scalars(select(models.c.name).join(versions).where(versions.c.in_use).limit(5000))
         advice = suggestion(ref.name, names) or " `registry list` shows what there is."
@@ -132,6 +140,22 @@ def resolve(connection: Connection, reference: str | Ref, *, trash: bool = False
         raise NotFound(f"{front.name} has no alias {ref.alias}. {advice}", "no-such-alias")
     advice = f"The highest is {front}, and all are yanked." if front.yanked else f"The latest is {front}."
     raise NotFound(f"There is no version {ref}. {advice}", "no-such-version")
+
+
+def trashed_text(version: Ref | VersionRow) -> str:
+    return f"{version} is in the trash. `registry restore {version}` brings it back."
+
+
+def stored(connection: Connection, name: str, numbers: Iterable[int]) -> dict[int, Stored]:
+    """Those of a model's versions with these numbers that are live or in the trash."""
+    query = select(versions.c.number, LIVE, YANKED).join_from(versions, models).where(_NAMED)
+    return {
+        number: Stored(bool(is_live), yanked)
+        for group in in_groups(set(numbers))
+        for number, is_live, yanked in connection.execute(
+            query.where(versions.c.number.in_(group)), {"name": fold(name)}
+        )
+    }
 
 
 def _newest_ever(connection: Connection, name: str) -> VersionRow | None:

@@ -47,17 +47,23 @@ def number_text(value: float | None) -> str:
 
 
 def metric_text(value: float | None, beside: Iterable[float | None] = ()) -> str:
-    """Format a metric, so that it never looks like a different value that is shown `beside` it.
+    """Format a metric, so that different values do not look alike.
 
-    Fifteen digits keep any number that was typed, and drop the noise of arithmetic, as in 0.27999999999999997.
+    On its own it has up to 15 digits, which keep any number that was typed and drop the noise of arithmetic, as in
+    0.27999999999999997. If the values shown `beside` it are given, it has as many as tell it from each of them, and
+    a long fraction is rounded to as few as six.
     """
     if value is None:
         return "none"
     if value % 1 == 0 and abs(value) <= 2**53:
         return str(int(value))
-    text = f"{value:.15g}"
-    looks_alike = any(other is not None and other != value and f"{other:.15g}" == text for other in beside)
-    return repr(value) if looks_alike else text
+    shown = set(beside) - {None}
+    can_round = shown and abs(value) < 1e5 and f"{value:.10g}" != f"{value:.15g}"
+    for digits in range(6 if can_round else 15, 16):
+        text = f"{value:.{digits}g}"
+        if all(other == value or f"{other:.{digits}g}" != text for other in shown):
+            return text
+    return repr(value)
 
 
 def percent_text(share: float) -> str:

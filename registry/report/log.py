@@ -78,7 +78,10 @@ def _tags_and_metrics(entry: Entry, shorten: _Shorten) -> list[str]:
     def text(value: str | float, other: str | float | None) -> str:
         if isinstance(value, str):
             return shorten(value)
-        return metric_text(value, [] if isinstance(other, str) else [other])
+        # Other entries may hold close values, so nothing is rounded.
+        if isinstance(other, float) and other != value and metric_text(other) == metric_text(value):
+            return metric_text(value, [other])
+        return metric_text(value)
 
     return [
         (f"{key} removed" if value is None else f"{key}={text(value, entry.replaced.get(key))}")

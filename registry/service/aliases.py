@@ -41,35 +41,35 @@ def roll_back(context: Context, request: RollBack) -> Alias:
     with context.transaction() as transaction:
         name = versions.resolve_model(transaction.connection, request.name).name
         _check_expected(transaction.connection, name, alias, request.expect)
-        number = rollback_target(transaction.connection, name, alias)
+        if not (steps := log_queries.trail(transaction.connection, name, alias)):
+            raise NotFound(f"{name} has never had an alias {alias}.", "no-such-alias")
+        earlier = log_queries.fallbacks(steps)
+        number = rollback_target(name, alias, earlier, versions.stored(transaction.connection, name, earlier))
         return move_alias(transaction, name, alias, number, "rollback", request.message)
 
 
-def rollback_target(connection: Connection, name: str, alias: str) -> int:
-    """The version that a rollback would move the alias to. Raises NotFound or Conflict to say why there is none."""
-    if not (steps := log_queries.trail(connection, name, alias)):
-        raise NotFound(f"{name} has never had an alias {alias}.", "no-such-alias")
-    if not (earlier := log_queries.fallbacks(steps)):
+def rollback_target(name: str, alias: str, earlier: list[int], stored: dict[int, versions.Stored]) -> int:
+    """The first of the alias's `earlier` versions. Raises NotFound or Conflict to say why it cannot go back to that."""
+    if not earlier:
         raise Conflict(f"{name}:{alias} has no earlier version to go back to.", "no-history")
     ref, before = Ref(name, earlier[0]), f"{name}:{alias} was version {earlier[0]} before, and"
-    if not (target := versions.find(connection, ref, trash=True)):
-        advice = _fallback_advice(connection, name, alias, earlier[1:])
+    advice = _fallback_advice(name, alias, earlier[1:], stored)
+    if not (target := stored.get(earlier[0])):
         raise NotFound(f"{before} gc has freed that. {advice}", "no-such-version")
     if target.yanked:
-        advice = _fallback_advice(connection, name, alias, earlier[1:])
-        raise Conflict(f"{before} {yanked_text(target, target.yanked)} {advice}", "yanked")
-    try:
-        return versions.resolve(connection, ref).number
-    except NotFound as error:  # it is in the trash
-        raise NotFound(f"{before} {error.message}", error.code) from None
+        raise Conflict(f"{before} {yanked_text(ref, target.yanked)} {advice}", "yanked")
+    if not target.is_live:
+        raise NotFound(f"{before} {versions.trashed_text(ref)}", "no-such-version")
+    return earlier[0]
 
 
-def _fallback_advice(connection: Connection, name: str, alias: str, numbers: list[int]) -> str:
+def _fallback_advice(name: str, alias: str, numbers: list[int], stored: dict[int, versions.Stored]) -> str:
     """Suggest the next version to go back to. Skipping to it unasked would serve an older model than expected."""
-    for ref in (Ref(name, number) for number in numbers):
-        if (version := versions.find(connection, ref, trash=True)) and not version.yanked:
-            restore = "" if versions.find(connection, ref) else f"`registry restore {ref}` and "
-            return f"To go back to version {ref.number}, run {restore}`registry alias set {ref} {alias}`."
+    for number in numbers:
+        if (version := stored.get(number)) and not version.yanked:
+            ref = Ref(name, number)
+            restore = "" if version.is_live else f"`registry restore {ref}` and "
+            return f"To go back to version {number}, run {restore}`registry alias set {ref} {alias}`."
     return f"No other version that it named is left. Pick one from `registry list {name}`, for `registry alias set`."
 
 

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import chain
 
 from sqlalchemy import Connection, select
 
 from registry.diff.summary import kinds_between
-from registry.index import graph_read, schema, versions
+from registry.index import graph_read, log_queries, schema, versions
 from registry.protocol.requests import GetTimeline, ListVersions
 from registry.records.errors import Conflict, NotFound
 from registry.records.pages import Timeline, TimelineStep
@@ -58,10 +59,13 @@ def _steps(connection: Connection, model_id: int, hits: list[Hit]) -> list[Timel
 
 def _rollbacks(connection: Connection, name: str, aliases: Iterable[str]) -> tuple[dict[str, int], dict[str, str]]:
     """Where a rollback would move each alias, and for the others why it would be refused."""
+    trails = log_queries.current_trails(connection, [name])
+    earlier = {alias: log_queries.fallbacks(steps) for (_, alias), steps in trails.items()}
+    stored = versions.stored(connection, name, chain(*earlier.values()))
     targets, refusals = {}, {}
     for alias in aliases:
         try:
-            targets[alias] = rollback_target(connection, name, alias)
+            targets[alias] = rollback_target(name, alias, earlier.get(alias, []), stored)
         except (Conflict, NotFound) as error:
             refusals[alias] = error.message
     return targets, refusals

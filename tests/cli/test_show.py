@@ -82,3 +82,13 @@ def test_escape_sequences_in_a_model_stay_text(cli, workspace):
     for output in outputs:
         assert not [raw for raw in ("\x1b]", "\x1b[2J", "\x07", "\x9b", "\r", "\u202e") if raw in output]
     assert cli.json("show", "odd")["graphs"][0]["header"]["doc_string"] == text
+
+
+def test_show_says_what_it_shortens_and_keeps_a_metric_whole(cli, registry):
+    registry.push(mlp(0, width=4), name="chain")
+    for seed in range(1, 9):
+        registry.push(mlp(seed, width=4), name="chain", parent=f"chain:{seed}", message="x" * 300)
+    registry.tag("chain:9", metrics={"steps": 1200005})
+    shown = lines(cli("show", "chain"))
+    assert f"message {'x' * 199}… (shortened; --json has all of it)" in shown and "metrics steps=1200005" in shown
+    assert any(line.endswith("← chain:3 and 2 more; --json lists all") for line in shown)
