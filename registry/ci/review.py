@@ -36,7 +36,7 @@ from registry.records.errors import BadInput, NotFound, RegistryError, Unauthori
 from registry.records.graph import Notice
 from registry.records.push import PushOptions
 from registry.records.refs import LATEST, alias_name, parse_ref
-from registry.records.run import RUN_GATES
+from registry.records.run import RUN_GATES, Baseline, Run
 from registry.records.targets import Target
 from registry.records.text import fold
 from registry.records.versions import Version
@@ -109,6 +109,11 @@ def review(
     passed = all(model.status not in ("failed", "error") for model in models)
     left_out = [path for path in others if os.path.realpath(path) not in reviewer.used]
     return Review(models, recording, reason, passed, left_out, without_registry, discover.models_among(left_out))
+
+
+def _with_baseline(run: Run, diff: Diff | None) -> Run:
+    compared = [graph.run for graph in diff.graphs if graph.run and graph.run.old] if diff else []
+    return replace(run, baseline=Baseline(diff.old.label, compared)) if diff and compared else run
 
 
 def _checked_settings(settings: CiSettings) -> CiSettings:
@@ -206,7 +211,13 @@ class _Reviewer:
         pushed = push_version(self.backend, pending)
         if result.run and not result.run.is_skipped:
             try:
-                record_run(self.backend, pushed.ref, contents.digest, result.run, self.inputs.get(model.name))
+                record_run(
+                    self.backend,
+                    pushed.ref,
+                    contents.digest,
+                    _with_baseline(result.run, result.diff),
+                    self.inputs.get(model.name),
+                )
             except RegistryError as error:  # the version is recorded, and its aliases have moved
                 result.warnings.append(Notice(error.code, f"The result of the run was not recorded. {error.message}"))
         return replace(result, status="recorded", version=pushed.version)

@@ -51,6 +51,7 @@ def check_graphs(run: Run, paths: Iterable[str]) -> None:
     """Raise BadInput if the run names a graph that is not among `paths`."""
     named = {graph.path for graph in run.graphs}
     named |= {graph.agreement.reference for graph in run.graphs if graph.agreement}
+    named |= {graph.new.path for graph in run.baseline.graphs} if run.baseline else set()
     if unknown := sorted(named.difference(paths)):
         raise BadInput(f"{run.subject} has no graph {storable(first_few(unknown))}.", "bad-run")
 

@@ -84,22 +84,6 @@ class GraphRun(Struct):
         return any(problem.code == NOT_ONNX for problem in self.problems)
 
 
-class Run(Struct):
-    subject: str
-    runtime: str
-    provider: str
-    machine: str
-    graphs: list[GraphRun]
-
-    @property
-    def fails(self) -> bool:
-        return any(graph.verdict == "fails" for graph in self.graphs)
-
-    @property
-    def is_skipped(self) -> bool:
-        return all(graph.is_skipped for graph in self.graphs)
-
-
 class Divergence(Struct):
     """The names of the first node, in each graph, whose values differ."""
 
@@ -128,3 +112,28 @@ class RunComparison(Struct):
             (output.relative_l2 or 0) > 0.2 or (output.top1 is not None and output.top1 < 0.9)
             for output in self.outputs
         )
+
+
+class Baseline(Struct):
+    """How a run compared with that of another version."""
+
+    ref: str
+    graphs: list[RunComparison]
+
+
+class Run(Struct):
+    subject: str
+    runtime: str
+    provider: str
+    machine: str
+    graphs: list[GraphRun]
+    baseline: Baseline | None = None
+    """Only in a run that `ci` recorded."""
+
+    @property
+    def fails(self) -> bool:
+        return any(graph.verdict == "fails" for graph in self.graphs)
+
+    @property
+    def is_skipped(self) -> bool:
+        return all(graph.is_skipped for graph in self.graphs)

@@ -6,8 +6,9 @@ import sys
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
-from msgspec.structs import replace
+import msgspec
 
 from registry.protocol.requests import Backend, RecordRun, WhoAmI
 from registry.reader.manifest import resolve
@@ -36,12 +37,22 @@ def run_and_record(backend: Backend, subject: Subject, settings: RunSettings, di
 def record_run(backend: Backend, ref: str, digest: str, run: Run, inputs: str | None = None) -> RecordedRun:
     """`digest` is that of the files that were run. `inputs` is the path of the samples, to keep it out of messages."""
     folders = _folder_pattern(run.subject, digest, inputs)
-    graphs = [
-        replace(graph, problems=[replace(item, message=folders.sub("", item.message)) for item in graph.problems])
-        for graph in run.graphs
-    ]
+    shown = msgspec.convert(_without_folders(msgspec.to_builtins(run), folders), Run)
     # Checked here too, since JSON would turn a NaN into null on its way to a server.
-    return backend.call(RecordRun(ref, digest, storable_run(replace(run, graphs=graphs), ref)))
+    return backend.call(RecordRun(ref, digest, storable_run(shown, ref)))
+
+
+def _without_folders(value: Any, folders: re.Pattern[str]) -> Any:
+    if isinstance(value, list):
+        return [_without_folders(item, folders) for item in value]
+    if isinstance(value, dict):
+        return {
+            key: folders.sub("", item)
+            if key == "message" and isinstance(item, str)
+            else _without_folders(item, folders)
+            for key, item in value.items()
+        }
+    return value
 
 
 def _folder_pattern(subject: str, digest: str, inputs: str | None) -> re.Pattern[str]:

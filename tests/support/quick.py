@@ -54,6 +54,7 @@ SLOW_PATHS = (
     "ui/test_firefox.py",
     "ui/test_first_steps.py",
     "ui/test_pages.py",
+    "ui/test_releasing.py",
     "ui/test_variants.py",
     "ui/test_version_page.py",
 )

@@ -80,8 +80,8 @@ class Crawler:
             self.failures.append((response.status_code, url, source))
         return Page(response, self.answers)
 
-    def follow_links(self, starts, skipped=()):
-        waiting, seen = deque((url, "the start") for url in starts), set(map(_kind, skipped))
+    def follow_links(self, starts):
+        waiting, seen = deque((url, "the start") for url in starts), set()
         while waiting:
             url, source = waiting.popleft()
             if _kind(url) in seen or not url.startswith(f"{self.origin}/"):

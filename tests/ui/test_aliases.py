@@ -1,11 +1,13 @@
 """Promoting and rolling back from the pages."""
 
 import pytest
+from onnx import numpy_helper
 
 from registry.ci import promote
 from registry.records.errors import Damaged
 from tests.ci.checkout import small
 from tests.ci.test_gates import with_nan
+from tests.support.models import save
 from tests.ui.visitors import OWN, find_all, read, signed_in, visitor
 
 
@@ -116,3 +118,18 @@ def test_the_versions_table_marks_nans_and_calls_only_version_1_the_first(net):
     net.local.prune("net", keep_last=1)
     page = read(visitor(net), "/models/net")
     assert "the oldest kept" in page and "the first" not in page
+
+
+def test_promote_shows_how_the_outputs_agreed_when_ci_recorded_the_version(site, tmp_path):
+    old, negated = small(), small()
+    weight = negated.graph.initializer[0]
+    weight.CopyFrom(numpy_helper.from_array(-numpy_helper.to_array(weight), weight.name))
+    site.local.push(old, name="net", alias="production")
+    site.local.push(old, name="net", alias="canary", attach=[__file__])
+    path = save(negated, tmp_path / "net.onnx")
+    site.local.ci([path], name="net", prefix="", against="production", record=True, accept="outputs")
+    (run,) = site.local.show("net:3").runs
+    assert run.baseline.ref == "net:1" and run.baseline.graphs[0].outputs[0].relative_l2 > 0.1
+    page = read(visitor(site), "/promote?ref=net:3&alias=production")
+    assert "Agreement with version 1" in page and "Wrong on generated inputs" in page and "Promote anyway" in page
+    assert "No recorded run compared the outputs" in read(visitor(site), "/promote?ref=net:3&alias=canary")

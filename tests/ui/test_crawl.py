@@ -43,7 +43,7 @@ def test_every_link_asset_and_form_works(proxied, tmp_path):
     crawler.failures.clear()
 
     starts = [proxied.url + page for page in [*PAGES, "/?all_versions=1"] if "absent" not in page]
-    crawler.follow_links(starts, skipped=[f"{proxied.url}/models/trashed:1"])
+    crawler.follow_links(starts)
     for kind in sorted(crawler.pages_with, key=lambda kind: (kind[0].endswith("/logout"), kind)):
         crawler.submit(kind)
 

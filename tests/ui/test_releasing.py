@@ -78,7 +78,7 @@ def test_promote_checks_for_a_stale_copy(site, tmp_path):
 def test_promote_shows_the_recorded_runs_or_that_there_are_none(net):
     client = visitor(net)
     page = read(client, PROMOTE)
-    assert "Version 2 has no recorded run." in page and "outputs agree is not recorded" in page
+    assert "Version 2 has no recorded run." in page and "No recorded run compared the outputs" in page
     record(net.local, "net:1")
     record(net.local, "net:2", "fails")
     page = read(client, PROMOTE)

@@ -40,7 +40,7 @@ def install(app: Flask) -> None:
     for blueprint in (shared, pages, describe.blueprint, netron.blueprint, login.blueprint):
         app.register_blueprint(blueprint)
     configure_jinja(app.jinja_env)
-    app.jinja_env.filters.update(ago=_ago, shell=shlex.quote, prose=_prose, card=render_card, exact="{:.15g}".format)
+    app.jinja_env.filters.update(ago=_ago, shell=shlex.quote, prose=_prose, card=render_card)
     app.jinja_env.globals.update(
         here=_here,
         page_of=_page_of,
