@@ -99,7 +99,9 @@ def candidates(path: Path, *, bundle: bool, attachments: Sequence[Path] = ()) ->
         if file not in data
     ]
     chosen = {candidate.path for candidate in named}
-    return with_distinct_names(named), left_out + [str(file) for file in files if file not in chosen]
+    # The weights of a pair belong to their graph, also if the push of that fails.
+    others = [file for file in files if file not in chosen and (onnx_files or graph_of(file) not in chosen)]
+    return with_distinct_names(named), left_out + [str(file) for file in others]
 
 
 def with_distinct_names(models: Sequence[Candidate]) -> list[Candidate]:

@@ -101,6 +101,14 @@ def test_what_is_attached_stays_an_attachment(copies, registry):
         assert registry.push(copies, name="net", bundle=True, attach=attach).digest == alone.digest
 
 
+@pytest.mark.parametrize("weights", ["model.bin", "model.caffemodel"])
+def test_damaged_weights_are_not_called_left_out(weights, copies, cli):
+    (copies / weights).write_bytes((copies / weights).read_bytes()[:-5])
+    (copies / "other.bin").write_bytes(b"other")
+    report = cli.json("push", copies, status=1)
+    assert (len(report["failed"]), report["left_out"]) == (1, [str(copies / "other.bin")])
+
+
 def test_beside_onnx_files_the_others_are_left_out(copies, cli):
     save(mlp(), copies / "model.onnx")
     (copies / "notes.txt").write_text("notes")
