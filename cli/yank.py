@@ -40,7 +40,12 @@ def _lines(result: "Yanked") -> Iterator[str]:
         return
     for alias in result.aliases:
         who = "It is protected, so ask an admin to run" if alias in result.protected else "Run"
-        advice = f"{who} `registry alias rollback {name} {alias}`, or set it to another version."
+        if alias in result.can_roll_back:
+            advice = f"{who} `registry alias rollback {name} {alias}`, or set it to another version."
+        elif result.latest:
+            advice = f"{who} `registry alias set {name}:N {alias}`, with a good version from `registry list {name}`."
+        else:
+            advice = f"{who} `registry push FILE --name {name} --alias {alias}`, with a good model."
         yield styled(f"  {alias} still names it. {advice}", fg="yellow")
     for number in result.same_files:
         yield styled(f"  {name}:{number} has the same files, and is not yanked.", fg="yellow")

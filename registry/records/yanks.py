@@ -34,6 +34,8 @@ class Yanked(Struct):
     """Those of `aliases` that only an admin may move."""
     same_files: list[int]
     """The model's other versions that have the same files, and are not yanked."""
+    can_roll_back: list[str] = []
+    """Those of `aliases` that a rollback would move to a version that is neither yanked nor deleted."""
 
 
 def yanked_text(ref: object, reason: str) -> str:

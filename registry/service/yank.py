@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, select
 
-from registry.index import schema, versions, yanks
+from registry.index import log_queries, schema, versions, yanks
 from registry.protocol.requests import Unyank, Yank
 from registry.records.errors import BadInput
 from registry.records.push import checked_message
@@ -74,4 +74,11 @@ def _result(connection: Connection, version: versions.VersionRow, changed: bool)
         aliases=aliases,
         protected=protected,
         same_files=sorted(connection.scalars(same_files)),
+        can_roll_back=[alias for alias in aliases if _can_roll_back(connection, version.name, alias)],
     )
+
+
+def _can_roll_back(connection: Connection, name: str, alias: str) -> bool:
+    earlier = log_queries.fallbacks(log_queries.trail(connection, name, alias))
+    target = versions.find(connection, Ref(name, earlier[0])) if earlier else None
+    return bool(target and not target.yanked)

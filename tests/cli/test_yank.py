@@ -38,3 +38,13 @@ def test_the_reason_is_shown_as_text_everywhere(cli):
     cli("yank", "net:1", "-m", "old")
     assert "all versions: bad " in cli("list").stdout
     assert cli.json("yank", "net:2", "--undo")["latest"] == 2
+
+
+def test_a_rollback_is_advised_only_if_it_would_work(cli, registry):
+    registry.set_alias("net:2", "new")
+    output = cli("yank", "net:2", "-m", "bad").stdout
+    assert "rollback net staging" in output and "`registry alias set net:N new`" in output
+    assert "rollback net new" not in output
+    registry.yank("net:1", "old")
+    output = cli("yank", "net:2", "-m", "bad").stdout
+    assert "rollback" not in output and "--name net --alias staging" in output
