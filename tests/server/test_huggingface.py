@@ -280,3 +280,10 @@ def test_main_skips_a_yanked_version(server, hub, push):
     with pytest.raises(RevisionNotFoundError):
         hub.model_info("net")
     assert server.local.show("net:2").digest.startswith(hub.model_info("net", revision="2").sha)
+
+
+def test_the_refs_of_a_model_whose_versions_are_all_yanked_have_no_main(server, hub, push):
+    push("net", 1, alias=["production"])
+    server.local.yank("net:1", "bad")
+    refs = hub.list_repo_refs("net")
+    assert [ref.ref for ref in refs.branches + refs.tags] == ["refs/heads/production", "refs/tags/1"]

@@ -115,10 +115,13 @@ def refs(owner: str | None, name: str) -> Response:
     """Aliases move, so they are branches. Numbers never do, so they are tags."""
     if owner is None and _exists(f"{name}/refs"):  # the same address asks for that model's info
         return revision_info(name, "refs")
-    latest = _manifest(owner, name, "main")
-    hits = list(_all_versions(latest.name))
+    try:
+        hits = list(_all_versions(_model_name(owner, name)))
+    except BadInput as error:
+        raise NotFound(error.message, error.code) from None
+    main = [("main", hit.digest) for hit in hits if not hit.yanked][:1]  # none if all versions are yanked
     aliases = sorted((alias, hit.digest) for hit in hits for alias in hit.aliases if alias != "main")
-    branches = [_git_ref("heads", alias, digest) for alias, digest in [("main", latest.digest), *aliases]]
+    branches = [_git_ref("heads", alias, digest) for alias, digest in main + aliases]
     tags = [_git_ref("tags", str(hit.version), hit.digest) for hit in hits]
     return json_response({"branches": branches, "tags": tags, "converts": [], "pullRequests": []})
 
