@@ -35,10 +35,12 @@ def describe(name: str, description: str | None, owner: str | None, card: Binary
 
 
 def _read(card: BinaryIO) -> str:
+    from registry.records.about import encoding_of
     from registry.records.errors import BadInput
 
+    data = card.read()
     try:
-        return card.read().decode("utf-8-sig")
+        return data.decode(encoding_of(data))
     except UnicodeDecodeError:
         raise BadInput(f"{card.name} is not UTF-8 text. Save it as UTF-8.", "bad-text") from None
 

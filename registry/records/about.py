@@ -1,5 +1,6 @@
 """What a model is for: its description, owner and card. They belong to the model, not to a version."""
 
+import codecs
 from collections.abc import Mapping
 from typing import Literal
 
@@ -25,6 +26,11 @@ class About(Struct):
     """Markdown."""
     readme: str | None = None
     """If `card` is a version's README.md, since the model has no card, a reference to that file."""
+
+
+def encoding_of(text_file: bytes) -> str:
+    """Returns UTF-16 if the file starts with its mark, as those that Windows PowerShell writes do, and else UTF-8."""
+    return "utf-16" if text_file.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
 
 
 def checked_about(fields: Mapping[AboutField, str]) -> dict[AboutField, str]:

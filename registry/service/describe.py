@@ -4,7 +4,7 @@ from functools import partial
 
 from registry.index import descriptions, versions
 from registry.protocol.requests import Describe, GetAbout
-from registry.records.about import About, AboutField, checked_about
+from registry.records.about import About, AboutField, checked_about, encoding_of
 from registry.records.limits import CARD_CHARS
 from registry.records.recipes import Recipe
 from registry.records.refs import is_whole_model
@@ -49,5 +49,6 @@ def _text_of(context: Context, file: Recipe) -> str:
     from registry.store.random_access import Chunks, stored_files
 
     source = stored_files([file], Chunks(partial(read_chunks, context)))[file.path]
-    text = str(source.read(0, min(file.size, CARD_CHARS)), "utf-8-sig", "replace")
-    return text + _CUT if file.size > CARD_CHARS else text
+    data = bytes(source.read(0, min(file.size, 4 * (CARD_CHARS + 2))))  # a character takes at most four bytes
+    text = data.decode(encoding_of(data), "replace")
+    return text[:CARD_CHARS] + _CUT if len(text) > CARD_CHARS else text

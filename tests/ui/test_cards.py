@@ -20,6 +20,7 @@ PIECES = [
     "<https://example.com>",
     "|a|b|\n|:-|-:|\n|1|2|",
     '```"><b\ncode\n```',
+    *("<!--", "-->", "<br>", "<br onload=x>"),
     *("# ", "[", "](", ")", "!", "*", "`", "\n", "\n\n", "---\n", "> ", "- "),
 ]
 
@@ -48,6 +49,18 @@ def test_an_image_becomes_a_link_and_front_matter_is_code():
     html = render_card("---\nlicense: mit\n---\n# Net\n![loss](https://example.com/a.png)")
     assert '<code class="language-yaml">license: mit' in html and "<h3>Net</h3>" in html
     assert '<a href="https://example.com/a.png" rel="nofollow noreferrer">[image: loss]</a>' in html
+
+
+@pytest.mark.parametrize("end", ["", " \r\n", "\n# Net"])
+def test_front_matter_is_folded_and_stays_text(end):
+    html = render_card(f"---\nname: <b>\n---{end}")
+    assert html.startswith("<details>") and "name: &lt;b&gt;\n</code></pre></details>" in html
+
+
+def test_comments_are_hidden_and_line_breaks_work_except_in_code():
+    html = render_card("<!-- Say what\nit is for. -->\n\na<br>b `<!-- c --><br>` <!-- open")
+    assert "Say" not in html
+    assert "a<br>\nb <code>&lt;!-- c --&gt;&lt;br&gt;</code> &lt;!-- open" in html
 
 
 def test_a_writer_edits_them_and_every_page_shows_them(site):
