@@ -1,5 +1,6 @@
 """Picks the files of an MLflow version that make a version here, and downloads them."""
 
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,7 +40,7 @@ class Selection(NamedTuple):
     left_out: list[Notice]
 
 
-def select(source: Source, version: SourceVersion, scratch: Path) -> Selection:
+def select(source: Source, version: SourceVersion) -> Selection:
     if version.status != "READY":
         raise LeftOut(f"its status in MLflow is {version.status}", "not-ready")
     files = source.files(version)
@@ -50,9 +51,8 @@ def select(source: Source, version: SourceVersion, scratch: Path) -> Selection:
         if not graphs:
             raise LeftOut(f"it has no ONNX file, only {first_few(sorted(files.sizes))}", "not-onnx")
         return Selection(files, graphs, [], [])
-    description = source.download(files, "MLmodel", scratch)
-    flavours = _flavours(description)
-    description.unlink()
+    with tempfile.TemporaryDirectory(prefix="registry-import-", ignore_cleanup_errors=True) as scratch:
+        flavours = _flavours(source.download(files, "MLmodel", Path(scratch)))
     if not graphs:
         if "onnx" in flavours:
             raise NotFound(f"MLflow has no .onnx file at {without_credentials(files.location)}.", "no-files")

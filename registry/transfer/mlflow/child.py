@@ -3,8 +3,10 @@
 import os
 import posixpath
 import sys
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import Any
@@ -12,7 +14,7 @@ from typing import Any
 import msgspec
 
 from registry.transfer.mlflow import read_only
-from registry.transfer.mlflow.messages import receive, send
+from registry.transfer.mlflow.messages import CONCURRENT_REQUESTS, receive, send
 from registry.transfer.mlflow.records import SourceFiles, SourceModel, SourceRun, SourceVersion
 
 
@@ -30,7 +32,7 @@ class Reader:
         mlflow.set_tracking_uri(uri)
         mlflow.set_registry_uri(uri)
         self.client = mlflow.MlflowClient()
-        self._get_run = lru_cache(maxsize=1)(self.client.get_run)  # one version needs its run several times
+        self._get_run = lru_cache(maxsize=32)(self.client.get_run)  # one version needs its run several times
 
     def models(self) -> list[SourceModel]:
         return [
@@ -95,7 +97,10 @@ class Reader:
         return SourceFiles(location, self._sizes(location))
 
     def download(self, location: str, path: str, folder: str) -> None:
-        _repository(location).download_artifacts(path, folder)
+        file = os.path.join(folder, path)
+        os.makedirs(os.path.dirname(file), exist_ok=True)
+        # Every artifact store implements this. `download_artifacts` would first ask whether the path is a folder.
+        _repository(location)._download_file(path, file)
 
     def _sizes(self, location: str, folder: str | None = None) -> dict[str, int]:
         sizes: dict[str, int] = {}
@@ -121,7 +126,7 @@ class Reader:
         return max(models, key=lambda model: model.creation_timestamp, default=None)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=32)
 def _repository(location: str) -> Any:
     from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
@@ -171,13 +176,20 @@ def _last_values(metrics: Any) -> dict[str, float]:
 def main() -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever MLflow prints must not mix with the answers
-    reader = Reader()
-    while request := receive(sys.stdin.buffer):
-        method, arguments = request
+    reader, lock, pool = Reader(), threading.Lock(), ThreadPoolExecutor(CONCURRENT_REQUESTS)
+
+    def answer(number: int, method: str, arguments: list[Any]) -> None:
         try:
-            send(answers, [None, getattr(reader, method)(*arguments)])
-        except Exception as error:  # MLflow passes on those of every driver and storage library
-            send(answers, [(str(error) or type(error).__name__).encode(errors="backslashreplace").decode(), None])
+            result = getattr(reader, method)(*arguments)
+            with lock:
+                send(answers, [number, None, result])
+        except BaseException as error:  # MLflow passes on those of every driver and storage library
+            message = (str(error) or type(error).__name__).encode(errors="backslashreplace").decode()
+            with lock:
+                send(answers, [number, message, None])
+
+    while request := receive(sys.stdin.buffer):
+        pool.submit(answer, *request)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,9 @@ from typing import IO, Any
 
 import msgspec
 
+CONCURRENT_REQUESTS = 6
+"""Each request has a number, which its answer repeats."""
+
 
 def send(stream: IO[bytes], message: object) -> None:
     data = msgspec.msgpack.encode(message)
@@ -14,4 +17,5 @@ def send(stream: IO[bytes], message: object) -> None:
 def receive(stream: IO[bytes]) -> Any:
     """Returns None once the other side has ended."""
     size = int.from_bytes(stream.read(8))
-    return msgspec.msgpack.decode(stream.read(size)) if size else None
+    data = stream.read(size)
+    return msgspec.msgpack.decode(data) if size and len(data) == size else None

@@ -20,7 +20,8 @@ from registry.records.text import first_few
 from registry.transfer.mlflow import artifacts, translate
 from registry.transfer.mlflow.history import STANDS_FOR, History
 from registry.transfer.mlflow.merge import Merge
-from registry.transfer.mlflow.records import SourceModel, SourceVersion
+from registry.transfer.mlflow.read_ahead import read_ahead
+from registry.transfer.mlflow.records import SourceModel, SourceRun, SourceVersion
 from registry.transfer.mlflow.source import Source
 from registry.transfer.mlflow.upload import FATAL, Recorder
 from registry.transfer.push.size_limits import check_version_size
@@ -46,11 +47,11 @@ class ModelImport:
     def run(self) -> None:
         earlier = [version for version in self.versions if self.history.number_of(version)]
         self._result.existing = len(earlier)
-        for version in self.versions:
-            if not self.history.number_of(version):
-                with self._reporting(version.number, "was not imported"):
-                    self._import_version(version)
-                self.advance()
+        new = [version for version in self.versions if not self.history.number_of(version)]
+        for version, details in read_ahead(self._details, new):
+            with self._reporting(version.number, "was not imported"):
+                self._import_version(version, *details.result())
+            self.advance()
         self._recorder.flush()
         if any(map(self.history.number_of, self.versions)) or self.history.imported:
             self._merge(earlier)
@@ -61,16 +62,18 @@ class ModelImport:
             self._note()("no-versions", "the model, which has no versions")
         self._report_notes()
 
-    def _import_version(self, version: SourceVersion) -> None:
+    def _details(self, version: SourceVersion) -> tuple[artifacts.Selection, SourceRun]:
+        return artifacts.select(self.source, version), self.source.run(version)
+
+    def _import_version(self, version: SourceVersion, selection: artifacts.Selection, run: SourceRun) -> None:
         note = self._note(version.number)
         with tempfile.TemporaryDirectory(prefix="registry-import-", ignore_cleanup_errors=True) as scratch:
             folder = Path(scratch).resolve()
-            selection = artifacts.select(self.source, version, folder)
             if push := self.history.pushes.get(version.number):
                 raise self._number_taken(push)
             for notice in selection.left_out:
                 note(notice.code, notice.message)
-            entry = self._push_entry(version)
+            entry = self._push_entry(version, run)
             if self.report.dry_run:
                 self._result.bytes += sum(selection.files.sizes[path] for path in selection.graphs + selection.others)
             else:
@@ -97,8 +100,8 @@ class ModelImport:
             "number-taken",
         )
 
-    def _push_entry(self, version: SourceVersion) -> Entry:
-        note, run = self._note(version.number), self.source.run(version)
+    def _push_entry(self, version: SourceVersion, run: SourceRun) -> Entry:
+        note = self._note(version.number)
         for problem in run.problems:
             note("no-run", problem)
         message = translate.text(version.description, MESSAGE_CHARS, "the description", note)
@@ -118,14 +121,14 @@ class ModelImport:
 
     def _merge(self, earlier: list[SourceVersion]) -> None:
         labels = []
-        for version in earlier:
+        for version, run in read_ahead(self.source.run, earlier):
             number = self.history.number_of(version)
             if number and number not in self.history.deleted:
                 note, push = self._note(version.number), self.history.pushes[number]
                 with self._reporting(version.number, "was not updated"):
                     message = push.message if push.origin == self.history.origin else ""
                     tags = translate.tags(self.model, version, message, note)
-                    labels.append((number, tags, translate.metrics(self.source.run(version), note)))
+                    labels.append((number, tags, translate.metrics(run.result(), note)))
             self.advance()
         if not self.report.dry_run:  # the team may have made changes during the downloads
             self.history = History(all_entries(self.backend, self.name)[::-1], self.history.origin)
@@ -149,7 +152,9 @@ class ModelImport:
             self._recorder.add(entry)
 
     def _on_result(self, entry: Entry, error: RegistryError | None) -> None:
-        if error:
+        if error and error.code == "yanked" and entry.created:  # the team's choice must not fail every later import
+            self._note(entry.version)(error.code, error.message.removesuffix("."))
+        elif error:
             self._fail(entry.version, error, "was not imported" if entry.created else "was not updated")
         elif entry.created and entry.version:
             self.history.add(entry)

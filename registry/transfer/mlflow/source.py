@@ -8,9 +8,12 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from concurrent.futures import Future
+from contextlib import closing, contextmanager, suppress
 from importlib.util import find_spec
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -29,9 +32,24 @@ _DEFAULTS = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2", "MLFLOW_HTTP_REQUEST_BACKOF
 
 
 class Source:
+    """Several threads may ask at once."""
+
     def __init__(self, address: Address, child: "subprocess.Popen[bytes]") -> None:
         self.address = address
         self._child = child
+        self._numbers = count()
+        self._waiting: dict[int, Future[list[Any] | None]] = {}
+        self._ended = False
+        self._lock = threading.Lock()
+        self._receiver = threading.Thread(target=self._receive_answers, daemon=True)
+        self._receiver.start()
+
+    def close(self) -> None:
+        self._child.kill()
+        self._receiver.join()
+        assert self._child.stdin
+        with suppress(BrokenPipeError):  # a request may be left in the buffer
+            self._child.stdin.close()
 
     def listing(self) -> tuple[list[SourceModel], list[SourceVersion]]:
         try:
@@ -52,15 +70,31 @@ class Source:
         return folder / path
 
     def _ask(self, method: str, *arguments: object) -> Any:
-        assert self._child.stdin and self._child.stdout
-        with suppress(BrokenPipeError):
-            send(self._child.stdin, [method, arguments])
-        if not (answer := receive(self._child.stdout)):
+        assert self._child.stdin
+        future = Future[list[Any] | None]()
+        with self._lock, suppress(BrokenPipeError):
+            if self._ended:
+                future.set_result(None)
+            else:
+                self._waiting[number := next(self._numbers)] = future
+                send(self._child.stdin, [number, method, arguments])
+        if not (answer := future.result()):
             raise Unavailable(f"MLflow's client ended with status {self._child.wait()}.", "mlflow")
         error, result = answer
         if error:
             raise RegistryError(first_line(self.address.scrub(error), 500), "mlflow")
         return result
+
+    def _receive_answers(self) -> None:
+        assert self._child.stdout
+        try:
+            while message := receive(self._child.stdout):
+                self._waiting.pop(message[0]).set_result(message[1:])
+        finally:
+            with self._lock:
+                self._ended = True
+                for future in self._waiting.values():
+                    future.set_result(None)
 
 
 @contextmanager
@@ -74,8 +108,8 @@ def open_source(address: Address) -> Iterator[Source]:
             environment |= {"MLFLOW_TRACKING_USERNAME": address.user, "MLFLOW_TRACKING_PASSWORD": address.password}
         command = [sys.executable, "-P", "-m", "registry.transfer.mlflow.child"]
         pipe = subprocess.PIPE
-        with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment) as child:
-            try:
-                yield Source(address, child)
-            finally:
-                child.kill()
+        with (
+            subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment) as child,
+            closing(Source(address, child)) as source,
+        ):
+            yield source

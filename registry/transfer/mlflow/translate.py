@@ -12,7 +12,7 @@ from registry.records import limits
 from registry.records.about import AboutField
 from registry.records.errors import BadInput, RegistryError
 from registry.records.push import Provenance
-from registry.records.refs import alias_name, check_labels, model_name, slug
+from registry.records.refs import alias_name, check_alias_target, check_labels, model_name, slug
 from registry.records.text import fold, storable
 from registry.transfer.mlflow.address import Address, without_credentials
 from registry.transfer.mlflow.records import SourceModel, SourceRun, SourceVersion
@@ -67,6 +67,7 @@ def aliases(model: SourceModel, versions: Iterable[SourceVersion], note: Note) -
     for alias, number in sorted(model.aliases.items(), key=lambda item: (item[0] != fold(item[0]), item[0])):
         try:
             name = alias_name(alias)
+            check_alias_target(name, model.name, number)
         except BadInput:
             name = f"mlflow-{slug(alias)}"[: limits.NAME_CHARS]
             note("renamed", f"the alias {alias} is {name} here")

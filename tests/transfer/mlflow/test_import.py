@@ -4,6 +4,7 @@ import random
 import re
 import shlex
 import socket
+import threading
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -23,6 +24,7 @@ from registry.transfer.mlflow.history import History
 from registry.transfer.mlflow.merge import Merge
 from registry.transfer.mlflow.records import SourceFiles, SourceModel, SourceRun, SourceVersion
 from registry.transfer.mlflow.run import import_models
+from registry.transfer.mlflow.source import open_source
 from tests.support.models import mlp
 
 START_MS = 1_700_000_000_123
@@ -157,6 +159,48 @@ def test_no_alias_is_moved_to_a_yanked_version():
     merge = Merge(history, "ada", lambda _, words: notes.append(words))
     assert [entry.alias for entry in merge.aliases({"bad": 2, "good": 1}, {1: 1, 2: 2})] == ["good"]
     assert notes == ["the alias bad is not set: in MLflow it is version 2, but that is yanked here"]
+
+
+def test_a_version_with_yanked_files_is_left_out_until_the_yank_is_undone(target):
+    mlflow = Mlflow(1, 2)
+    mlflow.to(target)
+    target.yank("m:2", "Wrong labels")
+    mlflow.add(3, **mlflow.stored[2])
+    mlflow.add(4)
+    report = mlflow.to(target)
+    assert (report.failed, numbers(target)) == ([], [4, 2, 1])
+    assert report.left_out[0].message.startswith("m, version 3: m:2 is yanked: Wrong labels.")
+    target.unyank("m:2")
+    assert mlflow.to(target).models[0].versions == [3]
+
+
+def test_an_alias_that_reads_as_another_version_is_renamed(registry):
+    mlflow = Mlflow(1, 2)
+    mlflow.model.aliases = {"v1": 2, "v2": 2}
+    assert "mlflow-v1" in mlflow.to(registry).renamed[0].message
+    assert aliases(registry) == {"mlflow-v1": 2, "v2": 2}
+
+
+def test_mlflow_is_asked_about_several_versions_at_once(registry):
+    mlflow, together = Mlflow(1, 2, 3, 4), threading.Barrier(3, timeout=30)
+
+    def run(version):
+        if version.number > 1:
+            together.wait()
+        return SourceRun(metrics={"number": version.number})
+
+    mlflow.run = run
+    assert mlflow.to(registry).models[0].versions == [1, 2, 3, 4]
+    assert mlflow.to(registry).models[0].changes == []
+    assert [registry.show(f"m:{number}").metrics["number"] for number in (1, 2, 3, 4)] == [1, 2, 3, 4]
+
+
+def test_requests_fail_once_mlflows_client_has_ended():
+    with open_source(parse_address("http://127.0.0.1:9")) as source:
+        source._child.kill()  # before it connects
+        for _ in range(2):
+            with pytest.raises(RegistryError, match="client ended"):
+                source.run(SourceVersion("m", 1, START_MS))
 
 
 def test_a_taken_number_is_reported_until_a_version_stands_for_it(target):
