@@ -97,7 +97,7 @@ def provenance_text(provenance: dict[str, str | bool]) -> str:
         "dirty": "(with uncommitted changes)",
         "branch": "on {}",
         "repository": "of {}",
-        "run": "in {}",
+        "run": "in {}" if provenance.get("commit") or provenance.get("repository") else "{}",
         "actor": "by {}",
     }
     return " ".join(form.format(str(provenance[key])) for key, form in words.items() if provenance.get(key))

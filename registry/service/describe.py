@@ -5,9 +5,10 @@ from functools import partial
 from registry.index import descriptions, versions
 from registry.protocol.requests import Describe, GetAbout
 from registry.records.about import About, AboutField, checked_about, encoding_of
+from registry.records.errors import BadInput
 from registry.records.limits import CARD_CHARS
 from registry.records.recipes import Recipe
-from registry.records.refs import is_whole_model
+from registry.records.refs import is_whole_model, parse_ref
 from registry.service.context import Context
 
 _CUT = "\n\n*The rest is cut here. Pull the file to read all of it.*"
@@ -20,6 +21,9 @@ def describe(context: Context, request: Describe) -> About:
         "card": request.card,
     }
     fields = checked_about({field: text for field, text in given.items() if text is not None})
+    if not is_whole_model(request.name):
+        name = parse_ref(request.name).name
+        raise BadInput(f"A description, an owner and a card belong to the whole model. Describe {name}.", "bad-name")
     with context.transaction() as transaction:
         model = versions.resolve_model(transaction.connection, request.name)
         context.caller.require_write(model.name)
