@@ -12,7 +12,7 @@ from registry.records.graph import File, Graph
 from registry.records.limits import BATCH_CHUNKS, HAVE_VERSIONS, REQUEST_HASHES
 from registry.records.log import AliasesThen, Entry, LogPage
 from registry.records.maintenance import GcResult, Recovered, TrashResult, Usage, Verified
-from registry.records.pages import Facets, TensorPage, Timeline, Vocabulary
+from registry.records.pages import Facets, PagePosition, TensorPage, Timeline, Vocabulary
 from registry.records.push import CommitResult, NewVersion, PrecheckResult, Pushed, PushOptions, Upload
 from registry.records.recipes import Chunk, Hash
 from registry.records.recorded_run import RecordedRun
@@ -455,7 +455,20 @@ class CountFacets(Request[Facets]):
 
 
 class GetVocabulary(Request[Vocabulary]):
-    """List the search keys and their known values, for autocompletion."""
+    """List the search keys and their known values, for autocompletion. With `key`, only that key's values."""
+
+    key: str = ""
+    containing: str = ""
+
+
+class LocatePage(Request[PagePosition]):
+    """Tell where in a search's results the page at a cursor lies."""
+
+    cursor: str
+    q: str = ""
+    all_versions: bool = False
+    limit: int = 50
+    sort: str = "pushed"
 
 
 class GetTimeline(Request[Timeline]):

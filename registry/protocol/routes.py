@@ -50,6 +50,7 @@ _TABLE: list[tuple[type[requests.Request[Any]], str, Route | None]] = [
     (requests.ListVersions, "versions:list_versions", Route("GET", "/models/{name}", "read")),
     (requests.Show, "versions:show", Route("GET", "/versions/{ref}", "read")),
     (requests.CountFacets, "search:count_facets", Route("GET", "/facets", "read")),
+    (requests.LocatePage, "search:locate_page", Route("GET", "/search/position", "read")),
     (requests.GetVocabulary, "search:vocabulary", Route("GET", "/vocabulary", "read")),
     (requests.GetTimeline, "timeline:timeline", Route("GET", "/models/{name}/-/timeline", "read")),
     (requests.ListTensors, "tensors:list_tensors", Route("GET", "/versions/{ref}/-/tensors", "read")),
