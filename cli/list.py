@@ -1,5 +1,4 @@
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 import click
@@ -7,7 +6,7 @@ import click
 from registry.cli.command import Command, open_registry, wants_json
 from registry.cli.completion import references
 from registry.cli.output import bold, clipped, dim, emit, note, styled, table, when
-from registry.records.text import fold
+from registry.records.text import first_few, plural
 from registry.records.units import size_text
 
 if TYPE_CHECKING:
@@ -30,7 +29,8 @@ def list_(name: str | None, trash: bool) -> None:
         emit(open_registry().trash(name), hit_lines)
         return
     if name:
-        emit(open_registry().versions(name), lambda hits: hit_lines(hits, ["*"], about=False))
+        emit(hits := open_registry().versions(name), lambda _: hit_lines(hits, ["*"], about=False))
+        note_omitted_metrics(hits, ["*"])
         return
     models = (registry := open_registry()).models()
     emit({"models": models}, lambda _: _model_lines(models))
@@ -78,15 +78,31 @@ def _about_cells(row: "Model | Hit") -> tuple[str, str]:
     return clipped(row.owner or "", 24), dim(clipped(row.description, 50)) if row.description else ""
 
 
+def _metric_columns(hits: "Hits", metrics: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The metrics that get a column, and those that do not fit. One that is named in full always gets one."""
+    from registry.records.metric_keys import matching_keys
+
+    patterns = metrics or hits.asked_metrics
+    keys = matching_keys(hits, patterns)
+    shown = [key for position, key in enumerate(keys) if position < _MAX_METRIC_COLUMNS or key in patterns]
+    return shown, [key for key in keys if key not in shown]
+
+
+def note_omitted_metrics(hits: "Hits", metrics: Sequence[str] = ()) -> None:
+    if not wants_json() and (omitted := _metric_columns(hits, metrics)[1]):
+        note(
+            f"{plural(len(omitted), 'more metric')} not shown: {first_few(omitted, 8)}. "
+            "Name one in a search, as metric:KEY, for its column. --json has them all."
+        )
+
+
 def hit_lines(hits: "Hits", metrics: Sequence[str] = (), *, about: bool = True) -> Iterator[str]:
     """A table of versions, with a column for each metric that matches `metrics`, or else that the search named."""
+    from registry.records.metric_keys import metric_cells
     from registry.report import overview
 
     all_plain = all(overview.is_plain(hit.graphs) for hit in hits)
-    present = dict.fromkeys(fold(key) for hit in hits for key in hit.metrics)
-    patterns = metrics or hits.asked_metrics
-    matching = (key for pattern in patterns for key in present if key == pattern or fnmatchcase(key, pattern))
-    keys = list(dict.fromkeys(matching))[:_MAX_METRIC_COLUMNS]
+    keys, _ = _metric_columns(hits, metrics)
     headings = [
         "version",
         "",
@@ -105,7 +121,7 @@ def hit_lines(hits: "Hits", metrics: Sequence[str] = (), *, about: bool = True) 
                 bold(hit.ref),
                 _marks(hit),
                 styled(", ".join(hit.aliases), fg="green") if hit.aliases else "",
-                *_metric_cells(hit, keys),
+                *metric_cells(hit, keys),
                 "" if hit.share is None else f"{hit.share:.1%}",
                 "" if all_plain else overview.formats_text(hit.graphs),
                 overview.opset_text(hit),
@@ -132,8 +148,3 @@ def _marks(hit: "Hit") -> str:
 
 def yanked_cell(reason: str | None) -> str:
     return styled(clipped(reason, 60), fg="red") if reason else ""
-
-
-def _metric_cells(hit: "Hit", keys: list[str]) -> list[str]:
-    values = {fold(key): f"{value:g}" for key, value in hit.metrics.items()}
-    return [values.get(key, "") for key in keys]

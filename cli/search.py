@@ -1,16 +1,17 @@
 import re
+import shlex
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import click
 
 from registry.cli.command import Command, open_registry, wants_json
-from registry.cli.list import hit_lines
+from registry.cli.list import hit_lines, note_omitted_metrics
 from registry.cli.output import bar, dim, emit, note, table
 from registry.records.text import plural
 
 if TYPE_CHECKING:
-    from registry.records.versions import OpUses
+    from registry.records.versions import Hits, OpUses
 
 # These commands have no short options, not even -h, so that click passes `-op:Loop` and `-has:nan` on as query terms.
 _QUERY_SETTINGS = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
@@ -37,6 +38,13 @@ def _requoted(word: str) -> str:
 
 def _scope(all_versions: bool) -> str:
     return "" if all_versions else " in use (latest or aliased; --all-versions covers the rest)"
+
+
+def _note_hints(result: "Hits | OpUses") -> None:
+    for hint in result.hints:
+        note(hint)
+    if suggestion := result.suggestion:
+        note(f"Try {shlex.quote(suggestion.query)}, which finds {plural(suggestion.total, 'version')}.")
 
 
 @click.command(cls=Command, context_settings=_QUERY_SETTINGS, short_help="Find models by op, opset and more.")
@@ -66,7 +74,7 @@ def search(query: str, all_versions: bool, limit: int, sort: str, cursor: str | 
       has:invalid-graph|nan|warnings|yanked
       name:nlp/*  alias:production  tag:team=vision  metric:accuracy>0.9  meta:author=*
       pushed:>2026-12-01  shares-weights:bert:3  same-graph:bert:3  commit:1f3a9c
-      runs-on:onnxruntime@1.20  fails-on:my-npu
+      runs-on:onnxruntime@1.20  fails-on:my-npu  unsupported:cuda=Tan  owner:nlp-team
 
     Dates are local, as in the table. Add Z for UTC: pushed:2026-12-01Z.
     """
@@ -75,8 +83,8 @@ def search(query: str, all_versions: bool, limit: int, sort: str, cursor: str | 
     if not wants_json():
         shown = f"{len(hits):,} of " if len(hits) < hits.total else ""
         note(f"{shown}{plural(hits.total, 'version')}{_scope(hits.all_versions)}.")
-        for hint in hits.hints:
-            note(hint)
+        note_omitted_metrics(hits)
+        _note_hints(hits)
         if hits.outdated:
             note(
                 f"{plural(hits.outdated, 'version')} {'awaits' if hits.outdated == 1 else 'await'} "
@@ -104,6 +112,7 @@ def ops(query: str, all_versions: bool, unsupported_by: str | None) -> None:
         )
         if uses.not_checked:
             note(f"Not checked: {plural(uses.not_checked, 'version')} with no ONNX graph.")
+        _note_hints(uses)
 
 
 def _op_lines(uses: "OpUses") -> Iterator[str]:

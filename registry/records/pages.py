@@ -12,12 +12,25 @@ FACETS = ("op", "opset", "domain", "producer", "dtype", "has", "format")
 class Facets(Struct):
     counts: dict[str, dict[str, int]]
     """For each search key and value, how many of the matching versions have it. Most common first."""
+    metrics: list[str] = []
+    """The metrics that any of them has, in lower case."""
 
 
 class Vocabulary(Struct):
     keys: dict[str, str]
     """Each search key, and what it means."""
     values: dict[str, list[str]]
+    examples: dict[str, str] = {}
+    """A term for each key."""
+    incomplete: list[str] = []
+    """The keys that have more values than are listed. Ask with `containing` for the others."""
+
+
+class PagePosition(Struct):
+    offset: int
+    """How many results come before the page."""
+    previous: str | None
+    """The cursor of the page before it, or None if that is the first."""
 
 
 class TimelineStep(Struct):

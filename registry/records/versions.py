@@ -96,6 +96,13 @@ class Hit(Struct):
         return f"{self.name}:{self.version}"
 
 
+class Suggestion(Struct):
+    """A query with its suspect terms corrected, and how many versions it finds."""
+
+    query: str
+    total: int
+
+
 class Hits(Struct):
     total: int
     results: list[Hit]
@@ -107,6 +114,7 @@ class Hits(Struct):
     """The metric keys that the sort order and the query mention, in lower case. A key may contain `*`."""
     outdated: int = 0
     """How many of the versions that were searched await `reindex --outdated`, and so may be missed."""
+    suggestion: Suggestion | None = None
 
     def __iter__(self) -> Iterator[Hit]:
         return iter(self.results)
@@ -147,11 +155,14 @@ class OpUse(Struct):
     nodes: int
     reason: str = ""
     """With `unsupported_by`, one reason why the target does not support the op."""
+    query: str = ""
+    """The search term that finds these versions."""
 
 
 class Limit(Struct):
     reason: str
     versions: int
+    query: str = ""
 
 
 class OpUses(Struct):
@@ -163,6 +174,8 @@ class OpUses(Struct):
     """With `unsupported_by`, the IR versions, opsets and types that the target does not support."""
     not_checked: int = 0
     """With `unsupported_by`, how many of the versions have no ONNX graph, and so cannot be checked."""
+    hints: list[str] = []
+    suggestion: Suggestion | None = None
 
 
 class Alias(Struct):

@@ -1,5 +1,6 @@
 import pytest
 
+from registry.index.search.filters import FILTERS
 from tests.support.models import conv, mlp
 
 
@@ -116,3 +117,23 @@ def test_habits_from_mlflow_get_a_hint_with_our_syntax(cli):
     assert "Did you mean" not in cli("search", "metric:metrics.acc>0.9").stderr
     assert "Did you mean clf:production?" in cli("show", "clf@production", status=1).stderr
     assert "Did you mean" not in cli("show", "clf@1f3a9c04be77", status=1).stderr
+
+
+def test_suspect_term_gets_a_query_to_paste(cli, zoo):
+    for command in ("search", "ops"):
+        assert "Try 'op:MatMul -op:Relu', which finds 0 versions." in cli(command, "op:MatMul", "-op:Rleu").stderr
+    assert "Try op:Conv, which finds 1 version." in cli("search", "Conv").stderr
+
+
+def test_metrics_without_a_column_are_named(cli, registry):
+    registry.push(conv(), name="net", metrics={f"m{number}": 1200005 for number in range(6)})
+    listed = cli("list", "net")
+    assert (listed.stdout.count("1200005"), listed.stderr[:35]) == (4, "2 more metrics not shown: m4, m5. N")
+    named = cli("search", *(f"metric:m{number}" for number in range(6)))
+    assert named.stdout.count("1200005") == 6
+    assert "not shown" not in named.stderr
+
+
+def test_help_has_every_key(cli):
+    text = cli("search", "--help").stdout
+    assert [key for key in FILTERS if f" {key}:" not in text] == []

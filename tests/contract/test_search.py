@@ -179,6 +179,7 @@ def test_bad_queries_say_what_is_wrong_and_point_at_it(registry, refused):
         "'opest' is not a search key. Did you mean opset?",
         "  op:Conv opest:17",
         "          ^^^^^",
+        "Try this query: op:Conv opset:17",
     ]
     for query, advice in {
         "op:": "needs a value",

@@ -42,6 +42,11 @@ def test_reads_take_no_more_queries_as_models_and_versions_grow(registry, count,
     assert counts_after(12, 4) == few
 
 
+def test_hints_take_no_query_when_the_results_prove_every_term(registry, count):
+    registry.push(mlp(width=4), name="net", tags={"team": "a"})
+    assert count(lambda: registry.search("op:Relu tag:team dtype:float32")) == count(registry.search)
+
+
 def test_push_takes_no_more_queries_for_more_tensors(registry, count):
     registry.push(mlp(0), name="first")
     few = count(lambda: registry.push(mlp(1, layers=1), name="few"))

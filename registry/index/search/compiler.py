@@ -6,15 +6,13 @@ from typing import NamedTuple
 from sqlalchemy import Connection, and_, not_, or_, select, true
 
 from registry.index.schema import architectures, versions
-from registry.index.search.filters import FILTERS, Architectures, QueryContext, word
-from registry.index.search.parser import And, Node, Not, Term, parse, query_error, terms
-from registry.index.search.values import Clause
+from registry.index.search.filters import FILTERS, KEY_SYNONYMS, Architectures, QueryContext, UnknownChoice, word
+from registry.index.search.known_values import live_architecture
+from registry.index.search.parser import And, Node, Not, Term, parse, query_error, quoted, terms
+from registry.index.search.values import Clause, closest
 from registry.index.versions import LIVE, find_model
-from registry.records.text import fold, suggestion
-
-_MLFLOW_TERM = re.compile(
-    r"""(?<![^\s(])(metric|tag)s?\.`?([\w./-]+)`?\s*([<>]=?|=)\s*['"]?([^\s'"()]+)""", re.IGNORECASE
-)
+from registry.records.errors import BadInput
+from registry.records.text import fold
 
 
 class Compiled(NamedTuple):
@@ -25,12 +23,23 @@ class Compiled(NamedTuple):
 
 def compile_query(connection: Connection, query: str, *, all_versions: bool) -> Compiled:
     tree, context = parse(query), QueryContext(connection)
-    for kind, key, sign, value in _MLFLOW_TERM.findall(query):  # they are read as bare words, and find nothing
-        context.hints.append(f"Did you mean {kind.lower()}:{key}{sign}{value}?")
     matching = _on_versions(_compile(tree, query, context))
     all_versions = all_versions or any(term.key and FILTERS[term.key].every_version for term in terms(tree))
     all_versions = all_versions or _asks_for_yanked(tree)
     return Compiled(and_(LIVE if all_versions else versions.c.in_use, matching), all_versions, context)
+
+
+def matches_any(connection: Connection, key: str, value: str) -> bool:
+    """Whether any version outside the trash matches the term."""
+    try:
+        part = FILTERS[key].build(QueryContext(connection), value)
+    except ValueError:
+        return False
+    if isinstance(part, Architectures):  # this stops at the first, where IN would list them all
+        probe = part.ids.where(live_architecture(part.ids.selected_columns[0]))
+    else:
+        probe = select(versions.c.id).where(LIVE, part)
+    return connection.scalar(probe.limit(1)) is not None
 
 
 def _asks_for_yanked(node: Node, negated: bool = False) -> bool:
@@ -81,23 +90,35 @@ def _compile(node: Node, query: str, context: QueryContext) -> _Part:
 
 def _compile_term(term: Term, query: str, context: QueryContext) -> Clause | Architectures:
     if term.key is None:
-        name, colon, version = term.value.partition(":")  # `nlp/bert:3`, since a key has no slash
-        if colon and version and find_model(context.connection, name):
-            context.hints.append(_reference_advice(name, version))
         return word(context, term.value)
     if term.key not in FILTERS:
-        advice = suggestion(term.key, FILTERS)
-        if term.value and (find_model(context.connection, term.key) or (term.value.isdigit() and not advice)):
-            advice += f" {_reference_advice(term.key, term.value)}"
-        advice = advice or f" The keys are {', '.join(FILTERS)}; put other text in quotes."
-        raise query_error(query, term.start, term.start + len(term.key), f"'{term.key}' is not a search key.{advice}")
+        raise _unknown_key(context.connection, query, term, term.key)
+    search_filter = FILTERS[term.key]
+    if not term.value:
+        rest = query[term.end :].lstrip()  # `op: Conv`
+        corrected = query[: term.end] + rest if re.match(r"[^\s():]+(\s|\)|$)", rest) else None
+        message = f"{term.key}: needs a value, as in {search_filter.example}."
+        raise query_error(query, term.start, term.end, message, corrected)
     try:
-        if not term.value:
-            raise ValueError(f"{term.key}: needs a value, as in {FILTERS[term.key].example}.")
-        return FILTERS[term.key].build(context, term.value)
+        return search_filter.build(context, term.value)
+    except UnknownChoice as error:
+        choices = [error.meant if fold(choice) == error.choice else choice for choice in term.value.split("|")]
+        corrected = f"{query[: term.start]}{term.key}:{quoted('|'.join(choices))}{query[term.end :]}"
+        raise query_error(query, term.start, term.end, str(error), corrected if error.meant else None) from None
     except ValueError as error:
         raise query_error(query, term.start, term.end, str(error)) from None
 
 
-def _reference_advice(name: str, version: str) -> str:
+def _unknown_key(connection: Connection, query: str, term: Term, key: str) -> BadInput:
+    nearest = key if key in KEY_SYNONYMS else closest(key, [*FILTERS, *KEY_SYNONYMS]) or ""
+    meant, end = KEY_SYNONYMS.get(nearest, nearest), term.start + len(key)
+    advice = f" Did you mean {meant}?" if meant else ""
+    if term.value and (find_model(connection, key) or (term.value.isdigit() and not advice)):
+        advice += f" {reference_advice(key, term.value)}"
+    advice = advice or f" The keys are {', '.join(FILTERS)}; put other text in quotes."
+    corrected = query[: term.start] + meant + query[end:] if meant else None
+    return query_error(query, term.start, end, f"'{key}' is not a search key.{advice}", corrected)
+
+
+def reference_advice(name: str, version: str) -> str:
     return f"For that version, run `registry show {name}:{version}`. To search for the model, write name:{name}."

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime, timedelta, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import TypeVar
 
 from registry.index.search.parser import comparisons, parse, terms
@@ -22,12 +22,19 @@ def time_range(text: str, zone: tzinfo | None) -> tuple[datetime | None, datetim
     return start, end
 
 
+def is_empty_range(text: str, zone: tzinfo | None) -> bool:
+    start, end = time_range(text, zone)
+    return bool(start and end and start >= end)
+
+
 def ask_in_local_time(query: str, ask: Callable[[str], _Result]) -> _Result:
     """Calls `ask` with the query's dates read in this machine's zone, and written out in UTC."""
     resolved = query
     for term in reversed(terms(parse(query))):
         if term.key == "pushed" and term.value:
             with suppress(ValueError):  # the registry reports it, with its place in the query
+                if is_empty_range(term.value, None) and is_empty_range(term.value, UTC):
+                    continue  # the registry's hint quotes it as it was typed
                 resolved = f"{resolved[: term.start]}pushed:{_in_utc(term.value)}{resolved[term.end :]}"
     try:
         return ask(resolved)

@@ -16,7 +16,7 @@ from collections.abc import Collection, Iterable
 from sqlalchemy import Connection, func, select
 
 from registry.index.facets import known_values
-from registry.index.schema import architectures, versions, warnings
+from registry.index.schema import architectures, metrics, versions, warnings
 from registry.index.search import results
 from registry.index.search.compiler import compile_query
 from registry.index.search.parser import quoted
@@ -46,7 +46,7 @@ def _searchable_ops_and_opsets(
 
 def _overlapping(counts: dict[str, dict[str, int]], known: Collection[tuple[str, str]]) -> list[tuple[str, str]]:
     """The (key, value) pairs whose search may also find another value's versions, so that their sums may be wrong."""
-    values_matched = Counter((key, name) for key, value in known for name in _search_terms(key, fold(value)))
+    values_matched = Counter((key, name) for key, value in known for name in search_terms(key, fold(value)))
     return [
         (key, value)
         for key, values in counts.items()
@@ -62,7 +62,7 @@ def _may_include_version(producer: str, values_matched: Counter[tuple[str, str]]
     return producer != producer.strip() or values_matched["producer", fold(producer).partition(" ")[0]] > 1
 
 
-def _search_terms(key: str, value: str) -> set[str]:
+def search_terms(key: str, value: str) -> set[str]:
     """Every spelling in a search that matches this value."""
     if key == "op":
         parts = value.split(".")
@@ -79,6 +79,12 @@ def _count_by_search(connection: Connection, where: Clause, key: str, value: str
     except (BadInput, TooLarge):  # no query can name it
         return 0
     return results.count(connection, where & having)
+
+
+def metric_keys(connection: Connection, where: Clause) -> list[str]:
+    """The metrics that any matching version has."""
+    keys = select(metrics.c.key_folded).where(metrics.c.version_id.in_(select(versions.c.id).where(where)))
+    return sorted(connection.scalars(keys.distinct())) if connection.scalar(select(metrics.c.key).limit(1)) else []
 
 
 def count(connection: Connection, where: Clause) -> dict[str, dict[str, int]]:

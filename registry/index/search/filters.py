@@ -1,7 +1,7 @@
 """What each key of the query language means."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,13 +9,13 @@ from sqlalchemy import BigInteger, Connection, Select, bindparam, cast, func, or
 
 from registry.index import graph_read, schema, targets
 from registry.index.schema import aliases, metadata, metrics, models, operators, ops, opsets, tags, versions
-from registry.index.search import shared_weights
+from registry.index.search import known_values, obstacles, shared_weights
 from registry.index.search.graph_summaries import of_this_graph
-from registry.index.search.values import Clause, compares, during, like, matches, split_comparison
+from registry.index.search.values import Clause, closest, compares, during, like, matches, split_comparison
 from registry.index.versions import YANKED, latest_id, resolve
-from registry.records.graph import DEFAULT_DOMAIN, FORMAT_NAMES, ONNX, op_label
+from registry.records.graph import DEFAULT_DOMAIN, FORMAT_NAMES, ONNX
 from registry.records.refs import parse_ref, pick_graph
-from registry.records.text import fold, suggestion
+from registry.records.text import fold
 
 TRAITS = (
     "dynamic-shapes",
@@ -37,7 +37,6 @@ _DTYPES = re.compile(r"u?int(2|3|4|8|16|32|64)|nf4|fp[48]|b?float\d+\w*|bool|str
 @dataclass
 class QueryContext:
     connection: Connection
-    hints: list[str] = field(default_factory=list)
     sharing: shared_weights.Reference | None = None
     metrics: list[str] = field(default_factory=list)
 
@@ -53,6 +52,17 @@ class Filter(NamedTuple):
     example: str
     meaning: str
     every_version: bool = False
+    values: known_values.Source | None = None
+    """What completion offers. Without it, that is the example."""
+    absent: str = ""
+    """The hint for a value that no version has. Empty if such a value is no sign of a mistake."""
+
+
+class UnknownChoice(ValueError):
+    def __init__(self, choice: str, kind: str, choices: Collection[str]) -> None:
+        self.choice, self.meant = choice, closest(choice, choices) or ""
+        advice = f"Did you mean {self.meant}?" if self.meant else f"There are: {', '.join(choices)}."
+        super().__init__(f"'{choice}' is not a {kind}. {advice}")
 
 
 def _architectures(table: Any, *conditions: Clause) -> Architectures:
@@ -64,21 +74,25 @@ def _versions(table: Any, *conditions: Clause) -> Clause:
     return versions.c.id.in_(select(table.c.version_id).where(*conditions))
 
 
-def _op(context: QueryContext, value: str) -> Architectures:
+def op_named(name: str) -> Clause:
+    named = matches(operators.c.op_type_folded, name)
+    if "." in name:
+        named |= matches(operators.c.domain_folded + "." + operators.c.op_type_folded, name)
+    return named
+
+
+def _op(_: QueryContext, value: str) -> Architectures:
+    if value.startswith("=") and "::" in value:  # the one spelling that tells any two ops apart
+        exact = select(operators.c.id).where(operators.c.domain + "::" + operators.c.op_type == value[1:])
+        return _architectures(ops, ops.c.operator_id.in_(exact))
     name, count = split_comparison(value)
     name, at, since = name.partition("@")
     if at and not since:  # op:Resize@>=11
         since, count = count, ""
-    full = operators.c.domain_folded + "." + operators.c.op_type_folded
-    named = matches(operators.c.op_type_folded, name)
-    if "." in name:
-        named |= matches(full, name)
-    conditions = [named]
+    conditions = [op_named(name)]
     if at:
         conditions += [operators.c.since_version > 0, compares(operators.c.since_version, since)]
     ids = select(operators.c.id).where(*conditions)
-    if not context.connection.scalar(ids.limit(1)):
-        context.hints.append(_unused_op_hint(context.connection, value, name, named))
     used = _architectures(ops, ops.c.operator_id.in_(ids))
     if not count:
         return used
@@ -88,13 +102,6 @@ def _op(context: QueryContext, value: str) -> Architectures:
     )
     enough = compares(cast(total.scalar_subquery(), BigInteger), count)
     return Architectures(select(schema.architectures.c.id).where(enough).correlate(None))
-
-
-def _unused_op_hint(connection: Connection, value: str, name: str, named: Clause) -> str:
-    if known := sorted(set(connection.scalars(select(operators.c.since_version).where(named))) - {0}):
-        return f"No model uses {value}. {name} is used at {', '.join(f'@{since}' for since in known)}."
-    labels = (op_label(*row) for row in connection.execute(select(operators.c.domain, operators.c.op_type).limit(5000)))
-    return f"No model uses an op named {name}.{suggestion(name, labels)}"
 
 
 def _opset(_: QueryContext, value: str) -> Architectures:
@@ -108,8 +115,7 @@ def _opset(_: QueryContext, value: str) -> Architectures:
 def _format(_: QueryContext, value: str) -> Architectures:
     formats = set(fold(value).split("|"))
     if unknown := sorted(name for name in formats if "*" not in name and name not in FORMAT_NAMES):
-        advice = suggestion(unknown[0], FORMAT_NAMES) or f" There are: {', '.join(FORMAT_NAMES)}."
-        raise ValueError(f"'{unknown[0]}' is not a format.{advice}")
+        raise UnknownChoice(unknown[0], "format", FORMAT_NAMES)
     return _architectures(schema.graphs, or_(*(matches(schema.graphs.c.format, name) for name in formats)))
 
 
@@ -129,7 +135,7 @@ def _signature_filter(direction: str) -> Callable[[QueryContext, str], Architect
             dims = [dim if dim.isdigit() or dim in ("*", "...") else "?" for dim in dims]
             shaped = matches(table.c.pattern, f"{_dtype_name(typed[1]) or '*'}[{','.join(dims)}]")
             condition |= shaped if dims == ["..."] else shaped & (table.c.rank == len(dims))
-        elif _DTYPES.fullmatch(_dtype_name(value)):
+        elif is_dtype(value):
             condition |= table.c.dtype == _dtype_name(value)
         else:
             condition |= matches(table.c.pattern, value) & table.c.dtype.is_(None)  # sequences, maps and optionals
@@ -142,17 +148,18 @@ def _dtype_name(value: str) -> str:
     return _DTYPE_SYNONYMS.get(fold(value), fold(value))
 
 
-def _dtype(context: QueryContext, value: str) -> Architectures:
-    if "*" not in value and not _DTYPES.fullmatch(_dtype_name(value)):
-        context.hints.append(f"{value} is not a data type. They have NumPy's names: float32, bfloat16, int8.")
+def is_dtype(value: str) -> bool:
+    return bool(_DTYPES.fullmatch(_dtype_name(value)))
+
+
+def _dtype(_: QueryContext, value: str) -> Architectures:
     return _architectures(schema.weights, matches(schema.weights.c.dtype, _dtype_name(value)))
 
 
 def _has(_: QueryContext, value: str) -> Clause | Architectures:
     traits = set(fold(value).split("|"))
     if unknown := traits - {*TRAITS}:
-        advice = suggestion(min(unknown), TRAITS) or f" There are: {', '.join(TRAITS)}."
-        raise ValueError(f"'{min(unknown)}' is not a trait.{advice}")
+        raise UnknownChoice(min(unknown), "trait", TRAITS)
     with_trait = _architectures(schema.traits, schema.traits.c.trait.in_(traits))
     of_version = {
         "nan": _versions(schema.warnings, schema.warnings.c.code == "nan"),
@@ -235,6 +242,13 @@ def _runs_on(context: QueryContext, value: str) -> Architectures:
     return _architectures(schema.graphs, IS_ONNX, schema.graphs.c.architecture_id.not_in(with_unmet.ids))
 
 
+def _unsupported(context: QueryContext, value: str) -> Architectures:
+    target, equals, subject = value.partition("=")
+    lacking = obstacles.unsupported(context.connection, target)
+    ids = (requirement_id for requirement_id, row in lacking.items() if not equals or row.group == fold(subject))
+    return _architectures(schema.graph_needs, requirement_in(ids))
+
+
 def _commit(_: QueryContext, value: str) -> Clause:
     log, start = schema.log, fold(value)
     if not re.fullmatch("[0-9a-f]{4,64}", start):
@@ -274,36 +288,112 @@ def word(context: QueryContext, value: str) -> Clause:
 
 
 FILTERS = {
-    "format": Filter(_format, "format:tflite", "has a graph in a format"),
-    "op": Filter(_op, "op:Conv", "uses an operator"),
-    "opset": Filter(_opset, "opset:>=17", "imports an opset"),
+    "format": Filter(_format, "format:tflite", "has a graph in a format", values=known_values.fixed(FORMAT_NAMES)),
+    "op": Filter(_op, "op:Conv", "uses an operator", values=known_values.OPS, absent="No model uses an op named {}."),
+    "opset": Filter(_opset, "opset:>=17", "imports an opset", values=known_values.OPSETS),
     "ir": Filter(
         lambda _, value: _architectures(schema.graphs, IS_ONNX, compares(schema.graphs.c.ir_version, value)),
         "ir:<=8",
         "IR version",
     ),
-    "domain": Filter(_domain, "domain:com.microsoft", "uses an operator of a domain"),
-    "producer": Filter(_producer, "producer:pytorch", "what exported it"),
-    "input": Filter(_signature_filter("input"), "input:pixel_values", "an input's name or type"),
-    "output": Filter(_signature_filter("output"), "output:logits", "an output's name or type"),
-    "dtype": Filter(_dtype, "dtype:int8", "has weights of a type"),
+    "domain": Filter(
+        _domain,
+        "domain:com.microsoft",
+        "uses an operator of a domain",
+        values=known_values.DOMAINS,
+        absent="No model uses a domain named {}.",
+    ),
+    "producer": Filter(
+        _producer,
+        "producer:pytorch",
+        "what exported it",
+        values=known_values.PRODUCERS,
+        absent="No model has the producer {}.",
+    ),
+    "input": Filter(
+        _signature_filter("input"),
+        "input:pixel_values",
+        "an input's name or type",
+        values=known_values.signature("input"),
+        absent="No model has an input {}.",
+    ),
+    "output": Filter(
+        _signature_filter("output"),
+        "output:logits",
+        "an output's name or type",
+        values=known_values.signature("output"),
+        absent="No model has an output {}.",
+    ),
+    "dtype": Filter(
+        _dtype, "dtype:int8", "has weights of a type", values=known_values.DTYPES, absent="No model has {} weights."
+    ),
     "params": Filter(
         lambda _, value: compares(versions.c.max_parameters, value, bare_b=10**9),
         "params:<100M",
         "parameters of its largest graph",
     ),
     "size": Filter(lambda _, value: compares(versions.c.size, value), "size:>2GB", "bytes in all its files"),
-    "has": Filter(_has, "has:dynamic-shapes", "has a trait"),
-    "name": Filter(_name, "name:nlp/*", "the model's name"),
-    "owner": Filter(_owner, "owner:nlp-team", "the model's owner"),
-    "alias": Filter(_alias, "alias:production", "has an alias"),
-    "tag": Filter(_key_value_filter(tags), "tag:team=vision", "has a tag"),
-    "metric": Filter(_metric, "metric:accuracy>0.9", "has a metric"),
-    "meta": Filter(_key_value_filter(metadata), "meta:author=*", "has a metadata entry"),
+    "has": Filter(_has, "has:dynamic-shapes", "has a trait", values=known_values.fixed(TRAITS)),
+    "name": Filter(_name, "name:nlp/*", "the model's name", values=known_values.NAMES, absent="No model is named {}."),
+    "owner": Filter(
+        _owner, "owner:nlp-team", "the model's owner", values=known_values.OWNERS, absent="No model is owned by {}."
+    ),
+    "alias": Filter(
+        _alias, "alias:production", "has an alias", values=known_values.ALIASES, absent="No version has the alias {}."
+    ),
+    "tag": Filter(
+        _key_value_filter(tags),
+        "tag:team=vision",
+        "has a tag",
+        values=known_values.keys_and_values(tags),
+        absent="No version has the tag {}.",
+    ),
+    "metric": Filter(
+        _metric,
+        "metric:accuracy>0.9",
+        "has a metric",
+        values=known_values.METRICS,
+        absent="No version has a metric named {}.",
+    ),
+    "meta": Filter(
+        _key_value_filter(metadata),
+        "meta:author=*",
+        "has a metadata entry",
+        values=known_values.keys_and_values(metadata),
+        absent="No version has the metadata {}.",
+    ),
     "pushed": Filter(lambda _, value: during(versions.c.pushed_at, value), "pushed:>2026-12-01", "when it was pushed"),
     "commit": Filter(_commit, "commit:1f3a9c", "was pushed from a commit", True),
-    "runs-on": Filter(_runs_on, "runs-on:onnxruntime@1.20", "a target loads it"),
-    "fails-on": Filter(_fails_on, "fails-on:onnxruntime@1.20", "a target does not load it"),
-    "same-graph": Filter(_same_graph, "same-graph:bert:3", "has the same graph, whatever its weights", True),
-    "shares-weights": Filter(_shares_weights, "shares-weights:bert:3", "has a large tensor in common", True),
+    "runs-on": Filter(
+        _runs_on, "runs-on:onnxruntime@1.20", "nothing is in its way on a target", values=known_values.target_names
+    ),
+    "fails-on": Filter(
+        _fails_on, "fails-on:onnxruntime@1.20", "a target does not load it", values=known_values.target_names
+    ),
+    "unsupported": Filter(
+        _unsupported,
+        "unsupported:cuda=Tan",
+        "a target lacks that op for it, or anything",
+        values=known_values.target_names,
+    ),
+    "same-graph": Filter(
+        _same_graph, "same-graph:bert:3", "has the same graph, whatever its weights", True, known_values.NAMES
+    ),
+    "shares-weights": Filter(
+        _shares_weights, "shares-weights:bert:3", "has a large tensor in common", True, known_values.NAMES
+    ),
 }
+KEY_SYNONYMS = {
+    **dict.fromkeys(("operator", "operators", "ops", "op_type", "optype", "node", "layer"), "op"),
+    **dict.fromkeys(("framework", "exporter"), "producer"),
+    **dict.fromkeys(("target", "runtime"), "runs-on"),
+    **dict.fromkeys(("date", "created"), "pushed"),
+    "opset_version": "opset",
+    "ir_version": "ir",
+    "parameters": "params",
+    "model": "name",
+    "metadata": "meta",
+    "stage": "alias",
+    "is": "has",
+}
+"""Words that people try as keys. They are corrected rather than accepted, so that each key has one spelling."""

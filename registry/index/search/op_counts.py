@@ -1,11 +1,10 @@
 """Counts the operators that the matching versions use, and those that a target does not support."""
 
+import re
 from collections import Counter, defaultdict
 
 from sqlalchemy import Connection, Subquery, func, select
 
-from registry.compat.rules import FALLS_BACK
-from registry.index import targets
 from registry.index.schema import (
     graph_needs,
     graphs,
@@ -14,9 +13,13 @@ from registry.index.schema import (
     versions,
 )
 from registry.index.search.compiler import Compiled
+from registry.index.search.facet_counts import search_terms
 from registry.index.search.filters import IS_ONNX, requirement_in
+from registry.index.search.obstacles import Unsupported, unsupported
+from registry.index.search.parser import quoted
 from registry.index.search.results import count
-from registry.records.graph import DEFAULT_DOMAIN
+from registry.records.graph import DEFAULT_DOMAIN, op_label
+from registry.records.text import fold
 from registry.records.versions import Limit, OpUse, OpUses
 
 
@@ -28,6 +31,18 @@ def _matched(query: Compiled) -> Subquery:
         .group_by(versions.c.architecture_id)
         .subquery()
     )
+
+
+def _op_queries(connection: Connection) -> dict[tuple[str, str], str]:
+    """For each op, the shortest term that finds it and no other. `op:Relu` would also find NCNN's ReLU."""
+    known = connection.execute(select(operators.c.domain, operators.c.op_type).distinct()).all()
+    ops_found = Counter(name for row in known for name in search_terms("op", fold(op_label(*row))))
+    queries = {}
+    for domain, op_type in known:
+        names = (op_label(domain, op_type), f"{domain}.{op_type}")
+        plain = (name for name in names if ops_found[fold(name)] == 1 and not re.search("[<>=@*]", name))
+        queries[domain, op_type] = f"op:{quoted(next(plain, f'={domain}::{op_type}'))}"
+    return queries
 
 
 def count_ops(connection: Connection, query: Compiled) -> OpUses:
@@ -51,8 +66,9 @@ def count_ops(connection: Connection, query: Compiled) -> OpUses:
         select(*name, operators.c.since_version).select_from(joined).distinct()
     ):
         since[domain, op_type] += [version] if version else []
+    queries = _op_queries(connection)
     uses = [
-        OpUse(domain, op_type, sorted(since[domain, op_type]), int(users), int(nodes))
+        OpUse(domain, op_type, sorted(since[domain, op_type]), int(users), int(nodes), query=queries[domain, op_type])
         for domain, op_type, users, nodes in connection.execute(
             totals.group_by(per_architecture.c.domain, per_architecture.c.op_type)
         )
@@ -62,33 +78,27 @@ def count_ops(connection: Connection, query: Compiled) -> OpUses:
 
 
 def count_unsupported(connection: Connection, query: Compiled, target: str) -> OpUses:
-    unmet = {
-        requirement_id: (requirement, obstacle)
-        for requirement_id, (requirement, obstacle) in targets.unmet(connection, target).items()
-        if obstacle.certain or obstacle.code == FALLS_BACK
-    }
+    unmet = unsupported(connection, target)
     matched = _matched(query)
     uses = select(graph_needs.c.need_id, matched.c.architecture_id, matched.c.versions, graph_needs.c["count"])
     uses = uses.join_from(matched, graph_needs, graph_needs.c.architecture_id == matched.c.architecture_id)
-    users: dict[tuple[str, str], dict[int, int]] = defaultdict(dict)
-    nodes, reasons = Counter[tuple[str, str]](), {}
+    users: dict[str, dict[int, int]] = defaultdict(dict)
+    nodes, rows = Counter[str](), dict[str, Unsupported]()
     for requirement_id, architecture, version_count, node_count in connection.execute(
         uses.where(requirement_in(unmet)).order_by(graph_needs.c.need_id)
     ):
-        requirement, obstacle = unmet[requirement_id]
-        key: tuple[str, str] = (requirement.kind, requirement.name if requirement.kind == "op" else obstacle.message)
-        users[key][architecture], reasons[key] = version_count, obstacle.message
+        key = unmet[requirement_id].group
+        users[key][architecture], rows[key] = version_count, unmet[requirement_id]
         nodes[key] += version_count * node_count
     result = OpUses(count(connection, query.where), [], query.all_versions)
     with_onnx = versions.c.architecture_id.in_(select(graphs.c.architecture_id).where(IS_ONNX))
     result.not_checked = result.total - count(connection, query.where & with_onnx)
     for key in sorted(users, key=lambda key: (-sum(users[key].values()), key)):
-        kind, name = key
-        if kind == "op":
-            domain, _, op_type = name.rpartition(".")
-            result.ops.append(
-                OpUse(domain or DEFAULT_DOMAIN, op_type, [], sum(users[key].values()), nodes[key], reasons[key])
-            )
+        row, version_count = rows[key], sum(users[key].values())
+        term = f"unsupported:{quoted(f'{target}={row.subject}')}"
+        if row.op:
+            domain, _, op_type = row.op.rpartition(".")
+            result.ops.append(OpUse(domain or DEFAULT_DOMAIN, op_type, [], version_count, nodes[key], row.reason, term))
         else:
-            result.limits.append(Limit(reasons[key], sum(users[key].values())))
+            result.limits.append(Limit(row.reason, version_count, term))
     return result

@@ -17,6 +17,7 @@ from registry.index.search.values import Clause
 from registry.index.versions import LIVE, YANKED, aliases_of, front_id, metrics_of
 from registry.records.errors import BadInput
 from registry.records.graph import DEFAULT_DOMAIN, INDEXER
+from registry.records.pages import PagePosition
 from registry.records.text import fold, storable
 from registry.records.versions import Hit, Hits, Model, Models
 
@@ -52,16 +53,11 @@ def count_outdated(connection: Connection, query: Compiled) -> int:
 
 def search(connection: Connection, query: Compiled, sort: str, limit: int, cursor: str | None) -> Hits:
     check_limit(limit)
-    key, kind, descending = _sort_key(sort)
+    key, _, descending = _sort_key(sort)
     total = count(connection, query.where)
     page = select(versions.c.id, key).where(query.where)
     if cursor:
-        last: tuple[Any, int] = decode_cursor(cursor, tuple[kind, int])  # type: ignore[valid-type]
-        position, cursor_position = (
-            tuple_(key, versions.c.id),
-            tuple_(literal(last[0], BigInteger() if kind is int else key.type), literal(last[1], versions.c.id.type)),
-        )
-        page = page.where(position < cursor_position if descending else position > cursor_position)
+        page = page.where(_after(cursor, sort))
     order = (key.desc(), versions.c.id.desc()) if descending else (key, versions.c.id)
     page, rows = page.order_by(*order).limit(limit + 1), []
     if sort == "pushed" and not cursor and total > 20 * limit:
@@ -71,7 +67,26 @@ def search(connection: Connection, query: Compiled, sort: str, limit: int, curso
     page_hits = hits(connection, [row[0] for row in rows[:limit]], query.context.sharing)
     next_cursor = encode_cursor([rows[limit - 1][1], rows[limit - 1][0]]) if len(rows) > limit else None
     metric_keys = dict.fromkeys(filter(None, [_sorted_metric(sort), *query.context.metrics]))
-    return Hits(total, page_hits, next_cursor, query.all_versions, query.context.hints, list(metric_keys))
+    return Hits(total, page_hits, next_cursor, query.all_versions, asked_metrics=list(metric_keys))
+
+
+def locate(connection: Connection, query: Compiled, sort: str, limit: int, cursor: str) -> PagePosition:
+    check_limit(limit)
+    key, _, descending = _sort_key(sort)
+    before = query.where & ~_after(cursor, sort)
+    backwards = (key, versions.c.id) if descending else (key.desc(), versions.c.id.desc())
+    row = connection.execute(
+        select(key, versions.c.id).where(before).order_by(*backwards).offset(limit).limit(1)
+    ).first()
+    return PagePosition(count(connection, before), encode_cursor(list(row)) if row else None)
+
+
+def _after(cursor: str, sort: str) -> Clause:
+    key, kind, descending = _sort_key(sort)
+    last: tuple[Any, int] = decode_cursor(cursor, tuple[kind, int])  # type: ignore[valid-type]
+    position = tuple_(key, versions.c.id)
+    end = tuple_(literal(last[0], BigInteger() if kind is int else key.type), literal(last[1], versions.c.id.type))
+    return position < end if descending else position > end
 
 
 def _recent(connection: Connection, share: float) -> Clause:

@@ -2,6 +2,7 @@
 
 import operator
 import re
+from collections.abc import Iterable
 from datetime import UTC
 from typing import Any
 
@@ -23,6 +24,17 @@ def like(text: str) -> str:
 def matches(column: ColumnElement[Any], pattern: str) -> Clause:
     """A case-insensitive comparison, in which `*` matches any run of characters."""
     return column.like(like(pattern), escape="\\") if "*" in pattern else column == fold(pattern)
+
+
+def closest(word: str, known: Iterable[str]) -> str | None:
+    """The known value that a mistyped or shortened word most likely stands for."""
+    from difflib import get_close_matches
+
+    word, by_fold = fold(word), {fold(value): value for value in known}
+    by_fold.pop(word, None)
+    nearest = get_close_matches(word, by_fold, n=1, cutoff=0.7)
+    nearest = nearest or sorted((value for value in by_fold if len(word) > 2 and word in value), key=len)
+    return by_fold[nearest[0]] if nearest else None
 
 
 def split_comparison(text: str) -> tuple[str, str]:
