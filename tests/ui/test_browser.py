@@ -72,7 +72,7 @@ def test_results_keep_their_order_from_page_to_page(site, open_tab):
     expect(hits(page)).to_have_text(refs[:25])
     link(page, "Next page").click()
     expect(hits(page)).to_have_text(refs[25:])
-    link(page, "First page").click()
+    link(page, "Previous page").click()
     expect(hits(page)).to_have_text(refs[:25])
 
 

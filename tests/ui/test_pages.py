@@ -15,7 +15,7 @@ from tests.ui.visitors import addresses, find_all, read, visitor
 JUNK = ["\0", "-1", "9" * 30, "é\u202e%", '"(', "../..", "net:1#\0", "a/b/c:", "metric:\0", "x" * 5000]
 JUNK += [encode_cursor(position) for position in ([2**62], [-1], [2**62, 2**62], ["2026-01-01T00:00:00Z", 2**62])]
 PARAMETERS = {
-    "/": "q sort cursor all_versions",
+    "/": "q sort cursor all_versions opset_from",
     "/models/net": "cursor history sort moved",
     "/lineage": "ref",
     "/diff/report": "old new format",
