@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from registry import Registry, RegistryError
 from registry.index.cursors import encode_cursor
@@ -159,7 +160,7 @@ def test_deepest_query_that_is_allowed_runs(zoo, term, nesting):
     for _ in range(QUERY_DEPTH):
         query = nesting.format(query)
     assert zoo.search(query).results == zoo.search(term).results != []
-    assert zoo.ops(query) == zoo.ops(term)
+    assert replace(zoo.ops(query), hints=[]) == zoo.ops(term)  # the filler terms name nothing
 
 
 def test_longest_query_that_is_allowed_runs(zoo):

@@ -373,7 +373,7 @@ FILTERS = {
     "unsupported": Filter(
         _unsupported,
         "unsupported:cuda=Tan",
-        "a target lacks that op for it, or anything",
+        "needs something that a target lacks",
         values=known_values.target_names,
     ),
     "same-graph": Filter(
