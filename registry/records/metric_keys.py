@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from registry.records.text import fold
+from registry.records.text import fold, metric_text
 from registry.records.versions import Hit
 
 
@@ -16,5 +16,5 @@ def matching_keys(hits: Iterable[Hit], patterns: Iterable[str]) -> list[str]:
 
 def metric_cells(hit: Hit, keys: Iterable[str]) -> list[str]:
     """The hit's value for each key, or "" if it has none."""
-    values = {fold(key): f"{value:.15g}" for key, value in hit.metrics.items()}
+    values = {fold(key): metric_text(value) for key, value in hit.metrics.items()}
     return [values.get(key, "") for key in keys]

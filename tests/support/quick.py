@@ -55,6 +55,7 @@ SLOW_PATHS = (
     "ui/test_first_steps.py",
     "ui/test_pages.py",
     "ui/test_releasing.py",
+    "ui/test_search_page.py",
     "ui/test_variants.py",
     "ui/test_version_page.py",
 )
