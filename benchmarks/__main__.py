@@ -2,7 +2,21 @@
 
 import sys
 
-from benchmarks import archive, diff, interfaces, local, maintenance, run, search, server, shapes, team
+from benchmarks import (
+    archive,
+    diff,
+    fleet,
+    interfaces,
+    large,
+    links,
+    local,
+    maintenance,
+    run,
+    search,
+    server,
+    shapes,
+    team,
+)
 
 BENCHMARKS = {
     "transfer": local.transfer,
@@ -19,6 +33,11 @@ BENCHMARKS = {
     "larger-shapes": shapes.larger,
     "team-shapes": shapes.for_a_team,
     "server-transfer": server.transfer,
+    "large": large.in_a_folder,
+    "large-s3": large.on_s3,
+    "relay": links.relay,
+    "links": links.links,
+    "fleet": fleet.fleet,
     "server-memory": server.memory,
     "archive": archive.archive,
     "postgres-search": team.search,

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 WORK = Path(os.environ.get("BENCH_FOLDER", ".bench")).absolute()
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", "5"))
+SCALE = float(os.environ.get("BENCH_SCALE", "1"))  # below 1 it shrinks the models that are moved, to try a suite out
 BIN = Path(sys.executable).parent
 PEERS = Path(__file__).parent / "peers"
 
@@ -78,6 +79,14 @@ def tree_megabytes(*command: object, status: int = 0) -> float:
     return peak / 1e6
 
 
+def cpu_seconds(pid: int) -> float:
+    """The user and system time of a running process and all its descendants, so far."""
+    import psutil
+
+    leader = psutil.Process(pid)
+    return sum(sum(process.cpu_times()[:4]) for process in (leader, *leader.children(recursive=True)))
+
+
 def output(*command: object, **variables: str) -> str:
     done = subprocess.run(
         list(map(str, command)), env=ENVIRONMENT | variables, stdout=subprocess.PIPE, text=True, check=True
@@ -89,8 +98,8 @@ def registry(location: object, *arguments: object, **variables: str) -> Cost:
     return run(BIN / "registry", *arguments, **variables | {"ONNX_REGISTRY_URL": str(location)})
 
 
-def peer(script: str, *arguments: object) -> Cost:
-    return run(sys.executable, PEERS / f"{script}.py", *arguments)
+def peer(script: str, *arguments: object, **variables: str) -> Cost:
+    return run(sys.executable, PEERS / f"{script}.py", *arguments, **variables)
 
 
 def fresh(name: str) -> Path:
@@ -99,18 +108,27 @@ def fresh(name: str) -> Path:
     return WORK / name
 
 
+def clear(*names: str) -> None:
+    for name in names:
+        fresh(name)
+
+
 def size_of(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
 def race(rivals: Mapping[str, Callable[[], Cost]], rounds: int = ROUNDS) -> dict[str, Cost]:
-    """The median time and highest peak memory of each rival. They take turns, after one round to warm up."""
-    results = [{name: rival() for name, rival in rivals.items()} for _ in range(rounds + 1)][1:]
+    """The rivals take turns, after one round to warm up."""
+    return medians([{name: rival() for name, rival in rivals.items()} for _ in range(rounds + 1)][1:])
+
+
+def medians(rounds: Sequence[Mapping[str, Cost]]) -> dict[str, Cost]:
+    """The median time and highest peak memory of each rival."""
     return {
         name: Cost(
-            statistics.median(costs[name].seconds for costs in results), max(costs[name].megabytes for costs in results)
+            statistics.median(costs[name].seconds for costs in rounds), max(costs[name].megabytes for costs in rounds)
         )
-        for name in rivals
+        for name in rounds[0]
     }
 
 
@@ -137,5 +155,6 @@ def versus(what: str, ours: Cost, theirs: Cost, target: float | None = None) -> 
     )
 
 
-def at_most(what: str, value: float, limit: float, unit: str) -> None:
-    row(what, f"{value:.3g}{unit}", target=f"{limit:g}{unit}{'' if value <= limit else ', **missed**'}")
+def at_most(what: str, value: float, limit: float | None, unit: str, theirs: str = "") -> None:
+    target = "" if limit is None else f"{limit:g}{unit}{'' if value <= limit else ', **missed**'}"
+    row(what, f"{value:.3g}{unit}", theirs, target=target)

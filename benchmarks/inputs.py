@@ -6,16 +6,17 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.harness import WORK, fresh, run
+from benchmarks.harness import SCALE, WORK, fresh, run
 
+_INPUTS = "inputs" if SCALE == 1 else f"inputs-{SCALE:g}"
 _MAKERS: dict[str, Callable[[Path], None]] = {}
 
 
 def model(name: str) -> Path:
     """The folder of the named input, which is made on first use."""
-    if not (WORK / "inputs" / name).exists():
+    if not (WORK / _INPUTS / name).exists():
         run(sys.executable, "-m", "benchmarks.inputs", name)
-    return WORK / "inputs" / name
+    return WORK / _INPUTS / name
 
 
 def _maker(make: Callable[[Path], None]) -> Callable[[Path], None]:
@@ -28,6 +29,24 @@ def real(folder: Path) -> None:
     from huggingface_hub import hf_hub_download
 
     shutil.copy(hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"), folder / "model.onnx")
+    if SCALE < 1:
+        _shrink(folder / "model.onnx", SCALE, folder)
+
+
+def _shrink(file: Path, share: float, folder: Path) -> None:
+    """Writes a model of the file's first weights that fit in that share of its size."""
+    import onnx
+    from onnx import helper
+
+    loaded, room, kept = onnx.load(file), share * file.stat().st_size, []
+    for tensor in loaded.graph.initializer:
+        if tensor.ByteSize() <= room:
+            room -= tensor.ByteSize()
+            kept.append(tensor)
+    nodes = [helper.make_node("Identity", [tensor.name], [f"{tensor.name}.out"]) for tensor in kept]
+    outputs = [helper.make_tensor_value_info(f"{tensor.name}.out", tensor.data_type, tensor.dims) for tensor in kept]
+    loaded.graph.CopyFrom(helper.make_graph(nodes, "part", [], outputs, kept))
+    onnx.save(loaded, folder / file.name)
 
 
 @_maker
@@ -71,14 +90,34 @@ def distilbert(folder: Path) -> None:
     from onnxruntime.quantization import quantize_dynamic
     from polygraphy.json import save_json
 
+    _export("classifier", folder)
+    quantize_dynamic(folder / "float32.onnx", folder / "int8.onnx")
+    save_json([dict(np.load(folder / "inputs.npz"))], str(folder / "inputs.json"))
+
+
+@_maker
+def sst2(folder: Path) -> None:
+    """A real, light fine-tune: DistilBERT before and after its training on SST-2."""
+    _export("pair", folder)
+    if SCALE < 1:
+        for file in list(folder.iterdir()):
+            _shrink(file, SCALE, folder)
+
+
+@_maker
+def sst2_part(folder: Path) -> None:
+    """40 MB of each of the two, for a slow link."""
+    for file in model("sst2").iterdir():
+        _shrink(file, 0.15, folder)
+
+
+def _export(what: str, folder: Path) -> None:
     # Polygraphy imports torch wherever it is installed, which would slow it down.
     with tempfile.TemporaryDirectory(dir=WORK) as environment:
         python = Path(environment, "bin/python")
         run(sys.executable, "-m", "venv", environment)
         run(python, "-m", "pip", "install", "onnx", "torch~=2.14.0", "transformers~=5.27.0")
-        run(python, "-m", "benchmarks.export_distilbert", folder)
-    quantize_dynamic(folder / "float32.onnx", folder / "int8.onnx")
-    save_json([dict(np.load(folder / "inputs.npz"))], str(folder / "inputs.json"))
+        run(python, "-m", "benchmarks.export_distilbert", what, folder)
 
 
 @_maker
@@ -92,6 +131,16 @@ def shapes(folder: Path) -> None:
         for shape, length in (("chain", size), ("branches", 5)):
             for variant in "ab":
                 onnx.save(look_alikes(size, length, edited=variant == "b"), folder / f"{shape}-{size}-{variant}.onnx")
+
+
+@_maker
+def one_gb(folder: Path) -> None:
+    _external_chain(folder, 4)
+
+
+@_maker
+def two_gb(folder: Path) -> None:
+    _external_chain(folder, 8)
 
 
 @_maker
@@ -114,15 +163,19 @@ def _external_chain(folder: Path, layers: int) -> None:
 
     from benchmarks.graphs import chain, write
 
-    weights, random = [], np.random.default_rng(0)
+    weights, random, width = [], np.random.default_rng(0), round(8000 * SCALE**0.5)
     with open(folder / "model.onnx.data", "wb") as data:
         for index in range(layers):
             tensor = TensorProto(
-                name=f"w{index}", data_type=TensorProto.FLOAT, dims=[8000, 8000], data_location=TensorProto.EXTERNAL
+                name=f"w{index}", data_type=TensorProto.FLOAT, dims=[width, width], data_location=TensorProto.EXTERNAL
             )
-            for key, value in {"location": "model.onnx.data", "offset": data.tell(), "length": 8000 * 8000 * 4}.items():
+            for key, value in {
+                "location": "model.onnx.data",
+                "offset": data.tell(),
+                "length": width * width * 4,
+            }.items():
                 tensor.external_data.add(key=key, value=str(value))
-            data.write((random.standard_normal((8000, 8000), np.float32) * np.float32(0.02)).data)
+            data.write((random.standard_normal((width, width), np.float32) * np.float32(0.02)).data)
             weights.append(tensor)
     write(chain(weights), folder)
 
@@ -139,7 +192,7 @@ def small(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    staging = fresh(f"inputs/{sys.argv[1]}.partial")
+    staging = fresh(f"{_INPUTS}/{sys.argv[1]}.partial")
     if sys.argv[1] in _MAKERS:
         _MAKERS[sys.argv[1]](staging)
     else:

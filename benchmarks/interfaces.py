@@ -2,11 +2,8 @@
 
 import json
 import statistics
-import subprocess
 import sys
 import timeit
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from urllib.parse import urlencode
 from urllib.request import Request
@@ -15,10 +12,10 @@ from benchmarks.catalogue import QUERIES
 from benchmarks.harness import Cost, cells, header, heading, output, registry, row, run, versus
 from benchmarks.inputs import model
 from benchmarks.local import empty_registry, pull
+from benchmarks.relay import relayed
 from benchmarks.search import filled, their_times
 from benchmarks.server import open_url, served
 from benchmarks.team import team_services
-from tests.support.services import free_ports
 
 
 def _get(client: dict[str, str], path: str, repeat: int = 7) -> Cost:
@@ -92,18 +89,6 @@ _READS = {
 }
 
 
-@contextmanager
-def _delayed(endpoint: str) -> Iterator[str]:
-    (port,) = free_ports(1)
-    with subprocess.Popen(
-        [sys.executable, "-m", "benchmarks.delay", str(port), endpoint.rpartition(":")[2], "30"]
-    ) as relay:
-        try:
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            relay.kill()
-
-
 def interfaces() -> None:
     here = {"ONNX_REGISTRY_URL": str(empty_registry())}
     columns = {"a folder": _commands(here)}
@@ -118,13 +103,13 @@ def interfaces() -> None:
                 }
 
     through_a_server("server on a folder", {"ONNX_REGISTRY_URL": str(empty_registry())}, read=True)
-    with team_services() as started, _delayed(started.aws["AWS_ENDPOINT_URL"]) as slow:
+    with team_services() as started, relayed(started.aws["AWS_ENDPOINT_URL"], milliseconds=30) as slow:
         for label, endpoint in (
             ("server on PostgreSQL and S3", started.aws["AWS_ENDPOINT_URL"]),
-            ("the same, S3 30 ms away", slow),
+            ("the same, S3 30 ms away", slow.url),
         ):
             with started.registry() as variables:
-                through_a_server(label, variables | {"AWS_ENDPOINT_URL": endpoint}, read=endpoint != slow)
+                through_a_server(label, variables | {"AWS_ENDPOINT_URL": endpoint}, read=endpoint != slow.url)
     header("Commands, whole process, one run each", *columns)
     for index, step in enumerate(_STEPS):
         cells(step, *(f"{costs[index].seconds:.2f} s" for costs in columns.values()))

@@ -1,9 +1,10 @@
 """Push, pull and show, on SQLite and a folder."""
 
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.harness import BIN, WORK, Cost, at_most, fresh, heading, peer, race, registry, run, size_of, versus
+from benchmarks.harness import BIN, WORK, Cost, at_most, fresh, heading, peer, race, registry, row, run, size_of, versus
 from benchmarks.inputs import model
 
 
@@ -13,19 +14,32 @@ def empty_registry(name: str = "ours") -> Path:
     return folder
 
 
-def _mlflow(action: str, path: Path, *, reset: bool = True) -> Cost:
+def mlflow_locally(action: str, path: Path, *, reset: bool = True) -> Cost:
     uri = f"sqlite:///{WORK}/mlflow/mlflow.db"
     if reset:
         if not (WORK / "mlflow-empty.db").exists():
             peer("mlflow_transfer", "prepare", uri, fresh("mlflow") / "artifacts")
             shutil.copy(WORK / "mlflow/mlflow.db", WORK / "mlflow-empty.db")
         shutil.copy(WORK / "mlflow-empty.db", fresh("mlflow") / "mlflow.db")
-    return peer("mlflow_transfer", action, uri, path)
+    return peer("mlflow_transfer", action, uri, path, WORK / "mlflow/artifacts")
 
 
 def pull(location: object, ref: str = "m", **variables: str) -> Cost:
     fresh("cache")
     return registry(location, "pull", ref, **variables)
+
+
+def floors(file: Path) -> dict[str, Callable[[], Cost]]:
+    return {
+        "floor: SHA-256 of the file": lambda: peer("floors", "sha256", file),
+        "floor: a synced copy": lambda: peer("floors", "copy", file, fresh("copy") / file.name),
+    }
+
+
+def floor_rows(costs: dict[str, Cost]) -> None:
+    for name, cost in costs.items():
+        if name.startswith("floor"):
+            row(name, "", Cost(cost.seconds))
 
 
 def transfer() -> None:
@@ -34,18 +48,20 @@ def transfer() -> None:
     costs = race(
         {
             "push": lambda: registry(empty_registry(), "push", file, "--name", "m"),
-            "log_model": lambda: _mlflow("log_model", file),
-            "bare": lambda: _mlflow("bare", file),
+            "log_model": lambda: mlflow_locally("log_model", file),
+            "bare": lambda: mlflow_locally("bare", file),
             "pull": lambda: pull(ours),
-            "download": lambda: _mlflow("download", fresh("download"), reset=False),
+            "download": lambda: mlflow_locally("download", fresh("download"), reset=False),
             "show": lambda: registry(ours, "show", file, "--tensors"),
             "inspect": lambda: run(BIN / "polygraphy", "inspect", "model", file),
         }
+        | floors(file)
     )
-    versus("`push`; `mlflow.onnx.log_model`", costs["push"], costs["log_model"], 5)
+    versus("`push`; `mlflow.onnx.log_model`", costs["push"], costs["log_model"], 6)
     versus("`push`; MLflow's bare upload and register", costs["push"], costs["bare"], 3)
-    versus("`pull`; MLflow's download", costs["pull"], costs["download"], 4)
+    versus("`pull`; MLflow's download", costs["pull"], costs["download"], 5)
     versus("`show FILE --tensors`; `polygraphy inspect model`", costs["show"], costs["inspect"], 1.5)
+    floor_rows(costs)
     stored = size_of(ours)
     at_most("stored size", 100 * stored / file.stat().st_size, 85, "%")
     for name, how in (("real_again", "inline"), ("real_external", "as external data")):
@@ -71,6 +87,6 @@ def many() -> None:
     folder = model("small")
     heading("A folder of 2,000 small models")
     costs = race(
-        {"ours": lambda: registry(empty_registry(), "push", folder), "peer": lambda: _mlflow("many", folder)}, 1
+        {"ours": lambda: registry(empty_registry(), "push", folder), "peer": lambda: mlflow_locally("many", folder)}, 1
     )
     versus("`push DIR`; MLflow in one process", costs["ours"], costs["peer"], 2)

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from benchmarks.harness import (
     ENVIRONMENT,
     Cost,
     at_most,
+    clear,
     fresh,
     heading,
     output,
@@ -30,7 +31,8 @@ from benchmarks.harness import (
 )
 from benchmarks.inputs import model
 from benchmarks.local import pull
-from benchmarks.team import team_services
+from benchmarks.team import mlflow_database, team_services
+from tests.support.services import Services
 
 open_url = build_opener(ProxyHandler({})).open
 
@@ -39,16 +41,24 @@ class Ours(NamedTuple):
     url: str
     token: str
     pid: int
+    release: Mapping[str, str]
+    """The variables that make `registry` another release."""
+
+    @property
+    def client(self) -> dict[str, str]:
+        return {"ONNX_REGISTRY_URL": self.url, "ONNX_REGISTRY_TOKEN": self.token, **self.release}
+
+    def run(self, *arguments: object) -> Cost:
+        return registry(self.url, *arguments, **self.client)
 
     def push(self, file: Path, name: str = "m") -> Cost:
-        return registry(self.url, "push", file, "--name", name, ONNX_REGISTRY_TOKEN=self.token)
+        return self.run("push", file, "--name", name)
 
     def pull(self, name: str = "m") -> Cost:
-        return pull(self.url, name, ONNX_REGISTRY_TOKEN=self.token)
+        return pull(self.url, name, **self.client)
 
     def percent_sent(self, file: Path) -> float:
-        variables = {"ONNX_REGISTRY_URL": self.url, "ONNX_REGISTRY_TOKEN": self.token}
-        (pushed,) = json.loads(output(BIN / "registry", "push", file, "--name", "m", "--json", **variables))["pushed"]
+        (pushed,) = json.loads(output(BIN / "registry", "push", file, "--name", "m", "--json", **self.client))["pushed"]
         return float(100 * pushed["new_bytes"] / pushed["bytes"])
 
 
@@ -82,18 +92,18 @@ def serving(folder: Path, health: str, *command: object, **variables: str) -> It
 
 
 @contextmanager
-def serving_ours(folder: Path, variables: dict[str, str]) -> Iterator[Ours]:
-    where = {"ONNX_REGISTRY_URL": str(folder / "registry")} | variables
+def serving_ours(folder: Path, variables: dict[str, str], release: Mapping[str, str] = {}) -> Iterator[Ours]:
+    where = {"ONNX_REGISTRY_URL": str(folder / "registry"), **variables, **release}
     made = output(BIN / "registry", "token", "create", f"bench-{time.time_ns()}", "--role=admin", "--json", **where)
     with serving(folder, "/readyz", BIN / "registry", "serve", TMPDIR=str(folder), **where) as (url, pid):
-        yield Ours(url, json.loads(made)["token"], pid)
+        yield Ours(url, json.loads(made)["token"], pid, release)
 
 
 @contextmanager
 def served(variables: dict[str, str]) -> Iterator[dict[str, str]]:
     """Serves that registry, and yields the environment variables for a client."""
     with serving_ours(fresh("served"), variables) as ours:
-        yield {"ONNX_REGISTRY_URL": ours.url, "ONNX_REGISTRY_TOKEN": ours.token}
+        yield ours.client
 
 
 @contextmanager
@@ -106,28 +116,45 @@ def our_server(**variables: str) -> Iterator[Ours]:
 
 
 @contextmanager
-def _mlflow() -> Iterator[str]:
+def warm_server(variables: dict[str, str], release: Mapping[str, str] = {}) -> Iterator[Ours]:
+    """A new server, with an empty chunk cache, for a registry on PostgreSQL and S3 that has that tiny model."""
+    with serving_ours(fresh("served"), variables, release) as ours:
+        ours.pull("warm")
+        yield ours
+
+
+@contextmanager
+def mlflow_server(team: Services | None = None) -> Iterator[str]:
+    """On SQLite and a folder, or on those services."""
     folder = fresh("mlflow-served")
-    stores = f"--backend-store-uri=sqlite:///{folder}/mlflow.db", f"--artifacts-destination={folder}/artifacts"
+    database, artifacts, aws = f"sqlite:///{folder}/mlflow.db", f"{folder}/artifacts", {}
+    if team:
+        database, artifacts = mlflow_database(team), "s3://models/mlflow"
+        aws = team.aws | {"MLFLOW_S3_ENDPOINT_URL": team.aws["AWS_ENDPOINT_URL"]}
+    stores = f"--backend-store-uri={database}", f"--artifacts-destination={artifacts}"
     # Its job runners have no part in a transfer, and would take processor time from client and server.
     quiet = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    with serving(folder, "/health", BIN / "mlflow", "server", "--serve-artifacts", *stores, **quiet) as (url, _):
+    with serving(folder, "/health", BIN / "mlflow", "server", "--serve-artifacts", *stores, **quiet, **aws) as (url, _):
         peer("mlflow_transfer", "prepare", url, folder)
         yield url
 
 
-def _mlflow_push(action: str, url: str, file: Path) -> Cost:
-    fresh("mlflow-served/artifacts")
+def mlflow_push(action: str, url: str, file: Path) -> Cost:
+    artifacts = fresh("mlflow-served/artifacts")
     for method, verb in (("DELETE", "delete"), ("POST", "create")):  # the download asks for version 1
         address = f"{url}/api/2.0/mlflow/registered-models/{verb}"
         open_url(Request(address, b'{"name": "bare"}', {"Content-Type": "application/json"}, method=method)).close()
-    return peer("mlflow_transfer", action, url, file)
+    return peer("mlflow_transfer", action, url, file, artifacts)
+
+
+def mlflow_download(url: str) -> Cost:
+    return peer("mlflow_transfer", "download", url, fresh("download"))
 
 
 def transfer() -> None:
     file = model("real") / "model.onnx"
     heading(f"One model of {file.stat().st_size / 1e6:.0f} MB, through a server")
-    with _mlflow() as url, ExitStack() as running:
+    with mlflow_server() as url, ExitStack() as running:
         ours: Ours
 
         def push() -> Cost:
@@ -139,19 +166,18 @@ def transfer() -> None:
         costs = race(
             {
                 "push": push,
-                "log_model": lambda: _mlflow_push("log_model", url, file),
-                "bare": lambda: _mlflow_push("bare", url, file),
+                "log_model": lambda: mlflow_push("log_model", url, file),
+                "bare": lambda: mlflow_push("bare", url, file),
                 "pull": lambda: ours.pull(),
-                "download": lambda: peer("mlflow_transfer", "download", url, fresh("download")),
+                "download": lambda: mlflow_download(url),
             }
         )
-        versus("`push`; `mlflow.onnx.log_model`", costs["push"], costs["log_model"], 3.5)
+        versus("`push`; `mlflow.onnx.log_model`", costs["push"], costs["log_model"], 4)
         versus("`push`; MLflow's bare upload and register", costs["push"], costs["bare"], 1.5)
-        versus("`pull`; MLflow's download", costs["pull"], costs["download"], 3)
+        versus("`pull`; MLflow's download", costs["pull"], costs["download"], 4)
         for name, how in (("real_again", "inline"), ("real_external", "as external data")):
             at_most(f"sent of the same weights again, {how}", ours.percent_sent(model(name) / "model.onnx"), 1, "%")
-    for name in ("served", "mlflow-served", "download", "cache"):
-        fresh(name)
+    clear("served", "mlflow-served", "download", "cache")
 
 
 def peaks(leader: int) -> Iterator[tuple[str, float]]:

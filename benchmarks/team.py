@@ -30,6 +30,12 @@ def team_services() -> Iterator[services.Services]:
         services.stop(folder)
 
 
+def mlflow_database(started: services.Services) -> str:
+    """Creates a database, and returns MLflow's address for it."""
+    started.sql("CREATE DATABASE mlflow")
+    return started.database_url("mlflow").replace("postgresql:", "postgresql+psycopg:")
+
+
 @contextmanager
 def _filled(size: int) -> Iterator[tuple[services.Services, dict[str, str]]]:
     """The services, and the variables that name our registry in them."""
@@ -41,11 +47,9 @@ def _filled(size: int) -> Iterator[tuple[services.Services, dict[str, str]]]:
 
 def search() -> None:
     with _filled(VERSIONS) as (started, ours):
-        started.sql("CREATE DATABASE mlflow")
-        url = started.database_url("mlflow")
-        theirs = url.replace("postgresql:", "postgresql+psycopg:")
+        theirs = mlflow_database(started)
         run(sys.executable, "-m", "benchmarks.peers.mlflow_search", "fill", theirs, VERSIONS)
-        _analyze(url)
+        _analyze(started.database_url("mlflow"))
         compare(f"Search among {VERSIONS:,} versions, on PostgreSQL", ours, theirs)
         _multiply(ours["ONNX_REGISTRY_DATABASE"], 10)
         _analyze(ours["ONNX_REGISTRY_DATABASE"])
