@@ -29,6 +29,7 @@ BENCHMARKS = {
     "gc": maintenance.gc,
     "pages": interfaces.pages,
     "interfaces": interfaces.interfaces,
+    "commands": interfaces.commands,
     "shapes": shapes.shapes,
     "larger-shapes": shapes.larger,
     "team-shapes": shapes.for_a_team,

@@ -134,6 +134,22 @@ def shapes(folder: Path) -> None:
 
 
 @_maker
+def formats(folder: Path) -> None:
+    """One matrix of 100 MB in each format. They differ, so that no push finds its chunks already stored."""
+    import numpy as np
+
+    from benchmarks.graphs import chain, weights, write
+    from tests.support import caffe, ncnn, tensorflow, tflite
+
+    random, width = np.random.default_rng(1), round(5000 * SCALE**0.5)
+    for name, writer in (("TFLite", tflite), ("TensorFlow", tensorflow), ("Caffe", caffe), ("NCNN", ncnn)):
+        (folder / name).mkdir()
+        writer.small_model(folder / name, random.standard_normal((width, width), np.float32) * np.float32(0.02))
+    (folder / "ONNX").mkdir()
+    write(chain(weights(1, width)), folder / "ONNX")
+
+
+@_maker
 def one_gb(folder: Path) -> None:
     _external_chain(folder, 4)
 

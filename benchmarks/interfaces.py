@@ -9,9 +9,9 @@ from urllib.parse import urlencode
 from urllib.request import Request
 
 from benchmarks.catalogue import QUERIES
-from benchmarks.harness import Cost, cells, header, heading, output, registry, row, run, versus
+from benchmarks.harness import WORK, Cost, cells, clear, header, heading, output, registry, row, run, versus
 from benchmarks.inputs import model
-from benchmarks.local import empty_registry, pull
+from benchmarks.local import empty_registry, mlflow_locally, pull
 from benchmarks.relay import relayed
 from benchmarks.search import filled, their_times
 from benchmarks.server import open_url, served
@@ -116,3 +116,33 @@ def interfaces() -> None:
     header("Reads of that registry, in a warm process", *reads)
     for name in _READS:
         cells(name, *(Cost(times[name]) if times[name] else "" for times in reads.values()))
+
+
+def _other_commands(variables: dict[str, str]) -> dict[str, Cost]:
+    command = partial(registry, variables["ONNX_REGISTRY_URL"], **variables)
+    base, tuned = model("sst2") / "base.onnx", model("sst2") / "tuned.onnx"
+    clear("cache")
+    command("push", base, "--name", "bench/tuned")
+    costs = {
+        "`run` of DistilBERT, a file": command("run", tuned),
+        "`run` of a stored version, not cached": command("run", "bench/tuned:1"),
+        "`diff --run` of it and its fine-tune": command("diff", "bench/tuned:1", tuned, "--run"),
+        "`ci` of the fine-tune, which records it": command(
+            "ci", tuned, "--prefix=bench", "--accept", "outputs", "--record"
+        ),
+    }
+    for folder in sorted(model("formats").iterdir()):
+        costs[f"push of 100 MB of {folder.name}"] = command("push", folder, "--name", folder.name.lower())
+    costs["`import mlflow` of 326 MB"] = command("import", "mlflow", f"sqlite:///{WORK}/mlflow/mlflow.db", "logged")
+    return costs
+
+
+def commands() -> None:
+    mlflow_locally("log_model", model("real") / "model.onnx")
+    here = _other_commands({"ONNX_REGISTRY_URL": str(empty_registry())})
+    with served({}) as client:
+        remote = _other_commands(client)
+    header("Running, other formats and the import; whole process, one run each", "a folder", "server on a folder")
+    for step, cost in here.items():
+        cells(step, cost, remote[step])
+    clear("ours", "served", "mlflow", "cache")

@@ -18,7 +18,7 @@ from benchmarks.server import mlflow_download, mlflow_push, mlflow_server, our_s
 
 _MILLISECONDS = 30
 _LINKS = (("1 Gbit/s", 1000, "sst2"), ("100 Mbit/s", 100, "sst2_part"))
-_ROWS = (  # our step, MLflow's, and the target for our bytes
+_ROWS = (  # our step, MLflow's, and the target for our bytes, which is for the whole model
     ("`push`", "MLflow's bare upload", 87),
     ("`pull`", "MLflow's download", 87),
     ("`push` of the fine-tune", "MLflow's bare upload", None),
@@ -39,7 +39,9 @@ def links() -> None:
             row("floor: the whole file at that rate", "", Cost(size * 8e-6 / megabits))
             for ours, theirs, limit in _ROWS:
                 share, their_share = (100 * carried[step] / size for step in (ours, theirs))
-                at_most(f"bytes on the wire, {ours}", share, limit, "%", f"{their_share:.3g}%")
+                at_most(
+                    f"bytes on the wire, {ours}", share, limit if source == "sst2" else None, "%", f"{their_share:.3g}%"
+                )
     clear("served", "mlflow-served", "download", "cache")
 
 
