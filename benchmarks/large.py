@@ -55,11 +55,13 @@ def on_s3() -> None:
                 "pull": cold_pull,
                 "direct": partial(cold_pull, ONNX_REGISTRY_DIRECT_DOWNLOADS="1"),
                 "download": lambda: mlflow_download(url),
+                "presigned": lambda: mlflow_download(url, MLFLOW_ENABLE_PROXY_MULTIPART_DOWNLOAD="true"),
             }
         )
         versus("`push`; MLflow's bare upload and register", costs["push"], costs["bare"], 1.5)
         versus("`pull`, cold server cache; MLflow's download", costs["pull"], costs["download"], 4)
         versus("the same with `--direct-downloads`", costs["direct"], costs["download"], 4)
+        versus("that; MLflow's presigned download, also an option", costs["direct"], costs["presigned"])
         row("floor: the uncompressed file into S3, one run", "", store("put"))
         row("floor: the same out of S3, unchecked and unsaved, one run", "", store("get"))
     clear("served", "mlflow-served", "download", "cache")

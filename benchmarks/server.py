@@ -147,8 +147,8 @@ def mlflow_push(action: str, url: str, file: Path) -> Cost:
     return peer("mlflow_transfer", action, url, file, artifacts)
 
 
-def mlflow_download(url: str) -> Cost:
-    return peer("mlflow_transfer", "download", url, fresh("download"))
+def mlflow_download(url: str, **variables: str) -> Cost:
+    return peer("mlflow_transfer", "download", url, fresh("download"), **variables)
 
 
 def transfer() -> None:
