@@ -1,19 +1,22 @@
 """Handlers for uploads: leasing chunks and storing them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 from registry.index import chunks
 from registry.protocol.requests import FindMissing, Lease, SendChunks
 from registry.records.errors import BadInput, Damaged
-from registry.records.limits import CHUNK_MAX
+from registry.records.limits import BATCH_CHUNKS, CHUNK_MAX
 from registry.records.push import Upload
 from registry.records.recipes import Bytes, Chunk
 from registry.service.context import Context
-from registry.service.read_chunks import decode_stored, note_damage
+from registry.service.read_chunks import decode_all, note_damage
 from registry.store import codec, layout
 
 _MAX_MISSES = 3  # after this many bases in a row save no space, the rest of the batch is not delta-encoded
+_LARGE_BASES_AT_ONCE = 3
+
+_Base = tuple[str, memoryview]
 
 
 def find_missing(context: Context, request: FindMissing) -> list[str]:
@@ -34,14 +37,17 @@ def store(context: Context, request: SendChunks) -> None:
         chunks.check_upload(connection, request.upload)
     written: dict[str, chunks.WrittenChunk] = {}
 
+    misses = 0
+
+    def wants_bases() -> bool:
+        return misses < _MAX_MISSES
+
     def encoded() -> Iterator[tuple[str, list[Bytes]]]:
-        misses = 0
-        for chunk in request.chunks:
-            plain = _checked(chunk)
+        nonlocal misses
+        for chunk, plain, base in _with_bases(context, request.chunks, wants_bases):
             if chunk.hash in written:
                 continue
             context.heartbeat()
-            base = _delta_base(context, chunk, len(plain)) if chunk.base and misses < _MAX_MISSES else None
             parts: list[Bytes] = [chunk.data]
             if base or not chunk.is_encoded:
                 parts = codec.encode(plain, chunk.width, base)
@@ -82,17 +88,48 @@ def _checked(chunk: Chunk) -> memoryview:
     raise BadInput(f"The bytes sent as chunk {chunk.hash[:12]} do not have that hash.", "wrong-digest")
 
 
-def _delta_base(context: Context, chunk: Chunk, size: int) -> tuple[str, memoryview] | None:
-    """Return the base that the client suggested or, if that is a delta, its base. Repairs are never delta-encoded."""
-    assert chunk.base
+def _with_bases(
+    context: Context, sent: Iterable[Chunk], wants_bases: Callable[[], bool]
+) -> Iterator[tuple[Chunk, memoryview, _Base | None]]:
+    """Yield each chunk with its plain bytes and its base. Chunks that have a base wait, to read several at once."""
+    waiting: list[tuple[Chunk, memoryview]] = []
+    enough = CHUNK_MAX * min(context.objects.parallel, _LARGE_BASES_AT_ONCE)
+    for chunk in sent:
+        plain = _checked(chunk)
+        if not (chunk.base and wants_bases()):
+            yield chunk, plain, None
+            continue
+        waiting.append((chunk, plain))
+        if sum(len(data) for _, data in waiting) >= enough or len(waiting) == BATCH_CHUNKS:
+            yield from _add_bases(context, waiting)
+            waiting = []
+    if waiting:
+        yield from _add_bases(context, waiting)
+
+
+def _add_bases(
+    context: Context, group: list[tuple[Chunk, memoryview]]
+) -> Iterator[tuple[Chunk, memoryview, _Base | None]]:
+    """Use the base that the client suggested or, if that is a delta, its base. Repairs are never delta-encoded."""
     with context.database.read() as connection:
-        rows = chunks.find(connection, [chunk.hash, chunk.base])
-    suggested = rows.get(chunk.base)
-    if chunk.hash in rows or not suggested or not suggested.usable or suggested.size != size:
-        return None
-    base = suggested.base or suggested
+        rows = chunks.find(connection, [name for chunk, _ in group for name in (chunk.hash, chunk.base) if name])
+    chosen: list[chunks.ChunkRow | None] = []
+    for chunk, plain in group:
+        row = rows.get(chunk.base or "")
+        chosen.append(
+            (row.base or row) if row and row.usable and row.size == len(plain) and chunk.hash not in rows else None
+        )
+    intact = _read_intact(context, list({base.hash: base for base in chosen if base}.values()))
+    for (chunk, plain), base in zip(group, chosen, strict=True):
+        yield chunk, plain, (base.hash, intact[base.hash]) if base and base.hash in intact else None
+
+
+def _read_intact(context: Context, rows: list[chunks.ChunkRow]) -> dict[str, memoryview]:
+    """Read chunks side by side. A damaged one is marked and left out."""
     try:
-        return base.hash, decode_stored(context, base)
+        return {row.hash: plain for row, plain in zip(rows, decode_all(context, rows), strict=True)}
     except Damaged:
-        note_damage(context, base)
-        return None
+        if len(rows) == 1:
+            note_damage(context, rows[0])
+            return {}
+        return {name: plain for row in rows for name, plain in _read_intact(context, [row]).items()}
