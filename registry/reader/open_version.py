@@ -1,11 +1,13 @@
 """Opens a version or a file, for the commands that take either."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 from registry.diff.open_version import OpenVersion
 from registry.model.open_model import open_model
-from registry.protocol.requests import Backend, FetchChunks, Show
+from registry.protocol.requests import Backend, Show
+from registry.reader.fetch import fetch_from
 from registry.reader.fileset import FileSet
 from registry.reader.inspect import open_and_inspect
 from registry.reader.manifest import resolve
@@ -30,7 +32,7 @@ def version_on_disk(label: str, fileset: FileSet, contents: Contents) -> OpenVer
 
 def stored_version(backend: Backend, reference: str) -> OpenVersion:
     manifest = resolve(backend, ref := parse_ref(reference))
-    exact, chunks = exact_ref(manifest, ref), Chunks(lambda hashes: backend.call(FetchChunks(hashes)))
+    exact, chunks = exact_ref(manifest, ref), Chunks(partial(fetch_from, backend))
     return version_from_chunks(exact, manifest, backend.call(Show(exact, tensors=True, needs=True)), chunks)
 
 

@@ -1,7 +1,7 @@
 """Splits a file into chunks, so that a payload (a tensor's bytes) gives the same chunks at any offset."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from blake3 import blake3
@@ -25,11 +25,13 @@ class PendingChunk(NamedTuple):
 
     chunk_ref: ChunkRef
     width: int
-    source: Source
-    ranges: list[tuple[int, int]]
+    source: Source | None = None
+    """None for a chunk that is fetched by its hash."""
+    ranges: Sequence[tuple[int, int]] = ()
     base: str | None = None
 
     def read(self) -> memoryview:
+        assert self.source
         parts = [self.source.read(*part) for part in self.ranges]
         return memoryview(parts[0] if len(parts) == 1 else b"".join(parts))
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import partial
 
 import msgspec
 from msgspec.structs import replace
@@ -14,7 +15,6 @@ from registry.protocol.pagination import all_entries, all_hits
 from registry.protocol.requests import (
     AddTarget,
     Backend,
-    FetchChunks,
     FindMissing,
     GetTarget,
     ImportHistory,
@@ -27,6 +27,7 @@ from registry.protocol.requests import (
     Show,
     WhoAmI,
 )
+from registry.reader.fetch import fetch_from
 from registry.records.concurrency import batches
 from registry.records.errors import (
     Conflict,
@@ -39,14 +40,14 @@ from registry.records.errors import (
     Unavailable,
 )
 from registry.records.graph import LargeTensor, Notice
-from registry.records.limits import BATCH_CHUNKS, MIB, PAYLOAD_MIN
+from registry.records.limits import BATCH_CHUNKS, CHUNK_MAX, MIB, PAYLOAD_MIN
 from registry.records.log import COPIED_ACTIONS, Entry, now, refuse_renumbering
 from registry.records.maintenance import Copied
 from registry.records.push import BaseCandidate, Progress, base_candidates
 from registry.records.recipes import Recipe, check_recipes
 from registry.records.text import fold
 from registry.store.chunker import PendingChunk
-from registry.store.random_access import Chunks, stored_files
+from registry.store.stream import fetch_chunks
 from registry.transfer.push.chunk_uploader import ChunkUploader
 from registry.transfer.push.delta_bases import guess_bases
 
@@ -259,7 +260,8 @@ class _Copier:
         check_recipes(entry.files)
         base_ref = entry.parent or (f"{entry.model}:{self._previous}" if self._previous else None)
         chunks = _pending_chunks(self.source, entry, base_ref)
-        with closing(ChunkUploader(self.destination, lambda _: None, dry_run=self.dry_run)) as uploader:
+        read = partial(_fetch, self.source)
+        with closing(ChunkUploader(self.destination, lambda _: None, dry_run=self.dry_run, read=read)) as uploader:
             uploader.upload = upload
             for start in range(0, len(chunks), BATCH_CHUNKS):
                 uploader.offer(chunks[start : start + BATCH_CHUNKS])
@@ -334,18 +336,18 @@ def _pending_chunks(source: Backend, entry: Entry, base_ref: str | None) -> list
     tensors = _large_tensors(source, _ref(entry))
     guesses = guess_bases(_base_candidates(source, base_ref), tensors) if base_ref and tensors else {}
     widths = {(tensor.path, tensor.offset): tensor.size // max(1, math.prod(tensor.kind[1])) or 1 for tensor in tensors}
-    files = stored_files(entry.files, Chunks(lambda hashes: source.call(FetchChunks(hashes))))
     chunks = []
     for recipe in entry.files:
         width, filler = 1, set(recipe.filler)
-        for chunk_ref, ranges in recipe.ranges().items():
-            width = min(8, widths.get((recipe.path, chunk_ref.offset), width))
-            if chunk_ref in filler:
-                chunks.append(PendingChunk(chunk_ref, 0, files[recipe.path], ranges))
-            else:
-                chunks.append(
-                    PendingChunk(
-                        chunk_ref, width, files[recipe.path], ranges, guesses.get((recipe.path, chunk_ref.offset))
-                    )
-                )
+        for chunk_ref in recipe.ranges():
+            width = min(8, widths.get(place := (recipe.path, chunk_ref.offset), width))
+            is_filler = chunk_ref in filler
+            chunks.append(
+                PendingChunk(chunk_ref, 0) if is_filler else PendingChunk(chunk_ref, width, base=guesses.get(place))
+            )
     return chunks
+
+
+def _fetch(source: Backend, chunks: list[PendingChunk]) -> Iterator[memoryview]:
+    for refs in batches((chunk.chunk_ref for chunk in chunks), lambda ref: ref.size, 2 * CHUNK_MAX):
+        yield from fetch_chunks(refs, partial(fetch_from, source))

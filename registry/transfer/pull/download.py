@@ -1,13 +1,14 @@
 """The Downloader, through which a pull fetches every chunk and writes every stored file."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from registry.protocol.requests import Backend, FetchChunks, FetchStored
+from registry.protocol.requests import Backend
+from registry.reader.fetch import fetch_from
 from registry.records.errors import Damaged, RegistryError
 from registry.records.limits import CHUNK_MAX, HAVE_VERSIONS
 from registry.records.push import Progress
@@ -36,11 +37,8 @@ class Downloader:
         if missing := [chunk_hash for chunk_hash in dict.fromkeys(hashes) if chunk_hash not in chunks]:
             if self.offline_error:
                 raise self.offline_error
-            if not self.backend.in_process:
-                chunks |= self._fetch_stored(missing)
-            # A server that decodes a chunk itself finds out whether it is damaged, and says what to do.
-            if missing := [chunk_hash for chunk_hash in missing if chunk_hash not in chunks]:
-                chunks |= zip(missing, self.backend.call(FetchChunks(missing)), strict=True)
+            have = self.local_chunks.digests[:HAVE_VERSIONS]
+            chunks |= zip(missing, fetch_from(self.backend, missing, have, self.local_chunks.read), strict=True)
         return [chunks[chunk_hash] for chunk_hash in hashes]
 
     def write_files(self, recipes: Sequence[Recipe], staging: Path) -> None:
@@ -68,14 +66,3 @@ class Downloader:
                             self.progress(done, total)
                 if check_sha256 and digest.hexdigest() != recipe.sha256:
                     raise Damaged(f"{recipe.path} arrived with the wrong SHA-256. Nothing was written.", "wrong-digest")
-
-    def _fetch_stored(self, hashes: list[str]) -> Iterator[tuple[str, memoryview]]:
-        """Yields the chunks that could be decoded from their stored form."""
-        from registry.store import codec
-
-        objects = self.backend.call(FetchStored(hashes, self.local_chunks.digests[:HAVE_VERSIONS]))
-        for chunk_hash, stored in zip(hashes, objects, strict=True):
-            assert not isinstance(stored, str)  # the backend has followed it
-            base = codec.base_of(stored)
-            with suppress(Damaged):
-                yield chunk_hash, codec.decode(stored, chunk_hash, self.local_chunks.read(base) if base else None)

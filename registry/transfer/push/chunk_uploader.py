@@ -1,7 +1,7 @@
 """Sends the chunks that a registry lacks, while the rest of the files are still being chunked."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from registry.protocol.requests import Backend, FindMissing, Lease, SendChunks
@@ -17,23 +17,36 @@ from registry.store.chunker import PendingChunk
 _MIN_CHUNK_COST = 384 * KIB
 
 
+Read = Callable[[list[PendingChunk]], Iterable[memoryview]]
+"""Yields the bytes of each chunk, and holds only a few at a time."""
+
+
 class _LazyChunks:
-    def __init__(self, chunks: list[PendingChunk]) -> None:
+    def __init__(self, chunks: list[PendingChunk], read: Read) -> None:
         self._chunks = chunks
+        self._read = read
 
     def __iter__(self) -> Iterator[Chunk]:
-        return (Chunk(chunk.chunk_ref.hash, chunk.width, chunk.read(), chunk.base) for chunk in self._chunks)
+        for chunk, data in zip(self._chunks, self._read(self._chunks), strict=True):
+            yield Chunk(chunk.chunk_ref.hash, chunk.width, data, chunk.base)
+
+
+def _read_sources(chunks: list[PendingChunk]) -> Iterator[memoryview]:
+    return (chunk.read() for chunk in chunks)
 
 
 class ChunkUploader:
     """Sends the chunks of one upload. In a dry run it only finds out which are missing."""
 
-    def __init__(self, backend: Backend, advance: Callable[[int], None], *, dry_run: bool) -> None:
+    def __init__(
+        self, backend: Backend, advance: Callable[[int], None], *, dry_run: bool, read: Read = _read_sources
+    ) -> None:
         self.upload: str | None = None
         self.sent: set[str] = set()
         self._backend = backend
         self._advance = advance
         self._dry_run = dry_run
+        self._read = read
         self._offered: set[str] = set()
         self._pool = ThreadPoolExecutor(min(WORKERS, 4))
         self._running: deque[Future[None]] = deque()
@@ -72,7 +85,7 @@ class ChunkUploader:
     def _send(self, chunks: list[PendingChunk]) -> None:
         assert self.upload
         try:
-            self._backend.call(SendChunks(self.upload, _LazyChunks(chunks)))
+            self._backend.call(SendChunks(self.upload, _LazyChunks(chunks, self._read)))
         except BadInput as error:
             if error.code == "wrong-digest":  # the chunks had the right hashes when they were first read
                 raise changed(
