@@ -2,42 +2,60 @@
 
 import io
 import sys
+from collections import UserDict
 from gc import freeze
+from pkgutil import resolve_name
+from typing import Any
 
 import click
 
-from registry.cli.alias import alias
-from registry.cli.cache import cache
-from registry.cli.check import check
-from registry.cli.ci import ci
 from registry.cli.command import Group, shared_options
-from registry.cli.completion import completion
-from registry.cli.copy import copy
-from registry.cli.describe import describe
-from registry.cli.diff import diff
-from registry.cli.gc import gc
-from registry.cli.import_ import import_
-from registry.cli.list import list_
-from registry.cli.log import log
-from registry.cli.login import login, logout, whoami
-from registry.cli.pull import pull
-from registry.cli.push import push
-from registry.cli.recover import recover
-from registry.cli.reindex import reindex
-from registry.cli.run import run as run_command
-from registry.cli.search import ops, search
-from registry.cli.serve import serve
-from registry.cli.show import show
-from registry.cli.tag import tag
-from registry.cli.target import target
-from registry.cli.token import token
-from registry.cli.trash import prune, restore, rm
-from registry.cli.usage import usage
-from registry.cli.verify import verify
-from registry.cli.webhook import webhook
 from registry.cli.wildcards import expand_paths
-from registry.cli.yank import yank
-from registry.records.process import tune_process
+from registry.records.process import QuickExit, tune_process
+
+_COMMANDS = {
+    "push": "push:push",
+    "pull": "pull:pull",
+    "show": "show:show",
+    "list": "list:list_",
+    "search": "search:search",
+    "ops": "search:ops",
+    "diff": "diff:diff",
+    "check": "check:check",
+    "run": "run:run",
+    "target": "target:target",
+    "ci": "ci:ci",
+    "alias": "alias:alias",
+    "yank": "yank:yank",
+    "tag": "tag:tag",
+    "describe": "describe:describe",
+    "log": "log:log",
+    "rm": "trash:rm",
+    "restore": "trash:restore",
+    "prune": "trash:prune",
+    "gc": "gc:gc",
+    "usage": "usage:usage",
+    "verify": "verify:verify",
+    "recover": "recover:recover",
+    "copy": "copy:copy",
+    "import": "import_:import_",
+    "serve": "serve:serve",
+    "token": "token:token",
+    "webhook": "webhook:webhook",
+    "login": "login:login",
+    "logout": "login:logout",
+    "whoami": "login:whoami",
+    "reindex": "reindex:reindex",
+    "cache": "cache:cache",
+    "completion": "completion:completion",
+}
+
+
+class _LazyCommands(UserDict[str, Any]):
+    """Imports a command's module when the command is asked for."""
+
+    def __getitem__(self, name: str) -> Any:
+        return resolve_name(f"registry.cli.{self.data[name]}")
 
 
 @click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -54,48 +72,13 @@ def main() -> None:
 
 
 main.params += shared_options()
-for command in (
-    push,
-    pull,
-    show,
-    list_,
-    search,
-    ops,
-    diff,
-    check,
-    run_command,
-    target,
-    ci,
-    alias,
-    yank,
-    tag,
-    describe,
-    log,
-    rm,
-    restore,
-    prune,
-    gc,
-    usage,
-    verify,
-    recover,
-    copy,
-    import_,
-    serve,
-    token,
-    webhook,
-    login,
-    logout,
-    whoami,
-    reindex,
-    cache,
-    completion,
-):
-    main.add_command(command)
+main.commands = _LazyCommands(_COMMANDS)
 
 
 def run() -> None:
     """Runs `main` with process-wide settings, which a library must not impose on its caller."""
     tune_process()
+    quick_exit = QuickExit()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -103,5 +86,8 @@ def run() -> None:
         expand_paths(main)
     try:
         main(prog_name="registry", windows_expand_args=False)
+    except SystemExit as ended:
+        quick_exit.status = ended.code
+        raise
     finally:
         freeze()  # skips the garbage collection at exit

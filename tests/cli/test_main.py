@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -127,3 +128,19 @@ def test_completion_offers_commands_models_versions_and_files(cli, registry):
     assert offered("pull absent:") == []
     assert offered("pull --registry other be") == []
     assert offered("show ./n") == ["file,./n"]
+
+
+def test_a_command_loads_no_other_command_and_exit_functions_still_run():
+    program = (
+        "import atexit, sys; from registry.cli.main import run; import registry.api as api;"
+        "report = lambda: print(*sorted(sys.modules), end='');"
+        "api.Registry.models = lambda _: atexit.register(report) and sys.exit(3); run()"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", program, "list"],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"PYTHONUNBUFFERED": ""},
+    )
+    assert done.returncode == 3
+    assert {"registry.cli.list", "registry.cli.push"} & set(done.stdout.split()) == {"registry.cli.list"}
