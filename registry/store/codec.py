@@ -141,8 +141,13 @@ def _delta_saves_space(elements: NDArray[Any], base: NDArray[Any], coder: zstand
 
 
 def _split(elements: NDArray[Any]) -> list[NDArray[np.uint8]]:
-    # Shifting and narrowing is vectorised, and copying every fourth byte is not.
-    return [(elements >> 8 * index if index else elements).astype(np.uint8) for index in range(elements.itemsize)]
+    # Narrowing keeps each element's first byte, and is vectorised, which copying every fourth byte is not.
+    raw, width = elements.view(np.uint8), elements.itemsize
+    planes = np.empty((width, len(elements)), np.uint8)
+    for index, plane in enumerate(planes):
+        plane[:-1] = raw[index : index + len(raw) - width].view(elements.dtype)
+        plane[-1:] = raw[len(raw) - width + index :][:1]
+    return list(planes)
 
 
 def _join(planes: list[NDArray[np.uint8]]) -> NDArray[Any]:
