@@ -6,8 +6,8 @@ import sys
 from registry import Registry
 from registry.compat import native
 from registry.index import graph_write
+from registry.reader import analyse as analysis
 from registry.records.graph import Requirement, RequirementUse
-from registry.transfer.push import upload
 from tests.compat.cases import FLOATS, parsed
 from tests.support.models import mlp, save
 
@@ -32,7 +32,7 @@ def test_invalid_graph_is_stored_with_a_warning_and_found(registry, tmp_path):
 
 def push_as_first_indexer(path, monkeypatch):
     """Leaves the rows that the first indexer wrote: no findings, no warning and no trait."""
-    analyse = upload.analyse_graph
+    analyse = analysis.analyse_graph
 
     def without_validation(model, stats):
         graph = analyse(model, stats)
@@ -42,7 +42,7 @@ def push_as_first_indexer(path, monkeypatch):
         return graph
 
     with monkeypatch.context() as patch, Registry.open() as local:
-        patch.setattr(upload, "analyse_graph", without_validation)
+        patch.setattr(analysis, "analyse_graph", without_validation)
         patch.setattr(graph_write, "INDEXER", 1)
         local.push(path)
 

@@ -9,11 +9,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from registry.compat import native
-from registry.diff.summary import summarise
 from registry.model.tensor_stats import TensorStats
 from registry.protocol.requests import Backend, Commit, CommitLocal, Precheck, Show
-from registry.reader.analyse import analyse_graph
 from registry.reader.fileset import FileSet
 from registry.records.errors import RegistryError, Unauthorized, Unavailable, as_registry_error, from_notice
 from registry.records.graph import Graph
@@ -113,9 +110,11 @@ def _byte_counter(progress: Progress | None, total: int) -> Callable[[int], None
 def _send_chunks(
     backend: Backend, uploader: ChunkUploader, versions: Sequence[PendingVersion], *, analyse: bool
 ) -> list[_ReadyVersion | RegistryError]:
-    if analyse:
-        native.start()
     with closing(_Chunker(versions, analyse)) as chunker:  # it hashes while the registry answers
+        if analyse:
+            from registry.compat import native
+
+            native.start()
         prechecks = backend.call(Precheck([version.options for version in versions]))
         refused = {index for index, precheck in enumerate(prechecks) if precheck.refusal}
         chunker.skip(refused)
@@ -207,15 +206,23 @@ def _finish(
     if isinstance(chunked, RegistryError):
         return chunked
     try:
-        graphs = [analyse_graph(model, chunked.stats) for model in version.files.models] if chunked.stats else []
+        graphs = _analyse(version.files, chunked.stats) if chunked.stats else []
         version.files.check_unchanged()
     except (RegistryError, OSError) as error:
         return as_registry_error(error)
     return _ReadyVersion(version.options, precheck, chunked.recipes, graphs)
 
 
+def _analyse(files: FileSet, stats: TensorStats) -> list[Graph]:
+    from registry.reader.analyse import analyse_graph
+
+    return [analyse_graph(model, stats) for model in files.models]
+
+
 def _predict(backend: Backend, version: _ReadyVersion) -> CommitResult:
     """Returns the result that a commit would have, for a dry run."""
+    from registry.diff.summary import summarise
+
     new, precheck = contents_of(version.recipes, version.graphs), version.precheck
     if refusal := precheck.refusal_of(new.digest):
         return CommitResult(refusal=refusal)
