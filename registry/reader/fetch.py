@@ -12,9 +12,14 @@ def fetch_from(
     hashes: list[str],
     have: Sequence[str] = (),
     read_base: Callable[[str], memoryview | None] = lambda _: None,
+    *,
+    plain: bool = False,
 ) -> list[memoryview]:
-    """A chunk may come as a delta from one of the versions with the digests `have`, which `read_base` reads."""
-    if backend.in_process:
+    """A chunk may come as a delta from one of the versions with the digests `have`, which `read_base` reads.
+
+    With `plain`, the registry decodes the chunks.
+    """
+    if backend.in_process or plain:
         return backend.call(FetchChunks(hashes))
     from registry.store import codec
 

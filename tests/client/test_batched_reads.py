@@ -1,10 +1,10 @@
-"""Copy, diff and the push of a fine-tune read many chunks at once."""
+"""How many chunks are read at once, and in which form they travel."""
 
 from registry import Registry
 from registry.protocol.requests import FetchChunks, FetchStored
 from registry.service import upload
 from registry.store.folder import Folder
-from tests.durability.support import assert_whole, deltas, flip, object_of, tuned
+from tests.durability.support import assert_whole, deltas, flip, object_of, pulled, tuned
 from tests.support.models import mlp, save
 
 BASE = mlp(layers=12)
@@ -49,3 +49,9 @@ def test_bases_are_read_together_and_a_damaged_one_spoils_no_other(tmp_path, mon
         assert len(deltas(root)) == 11
         registry.push(BASE, name="net")  # repairs the base, since it was marked
         assert_whole(registry, {"net:1": BASE, "net:2": TUNED})
+
+
+def test_small_pull_comes_plain_so_that_it_needs_no_codec(server, front, remote):
+    server.local.push(mlp(), name="net")
+    assert pulled(remote, "net") == mlp().SerializeToString()
+    assert front.of(FetchChunks) and not front.of(FetchStored)

@@ -4,19 +4,22 @@ import hashlib
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from registry.protocol.requests import Backend
 from registry.reader.fetch import fetch_from
 from registry.records.errors import Damaged, RegistryError
-from registry.records.limits import CHUNK_MAX, HAVE_VERSIONS
+from registry.records.limits import CHUNK_MAX, HAVE_VERSIONS, MIB
 from registry.records.push import Progress
 from registry.records.recipes import Recipe
 from registry.store.stream import stream
 from registry.transfer.pull.local_chunks import LocalChunks
 from registry.transfer.pull.local_files import local_path
 from registry.transfer.pull.staging_dir import interrupted
+
+_MIN_ENCODED_BYTES = MIB  # for less, importing the codec takes longer than sending the bytes that it saves
 
 
 @dataclass
@@ -31,14 +34,16 @@ class Downloader:
     def offline(self) -> bool:
         return self.offline_error is not None
 
-    def fetch(self, hashes: list[str]) -> list[memoryview]:
+    def fetch(self, hashes: list[str], *, plain: bool = False) -> list[memoryview]:
         """Returns the checked chunks: from local files where possible, and otherwise from the registry."""
         chunks = {chunk_hash: data for chunk_hash in hashes if (data := self.local_chunks.read(chunk_hash))}
         if missing := [chunk_hash for chunk_hash in dict.fromkeys(hashes) if chunk_hash not in chunks]:
             if self.offline_error:
                 raise self.offline_error
             have = self.local_chunks.digests[:HAVE_VERSIONS]
-            chunks |= zip(missing, fetch_from(self.backend, missing, have, self.local_chunks.read), strict=True)
+            chunks |= zip(
+                missing, fetch_from(self.backend, missing, have, self.local_chunks.read, plain=plain), strict=True
+            )
         return [chunks[chunk_hash] for chunk_hash in hashes]
 
     def write_files(self, recipes: Sequence[Recipe], staging: Path) -> None:
@@ -51,7 +56,8 @@ class Downloader:
         total, done = sum(recipe.size for recipe in recipes), 0
         # A request costs a server as much as handing on a chunk does.
         batch_bytes = CHUNK_MAX if self.backend.in_process else 3 * CHUNK_MAX
-        with closing(stream([span for file_spans in spans for span in file_spans], self.fetch, batch_bytes)) as parts:
+        fetch = partial(self.fetch, plain=total < _MIN_ENCODED_BYTES)
+        with closing(stream([span for file_spans in spans for span in file_spans], fetch, batch_bytes)) as parts:
             for recipe, file_spans in zip(recipes, spans, strict=True):
                 path, digest = local_path(staging, recipe.path), hashlib.sha256()
                 path.parent.mkdir(parents=True, exist_ok=True)
