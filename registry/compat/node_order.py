@@ -3,15 +3,29 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
 
 from blake3 import blake3
 from msgspec import Struct
+from msgspec.structs import replace
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
 
 from registry.compat import type_inference
-from registry.model.traversal import subgraphs
+from registry.compat.functions import with_arguments
+from registry.model.traversal import has_attributes, subgraphs
 
 SHAPE_OPS = ("Shape", "Size")
+
+
+class Kind(NamedTuple):
+    """All that decides what a node does, apart from its inputs. Equal nodes of a body share one."""
+
+    domain: str
+    op_type: str
+    overload: str
+    outputs: tuple[bool, ...]
+    """Which outputs are given."""
+    attributes: tuple[bytes, ...]
 
 
 class Step(Struct):
@@ -23,15 +37,19 @@ class Step(Struct):
     outputs: list[str]
     reads: list[str]
     """The node's inputs, and the values that its subgraphs read."""
-    attribute_digests: tuple[bytes, ...] = ()
+    kind: Kind
 
-    def digests(self, node: NodeProto) -> tuple[bytes, ...]:
-        """Returns the digests of the attributes of `node`: this step's own, or its copy with a call's arguments."""
-        return self.attribute_digests if node is self.node else _digests(node.attribute[:])
+    def called_with(self, arguments: Mapping[str, AttributeProto]) -> "Step":
+        """Returns a function's step with the attributes that a call passes."""
+        if (node := with_arguments(self.node, arguments)) is self.node:
+            return self
+        return replace(self, node=node, kind=self.kind._replace(attributes=_digests(node.attribute[:])))
 
 
 def _digests(attributes: Sequence[AttributeProto]) -> tuple[bytes, ...]:
-    return tuple([blake3(attribute.SerializeToString()).digest() for attribute in attributes])
+    """An attribute that is shorter than a digest stands for itself."""
+    serialised = map(AttributeProto.SerializeToString, attributes)
+    return tuple([data if len(data) < blake3.digest_size else blake3(data).digest() for data in serialised])
 
 
 class Steps:
@@ -42,21 +60,27 @@ class Steps:
 
     def of(self, body: GraphProto | FunctionProto) -> list[Step]:
         if id(body) not in self._bodies:  # the entry keeps the body alive, so its id is not reused
-            self._bodies[id(body)] = body, _sorted_steps(body.node)
+            self._bodies[id(body)] = body, _sorted_steps(body)
         return self._bodies[id(body)][1]
 
 
-def _sorted_steps(nodes: Sequence[NodeProto]) -> list[Step]:
-    steps = []
-    for node in nodes:
-        inputs = node.input[:]
-        if attributes := node.attribute[:]:
-            reads = [*inputs, *_subgraph_reads(attributes)]
-            steps.append(Step(node, node.op_type, inputs, node.output[:], reads, _digests(attributes)))
-        else:
-            steps.append(Step(node, node.op_type, inputs, node.output[:], inputs))
-    producer = {name: index for index, step in enumerate(steps) for name in step.outputs if name}
-    if any(producer.get(name, -1) >= index for index, step in enumerate(steps) for name in step.reads):
+def _sorted_steps(body: GraphProto | FunctionProto) -> list[Step]:
+    steps, read, is_sorted = [], set[str](), True
+    kinds: dict[object, tuple[Kind, list[str]]] = {}
+    for has_any, node in zip(has_attributes(body), body.node[:], strict=True):
+        inputs, outputs, attributes = node.input[:], node.output[:], node.attribute[:] if has_any else ()
+        given = (True,) if len(outputs) == 1 and outputs[0] else tuple(map(bool, outputs))
+        key = node.domain, node.op_type, node.overload, given, _digests(attributes) if attributes else ()
+        if not (known := kinds.get(key)):
+            known = kinds[key] = Kind(*key), [*_subgraph_reads(attributes)]
+        kind, inner_reads = known
+        reads = inputs + inner_reads if inner_reads else inputs
+        steps.append(Step(node, kind.op_type, inputs, outputs, reads, kind))
+        read.update(reads)
+        if not read.isdisjoint(outputs) and any(name and name in read for name in outputs):
+            is_sorted = False
+    if not is_sorted:
+        producer = {name: index for index, step in enumerate(steps) for name in step.outputs if name}
         predecessors = {
             index: [producer[name] for name in step.reads if name in producer] for index, step in enumerate(steps)
         }

@@ -12,13 +12,14 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 from registry.compat import type_inference
 from registry.compat.file_faults import file_faults
 from registry.compat.findings import Finding, Findings
-from registry.compat.functions import has_body, standard_body, with_arguments
+from registry.compat.functions import has_body, standard_body
 from registry.compat.native import Native
 from registry.compat.node_order import SHAPE_OPS, Step, Steps, may_be_removed, used_values
 from registry.compat.refused_attributes import settings_of
 from registry.compat.rules import INNER
 from registry.compat.targets.builtin import contrib_signatures
 from registry.compat.validate import validate
+from registry.model.collector import collector_paused
 from registry.model.function_expansion import DEEPEST_CALL
 from registry.model.open_model import OpenModel
 from registry.model.operators import imported, newest_opsets, opsets, schema_of
@@ -52,6 +53,7 @@ def requirements_of_file(model: OpenModel) -> list[RequirementUse]:
     return requirements_of(model.proto, findings)
 
 
+@collector_paused()
 def requirements_of(model: ModelProto, findings: Findings | None = None) -> list[RequirementUse]:
     """Returns the model's requirements, followed by what validating its graph adds to `findings`."""
     uses: Uses = {}
@@ -115,8 +117,8 @@ class Walk:
                 passed[index] if declared == UNKNOWN_TYPE and passed and index < len(passed) else declared
             )
         for tensor in (*graph.initializer, *(sparse.values for sparse in graph.sparse_initializer)):
-            scope.types[tensor.name] = type_inference.tensor_type(tensor.data_type)
-            scope.foldable.add(tensor.name)
+            scope.types[name := tensor.name] = type_inference.tensor_type(tensor.data_type)
+            scope.foldable.add(name)
         declared_types = {value.name: value for value in (*graph.value_info, *graph.output)}
         self._visit_nodes(graph, [value.name for value in graph.output], declared_types, scope, uses)
         outputs = [scope.types.get(value.name, UNKNOWN_TYPE) for value in graph.output]
@@ -143,17 +145,18 @@ class Walk:
         computed = {name for step in steps for name in step.outputs}
         for step in steps:
             if scope.depth:
-                node = with_arguments(step.node, scope.attributes)
-                step = replace(step, node=node, attribute_digests=step.digests(node))
-            types = [
-                (local_types.get(name) or scope.types.get(name, UNKNOWN_TYPE)) if name else "" for name in step.inputs
-            ]
+                step = step.called_with(scope.attributes)
+            types = []
+            for name in step.inputs:
+                types.append((local_types.get(name) or scope.types.get(name, UNKNOWN_TYPE)) if name else "")
             must_stay = not kept.isdisjoint(step.outputs) and computed.isdisjoint(step.inputs[:1])
             removable = used.isdisjoint(step.outputs) or may_be_removed(step, must_stay, scope.foldable, scope.types)
             node_uses: Uses = {} if removable else uses
-            local_types.update(
-                zip(step.outputs, self._visit_node(step, tuple(types), declared, scope, node_uses), strict=False)
-            )
+            outputs = self._visit_node(step, tuple(types), declared, scope, node_uses)
+            if len(step.outputs) == len(outputs) == 1:
+                local_types[step.outputs[0]] = outputs[0]
+            else:
+                local_types.update(zip(step.outputs, outputs, strict=False))
             if removable:
                 for use in node_uses.values():
                     add_use(uses, _mark_removable(use.need), use.example, use.count)
@@ -164,9 +167,9 @@ class Walk:
         self, step: Step, inputs: tuple[str, ...], declared: Mapping[str, ValueInfoProto], scope: Scope, uses: Uses
     ) -> list[str]:
         node = step.node
-        if is_constant(node):
+        if step.op_type == "Constant" and is_constant(node):
             return [_constant_type(node)]
-        domain, call = domain_name(node.domain), call_key(step, inputs)
+        domain, call = domain_name(step.kind.domain), call_key(step, inputs)
         opset, example = scope.opsets.get(domain), node.name or next(iter(step.outputs), "")
         if cached := self.node_cache.get((opset, call)):
             outputs, requirement = cached
@@ -269,15 +272,7 @@ def _constant_type(node: NodeProto) -> str:
 
 
 def call_key(step: Step, inputs: Sequence[str]) -> object:
-    node = step.node
-    return (
-        node.domain,
-        step.op_type,
-        node.overload,
-        tuple(inputs),
-        tuple(map(bool, step.outputs)),
-        step.attribute_digests,
-    )
+    return step.kind, tuple(inputs)
 
 
 def shorten(types: tuple[str, ...]) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ _NAMES = {code: name.lower() for name, code in TensorProto.DataType.items()}
 _CODES = {name: code for code, name in _NAMES.items()}
 
 
+@lru_cache(256)
 def tensor_type(code: int) -> str:
     return f"tensor({_NAMES.get(code, code)})" if code else UNKNOWN_TYPE
 

@@ -5,9 +5,9 @@ and a declared shape may differ from the computed one, which only onnxruntime-we
 """
 
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache
 from typing import NamedTuple
 
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, defs
@@ -15,7 +15,6 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 from registry.compat import node_faults, type_inference, value_types
 from registry.compat.attribute_values import attribute_faults
 from registry.compat.findings import Finding, Findings
-from registry.compat.functions import with_arguments
 from registry.compat.native import Native
 from registry.compat.node_faults import Value
 from registry.compat.node_order import Step, Steps, used_values
@@ -170,11 +169,13 @@ class _Walk:
 
     def _visit_nodes(self, body: GraphProto | FunctionProto, declared: Mapping[str, bytes], scope: _Scope) -> None:
         local, steps, node_names = scope.values.maps[0], self.steps.of(body), set()
-        produced = {name for step in steps for name in step.outputs}
+        produced = cache(lambda: {name for step in steps for name in step.outputs})  # only outer values need it
         sizes, computed = _size_inputs(steps), set[str]()
         used: set[str] | None = None
         for step in steps:
-            node = with_arguments(step.node, scope.attributes) if scope.depth else step.node
+            if scope.depth:
+                step = step.called_with(scope.attributes)
+            node = step.node
             if step.op_type == "Constant" and is_constant(node) and step.outputs:
                 # onnxruntime turns it into an initializer, and those may repeat.
                 if step.outputs[0] in computed:
@@ -187,10 +188,10 @@ class _Walk:
                 if node_name in node_names:
                     self._fault("duplicate-name", "two nodes have one name", node_name)
                 node_names.add(node_name)
-            inputs = tuple(
-                [local.get(name) or (self._outer(name, produced, scope) if name else None) for name in step.inputs]
-            )
-            outputs, findings = self._visit_node(step, node, inputs, scope)
+            inputs = []
+            for name in step.inputs:
+                inputs.append(local.get(name) or (self._outer(name, produced, scope) if name else None))
+            outputs, findings = self._visit_node(step, tuple(inputs), scope)
             for finding in findings:
                 place = node_name or next(iter(step.outputs), "")
                 if finding.code == "bad-value":  # only a kernel notices, and a node that is optimised away gets none
@@ -209,11 +210,11 @@ class _Walk:
                     local[name] = self._as_declared(step, name, value, declared[name]) if name in declared else value
             computed.update(step.outputs)
 
-    def _outer(self, name: str, produced: set[str], scope: _Scope) -> Value | None:
+    def _outer(self, name: str, produced: Callable[[], set[str]], scope: _Scope) -> Value | None:
         """Looks up a value that the body has not defined so far."""
         if name in scope.values:
             return scope.values[name]
-        if name in produced:  # the nodes are sorted unless they have a cycle
+        if name in produced():  # the nodes are sorted unless they have a cycle
             self.findings.add(Finding("cycle", "the nodes form a cycle"), name)
         else:
             self._fault("undefined-name", "a node reads a value that nothing defines", name)
@@ -242,10 +243,10 @@ class _Walk:
         self._fault("bad-attribute", "Constant has no value", node.output[0])
         return _ANY
 
-    def _visit_node(self, step: Step, node: NodeProto, inputs: _Inputs, scope: _Scope) -> _Result:
-        domain = _domain(node.domain)
-        opset, outputs = scope.opsets.get(domain), tuple(map(bool, step.outputs))
-        key = domain, opset, step.op_type, node.overload, inputs, outputs, step.digests(node)
+    def _visit_node(self, step: Step, inputs: _Inputs, scope: _Scope) -> _Result:
+        node, domain = step.node, domain_name(step.kind.domain)
+        opset = scope.opsets.get(domain)
+        key = opset, step.kind, inputs
         if result := self.cache.get(key):
             return result
         if self.native.is_late():
@@ -334,9 +335,6 @@ class _Walk:
             [Value((values.get(result) or _ANY).type) for result in function.output],
             [Finding("undefined-name", f"nothing computes an output of the function {name}")] if missing else [],
         )
-
-
-_domain = lru_cache(256)(domain_name)
 
 
 def _output_names(body: GraphProto | FunctionProto) -> list[str]:

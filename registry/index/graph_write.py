@@ -170,7 +170,7 @@ def _requirement_ids(connection: Connection, requirements: list[Requirement]) ->
 
 
 def _numbered(owner: dict[str, Any], rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    return [owner | row | {"position": position} for position, row in enumerate(rows)]
+    return [{**owner, **row, "position": position} for position, row in enumerate(rows)]
 
 
 def _insert(connection: Connection, rows: _Rows) -> None:

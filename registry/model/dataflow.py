@@ -5,9 +5,10 @@ NodeProto.
 """
 
 from collections import ChainMap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from hashlib import sha256
 from operator import itemgetter
+from typing import Any, NoReturn, TypeVar
 
 from msgspec import Struct
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
@@ -17,7 +18,7 @@ from registry.model.open_model import OpenModel
 from registry.model.operators import imported, opsets
 from registry.model.stated_scales import attach_scales
 from registry.model.tensors import StoredTensor
-from registry.model.traversal import domain_name, is_constant, subgraphs
+from registry.model.traversal import domain_name, has_attributes, is_constant, subgraphs
 from registry.records.graph import ONNX, op_label
 from registry.records.text import storable
 
@@ -25,6 +26,23 @@ INPUT, OUTPUT, FUNCTION, UNDEFINED = "(input)", "(output)", "(function)", "(unde
 Slot = int | str
 """An input's position, the name of an attribute that holds a weight, or a name such as `body[0]` for a value that a
 subgraph returns to its node."""
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
+
+
+class _Empty(dict[Any, Any]):
+    def __setitem__(self, key: object, value: object) -> NoReturn:
+        raise TypeError("all nodes share this dict")
+
+
+_EMPTY = _Empty()  # most nodes have no attributes or no constants, and even an empty dict takes 64 bytes
+
+
+def _with_entry(entries: Mapping[_Key, _Value], key: _Key, value: _Value) -> Mapping[_Key, _Value]:
+    """Adds an entry to one of a node's mappings, and returns the mapping for the node to keep."""
+    own = entries if type(entries) is dict else dict(entries)
+    own[key] = value
+    return own
 
 
 class Node(Struct, eq=False):
@@ -34,14 +52,20 @@ class Node(Struct, eq=False):
     """The path of function and subgraph attributes that leads to the node, such as `body/then_branch`."""
     proto: NodeProto | None = None
     port: int = 0
-    attributes: dict[str, object] = {}
+    attributes: Mapping[str, object] = _EMPTY
     """Normalised values, which compare equal when the attributes mean the same."""
     links: dict[Slot, "Link"] = {}
-    constants: dict[Slot, StoredTensor] = {}
+    constants: Mapping[Slot, StoredTensor] = _EMPTY
     users: list["Use"] = []
     index: int = -1
-    structure: dict[str, object] = {}
+    structure: Mapping[str, object] = _EMPTY
     """A classical op's attributes that say where its weights apply. They belong to the weights, not to the graph."""
+
+    def add_constant(self, slot: Slot, tensor: StoredTensor) -> None:
+        self.constants = _with_entry(self.constants, slot, tensor)
+
+    def add_attribute(self, name: str, value: object) -> None:
+        self.attributes = _with_entry(self.attributes, name, value)
 
 
 class Link(Struct):
@@ -94,6 +118,11 @@ class Flow:
         self.opsets = {domain: version for domain, version in opsets(model.proto).items() if domain in self._domains}
         """The opsets of the domains that the nodes use."""
 
+    def close(self) -> None:
+        """Breaks the cycles between the nodes, so that their memory is freed with the flow and not by the collector."""
+        for node in self.nodes:
+            node.users.clear()
+
     def identity(self, tensor: StoredTensor) -> tuple[str, tuple[int, ...], str]:
         return tensor.dtype.name, tuple(tensor.shape), self.digest_of(tensor)
 
@@ -114,41 +143,50 @@ class Flow:
             if name not in local_values:
                 ports.append(self._add(Node(INPUT, storable(name), scope, port=len(ports))))
                 local_values[name] = Link(ports[-1], 0)
-        nodes = []
-        for proto in body.node:  # define all nodes before connecting any, since a file need not be sorted
-            outputs = proto.output[:]
-            if is_constant(proto) and outputs:
+        nodes, attributed, positions = list[Node](), set[Node](), dict[Node, tuple[int, ...]]()
+        # Define all nodes before connecting any, since a file need not be sorted.
+        for has_any, proto in zip(has_attributes(body), body.node[:], strict=True):
+            outputs, op_type = proto.output[:], proto.op_type
+            if op_type == "Constant" and is_constant(proto) and outputs:
                 tensors = [tensor for attribute in proto.attribute[:] for tensor in self.tensors_of(attribute)]
                 if tensors:
                     local_values[outputs[0]] = tensors[0]
                     continue
-            node = self._add(Node(self._label(proto), storable(proto.name or next(iter(outputs), "")), scope, proto))
-            for position, name in enumerate(outputs):
-                if name:
-                    local_values[name] = Link(node, position)
-            nodes.append((node, proto, outputs))
-        for node, proto, outputs in nodes:
-            for position, name in enumerate(proto.input[:]):
+            key = proto.domain, op_type, proto.overload
+            op = self._labels.get(key) or self._add_label(*key)
+            node = Node(op, storable(proto.name or next(iter(outputs), "")), scope, proto)
+            if len(outputs) == 1 and outputs[0]:
+                local_values[outputs[0]] = Link(node, 0)
+            else:
+                links = [(name, Link(node, position)) for position, name in enumerate(outputs) if name]
+                local_values.update(links)
+                positions[node] = tuple(link.output for _, link in links)
+            nodes.append(node)
+            if has_any:
+                attributed.add(node)
+        self.in_file_order += nodes
+        for node in nodes:
+            assert node.proto is not None
+            for position, name in enumerate(node.proto.input[:]):
                 self._connect(node, position, name, values)
-            if attributes := proto.attribute[:]:
-                self._add_attributes(node, attributes, values)
-            if not (outputs and outputs[0]) or any(outputs[1:]):
-                node.attributes["(outputs)"] = tuple(position for position, name in enumerate(outputs) if name)
+            if node in attributed:
+                self._add_attributes(node, node.proto.attribute[:], values)
+        for node, given in positions.items():
+            if given != (0,):
+                node.add_attribute("(outputs)", given)
         return ports
 
-    def _label(self, proto: NodeProto) -> str:
-        key = proto.domain, proto.op_type, proto.overload
-        if key not in self._labels:
-            self._domains.add(domain_name(proto.domain))
-            self._labels[key] = _op_name(*key)
-        return self._labels[key]
+    def _add_label(self, domain: str, op_type: str, overload: str) -> str:
+        self._domains.add(domain_name(domain))
+        label = self._labels[domain, op_type, overload] = _op_name(domain, op_type, overload)
+        return label
 
     def _add_function(self, function: FunctionProto, values: _Values) -> None:
         scope = _op_name(function.domain, function.name, function.overload)
         node = self._add(Node(FUNCTION, scope, scope))
         self._add_body(function, scope, values)
         self._add_attributes(node, function.attribute_proto, values)
-        node.attributes["(opsets)"] = tuple(sorted(imported(function.opset_import).items()))
+        node.add_attribute("(opsets)", tuple(sorted(imported(function.opset_import).items())))
         for position, name in enumerate(function.output):
             self._connect(node, position, name, values)
 
@@ -165,13 +203,13 @@ class Flow:
             if graphs:
                 continue
             if node.op not in WEIGHTS or attribute.ref_attr_name:
-                node.attributes[name] = self._comparable_value(attribute)
+                node.add_attribute(name, self._comparable_value(attribute))
             elif (tensors := self.tensors_of(attribute)) and tensors[0].kind == "constant":
-                node.constants[plain_name(name)] = tensors[0]
+                node.add_constant(plain_name(name), tensors[0])
             elif plain_name(name) in STRUCTURE.get(node.op, ()):
-                node.structure[name] = self._comparable_value(attribute)
+                node.structure = _with_entry(node.structure, name, self._comparable_value(attribute))
             else:
-                node.attributes[name] = self._comparable_value(attribute)
+                node.add_attribute(name, self._comparable_value(attribute))
 
     def _comparable_value(self, attribute: AttributeProto) -> object:
         if attribute.ref_attr_name:
@@ -196,7 +234,7 @@ class Flow:
             node.links[slot] = source
             source.node.users.append(Use(node, slot, source.output))
         else:
-            node.constants[slot] = source
+            node.add_constant(slot, source)
 
 
 def _op_name(domain: str, op_type: str, overload: str) -> str:
@@ -204,15 +242,16 @@ def _op_name(domain: str, op_type: str, overload: str) -> str:
 
 
 def _topological_order(nodes: list[Node]) -> list[Node]:
-    waiting = {node: len(node.links) for node in nodes}
+    for node in nodes:  # until the order is known, `index` counts the inputs that a node waits for
+        node.index = len(node.links)
     ordered = [node for node in nodes if not node.links]
     for node in ordered:  # grows as nodes become ready
         for use in node.users:
-            waiting[use.node] = left = waiting[use.node] - 1
-            if not left:
+            use.node.index -= 1
+            if not use.node.index:
                 ordered.append(use.node)
     if len(ordered) < len(nodes):  # some nodes are on or after a cycle, which no valid model has
-        ordered += [node for node in nodes if waiting[node]]
+        ordered += [node for node in nodes if node.index]
     for index, node in enumerate(ordered):
         node.index = index
     return ordered

@@ -7,6 +7,7 @@ from onnx import ModelProto
 from registry.model import operators, signature
 from registry.model.class_labels import class_labels
 from registry.model.classical import SET_MEMBERS, forest_of
+from registry.model.collector import collector_paused
 from registry.model.dataflow import Flow
 from registry.model.fingerprint import fingerprint
 from registry.model.open_model import OpenModel
@@ -22,14 +23,15 @@ _QUANTISED_WORDS = ("Quant", "Dequant", "QLinear", "QOrdered", "Integer", "NBits
 _QUANTISED_OPS = ("QGemm", "QAttention", "QMoE", "QEmbedLayerNormalization")
 
 
+@collector_paused()
 def describe(model: OpenModel, tensor_stats: TensorStats) -> Graph:
     proto, is_onnx = model.proto, model.format == ONNX
     ops = operators.histogram(proto, model.bodies)
     inputs, outputs = signature.inputs(proto.graph), signature.outputs(proto.graph)
-    metadata = {id(tensor): tensor_stats.describe(tensor) for tensor in model.tensors}
+    metadata = dict(zip(map(id, model.tensors), tensor_stats.describe_all(model.tensors), strict=True))
     tensors = [metadata[id(tensor)] for tensor in _tensors_to_index(model)]
     flow = Flow(model, lambda tensor: metadata[id(tensor)].digest)
-    return Graph(
+    graph = Graph(
         path=model.path,
         header=_header(proto),
         opsets=dict(sorted(operators.opsets(proto).items())),
@@ -48,6 +50,8 @@ def describe(model: OpenModel, tensor_stats: TensorStats) -> Graph:
         packed=packed_totals(model.tensors),
         format=model.format,
     )
+    flow.close()
+    return graph
 
 
 def tensor_metadata(model: OpenModel, indexed: Sequence[Tensor]) -> dict[int, Tensor]:

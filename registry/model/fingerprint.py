@@ -9,23 +9,28 @@ from registry.records.graph import Fingerprint
 def fingerprint(flow: Flow) -> Fingerprint:
     # Two digests for each node: `bare` leaves out the weights, and `full` includes them.
     bare, full = [b""] * len(flow.nodes), [b""] * len(flow.nodes)
+    texts: dict[object, bytes] = {}  # a large graph has few kinds of node, and writing one out is slow
     for node in flow.nodes:
-        wiring, bare_inputs, full_inputs = [], [], []
-        for slot in sorted(node.links, key=str):
-            link = node.links[slot]
+        links, wiring, bare_inputs, full_inputs = node.links, [], [], []
+        for slot in sorted(links, key=str) if len(links) > 1 else links:
+            link = links[slot]
             wiring.append((slot, link.output))
             bare_inputs.append(bare[link.node.index])
             full_inputs.append(full[link.node.index])
-        node_key = b"%a" % (
-            (node.op, node.scope, node.port, node.attributes, wiring, [*node.constants], len(node.users)),
-        )
-        weights = b"%a" % [*map(flow.identity, node.constants.values())]
+        op, scope, port, attributes, constants = node.op, node.scope, node.port, node.attributes, node.constants
+        kind = op, scope, port, len(node.users), tuple(wiring), tuple(constants), *attributes.items()
+        if not (node_key := texts.get(kind)):
+            node_key = texts[kind] = b"%a" % ((op, scope, port, attributes, wiring, [*constants], len(node.users)),)
+        weights = b"%a" % [*map(flow.identity, constants.values())] if constants else b"[]"
         if node.structure:
             weights += b"%a" % node.structure
         bare[node.index] = sha256(node_key + b"".join(bare_inputs)).digest()
         full[node.index] = sha256(node_key + weights + b"".join(full_inputs)).digest()
     for node in reversed(flow.nodes):  # nodes with the same inputs may still have different consumers
-        consumers = sorted([b"%a %d%b" % (use.slot, use.output, bare[use.node.index]) for use in node.users])
+        consumers = []
+        for use in node.users:
+            consumers.append(b"%a %d%b" % (use.slot, use.output, bare[use.node.index]))
+        consumers.sort()
         bare[node.index] = sha256(bare[node.index] + b"".join(consumers)).digest()
     imports = b"%a" % sorted(flow.opsets.items())
     structure, computation = (sha256(imports + b"".join(sorted(digests))).hexdigest() for digests in (bare, full))

@@ -67,7 +67,7 @@ def _outline(model: ModelProto) -> list[object]:
     outline: list[object] = [value.name for value in (*model.graph.input, *model.graph.output)]
     for body in bodies(model):
         outline += [(node.op_type, node.input[:], node.output[:]) for node in body.proto.node]
-        outline += [(tensor.name, tensor.proto.dims[:]) for tensor in tensors_in(body.proto)]
+        outline += [(tensor.name, tensor.proto.dims[:]) for tensor in tensors_in(body)]
     return outline
 
 

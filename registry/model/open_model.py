@@ -87,6 +87,8 @@ def _open_onnx(path: str, source: Source, opener: Opener, budget: Budget, *, typ
     tensors = _stored_tensors(path, all_bodies, locate)
     packed_nodes = []
     for body in all_bodies:
+        if not any(op_type == "EPContext" or op_type in PACKED_OPS for _, op_type in body.ops):
+            continue
         for node in body.proto.node:
             if (op_type := node.op_type) == "EPContext":
                 external.note_context(node)
@@ -135,7 +137,7 @@ def _stored_tensors(
         tensor.indices = dense(entry, entry.proto.indices)
         return tensor
 
-    return [stored(entry) for body in all_bodies for entry in tensors_in(body.proto)]
+    return [stored(entry) for body in all_bodies for entry in tensors_in(body)]
 
 
 def _take_payload(proto: TensorProto, field: str, skeleton: Skeleton) -> Payload | None:

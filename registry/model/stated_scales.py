@@ -47,6 +47,6 @@ def attach_scales(model: OpenModel, nodes: Iterable["Node"]) -> None:
                 values[f"input {slot}"] = name
         for place, name in values.items():
             if scales := stated.get(name):
-                node.constants[f"scale of {place}"] = scales.scale
+                node.add_constant(f"scale of {place}", scales.scale)
                 if scales.zero_point:
-                    node.constants[f"zero point of {place}"] = scales.zero_point
+                    node.add_constant(f"zero point of {place}", scales.zero_point)

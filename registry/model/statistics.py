@@ -1,6 +1,7 @@
 """Exact statistics of values that arrive a block at a time."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,6 +59,37 @@ def measure(dtype: DType, raw: Bytes, count: int) -> Statistics:
         part = view[dtype.byte_size(start) : dtype.byte_size(start + _STEP)]
         total.add(_measure_array(decode(dtype, part, min(_STEP, count - start))))
     return total
+
+
+def measure_each(dtype: DType, raws: Sequence[Bytes], count: int) -> list[Statistics]:
+    """Measures blocks of `count` values each. For small ones, calling NumPy takes longer than the arithmetic."""
+    if not (len(raws) > 1 and 1 < count < _ROW and dtype.bits >= 8 and dtype.numpy.kind != "c"):
+        return [measure(dtype, raw, count) for raw in raws]
+    rows = decode(dtype, b"".join(raws), count * len(raws)).reshape(-1, count)
+    with np.errstate(all="ignore"):  # rows that are not plain are measured again below
+        wide = rows.astype(np.float64)
+        low, high = wide.min(axis=1), wide.max(axis=1)
+        origin = np.minimum(np.maximum(low, 0.0), high)
+        scale = np.maximum(origin - low, high - origin)
+        wide -= origin[:, None]
+        shift = np.einsum("ij->i", wide) / count
+        wide -= shift[:, None]
+        mean, std = origin + shift, np.sqrt((wide[:, None, :] @ wide[:, :, None]).ravel() / count)
+        columns = (
+            (scale > 1e-100) & (scale < 1e100),
+            low,
+            high,
+            mean,
+            std,
+            (rows == 0).sum(axis=1),
+            origin - mean + shift,
+        )
+    return [
+        Statistics(count, low, high, mean, std, zeros, 0, 0, rounding) if is_plain else _measure_array(rows[index])
+        for index, (is_plain, low, high, mean, std, zeros, rounding) in enumerate(
+            zip(*(column.tolist() for column in columns), strict=True)
+        )
+    ]
 
 
 def dot(left: Array, right: Array) -> float:

@@ -1,18 +1,20 @@
 """Statistics and digests of tensors."""
 
 import math
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 from blake3 import blake3
 
 from registry.model.dtypes import DType
-from registry.model.statistics import Statistics, measure
+from registry.model.statistics import Statistics, measure, measure_each
 from registry.model.tensors import StoredTensor
 from registry.records.graph import Tensor, Totals, Weights, weights_of
 from registry.records.limits import CHUNK_MAX, PAYLOAD_MIN
 from registry.records.recipes import Bytes
 
 _Block = tuple[str, Statistics]
+_BATCH = 1 << 16  # elements of small tensors that are measured at once
 
 
 class TensorStats:
@@ -22,7 +24,8 @@ class TensorStats:
         self._expected: dict[tuple[str, int, int], tuple[DType, int]] = {}
         self._seen: dict[tuple[str, int, int, DType, int], _Block] = {}
         for tensor in tensors:
-            self._expected |= {key[:3]: key[3:] for key in _block_keys(tensor)}
+            if tensor.location:
+                self._expected |= {key[:3]: key[3:] for key in _block_keys(tensor)}
 
     def observe(self, path: str, offset: int, data: Bytes, digest: str) -> None:
         if expected := self._expected.get((path, offset, len(data))):
@@ -33,9 +36,28 @@ class TensorStats:
         keys = _block_keys(tensor)
         return bool(keys) and all(key in self._seen for key in keys)
 
+    def describe_all(self, tensors: Sequence[StoredTensor]) -> list[Tensor]:
+        """Measures the small tensors of one type and size together, and reads the others in their order."""
+        alike: dict[tuple[DType, int], list[StoredTensor]] = defaultdict(list)
+        for tensor in tensors:
+            if not (tensor.location or tensor.packing) and tensor.dtype.bits and 0 < tensor.size < PAYLOAD_MIN:
+                alike[tensor.dtype, tensor.elements].append(tensor)
+        described = {}
+        for (dtype, count), group in alike.items():
+            at_once = max(1, _BATCH // count)
+            for start in range(0, len(group), at_once):
+                batch = group[start : start + at_once]
+                raws = [tensor.inline_bytes() for tensor in batch]
+                for tensor, raw, statistics in zip(batch, raws, measure_each(dtype, raws, count), strict=True):
+                    described[id(tensor)] = self._from_blocks(tensor, [(blake3(raw).hexdigest(), statistics)])
+        return [described.get(id(tensor)) or self.describe(tensor) for tensor in tensors]
+
     def describe(self, tensor: StoredTensor) -> Tensor:
+        return self._from_blocks(tensor, self._blocks(tensor))
+
+    def _from_blocks(self, tensor: StoredTensor, blocks: list[_Block]) -> Tensor:
         digests, total = [], Statistics()
-        for digest, statistics in self._blocks(tensor):
+        for digest, statistics in blocks:
             digests.append(digest)
             total.add(statistics)
         if tensor.indices:

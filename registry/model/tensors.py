@@ -102,7 +102,7 @@ class StoredTensor:
             return self.dtype.byte_size(self.elements)
         if self.dtype.name == "string":
             return sum(map(len, self.proto.string_data))
-        return self.location.length if self.location else len(self._inline_bytes())
+        return self.location.length if self.location else len(self.inline_bytes())
 
     @property
     def ranges(self) -> list[Range]:
@@ -135,7 +135,7 @@ class StoredTensor:
     def blocks(self, size: int = CHUNK_MAX) -> Iterator[Bytes]:
         """Yields the values in the layout of `raw_data`, whichever field they are in, `size` bytes at a time."""
         if not self.location:
-            data = memoryview(self._inline_bytes())
+            data = memoryview(self.inline_bytes())
             return (data[start : start + size] for start in range(0, len(data), size))
         if self.location.is_raw or not self.dtype.bits:
             return self.location.blocks(size)
@@ -146,7 +146,7 @@ class StoredTensor:
         for index, raw in enumerate(self.blocks(max(1, self.dtype.byte_size(step)))):
             yield decode(self.dtype, raw, min(step, self.elements - index * step))
 
-    def _inline_bytes(self) -> bytes:
+    def inline_bytes(self) -> bytes:
         if self.dtype.name == "string":
             return b"".join(varint(len(text)) + text for text in self.proto.string_data)
         if self.proto.HasField("raw_data"):
@@ -192,9 +192,9 @@ class StoredTensor:
 
 
 def element_count(name: str, path: str, dims: list[int]) -> int:
-    if len(dims) > 255 or any(dim < 0 for dim in dims) or math.prod(dims) >= 1 << 56:
+    if len(dims) > 255 or (dims and min(dims) < 0) or (count := math.prod(dims)) >= 1 << 56:
         raise BadModel(f"{path}: the tensor '{name}' has an impossible shape, {dims[:8]}.", "bad-tensor")
-    return math.prod(dims)
+    return count
 
 
 def _regrouped(parts: Iterable[bytes], size: int) -> Iterator[bytes]:

@@ -3,6 +3,7 @@
 Here and wherever each node is visited, a repeated field is sliced: that takes half the time of iterating over it.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ _CONSTANT_FORMS = {
     "value_strings": (TensorProto.STRING, "strings", "string_data"),
 }
 _CLASSICAL_TYPES = frozenset(op.rpartition(".")[2] for op in WEIGHTS)
+_LISTS_AS_TENSORS = _CLASSICAL_TYPES | {"Constant"}
 
 
 class Body(NamedTuple):
@@ -35,6 +37,10 @@ class Body(NamedTuple):
     """The body itself if it is a function, or else the function that encloses it, if any."""
     nested: bool
     training: bool
+    ops: Counter[tuple[str, str]]
+    """How many nodes have each (domain, op type)."""
+    with_data: list[NodeProto]
+    """The nodes that may have a tensor or a subgraph, so that later walks can skip the others."""
 
 
 class TensorEntry(NamedTuple):
@@ -45,7 +51,7 @@ class TensorEntry(NamedTuple):
 
 
 def domain_name(domain: str | bytes) -> str:
-    return storable(domain, 200) or DEFAULT_DOMAIN
+    return storable(domain, 200) if domain else DEFAULT_DOMAIN
 
 
 def is_constant(node: NodeProto) -> bool:
@@ -58,29 +64,48 @@ def subgraphs(attribute: AttributeProto) -> list[GraphProto]:
     return [attribute.g, *attribute.graphs] if attribute.HasField("g") else [*attribute.graphs]
 
 
+def has_attributes(body: GraphProto | FunctionProto) -> list[bool]:
+    """Returns a flag for each node. Ask before keeping the nodes: reading an empty list of one costs it 300 bytes."""
+    return [bool(node.attribute) for node in body.node]
+
+
 def bodies(model: ModelProto) -> list[Body]:
-    all_bodies = [Body(model.graph, None, False, False)]
-    all_bodies += [Body(function, function, False, False) for function in model.functions]
+    all_bodies = [_body(model.graph, None)]
+    all_bodies += [_body(function, function) for function in model.functions]
     for info in model.training_info:
-        all_bodies += [Body(graph, None, False, True) for graph in (info.initialization, info.algorithm)]
+        all_bodies += [_body(graph, None, training=True) for graph in (info.initialization, info.algorithm)]
     for body in all_bodies:  # grows as subgraphs are discovered
-        attributes = [attribute for node in body.proto.node for attribute in node.attribute[:]]
+        attributes = [attribute for node in body.with_data for attribute in node.attribute[:]]
         for attribute in (*attributes, *getattr(body.proto, "attribute_proto", ())):
-            all_bodies += [body._replace(proto=graph, nested=True) for graph in subgraphs(attribute)]
+            for graph in subgraphs(attribute):
+                all_bodies.append(_body(graph, body.function, nested=True, training=body.training))
     return all_bodies
 
 
-def tensors_in(body: GraphProto | FunctionProto) -> Iterator[TensorEntry]:
+def _body(
+    proto: GraphProto | FunctionProto, function: FunctionProto | None, *, nested: bool = False, training: bool = False
+) -> Body:
+    ops, with_data = [], []
+    for node in proto.node:
+        ops.append((node.domain, op_type := node.op_type))
+        for attribute in node.attribute[:]:
+            if attribute.type not in _PRIMITIVE_TYPES or op_type in _LISTS_AS_TENSORS:
+                with_data.append(node)
+                break
+    return Body(proto, function, nested, training, Counter(ops), with_data)
+
+
+def tensors_in(body: Body) -> Iterator[TensorEntry]:
     """Yields the tensors of this body, but not those of its subgraphs."""
-    if isinstance(body, GraphProto):
-        for tensor in body.initializer:
+    if isinstance(proto := body.proto, GraphProto):
+        for tensor in proto.initializer:
             yield TensorEntry(storable(tensor.name), "initializer", tensor)
-        for sparse in body.sparse_initializer:
+        for sparse in proto.sparse_initializer:
             yield TensorEntry(storable(sparse.values.name), "sparse", sparse)
     else:
-        for attribute in body.attribute_proto:
-            yield from _in_attribute(attribute, f"{storable(body.name)}.{storable(attribute.name)}", "attribute")
-    for node in body.node:
+        for attribute in proto.attribute_proto:
+            yield from _in_attribute(attribute, f"{storable(proto.name)}.{storable(attribute.name)}", "attribute")
+    for node in body.with_data:
         for attribute in node.attribute[:]:
             if (op_type := node.op_type) == "Constant" and is_constant(node) and node.output:
                 yield from in_constant(attribute, storable(node.output[0]))

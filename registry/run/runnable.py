@@ -77,7 +77,7 @@ def _follow_links(proto: ModelProto, path: Path) -> Path:
 
     onnxruntime refuses a link out of the model's folder, as in a Hugging Face cache. The reader has checked them.
     """
-    stored = (entry.proto for body in bodies(proto) for entry in tensors_in(body.proto))
+    stored = (entry.proto for body in bodies(proto) for entry in tensors_in(body))
     tensors = (
         tensor
         for item in stored

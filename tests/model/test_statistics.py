@@ -120,3 +120,13 @@ def test_a_large_tensor_of_a_narrow_type_has_the_statistics_of_its_values(code):
     values = any_bits(code, (1 << 19) + 3)
     (tensor,) = metadata_of(holding(numpy_helper.from_array(values, "w"))).tensors
     assert_tensor_agrees(tensor, values)
+
+
+@pytest.mark.parametrize("code", NUMERIC, ids=TensorProto.DataType.Name)
+@pytest.mark.parametrize("count", [1, 2, 7, 64, 1001, 8191])
+def test_blocks_measured_together_have_exactly_the_statistics_of_each_alone(code, count):
+    dtype, random = dtype_of(code), np.random.default_rng(count)
+    arrays = [any_bits(code, count, seed) for seed in range(3)]
+    arrays += [(random.random(count) * spread + 1).astype(dtype.numpy) for spread in (0, 1, 3)]
+    raws = [numpy_helper.from_array(array).raw_data for array in arrays]
+    assert statistics.measure_each(dtype, raws, count) == [statistics.measure(dtype, raw, count) for raw in raws]
