@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from registry.model.classical import forest_of
+from registry.model.classical import STRUCTURE, forest_of
 from registry.model.dataflow import Flow, Node
 from registry.records.classical_changes import ClassicalChange
 
@@ -10,7 +10,8 @@ from registry.records.classical_changes import ClassicalChange
 def compare_classical(old: Flow, new: Flow, new_of: Mapping[Node, Node]) -> list[ClassicalChange]:
     """`new_of` gives the counterpart of each old node that has one."""
     changes = []
-    for before in old.nodes:
+    olds, news = ([node for node in flow.nodes if node.op in STRUCTURE] for flow in (old, new))
+    for before in olds:
         after = new_of.get(before)
         if after is None or before.structure == after.structure:
             continue
@@ -25,9 +26,9 @@ def compare_classical(old: Flow, new: Flow, new_of: Mapping[Node, Node]) -> list
                 _weights(old, before) == _weights(new, after),
             )
         )
-    paired = {*new_of, *new_of.values()}
-    for flow in (old, new):
-        for node in flow.nodes:
+    paired = {node for before in olds if before in new_of for node in (before, new_of[before])}
+    for flow, nodes in ((old, olds), (new, news)):
+        for node in nodes:
             if node not in paired and (forest := forest_of([(node.op, node.proto)])):
                 lost, gained = (forest, None) if flow is old else (None, forest)
                 changes.append(ClassicalChange(node.name, node.op, lost, gained, sorted(node.structure), False))

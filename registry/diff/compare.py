@@ -1,6 +1,7 @@
 """The full diff of two versions, which reads their graphs and the tensors that differ."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import closing
 from itertools import pairwise
 
 from msgspec.structs import replace
@@ -21,8 +22,10 @@ from registry.diff.runtimes import lost_runtimes
 from registry.diff.stale import find_stale
 from registry.diff.summary import other_files, unindexed_weights_differ
 from registry.diff.weights.changes import compare_tensors
+from registry.diff.weights.graph_tensors import LoadedGraph
 from registry.diff.weights.quantisation import View
 from registry.model.class_labels import class_labels
+from registry.model.collector import collector_paused
 from registry.model.dataflow import Flow
 from registry.records.diff import Compared, Diff, GraphDiff, InterfaceChange, in_order
 from registry.records.field_change import FieldChange
@@ -32,6 +35,7 @@ from registry.records.text import storable
 from registry.records.versions import Version
 
 
+@collector_paused()
 def compare(old: OpenVersion, new: OpenVersion) -> Diff:
     # A model that one side has as a graph and the other as an attachment is the same model.
     old, new = (
@@ -87,6 +91,13 @@ def _added_or_removed_graph(old: Graph | None, new: Graph | None) -> GraphDiff:
 
 def _compare_graphs(old_version: OpenVersion, old: Graph, new_version: OpenVersion, new: Graph) -> GraphDiff:
     before, after = old_version.load(old), new_version.load(new)
+    with closing(before.flow), closing(after.flow):
+        return _compare_loaded(old_version, old, before, new_version, new, after)
+
+
+def _compare_loaded(
+    old_version: OpenVersion, old: Graph, before: LoadedGraph, new_version: OpenVersion, new: Graph, after: LoadedGraph
+) -> GraphDiff:
     not_indexed = list(
         dict.fromkeys(notice.message for notice in old.warnings + new.warnings if notice.code == "not-indexed")
     )
@@ -96,11 +107,12 @@ def _compare_graphs(old_version: OpenVersion, old: Graph, new_version: OpenVersi
         return diff
     pairs = match(before.flow, after.flow)
     tensors, matched = compare_tensors(before, after, pairs)
-    same_weight = [
+    same_weight = (
         (old_view.user, new_view.user)
         for old_view, new_view in matched
-        if old_view.user and new_view.user and is_matrix(old_view.tensor) and is_matrix(new_view.tensor)
-    ]
+        if old_view.user and new_view.user and pairs.is_free(old_view.user)
+        if is_matrix(old_view.tensor) and is_matrix(new_view.tensor)
+    )
     nodes, regions = compare_nodes(before.flow, after.flow, pairs, same_weight)
     nodes.old_constants, nodes.new_constants = _constant_nodes(old, before.flow), _constant_nodes(new, after.flow)
     nodes.new_domains = sorted({op.domain for op in new.ops} - {op.domain for op in old.ops})
@@ -152,11 +164,13 @@ def _cosmetic_changes(old: Flow, new: Flow, pairs: Pairing, tensors: list[tuple[
     protos = [
         (before.proto, after.proto)
         for before, after in pairs.new_of.items()
-        if before.proto is not None and after.proto is not None
+        if before.proto is not None and after.proto is not None and before.proto != after.proto
     ]
     compared = {
         "node names": ((before.name, after.name) for before, after in protos),
-        "value names": (names for before, after in protos for names in zip(before.output, after.output, strict=False)),
+        "value names": (
+            names for before, after in protos for names in zip(before.output[:], after.output[:], strict=False)
+        ),
         "tensor names": ((before.tensor.name, after.tensor.name) for before, after in tensors),
         "node doc strings": ((before.doc_string, after.doc_string) for before, after in protos),
         "node metadata": (
@@ -174,6 +188,8 @@ def _cosmetic_changes(old: Flow, new: Flow, pairs: Pairing, tensors: list[tuple[
         if differing := [(before, after) for before, after in values if before != after]:
             count = f" ({len(differing):,})" if len(differing) > 1 else ""
             yield FieldChange(what + count, *(storable(text, INDEXED_TEXT_CHARS) for text in differing[0]))
+    if [*map(pairs.new_of.get, old.in_file_order)] == new.in_file_order:
+        return
     new_positions = {node: position for position, node in enumerate(new.in_file_order)}
     written = [node for node in old.in_file_order if node.proto is not None]
     for first, second in pairwise(written):

@@ -21,7 +21,7 @@ _DEFAULT_PER_AXIS = {"strides": 1, "dilations": 1, "pads": 0, "output_padding": 
 def compare_attributes(old: Flow, before: Node, new: Flow, after: Node) -> tuple[list[FieldChange], list[str]]:
     """Returns the attributes that differ, and the names of those where one side only spells out the default."""
     changes, defaults = [], []
-    for name in before.attributes | after.attributes:
+    for name in {**before.attributes, **after.attributes}:
         if before.attributes.get(name) == after.attributes.get(name):
             continue
         old_value, new_value = _attribute_value(old, before, name), _attribute_value(new, after, name)

@@ -14,6 +14,7 @@ from operator import attrgetter
 import numpy as np
 
 from registry.diff.graph.chance_pairs import unpair_chance_pairs
+from registry.diff.graph.in_place import pair_in_place
 from registry.diff.graph.node_hashes import NodeHashes, kind_of
 from registry.diff.graph.node_pairs import Pairing
 from registry.diff.graph.value_names import names_were_kept, output_names
@@ -45,7 +46,7 @@ _KEYS: list[_Key] = [
 
 
 def match(old: Flow, new: Flow) -> Pairing:
-    return _Matcher(old, new).run()
+    return pair_in_place(old, new) or _Matcher(old, new).run()
 
 
 class _Matcher:
@@ -312,9 +313,17 @@ class _Matcher:
     def _unique_pairs(self, key: _Key, *among: list[Node]) -> list[tuple[Node, Node]]:
         """Returns the pairs whose key is unique in both graphs, among the given nodes or else all unpaired ones."""
         olds, news = among or (self._free(self.old.nodes), self._free(self.new.nodes))
-        return [
-            (before[0], after[0]) for before, after in self._grouped(key, olds, news) if len(before) == len(after) == 1
-        ]
+        before, after = _by_unique_key(key, self.before, olds), _by_unique_key(key, self.after, news)
+        return [(old, new) for value, old in before.items() if old and (new := after.get(value))]
+
+
+def _by_unique_key(key: _Key, hashes: NodeHashes, nodes: list[Node]) -> dict[Hashable, Node | None]:
+    """Returns the node that has each key, or None for a key that several have."""
+    by_key: dict[Hashable, Node | None] = {}
+    for node in nodes:
+        if (value := key(hashes, node)) is not None:
+            by_key[value] = None if value in by_key else node
+    return by_key
 
 
 def _distinctive_weights(hashes: NodeHashes, node: Node) -> int | None:

@@ -9,6 +9,14 @@ class Pairing:
         self.old_of: dict[Node, Node] = {}
         self._changed: dict[Node, Node] | None = None
 
+    @classmethod
+    def of(cls, olds: list[Node], news: list[Node], changed: dict[Node, Node]) -> "Pairing":
+        """Pairs the nodes in order, for a caller that already knows which pairs have `changed`."""
+        pairs = cls()
+        pairs.new_of, pairs.old_of = dict(zip(olds, news, strict=True)), dict(zip(news, olds, strict=True))
+        pairs._changed = changed
+        return pairs
+
     def pair(self, old: Node, new: Node) -> None:
         self.new_of[old], self.old_of[new] = new, old
         self._changed = None

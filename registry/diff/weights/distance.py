@@ -112,7 +112,7 @@ def _measure(olds: Iterable[Array], news: Iterable[Array], notes: list[str], mas
     elif not delta_squares:
         relative = 0.0
     lengths = math.sqrt(old_squares) * math.sqrt(new_squares)
-    cosine = float(np.clip(product / lengths, -1, 1)) if lengths else None
+    cosine = min(max(product / lengths, -1.0), 1.0) if lengths else None
     max_abs, relative, cosine = (
         figure if figure is None or math.isfinite(figure) else None for figure in (largest, relative, cosine)
     )

@@ -29,8 +29,9 @@ class GraphTensors:
     def __init__(self, graph: LoadedGraph) -> None:
         self.flow, self._metadata = graph
         self._stated = stated_scales(self.flow.model)
+        self._users = [node for node in self.flow.nodes if node.constants]
         self.views = {id(tensor): View(tensor) for tensor in self.flow.model.tensors if tensor.kind != "attribute"}
-        for node in reversed(self.flow.nodes):  # the first use wins
+        for node in reversed(self._users):  # the first use wins
             for slot, tensor in node.constants.items():
                 self.views[id(tensor)] = view_of(tensor, node, slot)
         for scales in self._stated.values():
@@ -53,8 +54,9 @@ class GraphTensors:
 
     def identity(self, view: View) -> Hashable:
         """Returns a key that equal tensors share. Quantised weights are equal only if their scales are too."""
-        parts = view.tensor, view.scale, view.zero_point, view.input_scale
-        return *(part and self.flow.identity(part) for part in parts), view.part
+        factors = view.scale, view.zero_point, view.input_scale
+        scaling = tuple(factor and self.flow.identity(factor) for factor in factors) if any(factors) else None
+        return self.flow.identity(view.tensor), scaling, view.part
 
     def identity_and_name(self, view: View) -> Hashable:
         return self.identity(view), view.tensor.name
@@ -88,7 +90,7 @@ class GraphTensors:
 
     def _find_quantisation_roles(self) -> dict[int, Role]:
         roles: dict[int, Role] = {}
-        for node in self.flow.nodes:
+        for node in self._users:
             for slot in scale_slots(node):
                 roles[id(node.constants[slot])] = "activation-scale"
                 if zero_point := node.constants.get(slot + 1):

@@ -32,4 +32,4 @@ def find_hazards(
 
 
 def _without_epsilon(flow: Flow) -> list[Node]:
-    return [node for node in flow.nodes if node.attributes.get("epsilon") == repr(0.0)]
+    return [node for node in flow.nodes if node.attributes and node.attributes.get("epsilon") == repr(0.0)]

@@ -19,9 +19,10 @@ def fills_to_infinity(values: Array) -> Array:
 
 
 def _bounds(metadata: Tensor) -> set[float]:
-    return set(
-        fills_to_infinity(np.array([bound for bound in (metadata.min, metadata.max) if bound is not None])).tolist()
-    )
+    bounds = [bound for bound in (metadata.min, metadata.max) if bound is not None]
+    if all(_LOW < bound < _HIGH for bound in bounds):  # as in nearly every tensor, which spares the calls to NumPy
+        return set(bounds)
+    return set(fills_to_infinity(np.array(bounds)).tolist())
 
 
 def is_mask(tensor: StoredTensor, metadata: Tensor) -> bool:

@@ -31,7 +31,7 @@ class TensorPairs:
 
 def match_tensors(old: GraphTensors, new: GraphTensors, nodes: Pairing) -> TensorPairs:
     pairs = TensorPairs(old, new)
-    for node in old.flow.nodes:
+    for node in (node for node in old.flow.nodes if node.constants):
         counterpart = nodes.new_of.get(node)
         for slot, tensor in node.constants.items():
             if counterpart and slot in counterpart.constants:
@@ -39,6 +39,8 @@ def match_tensors(old: GraphTensors, new: GraphTensors, nodes: Pairing) -> Tenso
                 # The Mul that applies a new scale may be paired with any old Mul.
                 if old.is_quantisation(old_view) == new.is_quantisation(new_view):
                     pairs.join(old_view, new_view)
+    if not (pairs.removed or pairs.added):
+        return pairs
     for old_views, new_views in groups(*pairs.unmatched(), old.identity_and_name, new.identity_and_name):
         for old_view, new_view in zip(old_views, new_views, strict=False):
             pairs.join(old_view, new_view)

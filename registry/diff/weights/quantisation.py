@@ -75,7 +75,7 @@ class View(NamedTuple):
 
 
 def view_of(tensor: StoredTensor, node: Node, slot: Slot) -> View:
-    view = View(tensor, node)
+    view = View(tensor, node, slot)
     for _ in range(_MAX_STEPS):
         if node.op in _DEQUANTISE and slot == 0 and tensor.dtype.name not in ("float32", "float16", "bfloat16"):
             axis = _int_attribute(node, "axis", 1)
@@ -86,7 +86,8 @@ def view_of(tensor: StoredTensor, node: Node, slot: Slot) -> View:
         if node.op not in _PASS_THROUGH or slot != 0 or not node.users:
             break
         node, slot = node.users[0].node, node.users[0].slot
-    view = view._replace(user=node, slot=slot)
+    if node is not view.user or slot != view.slot:
+        view = view._replace(user=node, slot=slot)
     if _TRANS_B.get(node.op) == slot and _int_attribute(node, "transB", 0):
         view = view._replace(transposed=not view.transposed)
     if inputs := _QUANTISED_INPUTS.get(node.op, {}).get(slot):
