@@ -16,6 +16,7 @@ def upgrade() -> None:
     _add_descriptions()
     _add_yanks()
     _add_webhooks()
+    _add_search_counts()
     large = sa.text("bytes >= 65536")
     op.create_index("ix_tensors_statistics", "tensors", ["elements", "std"], sqlite_where=large, postgresql_where=large)
 
@@ -50,6 +51,19 @@ def _add_max_parameters() -> None:
     )
     op.drop_index("ix_versions_parameters_deleted_at", "versions")
     op.create_index("ix_versions_max_parameters_deleted_at", "versions", ["max_parameters", "deleted_at"])
+
+
+def _add_search_counts() -> None:
+    op.add_column("architectures", sa.Column("live_versions", sa.Integer(), nullable=False, server_default="0"))
+    op.execute(
+        "UPDATE architectures SET live_versions = ("
+        "SELECT count(*) FROM versions WHERE architecture_id = architectures.id AND deleted_at IS NULL)"
+    )
+    op.create_index("ix_architectures_id_live_versions", "architectures", ["id", "live_versions"])
+    op.create_index("ix_versions_by_id", "versions", ["id", "deleted_at", "in_use", "architecture_id"])
+    op.drop_index("ix_versions_in_use_architecture_id", "versions")
+    op.create_index("ix_versions_in_use", "versions", ["in_use", "architecture_id", "indexer"])
+    op.create_index("ix_versions_indexer", "versions", ["indexer"])
 
 
 def _add_descriptions() -> None:

@@ -1,11 +1,23 @@
 """Applies log entries to the index. No other module changes models, versions, tags or metrics."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from msgspec.structs import replace
 from sqlalchemy import Connection, bindparam, delete, insert, or_, select, update
 
-from registry.index import chunks, descriptions, graph_write, log, log_queries, targets, tokens, webhooks, yanks
+from registry.index import (
+    chunks,
+    descriptions,
+    graph_write,
+    live_counts,
+    log,
+    log_queries,
+    targets,
+    tokens,
+    webhooks,
+    yanks,
+)
 from registry.index.schema import aliases, files, metrics, models, protections, tags, versions
 from registry.index.versions import LIVE, find_model, front_id, pack_recipe
 from registry.records.graph import Graph
@@ -59,7 +71,7 @@ def apply(connection: Connection, entry: Entry, graphs: Sequence[Graph] = ()) ->
     match entry.action:
         case "alias" | "rollback":
             if version_id and not live:
-                connection.execute(_SET_DELETED_AT, {"version": version_id, "at": None})
+                _set_deleted_at(connection, version_id, None)
             _move_alias(connection, model_id, entry, version_id)
         case "protect" | "unprotect":
             connection.execute(
@@ -73,13 +85,14 @@ def apply(connection: Connection, entry: Entry, graphs: Sequence[Graph] = ()) ->
             yanks.change(connection, model_id, entry)
         case "delete":
             connection.execute(_REMOVE_ALIASES, {"version": version_id})
-            connection.execute(_SET_DELETED_AT, {"version": version_id, "at": entry.at})
+            _set_deleted_at(connection, version_id, entry.at)
         case "restore":
-            connection.execute(_SET_DELETED_AT, {"version": version_id, "at": None})
+            _set_deleted_at(connection, version_id, None)
         case "purge":
             if live:
                 connection.execute(_REMOVE_ALIASES, {"version": version_id})
-            connection.execute(_PURGE, {"version": version_id})
+            with live_counts.recounted(connection, version_id):
+                connection.execute(_PURGE, {"version": version_id})
             if not live:
                 return
         case "repair" if entry.files and not version_id:
@@ -106,12 +119,10 @@ def _recreate_version(connection: Connection, model_id: int, repair: Entry, grap
     for entry in history:
         _set_tags_and_metrics(connection, version_id, entry)
         if entry.action in ("delete", "restore"):
-            connection.execute(
-                _SET_DELETED_AT, {"version": version_id, "at": entry.at if entry.action == "delete" else None}
-            )
+            _set_deleted_at(connection, version_id, entry.at if entry.action == "delete" else None)
     for entry in {entry.alias: entry for entry in history}.values():
         if entry.alias and log_queries.trail(connection, repair.model, entry.alias)[-1] == repair.version:
-            connection.execute(_SET_DELETED_AT, {"version": version_id, "at": None})
+            _set_deleted_at(connection, version_id, None)
             _move_alias(connection, model_id, entry, version_id)
 
 
@@ -130,6 +141,7 @@ def _add_version(connection: Connection, model_id: int, entry: Entry, graphs: Se
         "parent": entry.parent,
     }
     version_id = graph_write.add_row(connection, versions, row | graph_write.summary(connection, graphs, entry.message))
+    live_counts.add(connection, version_id)
     rows = [
         {"version_id": version_id, "path": file.path, "role": file.role, "size": file.size, "sha256": file.sha256}
         | {"recipe": pack_recipe(file)}
@@ -139,6 +151,11 @@ def _add_version(connection: Connection, model_id: int, entry: Entry, graphs: Se
     chunks.hold(connection, version_id, [ref for file in entry.files for ref in file.chunk_refs()])
     graph_write.add_graph_metadata(connection, version_id, graphs)
     return version_id
+
+
+def _set_deleted_at(connection: Connection, version_id: int | None, at: datetime | None) -> None:
+    with live_counts.recounted(connection, version_id):
+        connection.execute(_SET_DELETED_AT, {"version": version_id, "at": at})
 
 
 def _move_alias(connection: Connection, model_id: int, entry: Entry, version_id: int | None) -> None:

@@ -21,8 +21,10 @@ _SILENT_HOLDER_SECONDS = 30
 # No prepared statements: one plan does not suit both a common op and a rare one, and poolers dislike them.
 _POSTGRES = {"connect_timeout": 10, "prepare_threshold": None, "client_encoding": "utf8"}
 # With too little work_mem to hash a subquery, NOT IN takes quadratic time: many minutes at a million versions.
+# The default random_page_cost suits spinning disks, and prefers reading all of `versions` to a covering index.
 _SNAPSHOT = (
-    "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off; SET LOCAL work_mem = '256MB'"
+    "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off; SET LOCAL work_mem = '256MB'; "
+    "SET LOCAL random_page_cost = 1.1"
 )
 # Under a stricter default, the snapshot would be taken before the wait for the lock, and miss the last writer's rows.
 _TAKE_LOCK = (

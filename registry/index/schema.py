@@ -116,9 +116,12 @@ versions = Table(
     *_optional(Text, "parent"),
     Column("max_parameters", BigInteger, nullable=False, server_default="0"),
     UniqueConstraint("model_id", "number"),
-    # Searches count their matches from these alone, without visiting the rows.
+    # Searches count their matches from these alone, without visiting the rows. In each, a column that a search leaves
+    # open parts `architecture_id` from `id`. Otherwise SQLite tries every pair from the two lists of `op:A tag:B`.
     Index("ix_versions_search", "architecture_id", "deleted_at", "in_use", "pushed_at", "model_id"),
-    Index(None, "in_use", "architecture_id"),
+    Index("ix_versions_by_id", "id", "deleted_at", "in_use", "architecture_id"),
+    Index("ix_versions_in_use", "in_use", "architecture_id", "indexer"),
+    Index(None, "indexer"),
     Index(None, "size", "deleted_at"),
     Index(None, "max_parameters", "deleted_at"),
     Index(None, "pushed_at", "deleted_at"),
@@ -175,7 +178,9 @@ architectures = Table(
     Column("id", Id, primary_key=True),
     *_required(Text, "digest", "signature"),
     *_required(LargeBinary, "facets"),
+    Column("live_versions", Integer, nullable=False, server_default="0"),
     UniqueConstraint("digest"),
+    Index(None, "id", "live_versions"),
 )
 
 facet_values = Table(

@@ -2,9 +2,16 @@
 
 from sqlalchemy import ColumnElement, Connection, FromClause, delete, insert, select
 
+from registry.index import schema
 from registry.index.schema import yanks
 from registry.records.log import Entry
 from registry.records.yanks import YankedFiles
+
+_YANKED = schema.versions.alias()
+VERSION_IDS = select(_YANKED.c.id).join_from(
+    yanks, _YANKED, (yanks.c.model_id == _YANKED.c.model_id) & (yanks.c.number == _YANKED.c.number)
+)
+"""For filtering many versions. `reason` would cost a look-up for each."""
 
 
 def reason(versions: FromClause) -> ColumnElement[str]:

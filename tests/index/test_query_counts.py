@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from sqlalchemy import Engine, event
 
@@ -60,3 +62,21 @@ def test_show_takes_no_more_queries_for_recorded_runs(registry, count):
     for machine in "abab":
         record(registry, "net", machine=machine)
     assert count(lambda: registry.show("net")) == none
+
+
+@pytest.mark.parametrize("all_versions", [False, True])
+def test_sqlite_does_not_try_every_pair_of_an_architecture_and_a_version(registry, all_versions):
+    registry.push(mlp(width=4), name="net", tags={"team": "a"})
+    steps = []
+
+    def explain(_connection, cursor, statement, parameters, *_):
+        if "tags.version_id" in statement:
+            steps.extend(row[-1] for row in cursor.connection.execute(f"EXPLAIN QUERY PLAN {statement}", parameters))
+
+    event.listen(Engine, "before_cursor_execute", explain)
+    try:
+        assert registry.search("op:Relu tag:team=a", all_versions=all_versions).total == 1
+    finally:
+        event.remove(Engine, "before_cursor_execute", explain)
+    assert steps
+    assert not [step for step in steps if "architecture_id=?" in step and re.search(r"\b(row)?id=\?", step)]

@@ -19,14 +19,19 @@ class Compiled(NamedTuple):
     where: Clause
     all_versions: bool
     context: QueryContext
+    whole_architectures: Clause | None = None
+    """A condition on `architectures`, if the matches are exactly all the live versions of those."""
 
 
 def compile_query(connection: Connection, query: str, *, all_versions: bool) -> Compiled:
     tree, context = parse(query), QueryContext(connection)
-    matching = _on_versions(_compile(tree, query, context))
+    matching = _compile(tree, query, context)
     all_versions = all_versions or any(term.key and FILTERS[term.key].every_version for term in terms(tree))
     all_versions = all_versions or _asks_for_yanked(tree)
-    return Compiled(and_(LIVE if all_versions else versions.c.in_use, matching), all_versions, context)
+    where = and_(LIVE if all_versions else versions.c.in_use, _on_versions(matching))
+    if all_versions and isinstance(matching, Architectures | _Combined):
+        return Compiled(where, all_versions, context, _on_architectures(matching))
+    return Compiled(where, all_versions, context)
 
 
 def matches_any(connection: Connection, key: str, value: str) -> bool:

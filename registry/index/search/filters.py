@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import BigInteger, Connection, Select, bindparam, cast, func, or_, select, union
 
-from registry.index import graph_read, schema, targets
+from registry.index import graph_read, schema, targets, yanks
 from registry.index.schema import aliases, metadata, metrics, models, operators, ops, opsets, tags, versions
 from registry.index.search import known_values, obstacles, shared_weights
 from registry.index.search.graph_summaries import of_this_graph
 from registry.index.search.values import Clause, closest, compares, during, like, matches, split_comparison
-from registry.index.versions import YANKED, latest_id, resolve
+from registry.index.versions import latest_id, resolve
 from registry.records.graph import DEFAULT_DOMAIN, FORMAT_NAMES, ONNX
 from registry.records.refs import parse_ref, pick_graph
 from registry.records.text import fold
@@ -164,7 +164,7 @@ def _has(_: QueryContext, value: str) -> Clause | Architectures:
     of_version = {
         "nan": _versions(schema.warnings, schema.warnings.c.code == "nan"),
         "warnings": _versions(schema.warnings),
-        "yanked": YANKED.is_not(None),
+        "yanked": versions.c.id.in_(yanks.VERSION_IDS),
     }
     if not (conditions := [condition for trait, condition in of_version.items() if trait in traits]):
         return with_trait

@@ -54,8 +54,8 @@ def advise(connection: Connection, query: str, compiled: Compiled, total: int) -
     if corrected:
         corrected += query[copied:]
         with suppress(BadInput, NotFound, TooLarge):  # a correction that fails is not offered
-            where = compile_query(connection, corrected, all_versions=compiled.all_versions).where
-            suggestion = Suggestion(corrected, results.count(connection, where))
+            meant = compile_query(connection, corrected, all_versions=compiled.all_versions)
+            suggestion = Suggestion(corrected, results.count_matches(connection, meant))
     return list(dict.fromkeys(hints)), suggestion
 
 

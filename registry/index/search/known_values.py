@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, Text, case, cast, func, select
+from sqlalchemy import ColumnElement, Connection, Select, Subquery, Text, case, cast, func, select
 
 from registry.compat.targets import builtin
 from registry.index import schema, targets
@@ -70,14 +70,22 @@ def signature(direction: str) -> Source:
     )
 
 
+def _live_labels(table: Any, *columns: ColumnElement[Any]) -> Subquery:
+    """Many versions share a label, so patterns and sorts come after the duplicates are gone."""
+    in_trash = select(versions.c.id).where(versions.c.id == table.c.version_id, ~LIVE).exists()
+    return select(*columns).where(~in_trash).distinct().subquery()
+
+
 def _keys(table: Any) -> Source:
-    return _stored(table.c.key_folded, table.c.key_folded, _live(versions.c.id == table.c.version_id))
+    key = _live_labels(table, table.c.key_folded).c.key_folded
+    return _stored(key, key)
 
 
 def keys_and_values(table: Any) -> Source:
-    pair = table.c.key_folded + "=" + table.c.value_folded
-    is_short = func.length(table.c.value_folded) <= 100  # a whole config is no use as a completion
-    return _chained(_keys(table), _stored(pair, pair, is_short, _live(versions.c.id == table.c.version_id)))
+    labels = _live_labels(table, table.c.key_folded, table.c.value_folded).c
+    pair = labels.key_folded + "=" + labels.value_folded
+    is_short = func.length(labels.value_folded) <= 100  # a whole config is no use as a completion
+    return _chained(_keys(table), _stored(pair, pair, is_short))
 
 
 def _label(domain: ColumnElement[Any], joint: str, name: ColumnElement[Any]) -> ColumnElement[Any]:

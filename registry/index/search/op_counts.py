@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 
-from sqlalchemy import Connection, Subquery, func, select
+from sqlalchemy import Connection, func, select
 
 from registry.index.schema import (
     graph_needs,
@@ -17,20 +17,10 @@ from registry.index.search.facet_counts import search_terms
 from registry.index.search.filters import IS_ONNX, requirement_in
 from registry.index.search.obstacles import Unsupported, unsupported
 from registry.index.search.parser import quoted
-from registry.index.search.results import count
+from registry.index.search.results import count, count_matches, per_architecture
 from registry.records.graph import DEFAULT_DOMAIN, op_label
 from registry.records.text import fold
 from registry.records.versions import Limit, OpUse, OpUses
-
-
-def _matched(query: Compiled) -> Subquery:
-    """How many matching versions each architecture has."""
-    return (
-        select(versions.c.architecture_id, func.count().label("versions"))
-        .where(query.where)
-        .group_by(versions.c.architecture_id)
-        .subquery()
-    )
 
 
 def _op_queries(connection: Connection) -> dict[tuple[str, str], str]:
@@ -46,20 +36,20 @@ def _op_queries(connection: Connection) -> dict[tuple[str, str], str]:
 
 
 def count_ops(connection: Connection, query: Compiled) -> OpUses:
-    matched = _matched(query)
+    matched = per_architecture(query)
     joined = matched.join(ops, ops.c.architecture_id == matched.c.architecture_id).join(operators)
     name = (operators.c.domain, operators.c.op_type)
-    per_architecture = (
+    op_uses = (
         select(*name, matched.c.versions, func.sum(ops.c["count"]).label("nodes"))
         .select_from(joined)
         .group_by(*name, matched.c.architecture_id, matched.c.versions)
         .subquery()
     )
     totals = select(
-        per_architecture.c.domain,
-        per_architecture.c.op_type,
-        func.sum(per_architecture.c.versions),
-        func.sum(per_architecture.c.versions * per_architecture.c.nodes),
+        op_uses.c.domain,
+        op_uses.c.op_type,
+        func.sum(op_uses.c.versions),
+        func.sum(op_uses.c.versions * op_uses.c.nodes),
     )
     since: dict[tuple[str, str], list[int]] = defaultdict(list)
     for domain, op_type, version in connection.execute(
@@ -69,17 +59,15 @@ def count_ops(connection: Connection, query: Compiled) -> OpUses:
     queries = _op_queries(connection)
     uses = [
         OpUse(domain, op_type, sorted(since[domain, op_type]), int(users), int(nodes), query=queries[domain, op_type])
-        for domain, op_type, users, nodes in connection.execute(
-            totals.group_by(per_architecture.c.domain, per_architecture.c.op_type)
-        )
+        for domain, op_type, users, nodes in connection.execute(totals.group_by(op_uses.c.domain, op_uses.c.op_type))
     ]
     uses.sort(key=lambda use: (-use.versions, -use.nodes, use.domain, use.op_type))
-    return OpUses(count(connection, query.where), uses, query.all_versions)
+    return OpUses(count_matches(connection, query), uses, query.all_versions)
 
 
 def count_unsupported(connection: Connection, query: Compiled, target: str) -> OpUses:
     unmet = unsupported(connection, target)
-    matched = _matched(query)
+    matched = per_architecture(query)
     uses = select(graph_needs.c.need_id, matched.c.architecture_id, matched.c.versions, graph_needs.c["count"])
     uses = uses.join_from(matched, graph_needs, graph_needs.c.architecture_id == matched.c.architecture_id)
     users: dict[str, dict[int, int]] = defaultdict(dict)
@@ -90,7 +78,7 @@ def count_unsupported(connection: Connection, query: Compiled, target: str) -> O
         key = unmet[requirement_id].group
         users[key][architecture], rows[key] = version_count, unmet[requirement_id]
         nodes[key] += version_count * node_count
-    result = OpUses(count(connection, query.where), [], query.all_versions)
+    result = OpUses(count_matches(connection, query), [], query.all_versions)
     with_onnx = versions.c.architecture_id.in_(select(graphs.c.architecture_id).where(IS_ONNX))
     result.not_checked = result.total - count(connection, query.where & with_onnx)
     for key in sorted(users, key=lambda key: (-sum(users[key].values()), key)):

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, Connection, Row, func, literal, select, true, tuple_
+from sqlalchemy import BigInteger, ColumnElement, Connection, Row, Subquery, func, literal, select, true, tuple_
 
 from registry.index import log
 from registry.index.cursors import check_limit, decode_cursor, encode_cursor
-from registry.index.schema import aliases, descriptions, metrics, models, opsets, versions
+from registry.index.schema import aliases, architectures, descriptions, metrics, models, opsets, versions
 from registry.index.search import shared_weights
 from registry.index.search.compiler import Compiled
 from registry.index.search.graph_summaries import graph_summaries
@@ -45,6 +45,21 @@ def count(connection: Connection, where: Clause) -> int:
     return int(connection.execute(select(func.count()).select_from(versions).where(where)).scalar_one())
 
 
+def count_matches(connection: Connection, query: Compiled) -> int:
+    if query.whole_architectures is None:
+        return count(connection, query.where)
+    return int(connection.scalar(select(func.sum(per_architecture(query).c.versions))) or 0)
+
+
+def per_architecture(query: Compiled) -> Subquery:
+    """How many matching versions each architecture has, for those that have any."""
+    if query.whole_architectures is None:
+        counted = select(versions.c.architecture_id, func.count().label("versions")).where(query.where)
+        return counted.group_by(versions.c.architecture_id).subquery()
+    stored = select(architectures.c.id.label("architecture_id"), architectures.c.live_versions.label("versions"))
+    return stored.where(query.whole_architectures, architectures.c.live_versions > 0).subquery()
+
+
 def count_outdated(connection: Connection, query: Compiled) -> int:
     """How many versions in the query's scope an older release indexed, whether or not they match."""
     scope = LIVE if query.all_versions else versions.c.in_use
@@ -54,7 +69,7 @@ def count_outdated(connection: Connection, query: Compiled) -> int:
 def search(connection: Connection, query: Compiled, sort: str, limit: int, cursor: str | None) -> Hits:
     check_limit(limit)
     key, _, descending = _sort_key(sort)
-    total = count(connection, query.where)
+    total = count_matches(connection, query)
     page = select(versions.c.id, key).where(query.where)
     if cursor:
         page = page.where(_after(cursor, sort))
