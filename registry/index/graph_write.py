@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import asdict, astuple
 from sqlalchemy import Connection, Table, bindparam, delete, insert, select, update
 
-from registry.index import facets, schema
+from registry.index import facets, live_counts, schema
 from registry.index.database import in_groups
 from registry.records.graph import INDEXER, Graph, Op, Requirement, signature_digest
 from registry.records.text import fold
@@ -71,7 +71,9 @@ def replace_graph_metadata(connection: Connection, version_id: int, graphs: Sequ
         return
     for table in _PER_VERSION_TABLES:
         connection.execute(delete(table).where(table.c.version_id == version_id))
-    connection.execute(update(schema.versions).where(is_this_version).values(summary(connection, graphs, message)))
+    columns = summary(connection, graphs, message)
+    with live_counts.recounted(connection, version_id):
+        connection.execute(update(schema.versions).where(is_this_version).values(columns))
     add_graph_metadata(connection, version_id, graphs)
 
 
