@@ -1,5 +1,7 @@
 """Choosing a version on a model's page, reviewing its promotion, and comparing two."""
 
+import re
+
 import numpy as np
 import pytest
 from axe_playwright_python.sync_playwright import Axe
@@ -31,14 +33,25 @@ def listed(page):
     return [int(number) for number in find_all(r">Version (\d+)</a>", page)]
 
 
-def test_the_table_and_the_charts_have_every_metric_exactly(net):
+def test_the_table_has_every_metric_exactly_and_the_charts_have_values(net):
     many = {f"m{number:02}": number + 0.5 for number in range(14)}
     net.local.tag("net:1", metrics=many | {"f1": 0.91234, "steps": 120005, "loss": 0.28})
     net.local.tag("net:2", metrics={"F1": 0.91226, "loss": 0.27999999999999997})
     page = read(visitor(net), "/models/net")
     cells = find_all(r'class="number metric">([^<]+)<', page)
     assert cells == ["0.91226", "0.27999999999999997", "0.91234", "0.28", *map(str, many.values()), "120005"]
-    assert {"v1: 0.91234", "v2: 0.91226", "v1: 13.5", "v1: 120005"} <= set(find_all(r"<text[^>]*>([^<]+)", page))
+    assert {"v1: 0.91234", "v2: 0.91226"} <= set(find_all(r"<text[^>]*>([^<]+)", page))
+
+
+def test_a_chart_does_not_pass_an_old_value_off_as_the_newest(net):
+    net.local.tag("net:1", metrics={"f1": 0.5, "once": 7})
+    net.local.tag("net:2", metrics={"f1": 0.6})
+    net.local.push(small(2), name="net")
+    captions = find_all("<figcaption>(.*?)</figcaption>", read(visitor(net), "/models/net"))
+    assert [re.sub("<.*?>", " ", caption).split() for caption in captions[1:]] == [
+        ["Parameters", "40"],
+        ["f1", "v2:", "0.6"],
+    ]
 
 
 def test_a_metric_sorts_all_versions_and_those_without_it_come_last(stack, site, monkeypatch):
@@ -63,6 +76,22 @@ def test_promote_says_no_new_nans_and_names_the_old_ones(site):
     site.local.set_alias("net:1", "production")
     page = read(visitor(site), PROMOTE)
     assert "No new NaNs." in page and "Kept from version 1: NaN in 1 tensor: broken." in page and "Passes" not in page
+
+
+def test_promote_warns_of_a_version_that_no_runtime_loads(net):
+    page = read(visitor(net), PROMOTE)
+    assert page.count("older releases are not checked") == 2 and "Promote anyway" not in page
+    net.local.push(small(activation="NoSuchOp"), name="net")
+    page = read(visitor(net), "/promote?ref=net:3&alias=production")
+    assert "No checked release of onnxruntime loads version 3." in page and "Promote anyway" in page
+
+
+def test_a_version_shows_the_agreement_that_ci_recorded(net, tmp_path):
+    net.local.ci(
+        save(small(2), tmp_path / "model.onnx"), name="net", against="production", record=True, fail_on=["runs"]
+    )
+    page = read(visitor(net), "/models/net:3")
+    assert "Compared with net:1" in page and "cosine" in page
 
 
 def test_promote_checks_for_a_stale_copy(site, tmp_path):
@@ -130,7 +159,7 @@ def test_long_text_is_shortened_and_can_be_opened(site):
     message, tag = "word " * 100 + "end", "t" * 500
     site.local.push(small(), name="net", message=message, tags={"notes": tag}, metrics={"loss": 0.27999999999999997})
     page = read(visitor(site), "/models/net")
-    in_table, in_history = find_all(r'<summary>Show all</summary><div class="prose">(.*?)</div>', page)
+    in_table, in_history = find_all(r'<details class="long-text">.*?</summary><div>(.*?)</div>', page)
     assert in_table == message and tag in in_history and message in in_history
     assert page.count(tag) == 1 and "loss=0.28;" in page and "0.2799" not in page
 

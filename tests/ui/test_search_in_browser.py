@@ -1,6 +1,7 @@
 from playwright.sync_api import expect
 
 from registry.index.search.filters import FILTERS
+from tests.ui.gallery import small
 
 expect.set_options(timeout=20_000)
 
@@ -44,3 +45,18 @@ def test_facets_are_reached_and_filtered_on_a_phone(open_tab, gallery):
     expect(page.locator(".facet li:visible")).to_have_count(1)
     page.get_by_label("Exclude Tanh").click()
     expect(page.get_by_label("Query")).to_have_value("-op:Tanh")
+
+
+def test_an_arrow_key_does_not_lose_completions_that_are_on_their_way(site, open_tab):
+    site.local.push(small(), name="net")
+    page, held = open_tab(site).page, []
+    page.goto("/")
+    box, options = page.get_by_role("combobox", name="Query"), page.locator("#completions li")
+    box.click()
+    expect(options.first).to_be_visible()
+    page.route("**/vocabulary?key=name*", lambda route: held.append(route))
+    with page.expect_request("**/vocabulary?key=name*"):
+        box.fill("name:")
+    box.press("ArrowDown")
+    held[0].continue_()
+    expect(options).to_have_text(["name:net"])

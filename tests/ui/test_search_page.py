@@ -151,3 +151,11 @@ def test_every_count_on_operators_equals_the_list_behind_it(stack, site, tmp_pat
         assert len(rows) > 8 and len(banners) > ("1.16" in target)
         counts = {link: int(count) for link, count in rows + banners}
         assert {link: total(read(client, link)) for link in counts} == counts
+
+
+def test_results_round_long_metrics_and_keep_long_text_whole(site):
+    message = "word " * 100 + "end"
+    for seed in (1, 2):
+        site.local.push(small(seed), name=f"net{seed}", metrics={"f1": seed / 3}, message=message)
+    page = page_for(visitor(site), "metric:f1>0")
+    assert find_all("<dt>f1</dt><dd>([^<]*)", page) == ["0.666667", "0.333333"] and page.count(message) == 2

@@ -72,7 +72,8 @@ def test_show_gives_the_runtimes_of_the_version_and_of_each_graph(filled, cli):
 def test_pages_name_formats_and_choose_a_graph_by_a_short_name(filled, site):
     client = visitor(site)
     assert "q=format%3Atflite" in read(client, "/") and "tflite%3D" not in read(client, "/operators")
-    assert "Not checked: 2 versions" in read(client, "/operators?target=onnxruntime@1.20")
+    operators = read(client, "/operators?target=onnxruntime@1.20")
+    assert find_all("Not checked: <a [^>]*>([^<]*)", operators) == ["2 versions"]
     page = read(client, "/models/all:1")
     assert ">NaN<" in page and "The version loads on" in page and "IR version" in page
     page = read(client, "/models/all:1?graph=model.tflite")

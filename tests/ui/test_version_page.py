@@ -75,7 +75,7 @@ def test_download_and_commands_follow_the_selected_graph(serve, tmp_path, prefix
     client, files = visitor(site), files_in(tmp_path / "sd")
     vae = {path: data for path, data in files.items() if not path.startswith("unet/")}
     page = read(client, "/models/sd:1?graph=vae/model.onnx")
-    assert [unzipped(client.get(link).data) for link in find_all('href="([^"]*)">Download', page)] == [vae, files]
+    assert [unzipped(client.get(link).data) for link in find_all('href="([^"]*)">Download', page)] == [files, vae]
     pull, python, curl, pull_all, curl_all = find_all('data-copy="([^"]*)"', page)
     assert [shlex.split(command)[2] for command in (pull, pull_all)] == ["sd:1#vae/model.onnx", "sd:1"]
     assert ast.parse(python) and '.pull("sd:1#vae/model.onnx")' in python

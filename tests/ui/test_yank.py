@@ -38,7 +38,7 @@ def test_a_model_whose_versions_are_all_yanked_has_a_page_that_says_so(net):
     page = read(visitor(net), "/models/net")
     assert "All versions are yanked" in page
     assert "Open the latest" not in page and "Roll back" not in page
-    assert "Yanked: bad" in read(visitor(net), "/")
+    assert 'Yanked: <span class="long-text">bad<' in read(visitor(net), "/")
 
 
 @pytest.mark.parametrize(("role", "patterns"), [("read", []), ("write", ["other/*"])])

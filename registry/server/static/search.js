@@ -40,7 +40,7 @@ function complete(input) {
   }
 
   function show(suggestions, chosen = -1) {
-    turn++; // an answer that is still on its way is out of date
+    if (suggestions !== options) turn++; // an answer on its way is out of date, unless only the highlight moves
     [options, active] = [suggestions, chosen];
     list.replaceChildren(...options.map((option, index) => {
       const item = Object.assign(document.createElement("li"), { id: `completion-${index}`, role: "option" });

@@ -17,7 +17,7 @@ from registry.records.text import plural
 from registry.report import overview, recorded_runs
 from registry.report.html import configure_jinja
 from registry.report.log import entry_text
-from registry.report.run import setup_text
+from registry.report.run import comparison_section, setup_text
 from registry.server.auth import signed_in_user
 from registry.server.ui import describe, diff, login, model, netron, promote, providers, search  # noqa: F401  # they add their routes
 from registry.server.ui.blueprint import blueprint as pages
@@ -54,6 +54,7 @@ def install(app: Flask) -> None:
         overview=overview,
         recorded_runs=recorded_runs,
         setup_text=setup_text,
+        comparison_section=comparison_section,
     )
 
 

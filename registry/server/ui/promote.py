@@ -7,6 +7,7 @@ from flask import g, redirect, render_template, request, url_for
 from werkzeug.wrappers import Response
 
 from registry.ci.promote import Promotion, check_promotion, plan_promotion, refuse_run_gates
+from registry.compat.targets import builtin
 from registry.protocol import requests
 from registry.records.ci import GATES
 from registry.records.diff import parse_kinds
@@ -14,7 +15,7 @@ from registry.records.errors import BadInput, BadModel, Conflict, Damaged, TooLa
 from registry.records.log import Entry
 from registry.records.refs import alias_name, model_name, parse_ref
 from registry.report.metrics import metrics_section
-from registry.report.run import comparison_section, side_by_side
+from registry.report.run import side_by_side
 from registry.server.auth import requires_role
 from registry.server.state import dispatch, state
 from registry.server.ui.blueprint import arg, blueprint
@@ -40,13 +41,21 @@ def confirm_promotion() -> str:
     with state().context.database.read() as connection:
         require_movable(connection, g.caller, promotion.version.name, promotion.alias)
     page: dict[str, Any] = {"promotion": promotion, "checked": _GATES, "side_by_side": side_by_side}
-    page |= {"comparison_section": comparison_section, "has_failed_run": _has_failed_run(promotion)}
+    page |= {"has_failed_run": _has_failed_run(promotion), "loads_nowhere": _loads_nowhere(promotion)}
     page["metrics"] = metrics_section(promotion.previous_metrics, promotion.version.metrics)
     try:
         page["failing"] = {gate.gate: gate.message for gate in check_promotion(dispatch, promotion, _GATES)}
     except (BadModel, Damaged, TooLarge) as error:  # an alias must be able to leave a version that cannot be read
         page["error"] = error.message
     return render_template("promote.html", **page)
+
+
+def _loads_nowhere(promotion: Promotion) -> bool:
+    """True if every release of onnxruntime would refuse the version. The page's gates do not look at that."""
+    if not promotion.version.runtimes:
+        return False
+    check = dispatch(requests.CheckVersion(promotion.exact, builtin.names()))
+    return all(result.verdict == "fails" for result in check.targets)
 
 
 def _has_failed_run(promotion: Promotion) -> bool:

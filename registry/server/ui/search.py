@@ -10,8 +10,9 @@ from registry.index.search.filters import FILTERS
 from registry.index.search.parser import TRY
 from registry.protocol import requests
 from registry.records.errors import BadInput, NotFound, TooLarge
-from registry.records.metric_keys import matching_keys, metric_cells
+from registry.records.metric_keys import matching_keys
 from registry.records.pages import Facets, PagePosition
+from registry.records.text import fold
 from registry.server.auth import requires_role
 from registry.server.state import dispatch
 from registry.server.ui.blueprint import ROWS, arg, blueprint
@@ -54,13 +55,13 @@ def _results(query: str, all_versions: bool, sort: str, cursor: str) -> dict[str
     position = (
         dispatch(requests.LocatePage(cursor, query, all_versions, ROWS, sort)) if cursor else PagePosition(0, None)
     )
-    shown = matching_keys(hits, hits.asked_metrics)
+    rows = [{fold(key): value for key, value in hit.metrics.items()} for hit in hits]
     return {
         "hits": hits,
         "position": position,
         "facets": _opsets_in_order(facets.counts),
         "sortable_metrics": facets.metrics,
-        "metric_rows": [list(zip(shown, metric_cells(hit, shown), strict=True)) for hit in hits],
+        "columns": {key: [row.get(key) for row in rows] for key in matching_keys(hits, hits.asked_metrics)},
     }
 
 
