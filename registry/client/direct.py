@@ -1,5 +1,6 @@
 """Gets stored objects from the presigned addresses that a server hands out. No token goes with them."""
 
+import time
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -11,16 +12,21 @@ from registry.records.errors import BadInput
 from registry.records.limits import CHUNK_MAX, KIB
 
 _TIMEOUT = urllib3.Timeout(connect=5, read=60)
+_PAUSE_SECONDS = 300
 _MAX_OBJECT_BYTES = CHUNK_MAX + KIB
 
 
 class DirectDownloads:
     def __init__(self, registry_address: str) -> None:
-        self.is_working = True
-        """False once the store could not be reached, as when only the server can reach it."""
+        self._retry_at = 0.0
         # A model that a registry sends over TLS must not come from its store in the clear.
         self._schemes = ("https",) if registry_address.startswith("https:") else ("http", "https")
         self._pools: dict[str, urllib3.PoolManager] = {}
+
+    @property
+    def is_working(self) -> bool:
+        """False for a while after the store could not be reached, as when only the server can reach it."""
+        return time.monotonic() >= self._retry_at
 
     def get(self, address: str) -> memoryview | None:
         """Returns None if the object could not be had."""
@@ -36,7 +42,7 @@ class DirectDownloads:
                 if response.status == 200 and size is not None and size <= _MAX_OBJECT_BYTES:
                     return memoryview(response.read(decode_content=False))
                 response.close()
-        self.is_working = False
+        self._retry_at = time.monotonic() + _PAUSE_SECONDS
         return None
 
     def close(self) -> None:

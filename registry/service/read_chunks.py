@@ -16,7 +16,11 @@ _REPAIR = "Push the same files again, or run `registry verify --repair FILE`."
 
 
 def fetch(context: Context, request: FetchChunks) -> list[memoryview]:
-    return _read(context, readable_rows(context, request.hashes))
+    rows = readable_rows(context, request.hashes)
+    if context.chunk_cache:  # a client asks for plain chunks when it could not decode what it got
+        for row in (row for row in rows if row.key):
+            context.chunk_cache.drop(row.key)
+    return _read(context, rows)
 
 
 def readable_rows(context: Context, hashes: list[str]) -> list[chunks.ChunkRow]:
@@ -82,8 +86,8 @@ def decode_all(
 
     def get(chunk: chunks.ChunkRow) -> bytes | None:
         key = layout.parse_chunk_key(chunk.key) if upload else None
-        copy = context.chunk_cache.get(chunk.key) if context.chunk_cache and key and key.upload == upload else None
-        if copy and context.objects.size(chunk.key) == len(copy):
+        cache = context.chunk_cache if key and key.upload == upload else None
+        if cache and (copy := cache.get_if_stored(chunk.key, context.objects.tag)):
             return copy
         return context.objects.get(chunk.key) if chunk.key else None
 

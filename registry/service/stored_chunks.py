@@ -10,6 +10,7 @@ from registry.records.limits import MIB
 from registry.service.context import Context
 from registry.service.read_chunks import read_chunks, readable_rows
 from registry.store import codec
+from registry.store.chunk_cache import WHOLE
 
 _MIN_DIRECT_BYTES = MIB // 4  # a smaller chunk is quicker to send with its neighbours than to fetch by itself
 
@@ -29,7 +30,7 @@ def fetch(context: Context, request: FetchStored) -> list[memoryview | str]:
             return address
         if as_stored and (stored := _stored(context, row)):
             return memoryview(stored)
-        return memoryview(_shared(context, row, ".whole", partial(_without_base, context, row)) or b"")
+        return memoryview(_shared(context, row, WHOLE, partial(_without_base, context, row)) or b"")
 
     workers = min(len(rows), context.objects.parallel)
     return list(parallel_map(answer, rows, workers) if workers > 2 else map(answer, rows))

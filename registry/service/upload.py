@@ -62,11 +62,13 @@ def store(context: Context, request: SendChunks) -> None:
             yield key, parts
 
     try:
-        context.objects.put(encoded())
+        tags = context.objects.put(encoded())
     except FileNotFoundError:  # gc deletes the half-written files of an upload that it ends
         with context.database.read() as connection:
             chunks.check_upload(connection, request.upload)
         raise
+    if context.chunk_cache and tags:
+        context.chunk_cache.note_tags(tags)
     with context.database.write() as connection:
         chunks.touch_upload(connection, request.upload)
         repairs = chunks.attach(connection, list(written.values()))
@@ -83,7 +85,9 @@ def _checked(chunk: Chunk) -> memoryview:
     """Return the chunk's plain bytes, if they have its hash."""
     with suppress(Damaged):
         plain = codec.decode(chunk.data, chunk.hash) if chunk.is_encoded else chunk.data
-        if 0 < len(plain) <= CHUNK_MAX and (chunk.is_encoded or codec.chunk_hash(plain) == chunk.hash):
+        # An encoding that saves nothing is refused, so that no object is much larger than its chunk.
+        is_sound = len(chunk.data) < len(plain) if chunk.is_encoded else codec.chunk_hash(plain) == chunk.hash
+        if is_sound and 0 < len(plain) <= CHUNK_MAX:
             return plain
     raise BadInput(f"The bytes sent as chunk {chunk.hash[:12]} do not have that hash.", "wrong-digest")
 

@@ -5,12 +5,14 @@ An object's key is never used twice, so a copy cannot be out of date. Whoever us
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from registry.records.recipes import Bytes
 
+WHOLE = ".whole"
+"""Ends the key of a delta that was encoded again without its base."""
 _SWEEPS = 16  # each process sweeps after it has written this part of the limit
 _REMEMBERED_KEYS = 20_000
 
@@ -41,6 +43,21 @@ class ChunkCache:
         if self._written > self._limit // _SWEEPS:
             self._written = 0
             self._sweep()
+
+    def note_tags(self, tags: Mapping[str, str]) -> None:
+        """Notes the tag that the store gave each object when it was written."""
+        for key, tag in tags.items():
+            self.put(f"{key}.tag", [tag.encode()])
+
+    def get_if_stored(self, key: str, tag_of: Callable[[str], str | None]) -> bytes | None:
+        """Returns the copy only if the store still has the object as it was written."""
+        noted = self.get(f"{key}.tag")
+        return self.get(key) if noted and noted.decode(errors="replace") == tag_of(key) else None
+
+    def drop(self, key: str) -> None:
+        for path in (self._path(key), self._path(key + WHOLE)):
+            with suppress(OSError):
+                path.unlink()
 
     def get_or_make(self, key: str, make: Callable[[], bytes | None]) -> bytes | None:
         """Keeps a copy from the second request on, so a fleet shares the work and a lone pull does not pay for it."""

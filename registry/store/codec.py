@@ -185,7 +185,7 @@ def _decode(stored: memoryview, expected_codec: int) -> NDArray[Any]:
         if compressed:
             if compressed != 1 or zstandard.frame_content_size(plane) != size // width:  # bounds what it expands to
                 raise ValueError("plane")
-            plane = _coders.reader.decompress(plane)
+            plane = _coders.reader.decompress(plane, allow_extra_data=False)
         if len(plane) != size // width:
             raise ValueError("plane")
         planes.append(np.frombuffer(plane, np.uint8))

@@ -20,7 +20,7 @@ class Folder:
         self.address = os.path.abspath(os.path.expanduser(root))
         self._durable: set[str] = set()
 
-    def put(self, objects: Iterable[tuple[str, Sequence[Bytes]]]) -> None:
+    def put(self, objects: Iterable[tuple[str, Sequence[Bytes]]]) -> dict[str, str]:
         folders = set()
         for key, parts in objects:
             path = self._path(key)
@@ -34,6 +34,7 @@ class Folder:
         for folder in folders | {os.path.dirname(folder) for folder in unsynced}:
             _sync_folder(folder)
         self._durable |= unsynced
+        return {}
 
     def get(self, key: str) -> bytes | None:
         try:
@@ -42,9 +43,7 @@ class Folder:
         except FileNotFoundError:
             return None
 
-    def size(self, key: str) -> int | None:
-        with suppress(FileNotFoundError):
-            return os.path.getsize(self._path(key))
+    def tag(self, key: str) -> str | None:
         return None
 
     def presign(self, key: str) -> str | None:

@@ -18,13 +18,16 @@ class Objects(Protocol):
     parallel: int
     """How many small reads are worth making at once."""
 
-    def put(self, objects: Iterable[tuple[str, Sequence[Bytes]]]) -> None:
-        """Write each key's parts as one object. Each write is atomic, and all are durable on return."""
+    def put(self, objects: Iterable[tuple[str, Sequence[Bytes]]]) -> dict[str, str]:
+        """Write each key's parts as one object. Each write is atomic, and all are durable on return.
+
+        Returns the tag of each key, if the store has tags.
+        """
 
     def get(self, key: str) -> bytes | None: ...
 
-    def size(self, key: str) -> int | None:
-        """The object's size, or None if it is missing."""
+    def tag(self, key: str) -> str | None:
+        """A text that changes when the object does, such as an ETag. None if it is missing, or the store has none."""
 
     def presign(self, key: str) -> str | None:
         """A short-lived address from which anyone can get the object, or None if this kind of store has none."""

@@ -68,13 +68,13 @@ class Bucket:
             self._client.meta.events.register(f"before-sign.s3.{operation}", _add_md5)
         self._client.meta.events.register("before-sign.s3.PutObject", _drop_expect_header)
 
-    def put(self, objects: Iterable[tuple[str, Sequence[Bytes]]]) -> None:
-        def send(item: tuple[str, bytes]) -> None:
+    def put(self, objects: Iterable[tuple[str, Sequence[Bytes]]]) -> dict[str, str]:
+        def send(item: tuple[str, bytes]) -> tuple[str, str]:
             with self._errors():
-                self._client.put_object(Bucket=self._bucket, Key=self._prefix + item[0], Body=item[1])
+                response = self._client.put_object(Bucket=self._bucket, Key=self._prefix + item[0], Body=item[1])
+                return item[0], response.get("ETag", "")
 
-        for _ in parallel_map(send, ((key, b"".join(parts)) for key, parts in objects), 3):
-            pass
+        return dict(parallel_map(send, ((key, b"".join(parts)) for key, parts in objects), 3))
 
     def get(self, key: str) -> bytes | None:
         with self._errors():
@@ -91,10 +91,10 @@ class Bucket:
                     if (reads := reads + 1) == _READS:
                         raise
 
-    def size(self, key: str) -> int | None:
+    def tag(self, key: str) -> str | None:
         with self._errors():
             try:
-                return int(self._client.head_object(Bucket=self._bucket, Key=self._prefix + key)["ContentLength"])
+                return str(self._client.head_object(Bucket=self._bucket, Key=self._prefix + key).get("ETag", ""))
             except ClientError as error:
                 if error.response["ResponseMetadata"]["HTTPStatusCode"] != 404:
                     raise

@@ -1,12 +1,13 @@
 """A pull gets chunks as they are stored: compressed, as deltas, or straight from S3."""
 
 import os
-from contextlib import suppress
+import struct
 from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
 import pytest
+import zstandard
 from msgspec.structs import replace
 from onnx import numpy_helper
 
@@ -183,20 +184,41 @@ def test_push_is_not_read_back_from_s3_and_a_fleet_shares_its_reads(cached_serve
     assert counts[0] > 0 and counts[2:] == [0, 0]
 
 
-def test_copy_of_a_chunk_that_s3_lost_is_not_committed_over(cached_server, monkeypatch):
+@pytest.mark.parametrize("fault", ["lost", "changed"])
+def test_copy_of_a_chunk_that_s3_no_longer_has_is_not_committed_over(cached_server, monkeypatch, fault):
     server, _ = cached_server
-    objects, verify, lost = server.app.extensions["registry"].context.objects, verify_upload.verify_upload, []
+    objects, verify, harmed = server.app.extensions["registry"].context.objects, verify_upload.verify_upload, []
 
-    def lose_first(*arguments, **options):
-        if not lost:
-            lost.append(next(objects.list("chunks/")).key)
-            objects.delete(lost)
+    def harm_first(*arguments, **options):
+        if not harmed:
+            harmed.append(listed := next(objects.list("chunks/")))
+            objects.delete([listed.key]) if fault == "lost" else objects.put([(listed.key, [bytes(listed.size)])])
         return verify(*arguments, **options)
 
-    monkeypatch.setattr(verify_upload, "verify_upload", lose_first)
-    with server.open() as remote, suppress(Damaged):
+    monkeypatch.setattr(verify_upload, "verify_upload", harm_first)
+    with server.open() as remote:
+        assert remote.push(network(), name="net").version == 1  # the client sends the chunk again
+    assert harmed and server.local.verify().ok
+
+
+def test_bad_copy_is_dropped(cached_server, tmp_path):
+    server, _ = cached_server
+    with server.open() as remote:
         remote.push(network(), name="net")
-    assert lost and (not server.local.models() or server.local.verify().ok)
+        largest = max((tmp_path / "chunks").iterdir(), key=lambda path: path.stat().st_size)
+        largest.write_bytes(bytes(largest.stat().st_size))
+        assert Path(remote.pull("net").path).read_bytes() == network().SerializeToString()
+    assert not largest.exists()
+
+
+@pytest.mark.parametrize("padding", [10, 100_000])
+def test_padded_upload_is_refused(server, padding):
+    data = bytes(1000)
+    frame = zstandard.compress(data) + bytes(padding)
+    padded = struct.pack("<4sBBIBI", b"ORCK", 0, 1, len(data), 1, len(frame)) + frame
+    backend, chunk = server.local._backend, Chunk(codec.chunk_hash(data), 0, memoryview(padded), is_encoded=True)
+    with pytest.raises(BadInput, match="do not have that hash"):
+        backend.call(SendChunks(backend.call(Lease([])).id, [chunk]))
 
 
 def test_chunk_cache_keeps_the_newest_within_its_limit(tmp_path):
