@@ -32,6 +32,7 @@ BENCHMARKS = {
     "commands": interfaces.commands,
     "shapes": shapes.shapes,
     "larger-shapes": shapes.larger,
+    "large-graph": shapes.large_graph,
     "team-shapes": shapes.for_a_team,
     "server-transfer": server.transfer,
     "large": large.in_a_folder,

@@ -32,6 +32,26 @@ def chain(tensors: list[TensorProto]) -> ModelProto:
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
 
 
+def deep(tensors: list[TensorProto], *, inserted: bool = False) -> ModelProto:
+    """Five nodes for each square weight. With `inserted`, one more in the middle."""
+    model, nodes = chain(tensors), []
+    for index, tensor in enumerate(tensors):
+        source = f"h{index}"
+        if inserted and index == len(tensors) // 2:
+            nodes.append(helper.make_node("Abs", [source], [source := "inserted"], "inserted"))
+        steps = [
+            ("MatMul", [source, tensor.name], f"m{index}"),
+            ("LeakyRelu", [f"m{index}"], f"r{index}"),
+            ("Sigmoid", [f"r{index}"], f"s{index}"),
+            ("Mul", [f"r{index}", f"s{index}"], f"g{index}"),
+            ("Add", [f"g{index}", source], f"h{index + 1}"),
+        ]
+        nodes += [helper.make_node(op, inputs, [output], f"/layer.{index}/{op}") for op, inputs, output in steps]
+    model.graph.ClearField("node")
+    model.graph.node.extend(nodes)
+    return model
+
+
 def look_alikes(size: int, length: int, *, edited: bool) -> ModelProto:
     """Identical branches of `length` nodes, summed. Edited, it has other names and ten nodes changed or added."""
     nodes, ends, prefix = [], [], "new" if edited else "old"

@@ -134,6 +134,19 @@ def shapes(folder: Path) -> None:
 
 
 @_maker
+def deep(folder: Path) -> None:
+    """100,000 nodes with 20,000 small tensors; the same with other weights; and with one more node."""
+    import onnx
+
+    from benchmarks import graphs
+
+    first, tuned = (graphs.weights(20_000, 8, seed=seed) for seed in (0, 1))
+    onnx.save(graphs.deep(first), folder / "first.onnx")
+    onnx.save(graphs.deep(tuned), folder / "tuned.onnx")
+    onnx.save(graphs.deep(first, inserted=True), folder / "inserted.onnx")
+
+
+@_maker
 def formats(folder: Path) -> None:
     """One matrix of 100 MB in each format. They differ, so that no push finds its chunks already stored."""
     import numpy as np

@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import Cost, cells, fresh, header, peer, registry, size_of
+from benchmarks.harness import Cost, cells, fresh, header, heading, peer, race, registry, row, size_of
 from benchmarks.inputs import model
 from benchmarks.local import empty_registry, pull
 from benchmarks.server import served
@@ -66,6 +66,27 @@ def shapes() -> None:
 
 def larger() -> None:
     _compare_sizes("Ten times larger again", _GRAPH_BOUND, 100)
+
+
+def large_graph() -> None:
+    heading("100,000 nodes with 20,000 small tensors, beside `onnx.load` and shape inference")
+    files = [model("deep") / f"{name}.onnx" for name in ("first", "tuned", "inserted")]
+    stored = fresh("deep-registry")
+    for file in files:
+        registry(stored, "push", file, "--name", "m")
+    costs = race(
+        {
+            "peer": lambda: peer("onnx_infer", files[0]),
+            "`push`": lambda: registry(empty_registry(), "push", files[0], "--name", "m"),
+            "`diff`, every weight changed": lambda: registry(stored, "diff", "m:1", "m:2"),
+            "`diff`, a node inserted": lambda: registry(stored, "diff", "m:1", "m:3"),
+        }
+    )
+    theirs = costs.pop("peer")
+    for what, cost in costs.items():
+        times, most = cost.seconds / theirs.seconds, 3 if what == "`push`" else 4
+        missed = ", **missed**" if times > most or cost.megabytes > 400 else ""
+        row(what, cost, theirs, f"{times:.1f} times as long", f"{most}, in 400 MB{missed}")
 
 
 def for_a_team() -> None:

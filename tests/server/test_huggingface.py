@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from flask import request
 from huggingface_hub import HfApi, HfFileSystem, constants, hf_hub_download, snapshot_download
 from huggingface_hub.errors import (
     EntryNotFoundError,
@@ -15,7 +16,7 @@ from huggingface_hub.errors import (
     RevisionNotFoundError,
 )
 
-from registry.server.api import files, huggingface
+from registry.server.api import huggingface
 from tests.support.models import mlp, save
 
 
@@ -184,8 +185,14 @@ def test_describing_a_model_changes_its_info_and_none_of_its_files(server, hub, 
 
 
 def test_a_moved_alias_is_followed_and_the_cache_spares_downloads(server, push, monkeypatch):
-    sent, read_range = [], files._read_range
-    monkeypatch.setattr(files, "_read_range", lambda file, *span: sent.append(file.path) or read_range(file, *span))
+    sent, send_file = [], huggingface.send_file
+
+    def record(file):
+        response = send_file(file)
+        sent.extend([file.path] if request.method == "GET" and response.status_code == 200 else [])
+        return response
+
+    monkeypatch.setattr(huggingface, "send_file", record)
     first = push("bert", 0, alias="production")
     assert contents(snapshot_download("bert", revision="production")) == first
     sent.clear()

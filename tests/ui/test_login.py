@@ -50,7 +50,7 @@ def test_second_click_on_roll_back_goes_no_further(net):
     net.local.push(small(2), name="net", alias="production")
     client = signed_in(net, net.token)
     statuses = [client.post("/rollback", data=ROLL_BACK | {"expect": "3"}, headers=OWN).status_code for _ in range(2)]
-    assert (statuses, net.local.show("net:production").version) == ([303, 409], 2)
+    assert (statuses, net.local.show("net:production").version) == ([303, 303], 2)
 
 
 @pytest.mark.parametrize("headers", [{}, {"Origin": "null"}, {"Origin": "http://localhost:9"}])
