@@ -5,8 +5,8 @@ import click
 
 from registry.cli.command import Command, open_registry, wants_json
 from registry.cli.completion import references
-from registry.cli.output import bold, clipped, dim, emit, note, styled, table, when
-from registry.records.text import first_few, plural
+from registry.cli.output import bold, dim, emit, note, styled, table, when
+from registry.records.text import clipped, first_few, plural
 from registry.records.units import size_text
 
 if TYPE_CHECKING:

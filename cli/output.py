@@ -62,11 +62,6 @@ def when(moment: datetime) -> str:
     return f"{moment.astimezone():%Y-%m-%d %H:%M}"
 
 
-def clipped(text: str, max_length: int) -> str:
-    first = text.strip().split("\n")[0].rstrip()
-    return first if len(first) <= max_length and first == text.strip() else first[: max_length - 1] + "…"
-
-
 def bar(value: float, largest: float, width: int = 28) -> Styled:
     eighths = max(1, round(8 * width * value / largest))
     if not (sys.stdout.encoding or "").lower().startswith("utf"):

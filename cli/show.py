@@ -5,10 +5,10 @@ import click
 
 from registry.cli.command import Command, open_registry
 from registry.cli.completion import references_or_files
-from registry.cli.output import bar, bold, clipped, dim, emit, line, styled, table, warn, when
+from registry.cli.output import bar, bold, dim, emit, line, styled, table, warn, when
 from registry.cli.report import TONES
 from registry.records.limits import LISTED_RELATIVES
-from registry.records.text import metric_text, number_text, plural
+from registry.records.text import clipped, metric_text, number_text, plural
 from registry.records.units import count_text, size_text
 
 if TYPE_CHECKING:

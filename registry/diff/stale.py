@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Sequence
 from functools import cache
 
+from registry.diff.graph.op_roles import is_matrix
 from registry.diff.open_version import OpenVersion
 from registry.diff.weights.any_layout import Match, matches, weights
 from registry.diff.weights.graph_tensors import GraphTensors
-from registry.diff.weights.quantisation import View
-from registry.diff.weights.values import dims
 from registry.records.diff import GraphDiff, StaleCopy
 from registry.records.tensor_changes import TensorChange
 
@@ -58,7 +57,7 @@ def _trained(diff: GraphDiff) -> set[str]:
 def _is_trained(change: TensorChange) -> bool:
     if change.outcome != "moved":
         return change.outcome not in ("identical", "rearranged", "not-comparable")
-    old, new = (text.partition("[")[0] for text in (change.old_type, change.new_type))
+    old, new = change.dtypes
     if old not in _FLOATS or new not in _FLOATS:
         return False
     return old == new or (change.relative_l2 or 0) > _tolerance(old, new)
@@ -83,14 +82,12 @@ def _shared(source: GraphTensors, copy: GraphTensors) -> Iterator[Match]:
     if len(differing) > len(exact) / 2:
         return
     # Matrices are counted and not their sizes: an encoder and a decoder may share a table that outweighs the rest.
-    matrices = min(sum(map(_is_matrix, weights(tensors))) or len(weights(tensors)) for tensors in (source, copy))
-    if (sum(_is_matrix(match.old) for match in same) or len(same)) > matrices / 2:
+    matrices = min(
+        sum(is_matrix(view.tensor) for view in weights(tensors)) or len(weights(tensors)) for tensors in (source, copy)
+    )
+    if (sum(is_matrix(match.old.tensor) for match in same) or len(same)) > matrices / 2:
         yield from same
 
 
 def _has_batch_norm(tensors: GraphTensors) -> bool:
     return any("BatchNorm" in node.op for node in tensors.flow.nodes)
-
-
-def _is_matrix(view: View) -> bool:
-    return len(dims(view._replace(axes=None))) > 1

@@ -73,6 +73,11 @@ class TensorChange(Struct):
     """How many more of a float tensor's values are zero, as after pruning."""
 
     @property
+    def dtypes(self) -> tuple[str, str]:
+        """The old and the new data type, without the shapes."""
+        return self.old_type.partition("[")[0], self.new_type.partition("[")[0]
+
+    @property
     def acts_on_outputs(self) -> bool:
         """False for a constant whose change says little: a weight's scale is part of that weight's figures."""
         return self.role in ("weight", "activation-scale", "factor")

@@ -77,12 +77,6 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def first_line(text: str, limit: int = 80) -> str:
-    """Return the start of a text, with an ellipsis if there is more."""
-    line, _, rest = text.strip().partition("\n")
-    return f"{line[: limit - 1].rstrip()}…" if rest or len(line) > limit else line
-
-
 def first_few(names: Iterable[str], most: int = 3) -> str:
     """List the first few names, as in `a, b, c and 4 more`."""
     all_names = list(names)
@@ -96,3 +90,9 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     by_fold = {fold(name): name for name in known}
     nearest = get_close_matches(fold(word), by_fold, n=1)
     return f" Did you mean {by_fold[nearest[0]]}?" if nearest else ""
+
+
+def clipped(text: str, max_length: int = 80) -> str:
+    """Return the start of a text's first line, with an ellipsis if there is more."""
+    first = text.strip().split("\n")[0].rstrip()
+    return first if len(first) <= max_length and first == text.strip() else first[: max_length - 1] + "…"

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from registry.records.errors import Conflict
-from registry.records.text import first_line
+from registry.records.text import clipped
 
 
 class YankedWarning(UserWarning):
@@ -40,7 +40,7 @@ class Yanked(Struct):
 
 def yanked_text(ref: object, reason: str) -> str:
     """Return one sentence that says that the version is yanked, and why."""
-    text = f"{ref} is yanked: {first_line(reason, 500)}"
+    text = f"{ref} is yanked: {clipped(reason, 500)}"
     return text if text.endswith((".", "!", "?", "…")) else f"{text}."
 
 

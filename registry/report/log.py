@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from registry.records.log import Entry
-from registry.records.text import first_line, metric_text
+from registry.records.text import clipped, metric_text
 from registry.records.units import size_text
 from registry.report.recorded_runs import verdicts_text
 from registry.report.run import setup_text
@@ -13,7 +13,7 @@ _Shorten = Callable[[str], str]
 
 def entry_text(entry: Entry, *, whole: bool = False) -> str:
     """Says what happened. A long message or tag ends in an ellipsis, unless `whole` is set."""
-    shorten: _Shorten = str.strip if whole else first_line
+    shorten: _Shorten = str.strip if whole else clipped
     reason = f"; {shorten(entry.message)}" if entry.message.strip() else ""
     version, token = f"version {entry.version}", entry.token
     match entry.action:

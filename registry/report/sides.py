@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC
 
 from registry.records.diff import Compared
-from registry.records.text import first_line
+from registry.records.text import clipped
 
 
 def side_lines(sides: Sequence[Compared], *, brief: bool = False) -> list[str]:
@@ -15,6 +15,6 @@ def side_lines(sides: Sequence[Compared], *, brief: bool = False) -> list[str]:
         if side.pushed_at:
             facts.append(f"pushed {side.pushed_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC")
         if side.yanked:
-            facts.append(f"yanked: {first_line(side.yanked, 500)}")
+            facts.append(f"yanked: {clipped(side.yanked, 500)}")
         lines.append(f"{title}: {'; '.join(filter(None, facts))}")
     return lines

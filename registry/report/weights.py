@@ -82,8 +82,8 @@ def _count_items(sign: str, counts: dict[str, list[tuple[str, int]]], most: int)
 
 
 def _conversions(tensors: TensorChanges) -> list[Item]:
-    types = {change.new: (change.old_type, change.new_type) for change in tensors.changed if change.parameter}
-    counts = Counter((old.partition("[")[0], new.partition("[")[0]) for old, new in types.values())
+    types = {change.new: change.dtypes for change in tensors.changed if change.parameter}
+    counts = Counter(types.values())
     return [
         Item("~", f"{plural(count, 'tensor')} {old} → {new}")
         for (old, new), count in counts.most_common()

@@ -94,10 +94,6 @@ def _classical_nodes_changed(diff: GraphDiff) -> bool:
     )
 
 
-def _dtypes(change: TensorChange) -> set[str]:
-    return {text.partition("[")[0] for text in (change.old_type, change.new_type)}
-
-
 def _is_wiped(tensor: Tensor) -> bool:
     # Bytes of zero unpack to the lowest value.
     return tensor.zeros == tensor.elements or (tensor.dtype, tensor.max) in (("int4", -8), ("int2", -2))
@@ -110,7 +106,7 @@ def _is_weight(tensor: Tensor) -> bool:
 
 def _has_moved(change: TensorChange, old: Tensor) -> bool:
     """True if a weight differs by more than a conversion between its two types explains."""
-    dtypes = _dtypes(change)
+    dtypes = set(change.dtypes)
     if change.relative_l2 is None:  # it was all zeros, was resized, or is packed
         return len(dtypes) == 1 or bool(change.max_abs) or (old.elements != change.elements and not dtypes & _PACKED)
     if len(dtypes) == 1:
@@ -123,7 +119,9 @@ def _has_moved(change: TensorChange, old: Tensor) -> bool:
 def _is_training(moved: list[TensorChange], news: dict[str, Tensor]) -> bool:
     """A faulty conversion spoils matrices, or rounds biases away. Training moves both, and what was not converted."""
     is_matrix = {len(news[change.new].shape) > 1 for change in moved}
-    return len(is_matrix) == 2 or any(len(dtypes) == 1 and dtypes <= _WIDE_FLOATS for dtypes in map(_dtypes, moved))
+    return len(is_matrix) == 2 or any(
+        len(dtypes) == 1 and dtypes <= _WIDE_FLOATS for dtypes in (set(change.dtypes) for change in moved)
+    )
 
 
 def _is_unrelated(change: TensorChange) -> bool:

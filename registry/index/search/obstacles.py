@@ -6,7 +6,7 @@ from sqlalchemy import Connection
 
 from registry.compat.rules import FALLS_BACK
 from registry.index import targets
-from registry.records.text import first_line, fold, printable
+from registry.records.text import clipped, fold, printable
 
 
 class Unsupported(NamedTuple):
@@ -17,7 +17,7 @@ class Unsupported(NamedTuple):
     @property
     def subject(self) -> str:
         """What names it in a query: the op, or else the reason."""
-        return first_line(printable(self.op or self.reason), 300)
+        return clipped(printable(self.op or self.reason), 300)
 
     @property
     def group(self) -> str:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from registry.records.about import AboutField
 from registry.records.log import Action, Entry, now
-from registry.records.text import first_line, fold
+from registry.records.text import clipped, fold
 from registry.transfer.mlflow.history import Field, History, Value
 from registry.transfer.mlflow.translate import Note
 
@@ -82,4 +82,4 @@ class Merge:
 def _shown(field: Field, value: Value) -> str:
     if value is None:
         return "unset"
-    return f"version {value}" if field.kind == "alias" else f"'{first_line(str(value), 40)}'"
+    return f"version {value}" if field.kind == "alias" else f"'{clipped(str(value), 40)}'"

@@ -21,7 +21,7 @@ import msgspec
 
 from registry.records.errors import BadInput, RegistryError, Unavailable
 from registry.records.paths import checked_path
-from registry.records.text import first_line
+from registry.records.text import clipped
 from registry.transfer.mlflow.address import Address
 from registry.transfer.mlflow.messages import receive, send
 from registry.transfer.mlflow.records import SourceFiles, SourceModel, SourceRun, SourceVersion
@@ -82,7 +82,7 @@ class Source:
             raise Unavailable(f"MLflow's client ended with status {self._child.wait()}.", "mlflow")
         error, result = answer
         if error:
-            raise RegistryError(first_line(self.address.scrub(error), 500), "mlflow")
+            raise RegistryError(clipped(self.address.scrub(error), 500), "mlflow")
         return result
 
     def _receive_answers(self) -> None:
