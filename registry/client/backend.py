@@ -58,8 +58,6 @@ class RemoteBackend:
     def _send(self, request: Request[Answer]) -> Answer:
         route, fields = ROUTES[type(request)], msgspec.structs.asdict(request)
         try:
-            if request.__struct_config__.omit_defaults:  # an older server refuses a field that it does not know
-                fields = msgspec.to_builtins(request)
             url_path = PREFIX + route.path.format(
                 **{name: _quote_for_path(name, fields.pop(name)) for name in route.in_path}
             )

@@ -89,7 +89,10 @@ class CommitLocal(Request[list[CommitResult]]):
 
 
 class Commit(Request[list[CommitResult]]):
-    """Finish an upload and create its versions. Every byte is read and verified. Safe to send twice."""
+    """Finish an upload and create its versions. Every byte is read and verified. Safe to send twice.
+
+    A file's `sha256` may be empty, since the server computes it.
+    """
 
     upload: UploadId
     drafts: Annotated[list[NewVersion], Meta(max_length=BATCH_CHUNKS)]
@@ -171,7 +174,7 @@ class CountOps(Request[OpUses]):
     unsupported_by: str | None = None
 
 
-class SetAlias(Request[Alias], omit_defaults=True):
+class SetAlias(Request[Alias]):
     """Point an alias at a version. With `expect`, only if it now points at that version (0 means not set)."""
 
     ref: str
@@ -186,7 +189,7 @@ class ListAliases(Request[Aliases]):
     name: str | None = None
 
 
-class RollBack(Request[Alias], omit_defaults=True):
+class RollBack(Request[Alias]):
     """Move an alias back to the version that it pointed at before. Each further call goes one step further back."""
 
     name: str

@@ -34,7 +34,10 @@ def open_stored(
 
 
 def analyse_stored(recipes: Sequence[Recipe], fetch: Fetch, *, new: bool = False) -> list[Graph]:
-    """Reads every byte once, for both its file's SHA-256 and its tensor's statistics."""
+    """Reads every byte once, for both its file's SHA-256 and its tensor's statistics.
+
+    Fills in a recipe's SHA-256 if it is empty, and otherwise checks it.
+    """
     native.start()
     models = open_stored(recipes, fetch, new=new)
     data_paths = {path for model in models for path in model.data_files}
@@ -59,6 +62,7 @@ def analyse_stored(recipes: Sequence[Recipe], fetch: Fetch, *, new: bool = False
     for (path, _), (_, data) in zip(spans, stream([span for _, span in spans], fetch_and_measure), strict=True):
         digests[path].update(data)
     for recipe in recipes:
+        recipe.sha256 = recipe.sha256 or digests[recipe.path].hexdigest()
         if digests[recipe.path].hexdigest() != recipe.sha256:
             raise BadInput(
                 f"The chunks of {recipe.path} do not have the SHA-256 that its recipe gives.", "wrong-digest"

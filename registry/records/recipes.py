@@ -118,7 +118,7 @@ def check_paths(paths: Sequence[str]) -> None:
         taken.add(path)
 
 
-def check_recipes(recipes: Sequence[Recipe]) -> None:
+def check_recipes(recipes: Sequence[Recipe], *, sha256_optional: bool = False) -> None:
     """Validate untrusted recipes: their chunks must add up to the files, and their paths must be safe to write."""
     check_paths([recipe.path for recipe in recipes])
     check_chunk_count(sum(len(recipe.payloads) + len(recipe.filler) for recipe in recipes))
@@ -128,7 +128,7 @@ def check_recipes(recipes: Sequence[Recipe]) -> None:
         ends = [0, *(chunk.offset + chunk.size for chunk in recipe.payloads)]
         starts = [*(chunk.offset for chunk in recipe.payloads), recipe.size]
         if not (
-            is_digest(recipe.sha256)
+            (is_digest(recipe.sha256) or (sha256_optional and not recipe.sha256))
             and all(is_digest(chunk.hash) and 0 < chunk.size <= CHUNK_MAX for chunk in recipe.chunk_refs())
             and all(end <= start for end, start in zip(ends, starts, strict=True))
             and sum(chunk.size for chunk in recipe.chunk_refs()) == recipe.size

@@ -46,7 +46,7 @@ def verify_upload(
     context: Context, upload: str, versions: list[list[Recipe]], *, new: bool = False
 ) -> list[list[Graph]]:
     for files in versions:
-        check_recipes(files)
+        check_recipes(files, sha256_optional=new)
     with context.database.write() as connection:
         if not chunks.upload_result(connection, upload):  # a duplicate of this request may just have finished
             chunks.touch_upload(connection, upload)

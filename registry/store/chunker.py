@@ -42,12 +42,13 @@ def chunk_file(
     source: Source,
     payloads: Iterable[PayloadRange],
     on_chunk: Callable[[PendingChunk, Bytes | None], None],
+    with_sha256: bool = True,
 ) -> Recipe:
     """Read the file once and return its recipe. `on_chunk` gets each chunk, with its bytes if it is a payload's.
 
     The bytes outside the payloads form one stream, the filler, which is chunked separately.
     """
-    file_hash, filler_hash = hashlib.sha256(), blake3()
+    file_hash, filler_hash = hashlib.sha256() if with_sha256 else None, blake3()
     recipe = Recipe(path, role, source.size, "", [], [])
     ranges: list[tuple[int, int]] = []
     filler_size = 0
@@ -62,7 +63,8 @@ def chunk_file(
         end = offset + length
         while offset < end:
             data = source.read(offset, min(end - offset, CHUNK_MAX if width else CHUNK_MAX - filler_size))
-            file_hash.update(data)
+            if file_hash:
+                file_hash.update(data)
             if width:
                 recipe.payloads.append(ChunkRef(blake3(data).hexdigest(), len(data), offset))
                 on_chunk(PendingChunk(recipe.payloads[-1], width, source, [(offset, len(data))]), data)
@@ -75,7 +77,7 @@ def chunk_file(
             offset += len(data)
     if filler_size:
         end_filler()
-    recipe.sha256 = file_hash.hexdigest()
+    recipe.sha256 = file_hash.hexdigest() if file_hash else ""
     return recipe
 
 

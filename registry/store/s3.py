@@ -41,6 +41,7 @@ _CONFIG = Config(
     # Many compatible stores lack the newer checksums, and every chunk is checked against its own hash.
     request_checksum_calculation="when_required",
     response_checksum_validation="when_required",
+    s3={"payload_signing_enabled": False},  # the signature covers each body's MD5, which the store checks
 )
 
 

@@ -7,7 +7,7 @@ import pytest
 from blake3 import blake3
 from msgspec.structs import replace
 
-from registry.records.recipes import ChunkRef
+from registry.records.recipes import ChunkRef, version_digest
 from registry.store import journal
 from tests.server.harness import frame, recipe, refusal
 from tests.support.models import conv, mlp, save
@@ -48,7 +48,7 @@ def test_recipes_that_lie_make_no_version(server, api):
         "overlap": ([overlapping], "bad-recipe"),
         "graph's sha256": ([replace(GRAPH, sha256="0" * 64)], "wrong-digest"),
         "attachment's sha256": ([GRAPH, replace(ATTACHED, sha256=GRAPH.sha256)], "wrong-digest"),
-        "no sha256": ([replace(GRAPH, sha256="")], "bad-recipe"),
+        "not a sha256": ([replace(GRAPH, sha256="abc")], "bad-recipe"),
         "no files": ([], "bad-recipe"),
         "no graph": ([replace(GRAPH, role="attachment")], "bad-recipe"),
         "text as a graph": ([replace(ATTACHED, role="graph")], "plain-text"),
@@ -63,6 +63,13 @@ def test_recipes_that_lie_make_no_version(server, api):
     }
     assert server.local.models() == []
     assert api.commit(upload, [GRAPH, ATTACHED]).json[0]["pushed"]["version"] == 1
+
+
+def test_server_fills_in_a_sha256_that_the_client_leaves_out(server, api):
+    files = [replace(file, sha256="") for file in (GRAPH, ATTACHED)]
+    pushed = api.commit(api.upload(MODEL, NOTES), files).json[0]["pushed"]
+    assert server.local.show(pushed["name"]).files == [GRAPH.file(), ATTACHED.file()]
+    assert pushed["digest"] == version_digest([GRAPH, ATTACHED])
 
 
 def test_external_data_must_be_complete_and_have_the_data_role(server, api, tmp_path):

@@ -119,6 +119,8 @@ def test_every_put_has_the_checksum_that_object_lock_demands():
     bucket, requests = answering(response(b""))
     bucket.put([("key", [b"two ", b"parts"])])
     assert requests[0].headers["Content-MD5"] == base64.b64encode(hashlib.md5(b"two parts").digest())
+    assert b"content-md5" in requests[0].headers["Authorization"]  # so the body need not be hashed a second time
+    assert requests[0].headers["X-Amz-Content-SHA256"] == b"UNSIGNED-PAYLOAD"
 
 
 def test_denied_request_names_the_rights_that_are_needed():

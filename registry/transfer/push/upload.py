@@ -146,11 +146,14 @@ class _Skipped(RegistryError):
 
 
 class _Chunker:
-    """Reads each file once, on a thread of its own: for its SHA-256, its chunks and, if asked, its statistics."""
+    """Reads each file once, on a thread of its own: for its chunks and, with `analyse`, its SHA-256 and statistics.
 
-    def __init__(self, versions: Sequence[PendingVersion], with_stats: bool) -> None:
+    A server computes those two itself.
+    """
+
+    def __init__(self, versions: Sequence[PendingVersion], analyse: bool) -> None:
         self._versions = versions
-        self._with_stats = with_stats
+        self._analyse = analyse
         self._skipped: set[int] = set()
         self._queue: SimpleQueue[tuple[int, str, PendingChunk] | None] = SimpleQueue()
         self._thread = ThreadPoolExecutor(1)
@@ -180,7 +183,7 @@ class _Chunker:
             self._queue.put(None)
 
     def _chunk(self, index: int, files: FileSet) -> _ChunkedVersion | RegistryError:
-        stats = TensorStats(tensor for model in files.models for tensor in model.tensors) if self._with_stats else None
+        stats = TensorStats(tensor for model in files.models for tensor in model.tensors) if self._analyse else None
 
         def on_chunk(chunk: PendingChunk, data: Bytes | None) -> None:
             if index in self._skipped:
@@ -192,7 +195,7 @@ class _Chunker:
         try:
             payloads, recipes = files.payload_ranges(), []
             for path, (role, source) in files.files.items():
-                recipes.append(chunk_file(path, role, source, payloads[path], on_chunk))
+                recipes.append(chunk_file(path, role, source, payloads[path], on_chunk, self._analyse))
         except (RegistryError, OSError) as error:
             return as_registry_error(error)
         return _ChunkedVersion(recipes, stats)
