@@ -20,6 +20,7 @@ from benchmarks.harness import (
     Cost,
     at_most,
     clear,
+    cpu_seconds,
     fresh,
     heading,
     output,
@@ -84,11 +85,20 @@ def serving(folder: Path, health: str, *command: object, **variables: str) -> It
             if process.poll() is not None or time.monotonic() > deadline:
                 raise SystemExit(f"{command} did not start:\n{(folder / 'log').read_text()}")
             time.sleep(0.1)
+        _wait_until_idle(process.pid)
         yield url, process.pid
     finally:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
+
+
+def _wait_until_idle(pid: int) -> None:
+    """A server answers before its other processes have started, and those would take CPU time from a transfer."""
+    used = 0.0
+    while (now := cpu_seconds(pid)) - used > 0.02:
+        used = now
+        time.sleep(0.3)
 
 
 @contextmanager

@@ -48,7 +48,8 @@ class RemoteBackend:
     def _fetch_stored(self, request: FetchStored) -> list[memoryview]:
         """Follows the addresses that the server gives. Once one fails, the rest comes through the server."""
         answers = self._send(replace(request, direct=self._direct.is_working))
-        objects = [self._direct.get(answer) if isinstance(answer, str) else answer for answer in answers]
+        fetched = self._direct.get_all([answer for answer in answers if isinstance(answer, str)])
+        objects = [fetched[answer] if isinstance(answer, str) else answer for answer in answers]
         failed = [chunk_hash for chunk_hash, stored in zip(request.hashes, objects, strict=True) if stored is None]
         again = iter(self._send(replace(request, hashes=failed, direct=False)) if failed else ())
         # An address that was not asked for is no object, and fails its check.

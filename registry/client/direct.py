@@ -1,6 +1,7 @@
 """Gets stored objects from the presigned addresses that a server hands out. No token goes with them."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -12,6 +13,7 @@ from registry.records.errors import BadInput
 from registry.records.limits import CHUNK_MAX, KIB
 
 _TIMEOUT = urllib3.Timeout(connect=5, read=60)
+_CONNECTIONS = 12  # a store answers slowly, and gives each connection only part of the link
 _PAUSE_SECONDS = 300
 _MAX_OBJECT_BYTES = CHUNK_MAX + KIB
 
@@ -22,14 +24,18 @@ class DirectDownloads:
         # A model that a registry sends over TLS must not come from its store in the clear.
         self._schemes = ("https",) if registry_address.startswith("https:") else ("http", "https")
         self._pools: dict[str, urllib3.PoolManager] = {}
+        self._threads = ThreadPoolExecutor(_CONNECTIONS)
 
     @property
     def is_working(self) -> bool:
         """False for a while after the store could not be reached, as when only the server can reach it."""
         return time.monotonic() >= self._retry_at
 
-    def get(self, address: str) -> memoryview | None:
-        """Returns None if the object could not be had."""
+    def get_all(self, addresses: list[str]) -> dict[str, memoryview | None]:
+        """Maps each address to its object, or to None if that could not be had."""
+        return dict(zip(addresses, self._threads.map(self._get, addresses), strict=True))
+
+    def _get(self, address: str) -> memoryview | None:
         with suppress(HTTPError, BadInput, ValueError):
             url = urlsplit(address)
             if self.is_working and url.scheme in self._schemes:

@@ -13,12 +13,14 @@ import threading
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 
 from msgspec.structs import replace
 from uvicorn.config import STARTUP_FAILURE, Config
 from uvicorn.supervisors import Multiprocess
 
 from registry.protocol.requests import ListTokens
+from registry.records.claimed_folder import claimed, remove_unclaimed
 from registry.records.config import Location
 from registry.records.errors import Conflict, RegistryError, Unavailable
 from registry.records.process import tune_process
@@ -28,6 +30,7 @@ from registry.server.wsgi_bridge import Bridge
 from registry.service.backend import LocalBackend
 
 _log = logging.getLogger("registry.server")
+_SCRATCH = "onnx-registry-server-"
 _OPEN_FILES = 10_240  # the most that macOS grants; its default is 256
 _LOGGING = {
     "version": 1,
@@ -56,7 +59,9 @@ def run_server(options: Options, port: int, workers: int, idle_seconds: int, rea
         )
     except OSError as error:
         raise Conflict(f"Cannot listen on {options.host}:{port}: {error.strerror}.", "port-taken") from None
-    with listener, tempfile.TemporaryDirectory(prefix="registry-") as scratch:
+    # A killed server leaves its folder. A running one has claimed its own before it makes anything in it.
+    remove_unclaimed(used.parent for used in Path(tempfile.gettempdir()).glob(f"{_SCRATCH}????????/metrics"))
+    with listener, tempfile.TemporaryDirectory(prefix=_SCRATCH) as scratch, claimed(Path(scratch)):
         metrics, cache = os.path.join(scratch, "metrics"), os.path.join(scratch, "chunks")
         for folder in (metrics, cache):
             os.mkdir(folder)

@@ -3,11 +3,14 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
+from sqlalchemy import Connection
+
 from registry.index import chunks
 from registry.protocol.requests import FetchChunks
 from registry.records.concurrency import batches, parallel_map
 from registry.records.errors import Damaged, NotFound, TooLarge, Unavailable
 from registry.records.limits import BATCH_BYTES, CHUNK_MAX
+from registry.records.tokens import Caller
 from registry.records.units import size_text
 from registry.service.context import Context
 from registry.store import codec, layout
@@ -20,25 +23,25 @@ def fetch(context: Context, request: FetchChunks) -> list[memoryview]:
     if context.chunk_cache:  # a client asks for plain chunks when it could not decode what it got
         for row in (row for row in rows if row.key):
             context.chunk_cache.drop(row.key)
-    return _read(context, rows)
+    return read_rows(context, rows)
 
 
 def readable_rows(context: Context, hashes: list[str]) -> list[chunks.ChunkRow]:
     """Return the rows of chunks that a client asks for, if it may have them in one response."""
-    if not context.caller.has("admin"):
-        _refuse_deleted(context, hashes)
-    rows = _find_rows(context, hashes)
+    with context.database.read() as connection:
+        if not context.caller.has("admin"):
+            _refuse_deleted(connection, context.caller, hashes)
+        rows = _find_rows(connection, hashes)
     if sum(chunk.size for chunk in rows) > BATCH_BYTES:
         raise TooLarge(f"Ask for at most {size_text(BATCH_BYTES)} of chunks at a time.")
     return rows
 
 
-def _refuse_deleted(context: Context, hashes: list[str]) -> None:
+def _refuse_deleted(connection: Connection, caller: Caller, hashes: list[str]) -> None:
     """Serve a chunk only if it belongs to a version that is not deleted, or that the caller could restore."""
-    with context.database.read() as connection:
-        for chunk_hash, trashed_models in chunks.not_live(connection, hashes).items():
-            if not any(map(context.caller.may_write, trashed_models)):
-                raise _no_such_chunk(chunk_hash)
+    for chunk_hash, trashed_models in chunks.not_live(connection, hashes).items():
+        if not any(map(caller.may_write, trashed_models)):
+            raise _no_such_chunk(chunk_hash)
 
 
 def mark_damaged(context: Context, hashes: Iterable[str], except_upload: str | None = None) -> None:
@@ -60,12 +63,12 @@ def mark_damaged(context: Context, hashes: Iterable[str], except_upload: str | N
         pass
 
 
-def read_chunks(context: Context, hashes: list[str], upload: str | None = None) -> list[memoryview]:
+def read_chunks(context: Context, hashes: list[str]) -> list[memoryview]:
+    return read_rows(context, _current_rows(context, hashes))
+
+
+def read_rows(context: Context, rows: list[chunks.ChunkRow], upload: str | None = None) -> list[memoryview]:
     """The chunks that `upload` has just written are read from this server's copies, if the store still has them."""
-    return _read(context, _find_rows(context, hashes), upload)
-
-
-def _read(context: Context, rows: list[chunks.ChunkRow], upload: str | None = None) -> list[memoryview]:
     context.heartbeat()
     try:
         return decode_all(context, rows, upload=upload)
@@ -118,9 +121,13 @@ def note_damage(context: Context, chunk: chunks.ChunkRow) -> None:
         chunks.mark(connection, at_fault, damaged=True)
 
 
-def _find_rows(context: Context, hashes: list[str]) -> list[chunks.ChunkRow]:
+def _current_rows(context: Context, hashes: list[str]) -> list[chunks.ChunkRow]:
     with context.database.read() as connection:
-        rows = chunks.find(connection, hashes)
+        return _find_rows(connection, hashes)
+
+
+def _find_rows(connection: Connection, hashes: list[str]) -> list[chunks.ChunkRow]:
+    rows = chunks.find(connection, hashes)
     if absent := [chunk_hash for chunk_hash in hashes if chunk_hash not in rows]:
         raise _no_such_chunk(absent[0])
     return [rows[chunk_hash] for chunk_hash in hashes]
@@ -137,7 +144,7 @@ def _read_or_mark(context: Context, chunk: chunks.ChunkRow) -> memoryview:
     try:
         return decode_stored(context, chunk)
     except Damaged as error:
-        current = _find_rows(context, [chunk.hash])[0]
+        current = _current_rows(context, [chunk.hash])[0]
         if current != chunk:  # it was repaired, or freed and pushed again, after its row was read
             return _read_or_mark(context, current)
         note_damage(context, chunk)

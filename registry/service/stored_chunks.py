@@ -8,7 +8,7 @@ from registry.protocol.requests import FetchStored
 from registry.records.concurrency import parallel_map
 from registry.records.limits import MIB
 from registry.service.context import Context
-from registry.service.read_chunks import read_chunks, readable_rows
+from registry.service.read_chunks import read_rows, readable_rows
 from registry.store import codec
 from registry.store.chunk_cache import WHOLE
 
@@ -48,5 +48,5 @@ def _shared(context: Context, row: chunks.ChunkRow, suffix: str, make: Callable[
 
 def _without_base(context: Context, row: chunks.ChunkRow) -> bytes:
     """Reading it also reports a chunk that is lost or damaged."""
-    (plain,) = read_chunks(context, [row.hash])
+    (plain,) = read_rows(context, [row])
     return b"".join(codec.encode(plain, codec.likely_width(plain)))

@@ -17,7 +17,7 @@ from registry.records.recipes import Recipe, check_recipes
 from registry.service.backend import backend_of
 from registry.service.context import Context
 from registry.service.push import commit_verified
-from registry.service.read_chunks import mark_damaged, read_chunks
+from registry.service.read_chunks import mark_damaged, read_rows
 from registry.transfer.push.push import pending_version, push_version
 
 _RENEW_SECONDS = 30
@@ -48,10 +48,12 @@ def verify_upload(
     for files in versions:
         check_recipes(files, sha256_optional=new)
     with context.database.write() as connection:
-        if not chunks.upload_result(connection, upload):  # a duplicate of this request may just have finished
+        is_open = not chunks.upload_result(connection, upload)  # a duplicate of this request may just have finished
+        if is_open:
             chunks.touch_upload(connection, upload)
-            chunk_refs = [chunk for files in versions for file in files for chunk in file.chunk_refs()]
-            chunks.lease(connection, upload, chunks.require(connection, chunk_refs))
+        rows = chunks.require(connection, [ref for files in versions for file in files for ref in file.chunk_refs()])
+        if is_open:
+            chunks.lease(connection, upload, rows)
     renewed = time.monotonic()
 
     def fetch(hashes: list[str]) -> list[memoryview]:
@@ -61,12 +63,12 @@ def verify_upload(
             with context.database.write() as connection:
                 if not chunks.upload_result(connection, upload):
                     chunks.touch_upload(connection, upload)
-        return read_chunks(context, hashes, upload)
+        return read_rows(context, [rows[chunk_hash] for chunk_hash in hashes], upload)
 
     try:
         return [analyse_stored(files, fetch, new=new) for files in versions]
     except Damaged:  # mark every damaged chunk, so that the client's next attempt repairs them all
-        mark_damaged(context, (chunk.hash for files in versions for file in files for chunk in file.chunk_refs()))
+        mark_damaged(context, rows)
         raise
 
 

@@ -2,6 +2,7 @@
 
 import os
 import struct
+import threading
 from datetime import timedelta
 from pathlib import Path
 
@@ -123,18 +124,28 @@ def test_direct_download_comes_from_s3_with_no_token(direct_server, direct_reque
         assert not headers and direct_server.token not in address
 
 
-def test_address_that_the_store_refuses_falls_back_to_the_server(direct_server, direct_requests, monkeypatch):
+def test_address_that_the_store_refuses_falls_back_to_the_server(direct_server, direct_requests, monkeypatch, tmp_path):
     objects = direct_server.app.extensions["registry"].context.objects
     presign = objects.presign
     monkeypatch.setattr(objects, "presign", lambda key: presign(f"{key}-gone"))
     with direct_server.open() as remote:
+        assert Path(remote.pull("net", tmp_path / "first").path).read_bytes() == network().SerializeToString()
+        assert direct_requests
+        direct_requests.clear()
+        assert Path(remote.pull("net", tmp_path / "second").path).read_bytes() == network().SerializeToString()
+    assert direct_requests == []  # the store is not tried again for a while
+
+
+def test_direct_downloads_run_side_by_side(direct_server, monkeypatch):
+    both, get = threading.Barrier(2, timeout=20), direct.DirectDownloads._get
+    monkeypatch.setattr(direct.DirectDownloads, "_get", lambda *arguments: (both.wait(), get(*arguments))[1])
+    with direct_server.open() as remote:
         assert Path(remote.pull("net").path).read_bytes() == network().SerializeToString()
-    assert len(direct_requests) == 1
 
 
 def test_registry_behind_tls_is_never_read_from_a_store_without_it(direct_requests):
     downloads = direct.DirectDownloads("https://registry.invalid")
-    assert (downloads.get("http://127.0.0.1:9/chunk"), direct_requests) == (None, [])
+    assert (list(downloads.get_all(["http://127.0.0.1:9/chunk"]).values()), direct_requests) == ([None], [])
 
 
 def test_direct_downloads_need_s3(cli):

@@ -3,6 +3,7 @@
 import http.client
 import os
 import re
+import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -100,6 +101,18 @@ def test_workers_end_when_the_server_is_killed(serve):
     assert urllib3.request("GET", f"{served.url()}/healthz").status == 200
     served.process.kill()
     served.process.communicate(timeout=25)  # its stdout closes when no child is left
+
+
+def test_next_server_removes_the_temporary_folder_of_a_killed_one_and_of_no_other(serve):
+    (running := serve()).url()
+    (users := running.temporary / "registry-12345678" / "metrics").mkdir(parents=True)
+    kept = set(running.temporary.iterdir())
+    (killed := serve(temporary=running.temporary)).url()
+    os.killpg(killed.process.pid, signal.SIGKILL)
+    killed.process.communicate()
+    (left,) = set(running.temporary.iterdir()) - kept
+    serve(temporary=running.temporary).url()
+    assert not left.exists() and users.exists() and kept <= set(running.temporary.iterdir())
 
 
 def test_two_servers_started_together_give_sixteen_clients_distinct_gapless_versions(stack, serve):

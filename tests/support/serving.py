@@ -67,14 +67,14 @@ def running_server(**options):
 class Served:
     """`registry serve`, as the leader of a process group."""
 
-    def __init__(self, folder, options, stderr=None):
+    def __init__(self, folder, options, stderr=None, temporary=None):
         folder.mkdir()
-        self.temporary, self.log = folder, folder.with_suffix(".log")
+        self.temporary, self.log = temporary or folder, folder.with_suffix(".log")
         with open(self.log, "w") as log:
             self.process = subprocess.Popen(
                 [sys.executable, "-m", "registry", "serve", "--port", "0", "--json", *options],
                 cwd=Path(__file__).parents[2],
-                env=os.environ | {"TMPDIR": str(folder)},
+                env=os.environ | {"TMPDIR": str(self.temporary)},
                 stdout=subprocess.PIPE,
                 stderr=stderr or log,
                 text=True,

@@ -2,12 +2,12 @@
 
 import os
 import shutil
-import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from registry.records.claimed_folder import claimed, remove_unclaimed
 from registry.records.errors import Unavailable
 
 _ABANDONED_SECONDS = 24 * 3600
@@ -18,9 +18,7 @@ def staged(parent: Path, digest: str) -> Iterator[Path]:
     staging = parent / f".pull-{digest[:16]}-{os.urandom(4).hex()}"
     staging.mkdir(parents=True)
     try:
-        with ExitStack() as running:
-            with suppress(OSError):  # a file system may have no locks
-                running.enter_context(_locked(staging))
+        with claimed(staging):
             yield staging
     except (Unavailable, KeyboardInterrupt):
         # Files are written in order, so the attempt that got furthest has all that the others have.
@@ -39,29 +37,10 @@ def interrupted(staging: Path) -> list[Path]:
 
 
 def _remove(folders: list[Path], own: Path) -> None:
-    """Removes the folders, except those that other running pulls have locked."""
-    for folder in folders:
-        with suppress(OSError), ExitStack() as stack:
-            if folder != own:
-                stack.enter_context(_locked(folder))
-            shutil.rmtree(folder, ignore_errors=True)
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Raises OSError if a running pull has locked the folder."""
-    if sys.platform == "win32":
-        folder.rename(folder)  # refused while a file in it is open
-        yield
-    else:
-        import fcntl
-
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            yield
-        finally:
-            os.close(descriptor)
+    """Removes the folders, except those of other running pulls."""
+    if own in folders:
+        shutil.rmtree(own, ignore_errors=True)
+    remove_unclaimed(folders)
 
 
 def is_abandoned(folder: Path) -> bool:
