@@ -15,6 +15,7 @@ from benchmarks import (
     search,
     server,
     shapes,
+    steps,
     team,
 )
 
@@ -43,6 +44,7 @@ BENCHMARKS = {
     "server-memory": server.memory,
     "archive": archive.archive,
     "postgres-search": team.search,
+    "steps": steps.steps,  # last: it makes this process large, which would count in the memory of its children
 }
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):

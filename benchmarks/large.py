@@ -3,7 +3,20 @@
 from contextlib import ExitStack
 from functools import partial
 
-from benchmarks.harness import WORK, Cost, clear, fresh, heading, peer, race, registry, row, size_of, versus
+from benchmarks.harness import (
+    WORK,
+    Cost,
+    clear,
+    cpu_seconds,
+    fresh,
+    heading,
+    peer,
+    race,
+    registry,
+    row,
+    size_of,
+    versus,
+)
 from benchmarks.inputs import model
 from benchmarks.local import empty_registry, floor_rows, floors, mlflow_locally, pull
 from benchmarks.server import mlflow_download, mlflow_push, mlflow_server, our_server, warm_server
@@ -25,7 +38,7 @@ def in_a_folder() -> None:
     versus("`push`; MLflow's bare upload and register", costs["push"], costs["bare"], 3)
     versus("`pull`; MLflow's download", costs["pull"], costs["download"], 1.7)
     floor_rows(costs)
-    clear("ours", "mlflow", "cache", "download", "copy")
+    clear("ours", "mlflow", "cache", "download", "copy", "floor")
 
 
 def on_s3() -> None:
@@ -45,8 +58,10 @@ def on_s3() -> None:
             with warm_server(variables | options) as ours:
                 return ours.pull()
 
-        def store(action: str) -> Cost:
-            return peer("s3_floor", action, folder / "model.onnx.data", **started.aws)
+        def store(action: str) -> str:
+            before = cpu_seconds(started.weed_pid)
+            cost = peer("s3_floor", action, folder / "model.onnx.data", **started.aws)
+            return f"{cost}; the store used {cpu_seconds(started.weed_pid) - before:.1f} CPU seconds"
 
         costs = race(
             {
