@@ -2,13 +2,11 @@
 
 python scripts/read_provider_table.py mobile                    # Core ML and NNAPI, from the installed wheel
 python scripts/read_provider_table.py webgpu PACKAGE            # the folder of the npm package onnxruntime-web
-python scripts/read_provider_table.py cuda OperatorKernels.md COMMIT    # from docs/ in onnxruntime's repository
 """
 
 import argparse
 import json
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
@@ -16,9 +14,8 @@ from pathlib import Path
 import msgspec
 import onnxruntime
 
-from registry.compat.targets import builtin, installed, platforms
+from registry.compat.targets import builtin, platforms
 from registry.compat.targets.platforms import Listing, Origin, Table
-from registry.model.traversal import domain_name
 from registry.records.graph import op_label
 
 OUTPUT = Path(__file__).parent.parent / "registry" / "compat" / "targets"
@@ -90,59 +87,14 @@ def webgpu(package: Path) -> Table:
     return Table(f"onnxruntime-web {version}", source, platforms.WEB, "WebGPU", False, False, conditions, ops)
 
 
-def _cuda_rows(text: str) -> Iterator[tuple[str, int, int, dict[str, list[str]]]]:
-    """Yields each kernel's op, the range of versions that it implements, and its type constraints."""
-    section = text.partition("## Operators implemented by CUDAExecutionProvider")[2].partition("\n## ")[0]
-    domain = op_type = ""
-    for name, *cells in _rows(section):
-        if match := re.fullmatch(r"\*\*Operator Domain:\*\* \*(.+)\*", name):
-            domain = match[1]
-        elif domain not in ("", _INTERNAL) and cells:
-            op_type = name or op_type
-            # `13+` is a kernel without a last version. onnxruntime uses it only for the op's version 13.
-            versions = [int(number) for number in re.findall(r"\d+", cells[1])]
-            constraints = re.findall(r"\*\*(\w+)\*\* = ([^<]+)", cells[2])
-            types = {key: allowed.strip().split(", ") for key, allowed in constraints}
-            yield op_label(domain, op_type), versions[0], versions[-1], types
-
-
-def cuda(path: Path, commit: str) -> Table:
-    """The table names type constraints, and the installed onnxruntime's schemas say which values those bind."""
-    schemas = defaultdict(list)
-    for schema in onnxruntime.capi._pybind_state.get_all_operator_schema():
-        schemas[op_label(domain_name(schema.domain), schema.name)].append(schema)
-    ops = defaultdict(list)
-    for op, first, last, types in _cuda_rows(path.read_text("utf-8")):
-        for schema in schemas[op]:
-            if first <= (since := schema.since_version) <= last:
-                ops[op].append(Listing(since, since, installed.kernel_of(schema, types)))
-    if not ops:
-        raise SystemExit(f"{path} has no table for CUDAExecutionProvider.")
-    return Table(
-        release=f"onnxruntime at commit {commit[:9]}",
-        source=f"docs/OperatorKernels.md in microsoft/onnxruntime at commit {commit}",
-        host=release_of(onnxruntime.__version__),
-        title="CUDA",
-        has_types=True,
-        fixed_shapes=False,
-        conditions={},
-        ops={op: sorted(listings, key=lambda listing: listing.first) for op, listings in ops.items()},
-    )
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     commands = parser.add_subparsers(dest="provider", required=True)
     commands.add_parser("mobile")
     commands.add_parser("webgpu").add_argument("package", type=Path)
-    cuda_parser = commands.add_parser("cuda")
-    cuda_parser.add_argument("table", type=Path)
-    cuda_parser.add_argument("commit")
     arguments = parser.parse_args()
     if arguments.provider == "mobile":
         for provider in _MOBILE:
             write(provider, mobile(provider))
-    elif arguments.provider == "webgpu":
-        write("webgpu", webgpu(arguments.package))
     else:
-        write("cuda", cuda(arguments.table, arguments.commit))
+        write("webgpu", webgpu(arguments.package))

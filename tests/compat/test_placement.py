@@ -13,7 +13,7 @@ from registry.compat.node_trace import trace
 from registry.compat.placement import place
 from registry.compat.targets import builtin, platforms
 from registry.records.targets import DYNAMIC
-from scripts import read_provider_table
+from scripts import probe_onnxruntime_gpu
 from tests.compat.cases import FLOATS, function, parsed
 from tests.support.models import make_model, value
 
@@ -96,6 +96,7 @@ def test_nnapi_takes_only_fixed_shapes():
         ("cuda", 18, FLOATS + "{ y = Elu(x) }", []),
         ("cuda", 22, FLOATS + "{ y = Elu(x) }", ["its version 22 is not in the table"]),
         ("cuda", 18, "(float[2] x, float16[2] t) => (float16[2] y) { y = CastLike(x, t) }", []),
+        ("cuda", 18, "(int32[2] x) => (int32[2] y) { y = BitwiseNot(x) }", []),
         ("webgpu", 18, FLOATS + "{ y = Softplus(x) }", ["it is not in the table"]),
         ("coreml", 18, "(float[2] x) => (int64[1] y) { y = ArgMax(x) }", []),
     ],
@@ -104,18 +105,8 @@ def test_reasons(name, opset, text, reasons):
     assert [fallback.reason for fallback in placed(parsed(text, f'"": {opset}'), name).fallbacks] == reasons
 
 
-def test_the_script_reads_only_the_cuda_section_of_the_kernel_table(tmp_path):
-    heading = "## Operators implemented by {}ExecutionProvider\n|**Operator Domain:** *ai.onnx*||||\n"
-    (path := tmp_path / "OperatorKernels.md").write_text(
-        heading.format("CUDA")
-        + "|Relu|*in* X:**T**|14+|**T** = tensor(float), tensor(float16)|\n|||[6, 13]|**T** = tensor(float)|\n| |\n"
-        + heading.format("Dml")
-        + "|Tan|*in* X:**T**|7+|**T** = tensor(float)|\n"
-    )
-    table = read_provider_table.cuda(path, "abc")
-    assert list(table.ops) == ["Relu"]
-    assert [(listing.first, listing.last, *listing.kernel.constraints) for listing in table.ops["Relu"]] == [
-        (6, 6, ("i0 o0", "tensor(float)")),
-        (13, 13, ("i0 o0", "tensor(float)")),
-        (14, 14, ("i0 o0", "tensor(float) tensor(float16)")),
-    ]
+def test_the_probe_lists_each_version_that_a_kernel_implements():
+    ops = probe_onnxruntime_gpu.listings("CPUExecutionProvider")
+    assert [listing.first for listing in ops["Sin"]][:2] == [7, 22]
+    assert ("i0 o0", "tensor(double) tensor(float)") in ops["Sin"][0].kernel.constraints
+    assert "com.microsoft.FusedConv" in ops and not probe_onnxruntime_gpu.listings("NoSuchProvider")

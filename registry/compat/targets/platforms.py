@@ -1,6 +1,6 @@
 """The built-in targets for browsers, phones and GPUs. Each is a CPU release of onnxruntime, with differences.
 
-scripts/probe_onnxruntime_web.py and scripts/read_provider_table.py write their data.
+scripts/probe_onnxruntime_web.py, probe_onnxruntime_gpu.py and read_provider_table.py write their data.
 """
 
 from functools import cache
