@@ -97,15 +97,15 @@ class Reader:
         return SourceFiles(location, self._sizes(location))
 
     def download(self, location: str, path: str, folder: str) -> None:
-        file = os.path.join(folder, path)
-        os.makedirs(os.path.dirname(file), exist_ok=True)
-        # Every artifact store implements this. `download_artifacts` would first ask whether the path is a folder.
-        _repository(location)._download_file(path, file)
+        _repository(location).download_artifacts(path, folder)
 
     def _sizes(self, location: str, folder: str | None = None) -> dict[str, int]:
         sizes: dict[str, int] = {}
         for file in _repository(location).list_artifacts(folder):
-            sizes |= self._sizes(location, file.path) if file.is_dir else {file.path: file.file_size or 0}
+            if not file.is_dir:
+                sizes[file.path] = file.file_size or 0
+            elif file.path not in (".", folder):  # some stores list a folder as its own entry
+                sizes |= self._sizes(location, file.path)
         return sizes
 
     def _logged_model(self, version: SourceVersion) -> Any:
