@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 import urllib3
 
-from registry.ci.job import current_job, github_event
+from registry.ci.job import Job, current_job, github_event
 from registry.client.http import make_pool
 from registry.records.errors import RegistryError
 
@@ -51,8 +51,13 @@ class _ViewerData(msgspec.Struct):
     viewer: _Viewer
 
 
+class _GraphError(msgspec.Struct):
+    message: str
+
+
 class _ViewerAnswer(msgspec.Struct):
-    data: _ViewerData
+    data: _ViewerData | None = None
+    errors: list[_GraphError] = []
 
 
 @dataclass(kw_only=True)
@@ -112,12 +117,15 @@ class PullRequest(ABC):
             answer = _decode(response, dict[str, Any])
         except NoComment:  # a proxy's page
             answer = {}
-        message = str(answer.get("message") or answer.get("error") or "").replace(self.token, "***")[:200]
+        message = self._quoted(str(answer.get("message") or answer.get("error") or ""))
         refusal = f"the API answered {response.status}" + (f" ({message})" if message else "")
         # GitHub also answers 403 at a rate limit. Both hosts answer 404 for a project that the token cannot see.
         if response.status in (401, 403, 404) and "rate limit" not in message:
             return f"{refusal}. {self.token_advice}"
         return refusal
+
+    def _quoted(self, message: str) -> str:
+        return message.replace(self.token, "***")[:200]
 
 
 @dataclass(kw_only=True)
@@ -131,7 +139,11 @@ class _GitHub(PullRequest):
     def _account_id(self) -> int:
         # REST's /user refuses a workflow's token.
         response = self._request("POST", self.graphql_url, {"query": "{ viewer { databaseId } }"})
-        return _decode(response, _ViewerAnswer).data.viewer.database_id
+        answer = _decode(response, _ViewerAnswer)
+        if not answer.data:  # GraphQL answers 200 to a failure too, such as a rate limit
+            cause = answer.errors[0].message if answer.errors else "it gave no reason"
+            raise NoComment(f"the API did not name the token's account ({self._quoted(cause)})")
+        return answer.data.viewer.database_id
 
 
 @dataclass(kw_only=True)
@@ -156,29 +168,28 @@ def current_pull_request() -> PullRequest:
     """Raises NoComment if there is none, or no token for it."""
     job = current_job()
     if job and job.system == "github":
-        return _github(job.run)
+        return _github(job)
     if job and job.system == "gitlab":
-        return _gitlab(job.run)
+        return _gitlab(job)
     raise NoComment("this is not a job of GitHub Actions or GitLab CI")
 
 
-def _github(job_url: str) -> PullRequest:
+def _github(job: Job) -> PullRequest:
     if not (number := github_event("pull_request", "number")):
         raise NoComment("this job is not for a pull request")
     repository = _required("GITHUB_REPOSITORY")
-    is_fork = github_event("pull_request", "head", "repo", "full_name") != repository
-    if is_fork and os.environ.get("GITHUB_EVENT_NAME") != "pull_request_target":
+    if job.is_fork:
         advice = "A pull request from a fork gets a read-only token. The report is in the job's summary"
     else:
         advice = "Set GITHUB_TOKEN to ${{ github.token }}, and give the job the permission `pull-requests: write`"
-    workflow, job = os.environ.get("GITHUB_WORKFLOW", ""), os.environ.get("GITHUB_JOB", "")
+    workflow, name = os.environ.get("GITHUB_WORKFLOW", ""), os.environ.get("GITHUB_JOB", "")
     repository_url = f"{_required('GITHUB_API_URL')}/repos/{repository}"
     return _GitHub(
         label=f"pull request #{number}",
         commit=github_event("pull_request", "head", "sha"),
-        job_name=f"{workflow} / {job}",
-        job_url=job_url,
-        job_key=[workflow, job, os.environ.get("RUNNER_OS", ""), os.environ.get("RUNNER_ARCH", "")],
+        job_name=f"{workflow} / {name}",
+        job_url=job.run,
+        job_key=[workflow, name, os.environ.get("RUNNER_OS", ""), os.environ.get("RUNNER_ARCH", "")],
         run=_number("GITHUB_RUN_ID"),
         most_bytes=65_536,
         token=_token("GITHUB_TOKEN", advice),
@@ -189,21 +200,21 @@ def _github(job_url: str) -> PullRequest:
     )
 
 
-def _gitlab(job_url: str) -> PullRequest:
+def _gitlab(job: Job) -> PullRequest:
     if not (number := os.environ.get("CI_MERGE_REQUEST_IID")):
         raise NoComment("this job is not in a merge request pipeline")
     api_url, project = _required("CI_API_V4_URL"), _required("CI_MERGE_REQUEST_PROJECT_ID")
-    if os.environ.get("CI_PROJECT_ID", project) != project:
+    if job.is_fork:
         advice = "A pipeline in a fork does not get the variables of the project that it asks to merge into"
     else:
         advice = "Set GITLAB_TOKEN, unprotected, to an access token with the scope `api` and the role Reporter"
-    job = os.environ.get("CI_JOB_NAME", "")  # it includes the values of a matrix
+    name = os.environ.get("CI_JOB_NAME", "")  # it includes the values of a matrix
     return _GitLab(
         label=f"merge request !{number}",
         commit=os.environ.get("CI_MERGE_REQUEST_SOURCE_BRANCH_SHA") or os.environ.get("CI_COMMIT_SHA", ""),
-        job_name=job,
-        job_url=job_url,
-        job_key=[job],
+        job_name=name,
+        job_url=job.run,
+        job_key=[name],
         run=_number("CI_PIPELINE_ID"),
         most_bytes=1_000_000,
         token=_token("GITLAB_TOKEN", advice),

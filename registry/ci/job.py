@@ -48,7 +48,8 @@ def current_job() -> Job | None:
             _env("CI_DEFAULT_BRANCH"),
             bool(_env("CI_COMMIT_TAG")),
             _env("CI_PROJECT_DIR"),
-            is_fork=_env("CI_MERGE_REQUEST_SOURCE_PROJECT_ID") not in ("", _env("CI_MERGE_REQUEST_PROJECT_ID")),
+            # A fork's merge request may also be run in the project that it is for, with that project's variables.
+            is_fork=len({_env("CI_PROJECT_ID"), _env("CI_MERGE_REQUEST_PROJECT_ID")} - {""}) == 2,
         )
     if _env("JENKINS_URL", "JENKINS_HOME"):
         branch = _env("CHANGE_BRANCH", "BRANCH_NAME") or re.sub(

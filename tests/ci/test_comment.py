@@ -197,3 +197,10 @@ def test_the_gates_alone_decide_the_exit_code(host, registry, checkout, cli, bat
     result = cli("ci", "exports", "--comment", status=status)
     assert "search/bert" in result.stdout and sentence in result.stderr and token not in result.output
     assert cli.json("ci", "exports", "--comment", status=status)["passed"] == (status == 0)
+
+
+@github_only
+def test_a_graphql_failure_is_named(host, checkout):
+    host.start_job(checkout)
+    host.failures["POST"] = [(200, {"errors": [{"type": "RATE_LIMITED", "message": "API rate limit exceeded"}]}, {})]
+    assert "API rate limit exceeded" in post_comment(review_of("a")) and not host.comments

@@ -9,10 +9,14 @@ from tests.ci.test_gates import failed_gates, with_nan
 def pull_request(checkout, system="github", *, fork=True, **more):
     event = {"pull_request": {"head": {"repo": {"full_name": "bo/search" if fork else "acme/search"}}}}
     variables = {
-        "gitlab": {"CI_MERGE_REQUEST_PROJECT_ID": 1, "CI_MERGE_REQUEST_SOURCE_PROJECT_ID": 2 if fork else 1},
+        "gitlab": {
+            "CI_MERGE_REQUEST_PROJECT_ID": 1,
+            "CI_MERGE_REQUEST_SOURCE_PROJECT_ID": 2 if fork else 1,
+            "CI_PROJECT_ID": 2 if fork else 1,
+        },
         "jenkins": {"CHANGE_FORK": "bo" if fork else ""},
     }
-    checkout.job(system, "review", "faster", event=event, **variables.get(system, {}), **more)
+    checkout.job(system, "review", "faster", event=event, **variables.get(system, {}) | more)
 
 
 @pytest.fixture
@@ -61,3 +65,16 @@ def test_a_fork_with_no_address_makes_no_registry(checkout, cli, monkeypatch, tm
     pull_request(checkout)
     assert cli.json("ci", "exports")["without_registry"]
     assert not list(tmp_path.rglob("registry.db"))
+
+
+def test_a_forks_merge_request_that_runs_in_the_project_needs_the_token(no_token, checkout, cli):
+    pull_request(checkout, "gitlab", CI_PROJECT_ID=1)
+    assert cli.json("ci", "exports", status=1)["error"]["code"] == "unauthorized"
+
+
+def test_dependabot_is_told_where_its_token_goes(no_token, as_role, checkout, cli):
+    pull_request(checkout, fork=False, GITHUB_ACTOR="dependabot[bot]")
+    error = cli.json("ci", "exports", status=1)["error"]
+    assert error["code"] == "unauthorized" and "Dependabot secrets" in error["message"]
+    as_role("read")
+    assert cli.json("ci", "exports", "--no-run")["models"][0]["baseline"] == "search/bert:1"
