@@ -8,7 +8,15 @@ from pathlib import Path
 
 import pytest
 from flask import request
-from huggingface_hub import HfApi, HfFileSystem, constants, hf_hub_download, snapshot_download
+from huggingface_hub import (
+    _CACHED_NO_EXIST,
+    HfApi,
+    HfFileSystem,
+    constants,
+    hf_hub_download,
+    snapshot_download,
+    try_to_load_from_cache,
+)
 from huggingface_hub.errors import (
     EntryNotFoundError,
     HfHubHTTPError,
@@ -294,3 +302,14 @@ def test_the_refs_of_a_model_whose_versions_are_all_yanked_have_no_main(server, 
     server.local.yank("net:1", "bad")
     refs = hub.list_repo_refs("net")
     assert [ref.ref for ref in refs.branches + refs.tags] == ["refs/heads/production", "refs/tags/1"]
+
+
+def test_the_client_remembers_a_missing_file_until_a_version_has_it(server, push, tmp_path):
+    push("bert")
+    with pytest.raises(EntryNotFoundError):
+        hf_hub_download("bert", "added_tokens.json")
+    assert try_to_load_from_cache("bert", "added_tokens.json") is _CACHED_NO_EXIST
+    (tmp_path / "export1").mkdir()
+    (tmp_path / "export1/added_tokens.json").write_text("[]")
+    push("bert", 1)
+    assert Path(hf_hub_download("bert", "added_tokens.json")).read_text() == "[]"

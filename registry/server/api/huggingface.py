@@ -41,11 +41,13 @@ class _Revision(BaseConverter):
 blueprint.record_once(lambda state: state.app.url_map.converters.update(revision=_Revision))
 
 
-@blueprint.errorhandler(NotFound)
 def _not_found(error: RegistryError) -> Response:
     response = errors.respond(error)
     response.headers["X-Error-Code"] = _ERROR_CODES.get(error.code, "RevisionNotFound")
     return response
+
+
+blueprint.register_error_handler(NotFound, _not_found)
 
 
 def _exists(name: str) -> bool:
@@ -91,7 +93,12 @@ def _routes(*rules: str, method: str = "GET") -> Callable[[_View], _View]:
 def resolve(owner: str | None, name: str, revision: str, path: str) -> Response:
     """Serves only the version's own files. Clients cache by commit, and a model's card changes without a new one."""
     manifest = _manifest(owner, name, revision)
-    response = send_file(file_at(manifest, path))
+    try:
+        file = file_at(manifest, path)
+    except NotFound as error:  # with the commit, the client remembers that the file is missing
+        response = _not_found(error)
+    else:
+        response = send_file(file)
     response.headers["X-Repo-Commit"] = manifest.digest[:_COMMIT_LENGTH]
     return response
 
