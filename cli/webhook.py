@@ -77,7 +77,9 @@ def _last_result(hook: "Webhook") -> str:
     if not hook.last:
         return "none yet"
     text = f"{when(hook.last.at)} {hook.last.message}"
-    if hook.retry_at:
+    if hook.last.is_gone:
+        text += f"; stopped until `registry webhook test {hook.name}` succeeds"
+    elif hook.retry_at:
         text += f"; {plural(hook.failures, 'failure')}, next try at {hook.retry_at.astimezone():%H:%M:%S}"
     return text if hook.last.ok else styled(text, fg="red")
 

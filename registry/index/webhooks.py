@@ -28,7 +28,13 @@ class Hook(Struct):
     lease: str | None
     lease_until: datetime | None
 
+    @property
+    def is_stopped(self) -> bool:
+        return bool(self.last and self.last.is_gone)
+
     def is_due(self, moment: datetime) -> bool:
+        if self.is_stopped:
+            return False
         return all(until is None or until <= moment for until in (self.retry_at, self.lease_until))
 
 

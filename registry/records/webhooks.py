@@ -27,6 +27,11 @@ class Delivery(Struct):
     message: str
     status: int | None = None
 
+    @property
+    def is_gone(self) -> bool:
+        """True if the receiver asked for no more calls."""
+        return self.status == 410
+
 
 class Webhook(Struct):
     name: str

@@ -96,9 +96,9 @@ class WebhookSender:
             while not self._closed.is_set() and (claimed := self._claim(webhook_id)):
                 hook, entry, address = claimed
                 secret = hook.definition.secret
-                delivery = webhook_call.call(address, secret, _message_id(hook, entry), entry.action, entry.at, entry)
-                _log.info("webhook %s: entry %d: %s", hook.name, entry.seq, delivery.message)
-                if not self._record(hook, entry, delivery):
+                answer = webhook_call.call(address, secret, _message_id(hook, entry), entry.action, entry.at, entry)
+                _log.info("webhook %s: entry %d: %s", hook.name, entry.seq, answer.delivery.message)
+                if not self._record(hook, entry, *answer):
                     return
 
     def _claim(self, webhook_id: int) -> tuple[Hook, Entry, Address] | None:
@@ -113,7 +113,7 @@ class WebhookSender:
             webhooks.set_state(connection, hook.id, lease=self._lease, lease_until=until)
         return hook, entry, address
 
-    def _record(self, hook: Hook, entry: Entry, delivery: Delivery) -> bool:
+    def _record(self, hook: Hook, entry: Entry, delivery: Delivery, wait: timedelta) -> bool:
         """Record the result and give the lease back. Returns True if the next entry may follow."""
         with self._context.database.write() as connection:
             current = webhooks.with_id(connection, hook.id)
@@ -121,7 +121,7 @@ class WebhookSender:
                 return False
             webhooks.set_state(connection, hook.id, lease=None, lease_until=None)
             if not delivery.ok:
-                retry_at = now() + retry_delay(hook.failures)
+                retry_at = None if delivery.is_gone else now() + max(retry_delay(hook.failures), wait)
                 webhooks.set_state(connection, hook.id, last=delivery, failures=hook.failures + 1, retry_at=retry_at)
                 return False
             webhooks.set_state(connection, hook.id, last=delivery, failures=0, retry_at=None)

@@ -9,9 +9,12 @@ import ssl
 import threading
 import time
 from contextlib import closing, suppress
-from datetime import datetime
+from datetime import datetime, timedelta
+from typing import NamedTuple
 
 import msgspec
+from urllib3 import Retry
+from urllib3.exceptions import InvalidHeader
 
 from registry.records.log import now
 from registry.records.webhook_hosts import Address
@@ -19,13 +22,20 @@ from registry.records.webhooks import Delivery
 
 CALL_SECONDS = 15
 _SECRET_PREFIX = "whsec_"
+_LONGEST_WAIT_SECONDS = 3600
+
+
+class Answer(NamedTuple):
+    delivery: Delivery
+    wait: timedelta = timedelta()
+    """How long the receiver asked to be left alone."""
 
 
 def new_secret() -> str:
     return _SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
 
 
-def call(address: Address, secret: str, message_id: str, kind: str, at: datetime, data: object) -> Delivery:
+def call(address: Address, secret: str, message_id: str, kind: str, at: datetime, data: object) -> Answer:
     body, timestamp = msgspec.json.encode({"type": kind, "timestamp": at, "data": data}), str(int(time.time()))
     key = base64.b64decode(secret.removeprefix(_SECRET_PREFIX))
     signature = hmac.digest(key, f"{message_id}.{timestamp}.".encode() + body, "sha256")
@@ -38,16 +48,23 @@ def call(address: Address, secret: str, message_id: str, kind: str, at: datetime
     }
     deadline = time.monotonic() + CALL_SECONDS
     try:
-        status = _post(address, headers, body, deadline)
+        status, retry_after = _post(address, headers, body, deadline)
     except (OSError, http.client.HTTPException) as error:
         late = time.monotonic() >= deadline
-        return Delivery(now(), False, f"no answer in {CALL_SECONDS:g} s" if late else _cause(error))
+        return Answer(Delivery(now(), False, f"no answer in {CALL_SECONDS:g} s" if late else _cause(error)))
     note = ", a redirect, which is not followed" if 300 <= status < 400 else ""
-    return Delivery(now(), 200 <= status < 300, f"answered {status}{note}", status)
+    return Answer(Delivery(now(), 200 <= status < 300, f"answered {status}{note}", status), _wait(retry_after))
 
 
-def _post(address: Address, headers: dict[str, str], body: bytes, deadline: float) -> int:
-    """Return the status. `http.client` follows no redirect and uses no proxy, so only this host is contacted."""
+def _wait(retry_after: str) -> timedelta:
+    try:
+        return timedelta(seconds=min(Retry().parse_retry_after(retry_after), _LONGEST_WAIT_SECONDS))
+    except (InvalidHeader, ValueError, OverflowError):
+        return timedelta()
+
+
+def _post(address: Address, headers: dict[str, str], body: bytes, deadline: float) -> tuple[int, str]:
+    """Return the status and Retry-After. `http.client` follows no redirect or proxy, so it calls only this host."""
     kind = http.client.HTTPSConnection if address.tls else http.client.HTTPConnection
     with closing(kind(address.host.name, address.host.port, timeout=CALL_SECONDS)) as connection:
         connection.connect()
@@ -60,7 +77,7 @@ def _post(address: Address, headers: dict[str, str], body: bytes, deadline: floa
         try:
             connection.request("POST", address.path, body, headers)
             with connection.getresponse() as response:
-                return response.status
+                return response.status, response.getheader("Retry-After", "")
         finally:
             timer.cancel()
 

@@ -63,10 +63,10 @@ def ping(context: Context, request: PingWebhook) -> Delivery:
         hook = _resolve(connection, request.name)
     address, message_id = _require_listed(context, hook.definition.url), f"msg_{secrets.token_hex(16)}"
     data = {"webhook_name": hook.name, "actor": context.caller.name}
-    delivery = webhook_call.call(address, hook.definition.secret, message_id, "test", now(), data)
-    if delivery.ok and hook.retry_at:  # the receiver is back, so its backlog need not wait
+    delivery = webhook_call.call(address, hook.definition.secret, message_id, "test", now(), data).delivery
+    if delivery.ok and (hook.retry_at or hook.is_stopped):  # the receiver is back, so its backlog need not wait
         with context.database.write() as connection:
-            webhooks.set_state(connection, hook.id, retry_at=None)
+            webhooks.set_state(connection, hook.id, retry_at=None, last=delivery)
     return delivery
 
 

@@ -13,6 +13,7 @@ import msgspec
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 from werkzeug.utils import redirect
+from werkzeug.wrappers import Response
 
 from registry import BadInput, Conflict, Forbidden, NotFound, Registry
 from registry.index import webhooks
@@ -389,3 +390,29 @@ def test_a_journal_that_is_rewritten_from_the_database_keeps_its_webhooks(hooked
     assert hooked.recover().rewritten == 1
     with recovered(hooked) as registry:
         assert registry.test_webhook("deploy").ok
+
+
+@pytest.mark.parametrize(
+    ("header", "seconds"), [("120", 120), ("9" * 30, 3600), ("Fri, 01 Jan 2100 00:00:00 GMT", 3600), ("soon", 60)]
+)
+def test_retry_after_delays_the_next_try(registry, receiver, monkeypatch, header, seconds):
+    monkeypatch.setattr(webhook_sender, "_FIRST_RETRY_SECONDS", 60)
+    registry.add_webhook("deploy", receiver.url)
+    receiver.answer = lambda: Response(status=429, headers={"Retry-After": header})
+    registry.push(mlp(), name="m")
+    with sending():
+        eventually(lambda: registry.webhooks()[0].failures)
+    (hook,) = registry.webhooks()
+    assert seconds <= (hook.retry_at - hook.last.at).total_seconds() < seconds + 30
+
+
+def test_gone_stops_the_calls_until_a_test_succeeds(hooked, receiver, cli):
+    receiver.answer, seqs = lambda: 410, tag(hooked, 2)
+    with sending():
+        eventually(lambda: hooked.webhooks()[0].failures)
+        time.sleep(0.2)
+        assert "stopped until `registry webhook test deploy`" in " ".join(cli("webhook", "list").stdout.split())
+        receiver.answer = lambda: 200
+        cli("webhook", "test", "deploy")
+        drained(hooked)
+    assert receiver.seqs() == [seqs[0], None, *seqs]
