@@ -18,7 +18,9 @@ from registry.records.text import storable
 
 # It runs in a child process, so that a model that crashes onnxruntime does not end the pull.
 _PRINT_OUTPUT_SHAPES = """
-import json, sys, onnxruntime
+import json, os, sys
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+import onnxruntime
 options = onnxruntime.SessionOptions()
 options.add_session_config_entry("session.disable_prepacking", "1")  # which would copy the weights
 session = onnxruntime.InferenceSession(sys.argv[1], options, providers=["CPUExecutionProvider"])
