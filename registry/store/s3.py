@@ -43,6 +43,8 @@ _CONFIG = Config(
     response_checksum_validation="when_required",
     s3={"payload_signing_enabled": False},  # the signature covers each body's MD5, which the store checks
 )
+# Otherwise boto3 presigns for AWS's global endpoint, which refuses the regions opened since 2019.
+_REGIONAL = Config(s3={"addressing_style": "virtual"})
 
 
 class Bucket:
@@ -62,7 +64,10 @@ class Bucket:
         self._bucket, self._prefix = match[1], f"{match[2]}/" if match[2] else ""
         try:
             with self._errors():
-                self._client = boto3.session.Session().client("s3", config=_CONFIG)
+                session = boto3.session.Session()
+                self._client = session.client("s3", config=_CONFIG)
+                if self._client.meta.endpoint_url.endswith(".amazonaws.com"):
+                    self._client = session.client("s3", config=_CONFIG.merge(_REGIONAL))
         except ValueError as error:  # such as an endpoint with no scheme
             raise BadInput(f"The AWS settings for {address} cannot be used: {error}", "bad-setting") from None
         for operation in ("DeleteObjects", "PutObject"):

@@ -150,3 +150,17 @@ def test_gc_in_a_versioned_bucket_says_that_it_freed_nothing(team_stack, team_se
         kept = sum(version["Size"] for version in versions if not version["IsLatest"])
         assert (plan.freed_bytes, plan.retained_bytes, registry.log()[0].freed_bytes) == (0, kept, 0)
         assert kept and registry.verify().ok
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "bucket", "start"),
+    [
+        (None, "models", "https://models.s3.eu-south-1.amazonaws.com/key?"),
+        (None, "our.models", "https://s3.eu-south-1.amazonaws.com/our.models/key?"),
+        ("http://localhost:8333", "models", "http://localhost:8333/models/key?"),
+    ],
+)
+def test_a_presigned_address_names_the_buckets_region(endpoint, bucket, start, monkeypatch):
+    monkeypatch.setenv("AWS_DEFAULT_REGION", "eu-south-1")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint) if endpoint else monkeypatch.delenv("AWS_ENDPOINT_URL")
+    assert Bucket(f"s3://{bucket}").presign("key").startswith(start)
