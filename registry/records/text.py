@@ -5,12 +5,9 @@ import unicodedata
 from collections.abc import Iterable
 
 from registry.records.limits import INDEXED_NAME_CHARS
-from registry.records.units import _UNITS
 
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _MAYBE_MARKS = re.compile(r"([^\w\0-\x7f]{256})")
-_UNITS |= {f"{unit}b": factor for unit, factor in _UNITS.items() if unit}
-_UNITS |= {"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40}
 
 
 def storable(value: str | bytes, limit: int = INDEXED_NAME_CHARS) -> str:

@@ -3,6 +3,8 @@
 import re
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+_UNITS |= {f"{unit}b": factor for unit, factor in _UNITS.items() if unit}
+_UNITS |= {"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40}
 
 
 def parse_quantity(text: str, bare_b: int = 1) -> float:
