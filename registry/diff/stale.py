@@ -8,10 +8,10 @@ from registry.diff.open_version import OpenVersion
 from registry.diff.weights.any_layout import Match, matches, weights
 from registry.diff.weights.graph_tensors import GraphTensors
 from registry.records.diff import GraphDiff, StaleCopy
-from registry.records.tensor_changes import TensorChange
+from registry.records.graph import FORMAT_OF_SUFFIX
+from registry.records.tensor_changes import WIDE_FLOATS, TensorChange
 
-_MODEL_SUFFIXES = (".onnx", ".tflite", ".pb", ".pbtxt", ".prototxt", ".param")
-_FLOATS = ("float64", "float32", "float16", "bfloat16")
+_MODEL_SUFFIXES = (".onnx", *FORMAT_OF_SUFFIX)
 _ROUNDING = {"bfloat16": 0.01, "float16": 0.001}
 _ARITHMETIC = 1e-4  # converters fold a normalisation into a weight, each in its own order
 
@@ -58,7 +58,7 @@ def _is_trained(change: TensorChange) -> bool:
     if change.outcome != "moved":
         return change.outcome not in ("identical", "rearranged", "not-comparable")
     old, new = change.dtypes
-    if old not in _FLOATS or new not in _FLOATS:
+    if not {old, new} <= WIDE_FLOATS:
         return False
     return old == new or (change.relative_l2 or 0) > _tolerance(old, new)
 

@@ -8,15 +8,7 @@ from registry.model.caffe_pairs import WEIGHTS
 from registry.model.not_onnx import PNNX_GRAPH, is_text
 from registry.reader.caffe_files import mutual_pair, pair_of, unpaired
 from registry.reader.disk import DiskFile, format_on_disk
-from registry.records.graph import Format
-
-_FORMAT_OF_SUFFIX: dict[str, Format] = {
-    ".tflite": "tflite",
-    ".pb": "tensorflow",
-    ".pbtxt": "tensorflow",
-    ".prototxt": "caffe",
-    ".param": "ncnn",
-}
+from registry.records.graph import FORMAT_OF_SUFFIX
 
 
 def without_suffix(path: Path) -> Path:
@@ -30,13 +22,13 @@ def without_suffix(path: Path) -> Path:
 def format_label(path: Path) -> str | None:
     """Returns the word that tells a copy in another format from its namesakes."""
     suffix = path.suffix.lower()
-    return {".pbtxt": "pbtxt", WEIGHTS: "caffe"}.get(suffix) or _FORMAT_OF_SUFFIX.get(suffix)
+    return {".pbtxt": "pbtxt", WEIGHTS: "caffe"}.get(suffix) or FORMAT_OF_SUFFIX.get(suffix)
 
 
 def default_name(file: Path) -> str:
     """Returns a name for a model that came without one, with the extension of its format."""
     model_format = format_on_disk(file)
-    suffix = next((suffix for suffix, known in _FORMAT_OF_SUFFIX.items() if known == model_format), ".onnx")
+    suffix = next((suffix for suffix, known in FORMAT_OF_SUFFIX.items() if known == model_format), ".onnx")
     return "model.pbtxt" if suffix == ".pb" and is_text(DiskFile(file)) else f"model{suffix}"
 
 
@@ -71,7 +63,7 @@ def _real_place(path: Path) -> Path:
 
 def _is_other_graph(file: Path) -> bool:
     """Many files that are no models have these extensions, so for all but .tflite the content decides."""
-    expected = _FORMAT_OF_SUFFIX.get(file.suffix.lower())
+    expected = FORMAT_OF_SUFFIX.get(file.suffix.lower())
     if expected == "tflite":
         return not file.is_dir()
     if not expected or format_on_disk(file) != expected:

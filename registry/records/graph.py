@@ -21,6 +21,14 @@ FORMAT_NAMES: dict[Format, str] = {
     "caffe": "Caffe",
     "ncnn": "NCNN",
 }
+FORMAT_OF_SUFFIX: dict[str, Format] = {
+    ".tflite": "tflite",
+    ".pb": "tensorflow",
+    ".pbtxt": "tensorflow",
+    ".prototxt": "caffe",
+    ".param": "ncnn",
+}
+"""The extensions of graphs in the formats other than ONNX."""
 DEFAULT_DOMAIN = "ai.onnx"
 UNKNOWN_TYPE = "?"
 REMOVABLE = "node=removable"

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 Role = Literal["weight", "activation-scale", "weight-scale", "zero-point", "factor", "epsilon", "fill", "index"]
 """What a tensor is for. A fill is a mask's stand-in for infinity; an index is a shape, an axis or another integer."""
+WIDE_FLOATS = frozenset(("float64", "float32", "float16", "bfloat16"))
+"""The types that hold a weight without quantising it."""
 Outcome = Literal[
     "identical",
     "rearranged",
