@@ -1,19 +1,17 @@
 """Says from a diff what kind of change was made, which decides how closely the outputs must agree."""
 
-import math
-
+from registry.diff.weights.any_order import have_same_moments
 from registry.model.classical import ML, WEIGHTS
 from registry.records.diff import GraphDiff
 from registry.records.graph import Graph, Tensor, op_label
 from registry.records.run import ChangeKind
-from registry.records.tensor_changes import TensorChange
+from registry.records.tensor_changes import WIDE_FLOATS, TensorChange
 
 # Training changes other attributes too, so a change of these alone is not training.
 _NOT_WEIGHTS = ("classlabels", "post_transform", "cats_", "string_vocabulary", "int64_vocabulary")
 _SLIPS = ("negated", "swapped", "reordered")  # training does none of these
 _ROUNDED_COSINE = 0.7  # int8 takes a real matrix with outliers down to 0.89
 _ROUNDED_L2 = 0.02  # bfloat16 rounds by 0.002
-_WIDE_FLOATS = {"float64", "float32", "float16", "bfloat16"}
 _PACKED = {"uint8", "int4", "int3", "int2", "nf4", "fp4"}
 _FULL_PRECISION = ("float32", "float64")
 
@@ -47,7 +45,7 @@ def change_kind(diff: GraphDiff, old: Graph, new: Graph) -> ChangeKind:
     added = [tensor for tensor in added if not _is_wiped(tensor)]
     is_converted = low_precision and old.weights.by_dtype.keys() != new.weights.by_dtype.keys()
     gone, come = [*(olds[change.old] for change in changed), *removed], [news[change.new] for change in changed]
-    if _have_same_values(gone, come + added, 2e-3 if is_converted else 1e-9):
+    if have_same_moments(gone, come + added, 2e-3 if is_converted else 1e-9):
         return untrained
     if is_converted:  # which adds packed tensors that cannot be compared with their originals
         added = [tensor for tensor in added if tensor.dtype not in _PACKED]
@@ -79,7 +77,7 @@ def _is_refitted(old: Tensor | None, new: Tensor | None) -> bool:
     """Trees that were grown again share no values with the old ones, yet should give much the same outputs."""
     if not (old and new):  # the first indexer listed no classical weights
         return True
-    return not _is_wiped(new) and not _have_same_values([old], [new], 1e-9 if old.dtype == new.dtype else 1e-6)
+    return not _is_wiped(new) and not have_same_moments([old], [new], 1e-9 if old.dtype == new.dtype else 1e-6)
 
 
 def _classical_nodes_changed(diff: GraphDiff) -> bool:
@@ -110,8 +108,8 @@ def _has_moved(change: TensorChange, old: Tensor) -> bool:
     if change.relative_l2 is None:  # it was all zeros, was resized, or is packed
         return len(dtypes) == 1 or bool(change.max_abs) or (old.elements != change.elements and not dtypes & _PACKED)
     if len(dtypes) == 1:
-        return change.relative_l2 > (0 if dtypes <= _WIDE_FLOATS else 1e-6)
-    if dtypes <= _WIDE_FLOATS:
+        return change.relative_l2 > (0 if dtypes <= WIDE_FLOATS else 1e-6)
+    if dtypes <= WIDE_FLOATS:
         return change.relative_l2 > _ROUNDED_L2
     return change.cosine is not None and change.cosine < _ROUNDED_COSINE
 
@@ -120,7 +118,7 @@ def _is_training(moved: list[TensorChange], news: dict[str, Tensor]) -> bool:
     """A faulty conversion spoils matrices, or rounds biases away. Training moves both, and what was not converted."""
     is_matrix = {len(news[change.new].shape) > 1 for change in moved}
     return len(is_matrix) == 2 or any(
-        len(dtypes) == 1 and dtypes <= _WIDE_FLOATS for dtypes in (set(change.dtypes) for change in moved)
+        len(dtypes) == 1 and dtypes <= WIDE_FLOATS for dtypes in (set(change.dtypes) for change in moved)
     )
 
 
@@ -128,20 +126,3 @@ def _is_unrelated(change: TensorChange) -> bool:
     if change.relative_l2 is None:
         return change.max_abs is None
     return change.outcome == "replaced"
-
-
-def _have_same_values(olds: list[Tensor], news: list[Tensor], tolerance: float) -> bool:
-    """Optimisers transpose, pack and pad weights. That leaves the sums of the values, and of their squares, alone."""
-    (old_sum, old_squares), (new_sum, new_squares) = _sums(olds), _sums(news)
-    return math.isclose(old_squares, new_squares, rel_tol=tolerance) and math.isclose(
-        old_sum, new_sum, rel_tol=1e-9, abs_tol=tolerance * math.sqrt(old_squares)
-    )
-
-
-def _sums(tensors: list[Tensor]) -> tuple[float, float]:
-    distinct = {tensor.digest: tensor for tensor in tensors}.values()
-    moments = [(tensor.elements, tensor.mean or 0, tensor.std or 0) for tensor in distinct]
-    return (
-        sum(count * mean for count, mean, _ in moments),
-        sum(count * (mean * mean + std * std) for count, mean, std in moments),
-    )

@@ -1,6 +1,7 @@
 """Tells whether two tensors have the same values in any order. Zeros do not count, since layouts pad with them."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -13,15 +14,31 @@ _MULTIPLIERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)  # t
 
 def norm(tensor: Tensor) -> float:
     """Returns the L2 norm of the finite values, from their statistics."""
-    finite = tensor.elements - (tensor.nans or 0) - (tensor.infs or 0)
-    return math.sqrt(finite) * math.hypot(tensor.mean or 0, tensor.std or 0)
+    return math.sqrt(_finite_count(tensor)) * math.hypot(tensor.mean or 0, tensor.std or 0)
+
+
+def have_same_moments(olds: Iterable[Tensor], news: Iterable[Tensor], tolerance: float = 1e-9) -> bool:
+    """Compares the sums of the values, and of their squares. Transposing, packing and padding leave those alone."""
+    (old_sum, old_norm), (new_sum, new_norm) = _moments(olds), _moments(news)
+    return math.isclose(old_norm, new_norm, rel_tol=tolerance / 2) and math.isclose(  # a root halves the error
+        old_sum, new_sum, rel_tol=1e-9, abs_tol=tolerance * old_norm
+    )
+
+
+def _moments(tensors: Iterable[Tensor]) -> tuple[float, float]:
+    distinct = {tensor.digest: tensor for tensor in tensors}.values()
+    return sum(_finite_count(tensor) * (tensor.mean or 0) for tensor in distinct), math.hypot(*map(norm, distinct))
+
+
+def _finite_count(tensor: Tensor) -> int:
+    return tensor.elements - (tensor.nans or 0) - (tensor.infs or 0)
 
 
 def may_have_same_values(old: Tensor, new: Tensor) -> bool:
     """Rules out nearly all other pairs from the statistics, without reading them."""
     if old.min is None or new.min is None or old.elements - (old.zeros or 0) != new.elements - (new.zeros or 0):
         return False
-    return math.isclose(norm(old), norm(new), rel_tol=1e-9)
+    return have_same_moments([old], [new])
 
 
 def have_same_values(old: View, new: View) -> bool:
