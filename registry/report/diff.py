@@ -1,11 +1,9 @@
 """The report of a diff, with the most important changes first. Without `detail` it fits one screen."""
 
-import re
-
 from registry.compat.targets import builtin
 from registry.records.diff import Diff, GraphDiff, RuntimeLoss
 from registry.records.targets import releases_text
-from registry.records.text import first_few, plural
+from registry.records.text import plural
 from registry.records.units import count_text, size_text
 from registry.report.copies import conversion_section, stale_section
 from registry.report.document import Item, Part, Report, Section
@@ -13,10 +11,8 @@ from registry.report.files import files_section
 from registry.report.graph import graph_section
 from registry.report.metrics import metrics_section
 from registry.report.run import comparison_section
-from registry.report.values import change_text
+from registry.report.values import Shortener
 from registry.report.weights import weights_section
-
-_CUT = re.compile(r"…| and [\d,]+ more\b")  # as `value_text` and `first_few` mark their cuts
 
 
 def diff_report(diff: Diff, *, detail: bool = False) -> Report:
@@ -48,7 +44,6 @@ def diff_report(diff: Diff, *, detail: bool = False) -> Report:
                         _metadata_section(graph, detail),
                     ),
                 )
-        _mark_cuts(sections, detail)
         if graph.run:
             sections.insert(1, comparison_section(graph.run, detail))
         if sections:
@@ -56,13 +51,7 @@ def diff_report(diff: Diff, *, detail: bool = False) -> Report:
     if diff.files:
         # Without a heading of their own, a bundle's files would seem to belong to its last graph.
         report.parts.append(Part("Other files" if len(diff.graphs) > 1 else "", [files_section(diff.files, detail)]))
-        _mark_cuts(report.parts[-1].sections, detail)
     return report
-
-
-def _mark_cuts(sections: list[Section], detail: bool) -> None:
-    for section in sections:
-        section.shortened = not detail and any(_CUT.search(item.text) for item in section.items)
 
 
 def _callers_section(graph: GraphDiff, detail: bool) -> Section:
@@ -100,13 +89,14 @@ def _weights_section(graph: GraphDiff, detail: bool) -> Section | None:
 
 
 def _metadata_section(graph: GraphDiff, detail: bool) -> Section | None:
-    changes = [change_text(change, detail=detail) for change in graph.header]
+    shortener = Shortener(detail)
+    changes = [*map(shortener.change, graph.header)]
     imports = [f"{'+' if opset.new else '-'}{opset.domain}" for opset in graph.opsets if not (opset.old and opset.new)]
     if imports and not detail:
-        changes.append(f"opset imports: {first_few(imports)}")
+        changes.append(f"opset imports: {shortener.names(imports)}")
     if not changes:
         return None
-    section = Section("Metadata", f"{plural(len(changes), 'change')}.")
+    section = Section("Metadata", f"{plural(len(changes), 'change')}.", shortened=shortener.has_cut)
     section.items = [Item("~", change) for change in section.truncate(changes, None if detail else 4)]
     return section
 

@@ -8,36 +8,34 @@ from registry.records.diff import GraphDiff
 from registry.records.field_change import FieldChange
 from registry.records.graph import op_label
 from registry.records.node_changes import NodeChange, NodeChanges, NodeRef
-from registry.records.text import first_few, plural
+from registry.records.text import plural
 from registry.report.document import Item, Section
 from registry.report.rewrites import count_prefix, full_rewrite_text, ops_text, rewrite_lines
-from registry.report.values import change_text, value_text
+from registry.report.values import Shortener, whole_text
 
 _NCHWC = "com.microsoft.nchwc"
 _MAX_REWRITES, _MAX_CHANGES, _MAX_FIELDS, _MAX_OP_TYPES = 6, 5, 3, 6  # in a summary
 
 
 def graph_section(graph: GraphDiff, detail: bool) -> Section:
-    nodes = graph.nodes
+    nodes, shortener = graph.nodes, Shortener(detail)
     section = Section("Graph", _headline(nodes), "warn" if "graph" in graph.changes else "good")
     if _NCHWC in nodes.new_domains:
         section.items.append(Item("!", f"it now uses {_NCHWC} ops, so it suits only the kind of CPU that made it"))
     for opset in (opset for opset in graph.opsets if detail or (opset.old and opset.new)):
-        redefined = first_few(
-            (f"{op.name} ({op.old} → {op.new})" for op in opset.redefined), len(opset.redefined) if detail else 4
-        )
+        redefined = shortener.names((f"{op.name} ({op.old} → {op.new})" for op in opset.redefined), 4)
         effect = ""
         if redefined:
             effect = f", which redefines {redefined}"
         elif opset.old and opset.new:
             effect = ", which redefines no op that both use"
         section.items.append(
-            Item("~", f"opset {opset.domain} {value_text(opset.old)} → {value_text(opset.new)}{effect}")
+            Item("~", f"opset {opset.domain} {whole_text(opset.old)} → {whole_text(opset.new)}{effect}")
         )
     if detail:
         section.items += [Item("~", full_rewrite_text(rewrite)) for rewrite in nodes.rewrites]
         section.items += [
-            Item("~", f"{_node_text(node.op_type, node.new, node.scope)}: {_node_change_text(node)}")
+            Item("~", f"{_node_text(node.op_type, node.new, node.scope)}: {_node_change_text(node, shortener)}")
             for node in nodes.changed
         ]
         for sign, group in (("-", nodes.removed), ("+", nodes.added)):
@@ -57,12 +55,13 @@ def graph_section(graph: GraphDiff, detail: bool) -> Section:
         rest = {what: [node for node in group if not node.shape_arithmetic] for what, group in rest.items()}
         changed = [node for node in changed if not node.shape_arithmetic]
     section.items += (
-        _grouped_changes(changed) + _grouped_nodes("-", rest["removed"]) + _grouped_nodes("+", rest["added"])
+        _grouped_changes(changed, shortener) + _grouped_nodes("-", rest["removed"]) + _grouped_nodes("+", rest["added"])
     )
     if fold_shapes:
         section.items.append(Item("~", f"shape arithmetic: {_counts_text(shapes)}"))
     if equivalent := [node for node in nodes.changed if node.equivalent]:
         section.items.append(Item("~", _equivalent_text(equivalent)))
+    section.shortened = shortener.has_cut
     return section
 
 
@@ -93,41 +92,42 @@ def _node_text(op_type: str, name: str, scope: str) -> str:
     return f"{op_type} {name}" + (f" (in {scope})" if scope else "")
 
 
-def _attribute_texts(node: NodeChange, detail: bool) -> Iterator[str]:
+def _attribute_texts(node: NodeChange, shortener: Shortener) -> Iterator[str]:
     for change in node.attributes:
         if change.name in node.defaults:
-            if detail:
-                yield f"{change_text(change, detail=True)} (the default)"
+            if shortener.detail:
+                yield f"{shortener.change(change)} (the default)"
         elif (node.op_type, change.name) == ("Cast", "to") and {type(change.old), type(change.new)} == {int}:
-            yield change_text(FieldChange("to", dtype_of(change.old).name, dtype_of(change.new).name))
+            yield shortener.change(FieldChange("to", dtype_of(change.old).name, dtype_of(change.new).name))
         else:
-            yield change_text(change, detail=detail)
+            yield shortener.change(change)
 
 
-def _node_change_text(node: NodeChange, detail: bool = True) -> str:
-    inputs = (change_text(change, "input ", detail=detail) for change in node.inputs)
-    return _joined([*_attribute_texts(node, detail), *inputs], detail)
+def _node_change_text(node: NodeChange, shortener: Shortener) -> str:
+    inputs = (shortener.change(change, "input ") for change in node.inputs)
+    return _joined([*_attribute_texts(node, shortener), *inputs], shortener)
 
 
-def _joined(changes: list[str], detail: bool) -> str:
-    if detail or len(changes) <= _MAX_FIELDS + 1:
+def _joined(changes: list[str], shortener: Shortener) -> str:
+    if shortener.detail or len(changes) <= _MAX_FIELDS + 1:
         return "; ".join(changes)
+    shortener.has_cut = True
     return "; ".join([*changes[:_MAX_FIELDS], f"and {len(changes) - _MAX_FIELDS:,} more changes"])
 
 
-def _grouped_changes(nodes: Iterable[NodeChange]) -> list[Item]:
+def _grouped_changes(nodes: Iterable[NodeChange], shortener: Shortener) -> list[Item]:
     by_text: dict[str, list[NodeChange]] = {}
     for node in nodes:
-        changes = list(_attribute_texts(node, detail=False))
+        changes = list(_attribute_texts(node, shortener))
         if slots := " and ".join(sorted(change.name for change in node.inputs)):
             changes.append("inputs swapped" if slots == "order" else f"input {slots} rewired")
-        by_text.setdefault(f"{node.op_type}: {_joined(changes, detail=False)}", []).append(node)
+        by_text.setdefault(f"{node.op_type}: {_joined(changes, shortener)}", []).append(node)
     groups = sorted(by_text.items(), key=lambda item: -len(item[1]))
     shown = groups if len(groups) <= _MAX_CHANGES + 1 else groups[:_MAX_CHANGES]
     lines = [
         count_prefix(1 + len(alike)) + text
         if alike
-        else f"{_node_text(node.op_type, node.new, node.scope)}: {_node_change_text(node, detail=False)}"
+        else f"{_node_text(node.op_type, node.new, node.scope)}: {_node_change_text(node, shortener)}"
         for text, (node, *alike) in shown
     ]
     if others := sum(len(group) for _, group in groups[len(shown) :]):

@@ -4,10 +4,11 @@ from collections import Counter
 
 from registry.records.diff import GraphDiff
 from registry.records.tensor_changes import Outcome, TensorChange, TensorChanges, TensorRef
-from registry.records.text import first_few, percent_text, plural
+from registry.records.text import percent_text, plural
 from registry.records.units import count_text
 from registry.report.classical import forest_text, structure_items
 from registry.report.document import Item, Section
+from registry.report.values import Shortener
 from registry.report.weight_groups import changed_scales, distance_text, distinct, times_changed, weights_that_were
 from registry.report.weights_headline import weights_headline
 
@@ -31,8 +32,8 @@ def weights_section(graph: GraphDiff, detail: bool) -> Section | None:
         section = Section("Weights", f"Identical: all {count_text(total)} parameters.", "good")
     else:
         return None
-    most = len(tensors.changed) + len(tensors.added) + len(tensors.hazards) if detail else 3
-    section.items = _alarms(tensors, most) + structure_items(graph.classical)
+    shortener = Shortener(detail)
+    section.items = _alarms(tensors, shortener) + structure_items(graph.classical)
     if section.items:
         section.tone = "bad"
     harmless = {
@@ -40,20 +41,21 @@ def weights_section(graph: GraphDiff, detail: bool) -> Section | None:
         "infinities gone from": [(change.label, change.gone_infs) for change in tensors.changed],
         "a mask's fill became infinite in": [(change.label, change.mask_infs) for change in tensors.changed],
     }
-    section.items += _count_items("~", harmless, most) + _conversions(tensors) + _pruning(tensors)
+    section.items += _count_items("~", harmless, shortener) + _conversions(tensors) + _pruning(tensors)
     if detail:
         rows = tensors.changed
         for sign, refs in (("+", tensors.added), ("-", tensors.removed)):
             section.items += [Item(sign, f"{ref.label} {ref.type}") for ref in refs]
     else:
         rows = [change for change in distinct(tensors.changed) if change.acts_on_outputs and change.max_abs]
-        section.items += _weight_items(tensors) + _constant_items(graph, rows)
+        section.items += _weight_items(tensors, shortener) + _constant_items(graph, rows)
     section.columns = ["most changed", "type", ">max abs", ">relative L2", ">cosine", "note"]
     section.rows = [_row(change, detail) for change in section.truncate(rows, None if detail else 5)]
+    section.shortened = shortener.has_cut
     return section
 
 
-def _alarms(tensors: TensorChanges, most: int) -> list[Item]:
+def _alarms(tensors: TensorChanges, shortener: Shortener) -> list[Item]:
     """Returns the changes that are seldom intended."""
     lists = {
         text: [hazard.label for hazard in tensors.hazards if hazard.problem == key] for key, text in _HAZARDS.items()
@@ -69,13 +71,13 @@ def _alarms(tensors: TensorChanges, most: int) -> list[Item]:
             change.label for change in weights_that_were(tensors, "reordered")
         ],
     }
-    named = [Item("!", f"{what}: {first_few(labels, most)}") for what, labels in lists.items() if labels]
-    return _count_items("!", tensors.non_finite(), most) + named
+    named = [Item("!", f"{what}: {shortener.names(labels)}") for what, labels in lists.items() if labels]
+    return _count_items("!", tensors.non_finite(), shortener) + named
 
 
-def _count_items(sign: str, counts: dict[str, list[tuple[str, int]]], most: int) -> list[Item]:
+def _count_items(sign: str, counts: dict[str, list[tuple[str, int]]], shortener: Shortener) -> list[Item]:
     texts = {
-        what: first_few((f"{label} ({count:,})" for label, count in group if count), most)
+        what: shortener.names(f"{label} ({count:,})" for label, count in group if count)
         for what, group in counts.items()
     }
     return [Item(sign, f"{what} {where}") for what, where in texts.items() if where]
@@ -99,7 +101,7 @@ def _pruning(tensors: TensorChanges) -> list[Item]:
     return [Item("~", f"pruned: {percent_text(share)} of the values of {plural(len(pruned), 'tensor')} became zero")]
 
 
-def _weight_items(tensors: TensorChanges) -> list[Item]:
+def _weight_items(tensors: TensorChanges, shortener: Shortener) -> list[Item]:
     def largest_first(outcome: Outcome) -> list[TensorChange]:
         return sorted(weights_that_were(tensors, outcome), key=lambda change: -change.elements)
 
@@ -117,7 +119,7 @@ def _weight_items(tensors: TensorChanges) -> list[Item]:
         ("-", "removed"): with_type(tensors.removed),
     }
     return [
-        Item(sign, f"{what}: {first_few(names, 4 if what.startswith('new') else 2)}")
+        Item(sign, f"{what}: {shortener.names(names, 4 if what.startswith('new') else 2)}")
         for (sign, what), names in lists.items()
         if names
     ]

@@ -5,7 +5,7 @@ from registry.records.node_changes import NodeRef, Rewrite
 from registry.report.diff import diff_report
 from registry.report.html import to_html
 from registry.report.markdown import to_markdown
-from registry.report.values import change_text
+from registry.report.values import Shortener
 from tests.support.models import mlp, save
 
 LONG = list(range(100, 130))
@@ -20,8 +20,8 @@ LONG = list(range(100, 130))
     ],
 )
 def test_long_list_is_shown_where_it_differs_or_whole(new, start, end):
-    assert change_text(FieldChange("k", LONG, new)) == f"{start} {end}"
-    assert f"{LONG} → {new}" in change_text(FieldChange("k", LONG, new), detail=True)
+    assert Shortener(detail=False).change(FieldChange("k", LONG, new)) == f"{start} {end}"
+    assert f"{LONG} → {new}" in Shortener(detail=True).change(FieldChange("k", LONG, new))
 
 
 def test_page_lists_every_kind_of_change_and_counts_what_it_leaves_out(registry, tmp_path):
@@ -40,6 +40,13 @@ def test_shortened_value_leads_to_the_whole(registry, tmp_path):
     assert "shortened; --detail lists them" in to_markdown(diff_report(diff))
     whole = to_markdown(diff_report(diff, detail=True))
     assert "b" * 99 in whole and "are shortened" not in whole
+
+
+@pytest.mark.parametrize("text", ["To be continued…", "cats, dogs and 998 more"])
+def test_text_that_looks_shortened_is_not_called_so(registry, tmp_path, text):
+    paths = [save(mlp(width=4, doc_string=doc), tmp_path / f"{at}.onnx") for at, doc in enumerate(("old", text))]
+    report = to_markdown(diff_report(registry.diff(*paths)))
+    assert text in report and "are shortened" not in report
 
 
 def test_files_of_a_bundle_have_their_own_heading(registry, tmp_path):
