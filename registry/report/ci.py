@@ -12,7 +12,7 @@ from registry.report.diff import diff_report
 from registry.report.document import Item, Part, Report, Section
 from registry.report.markdown import section_markdown, to_markdown
 from registry.report.metrics import metrics_section
-from registry.report.run import run_sections, side_by_side
+from registry.report.run import run_parts
 from registry.report.verdict import verdict_line
 
 # These gates' causes have a section of their own.
@@ -122,7 +122,5 @@ def _model_report(model: Reviewed, without_registry: bool) -> Report:
             for lost in (lost for part in diff.parts for lost in part.sections if lost.title == "Runtimes"):
                 lost.items = []
     elif model.run:
-        titled = len(model.run.graphs) > 1
-        parts += [Part("", [side_by_side(model.run.graphs)])] if titled else []
-        parts += [Part(graph.path if titled else "", run_sections(graph, False)[:2]) for graph in model.run.graphs]
+        parts += run_parts(model.run, False, shapes=False)
     return Report(model.name, summary, parts, diff.sides if diff else [], hint="--json lists them")

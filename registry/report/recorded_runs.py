@@ -27,8 +27,7 @@ def verdicts_text(run: Run) -> str:
 
 def graph_section(graph: GraphRun) -> Section:
     """The verdict, with the worst problems and the cost."""
-    inputs = "samples" if graph.inputs == "samples" else "generated inputs"
-    section = headline_section(graph.path, graph, inputs)
+    section = headline_section(graph.path, graph)
     problems = section.truncate(sorted(graph.problems, key=lambda problem: not problem.gate), _MOST_PROBLEMS)
     section.items = [Item("!" if problem.gate else "~", problem.message) for problem in problems]
     if graph.latency_ms:

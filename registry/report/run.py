@@ -25,21 +25,24 @@ _AGREES = {
 
 
 def run_report(run: Run, *, detail: bool = False) -> Report:
-    report = Report(run.subject, f"{setup_text(run)}.", [], detail=detail)
-    if len(run.graphs) > 1:
-        report.parts.append(Part("", [side_by_side(run.graphs)]))
-    for graph in run.graphs:
-        report.parts.append(Part(graph.path if len(run.graphs) > 1 else "", run_sections(graph, detail)))
-    return report
+    return Report(run.subject, f"{setup_text(run)}.", run_parts(run, detail, shapes=True), detail=detail)
+
+
+def run_parts(run: Run, detail: bool, *, shapes: bool) -> list[Part]:
+    """A bundle starts with a table, which says all that there is to say of a graph that was not run."""
+    if len(run.graphs) == 1:
+        return [Part("", _run_sections(run.graphs[0], detail, shapes))]
+    parts = (Part(graph.path, _run_sections(graph, detail, shapes)) for graph in run.graphs if not graph.is_skipped)
+    return [Part("", [side_by_side(run.graphs)]), *parts]
 
 
 def setup_text(run: Run) -> str:
     return f"{run.runtime} with {run.provider}, on {run.machine}"
 
 
-def headline_section(title: str, graph: GraphRun, inputs: str) -> Section:
+def headline_section(title: str, graph: GraphRun) -> Section:
     headline = {
-        "runs": f"Runs on {inputs}.",
+        "runs": f"Runs on {_INPUTS[graph.inputs]}.",
         "fails": "Fails.",
         "unknown": _unknown_text(graph),
     }
@@ -50,32 +53,34 @@ def _unknown_text(graph: GraphRun) -> str:
     return "Not run." if graph.is_skipped else "Unknown: it could not be run."
 
 
-def run_sections(graph: GraphRun, detail: bool) -> list[Section]:
-    sections = [headline_section("Run", graph, _INPUTS[graph.inputs])]
-    sections[0].items = _problem_items(graph.problems, sections[0], detail, fails=graph.verdict == "fails")
-    if graph.latency_ms:
-        sections.append(Section("Cost", cost_text(graph)))
-        for title, shapes in (
-            ("Inputs", [(name, str(shape)) for name, shape in graph.input_shapes.items()]),
-            (
-                "Outputs",
-                [
-                    (output.name, output.dtype + ("" if "(" in output.dtype else str(output.shape)))
-                    for output in graph.outputs
-                ],
-            ),
-        ):
-            section = Section(title, plural(len(shapes), title.lower().removesuffix("s")), columns=["name", "shape"])
-            shown = section.truncate(shapes, None if detail else _MOST_OUTPUTS)
-            section.rows = [[name, shape.replace(" ", "")] for name, shape in shown]
-            sections.append(section)
+def _run_sections(graph: GraphRun, detail: bool, shapes: bool) -> list[Section]:
+    verdict = headline_section("Run", graph)
+    verdict.items = _problem_items(graph.problems, verdict, detail, fails=graph.verdict == "fails")
+    if not graph.latency_ms:
+        return [verdict]
+    sections = [verdict, Section("Cost", cost_text(graph))]
+    if shapes:
+        inputs = [(name, str(shape)) for name, shape in graph.input_shapes.items()]
+        outputs = [(out.name, out.dtype + ("" if "(" in out.dtype else str(out.shape))) for out in graph.outputs]
+        sections += _shapes_section("input", inputs, detail), _shapes_section("output", outputs, detail)
     return sections
+
+
+def _shapes_section(noun: str, shapes: list[tuple[str, str]], detail: bool) -> Section:
+    section = Section(f"{noun.title()}s", plural(len(shapes), noun), columns=["name", "shape"])
+    shown = section.truncate(shapes, None if detail else _MOST_OUTPUTS)
+    section.rows = [[name, shape.replace(" ", "")] for name, shape in shown]
+    return section
 
 
 def cost_text(graph: GraphRun) -> str:
     assert graph.latency_ms
     latency = f"{_ms(graph.latency_ms.median)} median, {_ms(graph.latency_ms.p95)} p95"
     return f"{latency}; loads in {_ms(graph.load_ms or 0)}; {size_text(graph.peak_bytes or 0)} of memory at its peak."
+
+
+def has_equal_outputs(comparison: RunComparison) -> bool:
+    return all(not output.max_abs and output.top1 in (None, 1) for output in comparison.outputs)
 
 
 def comparison_section(comparison: RunComparison, detail: bool) -> Section:
@@ -90,7 +95,8 @@ def comparison_section(comparison: RunComparison, detail: bool) -> Section:
     elif comparison.has_moved_far:
         section = Section("Outputs", f"The outputs moved far, on {inputs}. Only an evaluation can judge them.", "warn")
     elif comparison.outputs and comparison.change:
-        section = Section("Outputs", f"{_AGREES[comparison.change]}, on {inputs}.", "good")
+        agrees = "The outputs are equal" if has_equal_outputs(comparison) else _AGREES[comparison.change]
+        section = Section("Outputs", f"{agrees}, on {inputs}.", "good")
     elif comparison.new.latency_ms:
         section = Section("Outputs", f"It runs on {inputs}, and was compared with nothing.", "warn")
     else:
@@ -121,7 +127,12 @@ def _problem_items(problems: list[RunProblem], section: Section, detail: bool, *
 
 
 def side_by_side(graphs: list[GraphRun]) -> Section:
-    section = Section("Graphs", "Agreement is that of the worst output, with the largest graph of the same signature.")
+    headline = "No two ran on the same inputs, so none are compared."
+    if any(graph.agreement for graph in graphs):
+        headline = "Agreement is that of the worst output, with the largest graph of the same signature."
+    if any(graph.is_skipped for graph in graphs):
+        headline = f"Running covers ONNX only. {headline}"
+    section = Section("Runs", headline)
     section.columns = [
         "graph",
         "verdict",
@@ -146,10 +157,6 @@ def side_by_side(graphs: list[GraphRun]) -> Section:
         section.rows.append(
             row + ([*_figures(_worst_first(agreement.outputs)[0]), agreement.reference] if agreement else [""] * 4)
         )
-    if not any(graph.agreement for graph in graphs):
-        section.headline = "No two have the same signature, so none are compared."
-        if any(graph.is_skipped for graph in graphs):
-            section.headline = "Only ONNX graphs are run, and none are compared."
     return section
 
 

@@ -9,6 +9,7 @@ from registry.records.run import RunComparison
 from registry.records.targets import TABLE, Checked
 from registry.records.text import first_few, metric_text
 from registry.report.document import Section
+from registry.report.run import has_equal_outputs
 
 _CAUSES = {"same-weights": "rounding", "precision": "a lower precision", "fine-tuned": "light training"}
 _SHORT_CAUSES = {
@@ -34,7 +35,7 @@ def verdict_line(model: Reviewed) -> Section:
     comparisons = _comparisons(model)
     cause = next(text for change, text in reversed(_CAUSES.items()) if change in {run.change for run in comparisons})
     outputs = f"differ from those of {model.baseline} by no more than {cause} explains"
-    if all(not output.max_abs and output.top1 in (None, 1) for run in comparisons for output in run.outputs):
+    if all(map(has_equal_outputs, comparisons)):
         outputs = f"equal those of {model.baseline}"
     reasons = f"it runs, no caller breaks, and its outputs {outputs}"
     return Section(model.name, f"Safe to ship: {reasons}.", "good")

@@ -19,7 +19,8 @@ def bundle(tmp_path):
 
 def test_a_bundle_runs_its_onnx_graphs_and_records_the_rest_as_unknown(registry, bundle, cli):
     registry.push(bundle, name="m", bundle=True)
-    assert "Running covers ONNX only, and model.tflite is TFLite." in cli("run", "m", "--record").stdout
+    report = cli("run", "m", "--record").stdout
+    assert "Running covers ONNX only." in report and report.count("model.tflite") == report.count("not run") == 1
     (run,) = registry.show("m").runs
     assert [(graph.path, graph.verdict) for graph in run.graphs] == [("z.onnx", "runs"), ("model.tflite", "unknown")]
     assert registry.run("m#z.onnx").graphs[0].verdict == "runs"
