@@ -1,6 +1,7 @@
 """Fits text and tables to the width of the terminal. A width of 0 means no limit."""
 
 import re
+import shutil
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate
@@ -14,6 +15,11 @@ _NAME_PART = re.compile(r"\d+|[^\W\d_]+")
 _DIGIT_WORTH = 10  # in letters: a number says which layer it is
 Span = tuple[str, Callable[[str], Styled]]
 """Text, and the function that styles it."""
+
+
+def terminal_width() -> int:
+    """A pipe has no width unless COLUMNS gives one, so its lines stay whole for grep."""
+    return shutil.get_terminal_size((0, 0)).columns
 
 
 def wrapped(spans: Sequence[Span], width: int, indent: int = 0, words: str = _WORD) -> Iterator[Styled]:

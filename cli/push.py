@@ -1,10 +1,12 @@
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from registry.cli.command import FAILED, Command, finish, numbers, open_registry, pairs, print_error, wants_json
+from registry.cli.fit import terminal_width, wrapped
 from registry.cli.output import Styled, bold, dim, emit, line, note, progress, styled, warn
 from registry.records.text import first_few, plural
 from registry.records.units import size_text
@@ -85,6 +87,7 @@ def describe(pushed: "Pushed", dry_run: bool = False) -> Iterator[Styled]:
         yield line("Would push " if dry_run else "Pushed ", ref, aliases, sizes, dim(f"sha256:{pushed.digest[:12]}"))
         if pushed.summary:
             colour = "yellow" if "breaking" in pushed.changes else None
-            yield styled(f"  Since version {pushed.previous}: {pushed.summary}.", fg=colour)
+            text = f"  Since version {pushed.previous}: {pushed.summary}."
+            yield from wrapped([(text, partial(styled, fg=colour))], terminal_width(), 4)
     else:
         yield line("Unchanged: ", pushed.path, " is already ", ref, aliases)

@@ -1,11 +1,10 @@
 """Prints reports on the terminal."""
 
-import shutil
 from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from registry.cli.fit import fitted_table, wrapped
+from registry.cli.fit import fitted_table, terminal_width, wrapped
 from registry.cli.output import Styled, bold, dim, emit, line, styled
 
 if TYPE_CHECKING:
@@ -34,8 +33,7 @@ def emit_reports(result: object, reports: "list[Report]", form: str = "text") ->
 def _lines(report: "Report") -> Iterator[str]:
     from registry.report.sides import side_lines
 
-    # A pipe has no width unless COLUMNS gives one, so its lines stay whole for grep, as those of --detail always do.
-    width = 0 if report.detail else shutil.get_terminal_size((0, 0)).columns
+    width = 0 if report.detail else terminal_width()
     margin = (" " * _INDENT, line)
     yield from wrapped([(report.title, bold), ("  ", line), (report.summary, dim)], width, 2)
     if report.detail or any(side.yanked or (report.parts and side.pushed_at) for side in report.sides):

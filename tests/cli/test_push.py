@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from onnx import numpy_helper
 
-from tests.support.models import conv, save
+from tests.support.models import conv, mlp, save
 
 
 def test_push_says_what_it_would_do_what_it_did_and_when_nothing_changed(cli):
@@ -15,6 +15,17 @@ def test_push_says_what_it_would_do_what_it_did_and_when_nothing_changed(cli):
     assert re.fullmatch(r"Pushed net:1 as staging  (\d+ B), \1 new  sha256:[0-9a-f]{12}\n", result.stdout)
     assert result.stderr == ""
     assert cli("push", "net.onnx").stdout == "Unchanged: net.onnx is already net:1\n"
+
+
+def test_summary_is_wrapped_to_the_terminal_and_whole_in_a_pipe(cli, registry, workspace, monkeypatch):
+    registry.push(mlp(width=4), name="m")
+    arguments = "push", save(mlp(1, width=4, batch=1), workspace / "fixed.onnx"), "--name", "m", "--dry-run"
+    monkeypatch.delenv("COLUMNS", raising=False)
+    _, whole = cli(*arguments).stdout.splitlines()
+    monkeypatch.setenv("COLUMNS", "50")
+    _, *lines = cli(*arguments).stdout.splitlines()
+    assert len(whole) > 50 >= max(map(len, lines))
+    assert " ".join(lines).split() == whole.split()
 
 
 def test_options_reach_the_version(cli, registry, workspace):
