@@ -18,7 +18,8 @@ from registry.records.text import printable
     multiple=True,
     metavar="KIND,...",
     callback=kinds,
-    help="Exit 3 on: metadata, files, weights, graph, interface, breaking; or, as in `ci`, nan, runs, outputs, slower.",
+    help="Exit 3 on: metadata, files, weights, graph, interface, breaking; or, as in `ci`, nan, stale, runs, outputs, "
+    "slower.",
 )
 @click.option("--run", is_flag=True, help="Also run both in onnxruntime, and compare their outputs and latency.")
 @run_options
