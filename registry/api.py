@@ -1,6 +1,5 @@
 """The Python API. Each method sends requests to a backend, which is a local registry or a server."""
 
-import math
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,7 +7,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
 from registry.argument_types import all_guarded, guarded
 from registry.arguments import AnyPath, Duration, as_duration, as_moment, as_numbers, as_paths, as_words, push_options
@@ -18,9 +17,9 @@ from registry.protocol.pagination import all_entries, all_hits, all_models
 from registry.records import config
 from registry.records.about import About
 from registry.records.ci import Promoted, Review
-from registry.records.diff import DIFF_GATES, Diff, parse_kinds
-from registry.records.errors import BadInput, NotFound, RegistryError
-from registry.records.graph import Contents, Notice
+from registry.records.diff import Diff
+from registry.records.errors import BadInput
+from registry.records.graph import Contents
 from registry.records.log import AliasesThen, Entry, now
 from registry.records.maintenance import (
     Copied,
@@ -35,7 +34,7 @@ from registry.records.maintenance import (
 )
 from registry.records.push import Progress, Pushed, PushOptions, PushReport
 from registry.records.refs import is_path, parse_ref
-from registry.records.run import RUN_GATES, Run
+from registry.records.run import Run
 from registry.records.targets import Check, TargetInfo
 from registry.records.tokens import Caller, NewToken, Token, TokenRole
 from registry.records.versions import Alias, Hits, Labels, ListedAlias, Model, OpUses, Pulled, Reindexed, Version
@@ -162,16 +161,13 @@ class Registry:
         from registry.transfer.pull.pull import Pull
 
         pull = Pull(self._backend, Cache.default(), parse_ref(ref), progress)
+        if layout and (layout != "triton" or format):
+            raise BadInput("The only layout is triton, and it does not go with a format.")
+        folder = Path(output) if output else None
         if layout:
-            if layout != "triton" or format:
-                raise BadInput("The only layout is triton, and it does not go with a format.")
-            pulled = pull.for_triton(
-                Path(output) if output else None, force=force, offline=offline, allow_stale=allow_stale
-            )
+            pulled = pull.for_triton(folder, force=force, offline=offline, allow_stale=allow_stale)
         else:
-            pulled = pull.run(
-                Path(output) if output else None, format, force=force, offline=offline, allow_stale=allow_stale
-            )
+            pulled = pull.run(folder, format, force=force, offline=offline, allow_stale=allow_stale)
         if pulled.yanked:
             warnings.warn(yanked_text(f"{pulled.name}:{pulled.version}", pulled.yanked), YankedWarning, stacklevel=3)
         return pulled
@@ -206,41 +202,19 @@ class Registry:
         gates in `fail_on` that failed. `run` also runs both on this machine and compares their outputs, as do the
         options and gates that need it; with `detail` it finds the first node at which they differ.
         """
-        gates = parse_kinds(as_words(fail_on), DIFF_GATES)
-        if new is None:
-            old, new = self._with_previous(os.fspath(old))
-        if run or inputs or dims or provider or not set(gates).isdisjoint(RUN_GATES):
-            from registry.ci.pyproject import run_settings
-            from registry.run.subjects import run_subjects
+        from registry.ci.gated_diff import gated_diff
 
-            settings = run_settings(inputs, dims, provider)
-            diff, _ = run_subjects(self._backend, old, new, settings, dims or (), detail=detail)
-            assert diff
-        elif isinstance(old, str) and isinstance(new, str) and not (is_path(old) or is_path(new)):
-            diff = self._backend.call(requests.Compare(old, new))  # runs where the weights are stored
-        else:
-            from registry.diff.compare import compare
-            from registry.reader.open_version import open_version
-
-            diff = compare(open_version(self._backend, old), open_version(self._backend, new))
-        if gates:
-            from registry.ci.gates import find_failures
-
-            graphs = []
-            if "nan" in gates and not all(graph.old for graph in diff.graphs):  # an added graph lists no tensors
-                is_stored = isinstance(new, str) and not is_path(new)
-                graphs = (self.show(diff.new.label) if is_stored else self.inspect(new)).graphs
-            failed = set(find_failures(gates, graphs, diff, None, math.inf))
-            # Here `files` is a kind of change, and so includes the documentation that the gate lets through.
-            diff.failed_on = [gate for gate in gates if gate in failed or gate in diff.changes]
-        return diff
-
-    def _with_previous(self, reference: str) -> tuple[str, str]:
-        version, (_, hash_sign, graph) = self.show(reference.partition("#")[0]), reference.partition("#")
-        exact = f"{version.name}:{version.version}"
-        if not version.previous:
-            raise NotFound(f"{exact} has no earlier version to compare with. Name both versions.", "no-such-version")
-        return f"{version.name}:{version.previous}{hash_sign}{graph}", f"{exact}{hash_sign}{graph}"
+        return gated_diff(
+            self._backend,
+            old,
+            new,
+            as_words(fail_on),
+            run=run,
+            inputs=inputs,
+            dims=dims,
+            provider=provider,
+            detail=detail,
+        )
 
     def check(self, subject: AnyPath, targets: str | Iterable[str] = ()) -> Check:
         """Check whether each target can load a version or a file.
@@ -367,18 +341,10 @@ class Registry:
         With `expect`, move it only if it now points at that version (0 means that it must not be set). Raises
         `GateFailed` if a gate from `fail_on` or `targets` fails, or a metric is not as `require` says.
         """
-        request = requests.SetAlias(ref, alias, expect, message)
-        if fail_on or targets or require:
-            from registry.ci.promote import promote
+        from registry.ci.move_alias import move_alias
 
-            return promote(self._backend, request, as_words(fail_on), as_words(targets), as_words(require))
-        moved = Promoted(*astuple(self._backend.call(request)))
-        try:
-            moved.metrics = self.show(f"{moved.name}:{moved.version}").metrics
-            moved.previous_metrics = self.show(f"{moved.name}:{moved.previous}").metrics if moved.previous else {}
-        except RegistryError as error:  # the alias has moved, so this must not look like a failure
-            moved.warnings.append(Notice(error.code, f"The metrics could not be read. {error.message}"))
-        return moved
+        request = requests.SetAlias(ref, alias, expect, message)
+        return move_alias(self._backend, request, as_words(fail_on), as_words(targets), as_words(require))
 
     def rollback(self, name: str, alias: str, *, message: str = "") -> Alias:
         """Move an alias back to the version that it pointed at before. Each further call goes one step further back."""
@@ -525,8 +491,6 @@ class Registry:
         """
         from registry.transfer.copy import copy
 
-        if destination.address == self.address:
-            raise BadInput("The source and the destination are the same registry.")
         return copy(
             self._backend, destination._backend, as_words(names), restore=restore, dry_run=dry_run, progress=progress
         )
@@ -549,9 +513,8 @@ class Registry:
         from registry.transfer.mlflow.run import import_models
         from registry.transfer.mlflow.source import open_source
 
-        patterns = [names] if isinstance(names, str) else list(names)
         with open_source(parse_address(os.fspath(uri))) as source:
-            return import_models(source, self._backend, patterns, into=into, dry_run=dry_run, progress=progress)
+            return import_models(source, self._backend, as_words(names), into=into, dry_run=dry_run, progress=progress)
 
     def whoami(self) -> Caller:
         return self._backend.call(requests.WhoAmI())

@@ -30,6 +30,7 @@ from registry.protocol.requests import (
 from registry.reader.fetch import fetch_from
 from registry.records.concurrency import batches
 from registry.records.errors import (
+    BadInput,
     Conflict,
     Damaged,
     Forbidden,
@@ -65,6 +66,8 @@ def copy(
     dry_run: bool,
     progress: Progress | None,
 ) -> Copied:
+    if destination.address == source.address:
+        raise BadInput("The source and the destination are the same registry.")
     destination.call(WhoAmI()).require("admin")
     source_log = all_entries(source)[::-1]
     source_histories = _by_model(source_log)
