@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from registry import BadInput, GateFailed, Registry, Unavailable
+from registry import BadInput, GateFailed, Unavailable
 from registry.ci.requirements import parse_requirement, unmet
+from registry.protocol.requests import Show
 from registry.records.diff import Compared
 from tests.ci.checkout import small
 
@@ -47,10 +48,12 @@ def test_a_promotion_shows_both_sides_whether_or_not_it_is_made(two_versions, re
 
 
 def test_an_alias_that_moved_is_no_failure_if_the_metrics_cannot_be_read(two_versions, registry, monkeypatch):
-    def unavailable(*_):
-        raise Unavailable("The server has gone.")
+    def call_unless_show(request, call=registry._backend.call):
+        if isinstance(request, Show):
+            raise Unavailable("The server has gone.")
+        return call(request)
 
-    monkeypatch.setattr(Registry, "show", unavailable)
+    monkeypatch.setattr(registry._backend, "call", call_unless_show)
     promoted = registry.set_alias("bert:2", "production")
     assert promoted.version == 2 and "The server has gone." in promoted.warnings[0].message
 
