@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -40,6 +41,7 @@ from registry.records.tokens import Caller, NewToken, Token, TokenRole
 from registry.records.versions import Alias, Hits, Labels, ListedAlias, Model, OpUses, Pulled, Reindexed, Version
 from registry.records.webhooks import Delivery, NewWebhook, Webhook
 from registry.records.yanks import Yanked, YankedWarning, yanked_text
+from registry.service.dry_run import backend_for
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -102,8 +104,9 @@ class Registry:
         progress: Progress | None = None,
     ) -> Pushed:
         """Push a file, a ModelProto or, with `bundle`, a whole folder as one version."""
-        push = self._push(push_options(name, alias, tags, metrics, message, parent), attach, bundle, dry_run, progress)
-        return push.push_model(Path(model) if isinstance(model, str | os.PathLike) else model)
+        options = push_options(name, alias, tags, metrics, message, parent)
+        with self._push(options, attach, bundle, dry_run, progress) as push:
+            return push.push_model(Path(model) if isinstance(model, str | os.PathLike) else model)
 
     def push_all(
         self,
@@ -124,9 +127,11 @@ class Registry:
 
         A model that fails is listed in the report's `failed`, and does not stop the others.
         """
-        push = self._push(push_options(name, alias, tags, metrics, message, parent), attach, bundle, dry_run, progress)
-        return push.push_all(as_paths(paths))
+        options = push_options(name, alias, tags, metrics, message, parent)
+        with self._push(options, attach, bundle, dry_run, progress) as push:
+            return push.push_all(as_paths(paths))
 
+    @contextmanager
     def _push(
         self,
         options: PushOptions,
@@ -134,11 +139,12 @@ class Registry:
         bundle: bool,
         dry_run: bool,
         progress: Progress | None,
-    ) -> "Push":
+    ) -> "Iterator[Push]":
         from registry.ci.provenance import ProvenanceReader
         from registry.transfer.push.push import Push
 
-        return Push(self._backend, options, as_paths(attach), ProvenanceReader().of, bundle, dry_run, progress)
+        with backend_for(self._backend, dry_run=dry_run) as backend:
+            yield Push(backend, options, as_paths(attach), ProvenanceReader().of, bundle, dry_run, progress)
 
     def pull(
         self,
@@ -418,7 +424,8 @@ class Registry:
         self, ref: str, *, all_versions: bool = False, dry_run: bool = False, expect: Iterable[VersionRef] | None = None
     ) -> TrashResult:
         """Move a version, or a whole model, to the trash."""
-        return self._backend.call(requests.Delete(ref, all_versions, dry_run, plan_digest(expect)))
+        with backend_for(self._backend, dry_run=dry_run) as backend:
+            return backend.call(requests.Delete(ref, all_versions, dry_run, plan_digest(expect)))
 
     def restore(self, ref: str, *, all_versions: bool = False) -> TrashResult:
         """Restore a version from the trash. Given a model's name, restore the versions that were deleted last."""
@@ -441,7 +448,8 @@ class Registry:
         Always keeps the latest version, versions with an alias, and the version that each alias would roll back to.
         """
         seconds = None if older_than is None else int(as_duration(older_than).total_seconds())
-        return self._backend.call(requests.Prune(name, keep_last, seconds, dry_run, plan_digest(expect)))
+        with backend_for(self._backend, dry_run=dry_run) as backend:
+            return backend.call(requests.Prune(name, keep_last, seconds, dry_run, plan_digest(expect)))
 
     def gc(
         self,
@@ -451,9 +459,8 @@ class Registry:
         expect: Iterable[VersionRef] | None = None,
     ) -> GcResult:
         """Purge the versions that have been in the trash for `older_than`, and remove abandoned uploads."""
-        return self._backend.call(
-            requests.Gc(int(as_duration(older_than).total_seconds()), dry_run, plan_digest(expect))
-        )
+        with backend_for(self._backend, dry_run=dry_run) as backend:
+            return backend.call(requests.Gc(int(as_duration(older_than).total_seconds()), dry_run, plan_digest(expect)))
 
     def usage(self) -> Usage:
         return self._backend.call(requests.MeasureUsage())
@@ -491,9 +498,8 @@ class Registry:
         """
         from registry.transfer.copy import copy
 
-        return copy(
-            self._backend, destination._backend, as_words(names), restore=restore, dry_run=dry_run, progress=progress
-        )
+        with backend_for(destination._backend, dry_run=dry_run) as target:
+            return copy(self._backend, target, as_words(names), restore=restore, dry_run=dry_run, progress=progress)
 
     def import_mlflow(
         self,
@@ -513,8 +519,9 @@ class Registry:
         from registry.transfer.mlflow.run import import_models
         from registry.transfer.mlflow.source import open_source
 
-        with open_source(parse_address(os.fspath(uri))) as source:
-            return import_models(source, self._backend, as_words(names), into=into, dry_run=dry_run, progress=progress)
+        address = parse_address(os.fspath(uri))
+        with open_source(address) as source, backend_for(self._backend, dry_run=dry_run) as backend:
+            return import_models(source, backend, as_words(names), into=into, dry_run=dry_run, progress=progress)
 
     def whoami(self) -> Caller:
         return self._backend.call(requests.WhoAmI())

@@ -24,3 +24,15 @@ def test_a_project_with_a_store_folder_is_no_registry_to_copy(cli, tmp_path):
     (tmp_path / "project/store").mkdir(parents=True)
     assert "There is no registry" in cli("copy", tmp_path / "project", tmp_path / "backup", status=1).stderr
     assert [path.name for path in (tmp_path / "project").rglob("*")] == ["store"]
+
+
+@pytest.mark.parametrize("command", [("push", "net.onnx"), ("gc",), ("prune", "--keep-last", "1")])
+def test_a_dry_run_creates_no_registry(cli, workspace, command):
+    cli("--registry", "new", *command, "--dry-run")
+    assert not (workspace / "new").exists()
+
+
+def test_a_dry_run_of_a_copy_creates_no_destination(cli, workspace):
+    cli("--registry", "old", "push", "net.onnx")
+    assert "Would copy 1 version" in cli("copy", "old", "new", "--dry-run").stdout
+    assert not (workspace / "new").exists()

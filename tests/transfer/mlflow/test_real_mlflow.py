@@ -161,3 +161,8 @@ def test_an_older_sqlite_database_is_read_from_a_migrated_copy(mlflow, registry,
     assert registry.import_mlflow(uri).failed == []
     assert registry.show("old:staging").version == 7
     assert snapshot(tmp_path) == before
+
+
+def test_a_dry_run_creates_no_registry(mlflow, cli, tmp_path):
+    result = cli("--registry", tmp_path / "new", "import", "mlflow", mlflow.uris["folder"], "churn-model", "--dry-run")
+    assert "Would import 1 version" in result.stdout and not (tmp_path / "new").exists()
