@@ -32,6 +32,8 @@ def project_settings(folder: Path) -> CiSettings:
                 if settings.inputs:
                     settings.inputs = os.path.relpath(_check_inside(path.parent / settings.inputs, root, path), folder)
                 return settings
+        except UnicodeDecodeError:
+            raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.", "bad-setting") from None
         except (ValueError, msgspec.ValidationError) as error:
             known = ", ".join(CiSettings.__struct_encode_fields__)
             raise BadInput(f"{path}: {error}. [tool.onnx-registry] takes {known}.", "bad-setting") from None

@@ -37,6 +37,7 @@ _KINDS = [
     (rb"PK\x03\x04|PK\x05\x06", "archive", "a zip archive", _UNPACK),
     (rb"\x1f\x8b", "archive", "a gzip archive", _UNPACK),
     (rb".{257}ustar", "archive", "a tar archive", _UNPACK),
+    (rb"\xff\xfe[^\0]\0|\xfe\xff\0", "bad-text", "UTF-16 text", "If it is a model's text, save it as UTF-8."),
     (rb"\x89PNG", "image", "a PNG image", "Check the path."),
     (rb"\xff\xd8\xff", "image", "a JPEG image", "Check the path."),
     (rb"GIF8[79]a|RIFF.{4}WEBP", "image", "an image", "Check the path."),

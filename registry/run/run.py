@@ -32,6 +32,10 @@ def run_version(subject: Runnable, settings: RunSettings) -> Run:
             last_session = session
             reference = references.get(_signature(graph))
             samples = subject.samples(graph, settings)
+            if reference:  # each graph reads the samples anew, and outputs are paired by their cases' keys
+                keys = {case.label: case.key for case in reference[1].cases}
+                for case in samples:
+                    case.key = keys.get(case.label, case.key)
             if reference and not samples:
                 execution = run_like(reference[1], reference[0], subject, graph, session, settings)
             else:

@@ -85,6 +85,13 @@ def test_wrong_settings_are_reported_with_their_file(checkout, cli, text):
     assert "pyproject.toml" in cli("ci", "exports", status=1).stderr
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_settings_in_another_encoding_are_refused_with_advice(checkout, cli, encoding):
+    checkout.export()
+    (checkout.path / "pyproject.toml").write_text("# caf\xe9\n[tool.onnx-registry]\n", encoding)
+    assert "is not UTF-8 text. Save it as UTF-8." in " ".join(cli("ci", "exports", status=1).stderr.split())
+
+
 def test_a_misspelt_gate_is_refused(checkout, cli):
     checkout.export()
     assert "braking" in cli("ci", "exports", "--accept", "braking", status=2).stderr

@@ -38,6 +38,7 @@ NOT_ONNX = {
     "zip": (zipped("model.onnx"), "archive", "a zip archive", "Unpack"),
     "gzip": (gzip.compress(MODEL, mtime=0), "archive", "a gzip archive", "Unpack"),
     "tar": (tarfile.TarInfo("model.onnx").tobuf() + bytes(1024), "archive", "a tar archive"),
+    "utf-16": ("7767517\n1 1\nInput data 0 1 data\n".encode("utf-16"), "bad-text", "UTF-16 text"),
     "png": (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(17), "image", "a PNG image"),
     "jpeg": (b"\xff\xd8\xff\xe0\0\x10JFIF\0" + bytes(20), "image", "a JPEG image"),
     "text": (b"Entry not found", "plain-text", "plain text"),

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from registry.records.errors import BadInput
@@ -112,6 +113,16 @@ def test_a_bundle_compares_its_variants_with_the_largest(registry, tmp_path):
     half, byte = agreements["float16.onnx"], agreements["int8.onnx"]
     assert half.reference == byte.reference == "float32.onnx"
     assert 0 < half.outputs[0].relative_l2 < byte.outputs[0].relative_l2 < 0.05
+
+
+def test_a_bundle_compares_its_variants_on_samples_too(registry, tmp_path):
+    for name, op in (("large", "y = Mul(x, two)"), ("small", "y = Neg(x)")):
+        constant = "two = Constant<value = float {2}>() " if name == "large" else ""
+        save(parse("(float[batch,4] x) => (float[batch,4] y)", constant + op), tmp_path / f"bundle/{name}.onnx")
+    np.savez(tmp_path / "sample.npz", x=np.ones((1, 4), np.float32))
+    large, small = registry.run(tmp_path / "bundle", inputs=tmp_path / "sample.npz").graphs
+    assert (large.inputs, small.inputs, small.agreement.reference) == ("samples", "samples", "large.onnx")
+    assert small.agreement.outputs[0].relative_l2 == pytest.approx(1.5)
 
 
 def test_each_variant_is_tried_at_a_size_that_the_largest_refuses(registry, tmp_path):
