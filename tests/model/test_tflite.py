@@ -252,6 +252,30 @@ def test_opening_reads_no_weights(tmp_path, past_the_end):
     assert sum(lengths[1:]) < 1000  # the first read tells the format
 
 
+def test_many_tables_take_few_reads_and_none_inside_a_large_weight(tmp_path):
+    """On disk each read opens the file, and in a registry one inside a weight fetches a chunk of it."""
+    builder, large, offsets = Builder(), np.full((1, 20_000), 0.3, np.float32), []
+    x = builder.input("x", [1, 1])
+    for index in range(500):
+        weight = builder.weight(f"w{index}", large if index % 100 == 50 else np.float32([[index]]))
+        builder.op("MUL", [x, weight], [x := builder.value(f"h{index}", [1, 1])])
+    builder.graph.outputs.append(x)
+    data = builder.save(tmp_path / "m.tflite").read_bytes()
+
+    class Counted(MemoryFile):
+        def read(self, offset, length):
+            offsets.append(offset)
+            return super().read(offset, length)
+
+        def peek(self, offset):
+            offsets.append(offset)
+            return super().peek(offset)
+
+    assert len(open_model("m.tflite", Counted(data), lambda _: None).tensors) == 500
+    assert len(offsets) < 100
+    assert not any(data[offset : offset + 8] in large.tobytes() for offset in offsets)
+
+
 @pytest.mark.parametrize(
     ("fields", "message"),
     [

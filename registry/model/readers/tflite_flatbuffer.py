@@ -15,6 +15,9 @@ from registry.records import limits
 from registry.records.errors import TooLarge
 
 _SHARING = 16  # tables may share their parts, but a file that repeats itself more than this is not a model
+_PAGE = 16 * limits.KIB  # shorter than a payload, so that none lies between two tables of one page
+_KEPT_PAGES = 64
+_NUMBERS = {code: struct.Struct(f"<{code}") for code in "?bBhHiIqQfd"}
 
 
 class Flatbuffer:
@@ -22,6 +25,9 @@ class Flatbuffer:
         self.description = description
         self._vtables: dict[int, tuple[int, ...]] = {}
         self._bytes_read = self._bytes_kept = 0
+        self._most_read = _SHARING * description.source.size
+        self._pages: dict[int, tuple[int, bytes]] = {}
+        self._first_tables: dict[int, int] = {}
 
     def root(self) -> "Table":
         return Table(self, self.follow(0))
@@ -38,12 +44,33 @@ class Flatbuffer:
         return TensorLocation(path, source, offset, length)
 
     def read(self, offset: int, length: int) -> bytes:
-        source = self.locate(offset, length).source
+        start, data = self._pages.get(offset // _PAGE, (0, b""))
+        if not start <= offset <= start + len(data) - length:
+            self.locate(offset, length)
+            start, data = self._load(offset, length) if length else (offset, b"")
         self._bytes_read += length
         self.spend(length)
-        if self._bytes_read > _SHARING * source.size:
+        if self._bytes_read > self._most_read:
             raise self.description.error("it is damaged, since it refers to the same bytes over and over")
-        return bytes(source.read(offset, length)) if length else b""
+        return data[offset - start : offset - start + length]
+
+    def expect_tables(self, offsets: list[int]) -> None:
+        """A file is written back to front, so one read from the first table of a page serves the others."""
+        for offset in offsets:
+            page = offset // _PAGE
+            self._first_tables[page] = min(offset, self._first_tables.get(page, offset))
+
+    def _load(self, offset: int, length: int) -> tuple[int, bytes]:
+        """Returns a start, and bytes from there that cover the range. Reading whole pages would fetch stored weights."""
+        source, page = self.description.source, offset // _PAGE
+        start = min(offset, self._first_tables.get(page, offset))
+        data = bytes(source.peek(start)[:_PAGE])
+        if start + len(data) < offset + length:
+            return offset, bytes(source.read(offset, length))
+        if len(self._pages) >= _KEPT_PAGES:
+            self._pages.clear()
+        self._pages[page] = start, data
+        return start, data
 
     def spend(self, length: int) -> None:
         """Counts bytes of the graph. The file has each name once, but the graph has it wherever it is used."""
@@ -59,7 +86,8 @@ class Flatbuffer:
         return digest.hexdigest()
 
     def number(self, offset: int, code: str) -> Any:
-        return struct.unpack(f"<{code}", self.read(offset, struct.calcsize(code)))[0]
+        layout = _NUMBERS[code]
+        return layout.unpack(self.read(offset, layout.size))[0]
 
     def follow(self, offset: int) -> int:
         return offset + int(self.number(offset, "I"))
@@ -106,8 +134,10 @@ class Table:
 
     def tables(self, field: int, limit: limits.PartLimit = limits.OTHER_PARTS) -> Iterator["Table"]:
         start = self.vector(field, 4).offset
-        for index, distance in enumerate(self.numbers(field, "I", limit)):
-            yield Table(self.file, start + 4 * index + distance)
+        offsets = [start + 4 * index + distance for index, distance in enumerate(self.numbers(field, "I", limit))]
+        self.file.expect_tables(offsets)
+        for offset in offsets:
+            yield Table(self.file, offset)
 
     def _place(self, field: int) -> int:
         return self._offset + self._fields[field] if field < len(self._fields) and self._fields[field] else 0
