@@ -8,23 +8,38 @@ from typing import Any
 from zipfile import ZipFile, ZipInfo
 
 from registry.records.graph import File
+from registry.records.limits import KIB
 from registry.records.recipes import Bytes
+
+_LEAST_BYTES = 64 * KIB  # handing a part to the server costs more than copying this much
 
 
 class _Sink(io.RawIOBase):
-    """Keeps what is written, without a copy, until it is taken. It cannot seek, so zipfile writes in one pass."""
+    """Keeps what is written until it is taken, and joins small writes. It cannot seek, so zipfile makes one pass."""
 
     def __init__(self) -> None:
         self.position = 0
         self._parts: list[Bytes] = []
+        self._small = bytearray()
 
     def write(self, data: Any) -> int:
-        self._parts.append(data)
+        if len(data) >= _LEAST_BYTES:
+            self.end_part()
+            self._parts.append(data)
+        else:
+            self._small += data
+            if len(self._small) >= _LEAST_BYTES:
+                self.end_part()
         self.position += len(data)
         return len(data)
 
     def tell(self) -> int:
         return self.position
+
+    def end_part(self) -> None:
+        if self._small:
+            self._parts.append(bytes(self._small))
+            self._small.clear()
 
     def take(self) -> list[Bytes]:
         parts, self._parts = self._parts, []
@@ -46,7 +61,8 @@ def zip_stream(files: Sequence[File], contents: Iterable[Bytes]) -> Generator[By
                     written = member.write(unread[:remaining])
                     unread, remaining = unread[written:], remaining - written
                     yield from sink.take()
-    yield b"".join(sink.take())
+    sink.end_part()
+    yield from sink.take()
 
 
 def zip_length(files: Sequence[File]) -> int:
