@@ -2,18 +2,21 @@
 
 import os
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from onnx import ModelProto, TensorProto
 
 from registry.diff.open_version import OpenVersion
-from registry.model.open_model import full_proto
+from registry.model.open_model import OpenModel, full_proto, open_model
 from registry.model.traversal import bodies, tensors_in
 from registry.protocol.requests import Backend
+from registry.reader.disk import DiskFile
 from registry.records.graph import ONNX, Graph
 from registry.records.paths import BINARY, format_of
 from registry.records.refs import is_path, parse_ref
 from registry.records.run import RunSettings
+from registry.records.sources import Source
 from registry.run import samples
 from registry.run.samples import Case, SampleFiles
 from registry.run.session import Session
@@ -34,7 +37,8 @@ class Runnable:
         if not has_onnx(version):
             return cls(version, Path())  # nothing will be started
         pull = Pull(backend, Cache.default(), parse_ref(version.label))
-        return cls(version, Path(pull.run(None, None, force=False, offline=False, allow_stale=False).folder))
+        folder = Path(pull.run(None, None, force=False, offline=False, allow_stale=False).folder)
+        return cls(_read_from(folder, version), folder)
 
     def start(self, graph: Graph, settings: RunSettings, extra: bytes = b"") -> Session:
         """`extra` is protobuf to merge into the model."""
@@ -66,6 +70,23 @@ class Runnable:
         source = self.version.opener(path)
         assert source
         return bytes(source.read(0, source.size))
+
+
+def _read_from(folder: Path, version: OpenVersion) -> OpenVersion:
+    """Returns the version with its pulled files in place of its chunks, which a diff would download again."""
+    beside = [file.path for file in version.contents.files if file.role != "attachment"]
+
+    def opener(path: str) -> Source | None:
+        stored = version.opener(path)
+        return DiskFile(folder / path) if stored and (folder / path).is_file() else stored
+
+    @lru_cache(1)  # the start, the diff and the inputs each need the graph
+    def model(path: str) -> OpenModel:
+        source = opener(path)
+        assert source
+        return open_model(path, source, opener, beside=beside)
+
+    return version._replace(opener=opener, model=model)
 
 
 def has_onnx(version: OpenVersion) -> bool:

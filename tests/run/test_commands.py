@@ -1,5 +1,6 @@
 import pytest
 
+from registry.reader import open_version
 from registry.records.run import Latency
 from tests.run.models import classifier, swapped, trained, vector
 from tests.support.models import save
@@ -75,6 +76,16 @@ def test_a_promotion_is_gated_on_stored_versions(cli, request, monkeypatch, tran
     assert "in another order" in cli("alias", "set", "net:2", "production", *gates, status=3).output
     cli("alias", "set", "net:3", "production", *gates)
     assert cli.json("run", "net:production")["subject"] == "net:3"
+
+
+@pytest.mark.parametrize("baseline", ["net:1", "net:1#base.onnx"])
+def test_a_baseline_that_was_pulled_is_not_fetched_again_for_the_diff(registry, monkeypatch, baseline):
+    registry.push("base.onnx", name="net")
+    expected = registry.diff(baseline, "swapped.onnx").graphs[0].tensors
+    monkeypatch.setattr(open_version, "fetch_from", lambda *_: pytest.fail("It fetched chunks."))
+    (graph,) = registry.diff(baseline, "swapped.onnx", run=True, detail=True).graphs
+    assert graph.tensors == expected
+    assert graph.run.diverges_at
 
 
 def test_without_onnxruntime_the_install_is_named(cli, monkeypatch):
