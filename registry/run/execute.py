@@ -27,7 +27,7 @@ from registry.run.session import Session, SessionError
 
 _CASES = 8
 _CASES_IF_SMALL = 64  # a small model costs nothing to run, and often gives one number for each input
-_SMALL_BYTES = 1_000_000
+_SMALL_BYTES = 1_000_000  # of the model, and of its outputs for one input, which are all kept
 _TIMING_SECONDS = 0.2
 _MOST_TIMINGS = 200
 _BLOWN_UP = 1e10
@@ -160,7 +160,8 @@ def _run_generated(execution: Execution, session: Session, graph: Graph, generat
     if generator.range:
         message = "It gives nothing usable on standard noise, so it ran on numbers from {:g} to {:g}."
         execution.add_problem("narrow-inputs", message.format(*generator.range))
-    for seed in range(1, _CASES_IF_SMALL if execution.result.size < _SMALL_BYTES else _CASES):
+    output_bytes = sum(array.nbytes for array in execution.outputs[0].values())
+    for seed in range(1, _CASES_IF_SMALL if max(execution.result.size, output_bytes) < _SMALL_BYTES else _CASES):
         _try_case(execution, session, Case(label, generator.feed(sizes, seed)))
     if execution.errors:
         execution.add_problem("raises", f"It raises on some {label}: {execution.errors[0][1]}.")

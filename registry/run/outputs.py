@@ -1,6 +1,7 @@
 """Measures how far one model's outputs are from another's."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ _MOST_CLASSES = 1024
 _LEAST_ROWS = 4
 _ROUNDING = 1e-6
 _MASKED = -1e9  # a score that stands for minus infinity would drown the others
+_BLOCK = 1 << 17  # values that are widened to float64 at once, since an output can have hundreds of megabytes
 
 
 def as_array(value: Any) -> Array:
@@ -43,13 +45,15 @@ def compare_output(name: str, olds: list[Array], news: list[Array]) -> OutputCom
         return result
     sums, largest, agreeing, rows = np.zeros(4), None, 0, 0
     for old, new in pairs:
-        finite = np.isfinite(old) & np.isfinite(new) & (np.maximum(old, new) > np.float64(_MASKED))
-        if finite.any():
-            before, after = old[finite].astype(np.float64), new[finite].astype(np.float64)
-            error = after - before
-            with np.errstate(over="ignore"):
-                sums += before @ before, after @ after, before @ after, error @ error
-            largest = max(largest or 0, float(np.abs(error).max()))
+        for before, after in _blocks(old.reshape(-1, 1), new.reshape(-1, 1)):
+            counted = np.maximum(before, after) > _MASKED
+            if not counted.all():
+                before, after = before[counted], after[counted]
+            if before.size:
+                error = after - before
+                with np.errstate(over="ignore"):
+                    sums += _square(before), _square(after), np.vdot(before, after), _square(error)
+                largest = max(largest or 0, float(np.abs(error).max()))
         if old.ndim and old.shape[-1] > 1:
             agreeing += int(np.sum((old.argmax(-1) == new.argmax(-1)) & (np.isnan(old) == np.isnan(new)).all(-1)))
             rows += old.size // old.shape[-1]
@@ -60,6 +64,21 @@ def compare_output(name: str, olds: list[Array], news: list[Array]) -> OutputCom
         if old_norm and new_norm:
             result.cosine = min(1, max(-1, product / math.sqrt(old_norm) / math.sqrt(new_norm)))
     return result
+
+
+def _blocks(old: Array, new: Array) -> Iterator[tuple[Array, Array]]:
+    """Yields the rows that are finite in both matrices, a few at a time, as float64."""
+    step = max(1, _BLOCK // old.shape[1])
+    for start in range(0, len(old), step):
+        before, after = old[start : start + step], new[start : start + step]
+        if not (finite := np.isfinite(before) & np.isfinite(after)).all():
+            rows = finite.all(1)
+            before, after = before[rows], after[rows]
+        yield before.astype(np.float64), after.astype(np.float64)
+
+
+def _square(array: Array) -> float:
+    return float(np.vdot(array, array))
 
 
 def exceeds(comparison: OutputComparison, tolerance: float) -> bool:
@@ -80,11 +99,13 @@ def new_non_finite(olds: list[Array], news: list[Array]) -> str | None:
     """`NaN` or `infinities`, if the new output has them where the old does not."""
     for word, test in (("NaN", np.isnan), ("infinities", np.isinf)):
         for old, new in zip(olds, news, strict=True):
+            if not (flagged := test(new)).any():
+                continue
             # A mask's -1e9 becomes an infinity in float16.
             excused = (
                 ~((old > np.float64(_MASKED)) & (old < np.float64(1e30))) if word == "infinities" else np.isnan(old)
             )
-            if (test(new) & ~(excused if old.shape == new.shape else excused.any())).any():
+            if (flagged & ~(excused if old.shape == new.shape else excused.any())).any():
                 return word
     return None
 
@@ -103,11 +124,17 @@ def is_inverted(olds: list[Array], news: list[Array], comparison: OutputComparis
 
     The cosine alone misses probabilities, which are all positive, and a new head has a negative one by chance.
     """
-    if not (matrices := _rows(olds, news)):
+    rows = _Rows(olds, news)
+    if not (means := rows.means()):
         return (comparison.cosine or 0) < -0.9
-    old, new = (matrix - matrix.mean(0) for matrix in matrices)
-    scale = np.linalg.norm(old) * np.linalg.norm(new)
-    return bool(scale and np.vdot(old, new) / scale < -0.8 and (comparison.top1 or 0) < 0.5)
+    if (comparison.top1 or 0) >= 0.5:
+        return False
+    sums = np.zeros(3)
+    for old, new in rows:
+        before, after = old - means[0], new - means[1]
+        sums += _square(before), _square(after), np.vdot(before, after)
+    scale = math.sqrt(sums[0]) * math.sqrt(sums[1])
+    return bool(scale and sums[2] / scale < -0.8)
 
 
 def label_shares(arrays: list[Array]) -> Array:
@@ -118,29 +145,49 @@ def label_shares(arrays: list[Array]) -> Array:
 
 def reordered_columns(olds: list[Array], news: list[Array]) -> list[int]:
     """The positions along the last axis, if any, that hold each other's old values, as swapped classes do."""
-    if not (matrices := _rows(olds, news)) or not 1 < matrices[0].shape[1] <= _MOST_CLASSES:
+    rows = _Rows(olds, news)
+    if not 1 < rows.width <= _MOST_CLASSES or not (means := rows.means()):
         return []
-    old, new = matrices
-    nearest = ((old * old).sum(0) - 2 * new.T @ old).argmin(1)
-    if len(set(nearest)) < len(nearest):
+    distances = np.zeros((rows.width, rows.width))  # squared, less a constant for each new column
+    for old, new in rows:
+        distances += (old * old).sum(0) - 2 * new.T @ old
+    nearest = distances.argmin(1)
+    moved = [index for index, source in enumerate(nearest) if index != source]
+    if not moved or len(set(nearest)) < len(nearest):
         return []
-    for before, after in ((old, new), (old - old.mean(0), new - new.mean(0))):
-        if not np.linalg.norm(after - before[:, nearest]) < 0.5 * np.linalg.norm(after - before):
+    for old_centre, new_centre in ((0, 0), means):
+        errors = np.zeros(2)
+        for old, new in rows:
+            before, after = old - old_centre, new - new_centre
+            errors += _square(after - before[:, nearest]), _square(after - before)
+        if not math.sqrt(errors[0]) < 0.5 * math.sqrt(errors[1]):
             return []
-    return [index for index, source in enumerate(nearest) if index != source]
+    return moved
 
 
-def _rows(olds: list[Array], news: list[Array]) -> tuple[Array, Array] | None:
-    """Both outputs as finite rows along their last axis, if there are enough of one width."""
-    width = olds[0].shape[-1:]
-    pairs = [
-        pair for pair in zip(olds, news, strict=True) if pair[0].shape == pair[1].shape and pair[0].shape[-1:] == width
-    ]
-    if not pairs or 0 in width:
-        return None
-    old, new = (np.concatenate([pair[side].reshape(-1, *width or (1,)) for pair in pairs]) for side in (0, 1))
-    finite = np.isfinite(old).all(1) & np.isfinite(new).all(1)
-    return (old[finite].astype(np.float64), new[finite].astype(np.float64)) if finite.sum() >= _LEAST_ROWS else None
+class _Rows:
+    """Both outputs as blocks of finite rows along their last axis, for the inputs that give the first one's width."""
+
+    def __init__(self, olds: list[Array], news: list[Array]) -> None:
+        last = olds[0].shape[-1:]
+        self.width = math.prod(last)
+        self._pairs = [
+            (old, new)
+            for old, new in zip(olds, news, strict=True)
+            if old.shape == new.shape and old.shape[-1:] == last and old.size
+        ]
+
+    def __iter__(self) -> Iterator[tuple[Array, Array]]:
+        for old, new in self._pairs:
+            yield from _blocks(old.reshape(-1, self.width), new.reshape(-1, self.width))
+
+    def means(self) -> tuple[Array, Array] | None:
+        """The mean of each old and each new column, or None if there are too few rows."""
+        count, sums = 0, np.zeros((2, self.width))
+        for old, new in self:
+            count += len(old)
+            sums += old.sum(0), new.sum(0)
+        return (sums[0] / count, sums[1] / count) if count >= _LEAST_ROWS else None
 
 
 def level(arrays: list[Array]) -> float:

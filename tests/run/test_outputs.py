@@ -1,3 +1,6 @@
+import tracemalloc
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from registry.run.outputs import compare_output, exceeds, is_inverted, level, new_non_finite, reordered_columns
-from tests.run.models import classifier, fine_tuned, forward, trained
+from tests.run.models import classifier, fine_tuned, forward, parse, trained
 
 
 def assert_figures(figures, old, new, tolerance):
@@ -55,3 +58,40 @@ def test_masked_scores_do_not_hide_the_others():
 
 def test_one_input_that_blows_up_does_not_set_the_level():
     assert level([np.float32([3, -3]), np.float32([2, 2]), np.float32([1e19, 0])]) == 3
+
+
+def judge(olds, news):
+    comparison = compare_output("y", olds, news)
+    figures = [comparison.max_abs, comparison.relative_l2, comparison.cosine, comparison.top1]
+    return figures, is_inverted(olds, news, comparison), reordered_columns(olds, news), new_non_finite(olds, news)
+
+
+@given(st.integers(0, 1000), st.permutations(range(4)), st.sampled_from([1, -1]), st.integers(1, 30))
+def test_the_size_of_a_block_changes_no_result(seed, order, sign, block):
+    rng = np.random.default_rng(seed)
+    olds = [rng.normal(size=(9, 4)) for _ in range(3)]
+    news = [sign * old[:, order] + rng.normal(0, 0.1, old.shape) for old in olds]
+    for array in (*olds, *news):
+        array.flat[rng.integers(array.size)] = rng.choice([np.nan, np.inf, 0])
+    figures, *verdicts = judge(olds, news)
+    with patch("registry.run.outputs._BLOCK", block):
+        assert judge(olds, news) == (pytest.approx(figures), *verdicts)
+
+
+def test_large_outputs_are_judged_in_less_memory_than_they_take():
+    olds = list(np.random.default_rng(0).standard_normal((4, 50_000, 20), np.float32))
+    news = [old[:, ::-1].copy() for old in olds]
+    tracemalloc.start()
+    try:
+        assert judge(olds, news)[2] == list(range(20))
+        assert tracemalloc.get_traced_memory()[1] < sum(old.nbytes for old in olds)
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(("width", "count"), [(4, 64), (250_000, 8)])
+def test_a_small_model_gets_more_inputs_only_if_its_outputs_are_small(run, monkeypatch, width, count):
+    executions = []
+    monkeypatch.setattr("registry.run.execute._check_outputs", lambda execution, _: executions.append(execution))
+    run(parse(f"(float[1,{width}] x) => (float[1,{width}] y)", "y = Neg(x)"))
+    assert len(executions[0].cases) == count
