@@ -52,7 +52,7 @@ def compare_output(name: str, olds: list[Array], news: list[Array]) -> OutputCom
             if before.size:
                 error = after - before
                 with np.errstate(over="ignore"):
-                    sums += _square(before), _square(after), np.vdot(before, after), _square(error)
+                    sums += _square(before), _square(after), float(np.vdot(before, after)), _square(error)
                 largest = max(largest or 0, float(np.abs(error).max()))
         if old.ndim and old.shape[-1] > 1:
             agreeing += int(np.sum((old.argmax(-1) == new.argmax(-1)) & (np.isnan(old) == np.isnan(new)).all(-1)))

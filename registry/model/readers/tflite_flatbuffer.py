@@ -61,7 +61,7 @@ class Flatbuffer:
             self._first_tables[page] = min(offset, self._first_tables.get(page, offset))
 
     def _load(self, offset: int, length: int) -> tuple[int, bytes]:
-        """Returns a start, and bytes from there that cover the range. Reading whole pages would fetch stored weights."""
+        """Returns a start, and bytes from there that cover the range. A whole page could reach into a weight."""
         source, page = self.description.source, offset // _PAGE
         start = min(offset, self._first_tables.get(page, offset))
         data = bytes(source.peek(start)[:_PAGE])
