@@ -92,7 +92,11 @@ def _compare_graphs(
 
 def _run_both(old: _LoadedGraph, new: _LoadedGraph, settings: RunSettings) -> tuple[Execution, Execution]:
     """The inputs are the new model's samples, or else the baseline's, or else generated for the baseline."""
-    if samples := new.subject.samples(new.graph, settings):
+    samples = new.subject.samples(new.graph, settings)
+    for side in (old, new):  # or the first would be timed while the second still loads
+        with suppress(SessionError):  # its run reports that
+            side.session.wait_until_loaded()
+    if samples:
         after = run_graph(*new, samples, settings)
         ran = {case.key for case in after.cases}
         offered = [case for case in samples if not case.is_trial or case.key in ran]

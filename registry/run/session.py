@@ -70,6 +70,7 @@ class Session:
         self._timeout = settings.run_timeout
         self._deadline: float | None = None
         self._failure: SessionError | None = None
+        self._load_result: float | SessionError | None = None
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
             [sys.executable, "-P", str(Path(__file__).with_name("child.py"))],
@@ -85,6 +86,16 @@ class Session:
 
     def wait_until_loaded(self) -> float:
         """Returns the seconds that the load took. Raises BadInput if the provider is not there."""
+        if self._load_result is None:
+            try:
+                self._load_result = self._receive_load()
+            except SessionError as error:
+                self._load_result = error
+        if isinstance(self._load_result, SessionError):
+            raise self._load_result
+        return self._load_result
+
+    def _receive_load(self) -> float:
         try:
             version, available = self._receive(max(self._timeout, _START_SECONDS))
         except SessionError as error:

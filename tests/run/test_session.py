@@ -70,3 +70,11 @@ def test_no_child_outlives_the_command(tmp_path, name):
             parent.send_signal(getattr(signal, name))
         assert b"Traceback" not in parent.communicate()[1]
     wait_for(has_ended)
+
+
+def test_neither_model_is_timed_while_the_other_loads(diff, monkeypatch):
+    calls, send, wait = [], Session._send, Session.wait_until_loaded
+    monkeypatch.setattr(Session, "_send", lambda self, name, *rest: calls.append(name) or send(self, name, *rest))
+    monkeypatch.setattr(Session, "wait_until_loaded", lambda self: calls.append(self) or wait(self))
+    diff(vector("y = Neg(x)"), vector("y = Neg(x)"))
+    assert len({call for call in calls[: calls.index("time")] if isinstance(call, Session)}) == 2
