@@ -37,12 +37,17 @@ def pages() -> None:
         row("the operators page", _get(client, "/operators"))
     folder = empty_registry()
     registry(folder, "push", model("tensors-10") / "first/model.onnx", "--name", "wide")
+    for name in ("first", "tuned"):
+        registry(folder, "push", model("deep") / f"{name}.onnx", "--name", "deep")
     for name, count in (("short", 30), ("long", 5000)):
         run(sys.executable, "-m", "benchmarks.clients.many_versions", name, count, ONNX_REGISTRY_URL=str(folder))
     heading("Pages of a large model; the peer is a small one")
     with served({"ONNX_REGISTRY_URL": str(folder)}) as client:
         versus("a version of 20,000 tensors; of 30", _get(client, "/models/wide:1"), _get(client, "/models/short:1"))
         versus("a model of 5,000 versions; of 30", _get(client, "/models/long"), _get(client, "/models/short"))
+        versus("a version of 100,000 nodes; of 60", _get(client, "/models/deep:1"), _get(client, "/models/short:1"))
+        diffs = (_get(client, f"/diff?old={name}:1&new={name}:2", 3) for name in ("deep", "short"))
+        versus("its diff, every weight changed", *diffs)
 
 
 def _commands(variables: dict[str, str]) -> list[Cost]:
