@@ -14,7 +14,7 @@ from tests.support import services
 from tests.support.needs import unavailable
 from tests.support.serving import running_server
 
-os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", DO_NOT_TRACK="1")
+os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", DO_NOT_TRACK="1", ORT_DISABLE_TELEMETRY="1")
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)

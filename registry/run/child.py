@@ -13,6 +13,7 @@ from queue import SimpleQueue
 from typing import Any
 
 _CPU = "CPUExecutionProvider"
+_NVIDIA = ("CUDAExecutionProvider", "TensorrtExecutionProvider")
 
 
 class _Worker:
@@ -25,6 +26,8 @@ class _Worker:
         """`content` stands in for the file. `extra` is protobuf to merge into it, which adds outputs."""
         import onnxruntime
 
+        if provider in _NVIDIA:  # otherwise it misses the NVIDIA libraries that pip has installed
+            onnxruntime.preload_dlls()
         onnxruntime.set_seed(0)
         onnxruntime.set_default_logger_severity(4)
         options = onnxruntime.SessionOptions()
@@ -67,6 +70,7 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # native code prints to stdout
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # its official builds report to Microsoft
     import onnxruntime  # noqa: F401  on Windows, loading a library blocks while another thread reads stdin
 
     commands, worker = SimpleQueue[Any](), _Worker()

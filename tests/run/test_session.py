@@ -78,3 +78,19 @@ def test_neither_model_is_timed_while_the_other_loads(diff, monkeypatch):
     monkeypatch.setattr(Session, "wait_until_loaded", lambda self: calls.append(self) or wait(self))
     diff(vector("y = Neg(x)"), vector("y = Neg(x)"))
     assert len({call for call in calls[: calls.index("time")] if isinstance(call, Session)}) == 2
+
+
+@pytest.mark.parametrize(("provider", "seen"), [("cpu", "1"), ("cuda", "1 preloaded")])
+def test_onnxruntime_starts_without_telemetry_and_with_nvidias_libraries(provider, seen, tmp_path, monkeypatch):
+    (tmp_path / "onnxruntime.py").write_text(
+        "import os\n"
+        "seen = [os.environ.get('ORT_DISABLE_TELEMETRY', 'on')]\n"
+        "__version__, get_available_providers = '1', lambda: ['CPUExecutionProvider', 'CUDAExecutionProvider']\n"
+        "def preload_dlls(): seen.append('preloaded')\n"
+        "def set_seed(_): raise RuntimeError(' '.join(seen))\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
+    session = Session(tmp_path / "model.onnx", RunSettings(provider=provider))
+    with closing(session), pytest.raises(SessionError, match=f"^{seen}$"):
+        session.wait_until_loaded()

@@ -3,6 +3,7 @@
 Its published table of IR and opset limits is not always right, so the limits are measured by loading trial models.
 """
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
@@ -24,6 +25,7 @@ _NOT_FOR_MODELS = ("AzureExecutionProvider",)
 
 
 def _runtime() -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
         import onnxruntime
     except ImportError:
