@@ -18,12 +18,12 @@ SCALE = float(os.environ.get("BENCH_SCALE", "1"))  # below 1 it shrinks the mode
 BIN = Path(sys.executable).parent
 PEERS = Path(__file__).parent / "peers"
 
-_QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true", "ONNX_REGISTRY_CACHE": str(WORK / "cache")}
+_QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "ORT_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "true"}
 ENVIRONMENT = {
     name: value
     for name, value in os.environ.items()
     if not name.startswith("ONNX_REGISTRY_") and name != "PYTHONDONTWRITEBYTECODE"
-} | _QUIET
+} | {**_QUIET, "ONNX_REGISTRY_CACHE": str(WORK / "cache")}
 
 
 class Cost(NamedTuple):
