@@ -11,12 +11,12 @@ from benchmarks import (
     links,
     local,
     maintenance,
+    postgres_search,
     run,
     search,
     server,
     shapes,
     steps,
-    team,
 )
 
 BENCHMARKS = {
@@ -43,7 +43,7 @@ BENCHMARKS = {
     "fleet": fleet.fleet,
     "server-memory": server.memory,
     "archive": archive.archive,
-    "postgres-search": team.search,
+    "postgres-search": postgres_search.search,
     "steps": steps.steps,  # last: it makes this process large, which would count in the memory of its children
 }
 

@@ -77,7 +77,8 @@ def fill(size: int, with_chunks: bool) -> None:
                 digest = hashlib.sha256(f"{version.name}:{version.number}".encode()).hexdigest()
                 file = Recipe("model.onnx", "graph", 4 * version.parameters, digest, [], filler)
                 fields = {"model": version.name, "version": version.number, "digest": digest, "files": [file]}
-                transaction.record("push", [_graph(version)], created=True, tags={"team": version.team}, **fields)
+                labels = {"tags": {"team": version.team}, "message": f"Retrained on the data of week {version.number}"}
+                transaction.record("push", [_graph(version)], created=True, **fields, **labels)
 
 
 if __name__ == "__main__":

@@ -85,6 +85,19 @@ def postgres(folder, *arguments):
     )
 
 
+def create_postgres(folder):
+    (folder / "postgres").mkdir()
+    if _AS_POSTGRES:
+        folder.chmod(0o755)
+        shutil.chown(folder / "postgres", "postgres")
+    postgres(folder, "initdb", "--auth=trust", "--username=postgres", "--encoding=UTF8", "--no-locale", "--no-sync")
+
+
+def start_postgres(folder, port):
+    settings = f"-p {port} -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c max_connections=200"
+    postgres(folder, "pg_ctl", "start", "--wait", "-l", folder / "postgres" / "log", "-o", settings)
+
+
 def _start(folder):
     postgres_port, *ports = free_ports(9)
     listeners = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
@@ -107,13 +120,8 @@ def _start(folder):
             stderr=log,
             cwd=folder,
         )
-    (folder / "postgres").mkdir()
-    if _AS_POSTGRES:
-        folder.chmod(0o755)
-        shutil.chown(folder / "postgres", "postgres")
-    postgres(folder, "initdb", "--auth=trust", "--username=postgres", "--encoding=UTF8", "--no-locale", "--no-sync")
-    settings = f"-p {postgres_port} -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c max_connections=200"
-    postgres(folder, "pg_ctl", "start", "--wait", "-l", folder / "postgres" / "log", "-o", settings)
+    create_postgres(folder)
+    start_postgres(folder, postgres_port)
     return Services(postgres_port, aws, weed.pid)
 
 

@@ -3,10 +3,20 @@
 import re
 from typing import NamedTuple
 
-from sqlalchemy import Connection, and_, not_, or_, select, true
+from sqlalchemy import Connection, select
 
-from registry.index.schema import architectures, versions
-from registry.index.search.filters import FILTERS, KEY_SYNONYMS, Architectures, QueryContext, UnknownChoice, word
+from registry.index.schema import versions
+from registry.index.search.conditions import (
+    Among,
+    Condition,
+    all_of,
+    any_of,
+    is_about_architectures,
+    listed,
+    negated,
+    on_architectures,
+)
+from registry.index.search.filters import FILTERS, KEY_SYNONYMS, QueryContext, UnknownChoice, word
 from registry.index.search.known_values import live_architecture
 from registry.index.search.parser import And, Node, Not, Term, parse, query_error, quoted, terms
 from registry.index.search.values import Clause, closest
@@ -21,6 +31,8 @@ class Compiled(NamedTuple):
     context: QueryContext
     whole_architectures: Clause | None = None
     """A condition on `architectures`, if the matches are exactly all the live versions of those."""
+    condition: Condition | None = None
+    """What `where` was made from."""
 
 
 def compile_query(connection: Connection, query: str, *, all_versions: bool) -> Compiled:
@@ -28,10 +40,9 @@ def compile_query(connection: Connection, query: str, *, all_versions: bool) -> 
     matching = _compile(tree, query, context)
     all_versions = all_versions or any(term.key and FILTERS[term.key].every_version for term in terms(tree))
     all_versions = all_versions or _asks_for_yanked(tree)
-    where = and_(LIVE if all_versions else versions.c.in_use, _on_versions(matching))
-    if all_versions and isinstance(matching, Architectures | _Combined):
-        return Compiled(where, all_versions, context, _on_architectures(matching))
-    return Compiled(where, all_versions, context)
+    condition = all_of(LIVE if all_versions else versions.c.in_use, matching)
+    whole = on_architectures(matching) if all_versions and is_about_architectures(matching) else None
+    return Compiled(listed(condition), all_versions, context, whole, condition)
 
 
 def matches_any(connection: Connection, key: str, value: str) -> bool:
@@ -40,10 +51,10 @@ def matches_any(connection: Connection, key: str, value: str) -> bool:
         part = FILTERS[key].build(QueryContext(connection), value)
     except ValueError:
         return False
-    if isinstance(part, Architectures):  # this stops at the first, where IN would list them all
+    if isinstance(part, Among) and is_about_architectures(part):  # this stops at the first, where IN lists them all
         probe = part.ids.where(live_architecture(part.ids.selected_columns[0]))
     else:
-        probe = select(versions.c.id).where(LIVE, part)
+        probe = select(versions.c.id).where(LIVE, listed(part))
     return connection.scalar(probe.limit(1)) is not None
 
 
@@ -56,44 +67,15 @@ def _asks_for_yanked(node: Node, negated: bool = False) -> bool:
     return any(_asks_for_yanked(part, negated) for part in node.parts)
 
 
-class _Combined(NamedTuple):
-    """A condition on `architectures`. With a subquery for each level, SQLite's parser would run out of stack."""
-
-    where: Clause
-
-
-_Part = Clause | Architectures | _Combined
-
-
-def _on_versions(part: _Part) -> Clause:
-    if isinstance(part, _Combined):
-        part = Architectures(select(architectures.c.id).where(part.where).correlate(None))
-    return versions.c.architecture_id.in_(part.ids) if isinstance(part, Architectures) else part
-
-
-def _on_architectures(part: Architectures | _Combined) -> Clause:
-    return part.where if isinstance(part, _Combined) else architectures.c.id.in_(part.ids)
-
-
-def _compile(node: Node, query: str, context: QueryContext) -> _Part:
-    """Terms about architectures are combined on that table first, since it has far fewer rows than `versions`."""
+def _compile(node: Node, query: str, context: QueryContext) -> Condition:
     if isinstance(node, Term):
         return _compile_term(node, query, context)
     if isinstance(node, Not):
-        part = _compile(node.part, query, context)
-        return _Combined(not_(_on_architectures(part))) if isinstance(part, Architectures | _Combined) else not_(part)
-    join = and_ if isinstance(node, And) else or_
-    parts = [_compile(part, query, context) for part in node.parts]
-    architecture_parts = [part for part in parts if isinstance(part, Architectures | _Combined)]
-    version_parts = [part for part in parts if not isinstance(part, Architectures | _Combined)]
-    if len(architecture_parts) > 1:
-        architecture_parts = [_Combined(join(*map(_on_architectures, architecture_parts)))]
-    if not version_parts:
-        return architecture_parts[0] if architecture_parts else true()
-    return join(*map(_on_versions, architecture_parts), *version_parts)
+        return negated(_compile(node.part, query, context))
+    return (all_of if isinstance(node, And) else any_of)(*(_compile(part, query, context) for part in node.parts))
 
 
-def _compile_term(term: Term, query: str, context: QueryContext) -> Clause | Architectures:
+def _compile_term(term: Term, query: str, context: QueryContext) -> Condition:
     if term.key is None:
         return word(context, term.value)
     if term.key not in FILTERS:

@@ -5,11 +5,12 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from sqlalchemy import BigInteger, Connection, Select, bindparam, cast, func, or_, select, union
+from sqlalchemy import BigInteger, Connection, cast, func, or_, select
 
 from registry.index import graph_read, schema, targets, yanks
 from registry.index.schema import aliases, metadata, metrics, models, operators, ops, opsets, tags, versions
 from registry.index.search import known_values, obstacles, shared_weights
+from registry.index.search.conditions import Among, Condition, all_of, any_of, negated, one_of
 from registry.index.search.graph_summaries import of_this_graph
 from registry.index.search.values import Clause, closest, compares, during, like, matches, split_comparison
 from registry.index.versions import latest_id, resolve
@@ -41,14 +42,8 @@ class QueryContext:
     metrics: list[str] = field(default_factory=list)
 
 
-class Architectures(NamedTuple):
-    """The result of a filter that depends only on the architecture, and so need not look at each version."""
-
-    ids: Select[Any]
-
-
 class Filter(NamedTuple):
-    build: Callable[[QueryContext, str], Clause | Architectures]
+    build: Callable[[QueryContext, str], Condition]
     example: str
     meaning: str
     every_version: bool = False
@@ -65,13 +60,18 @@ class UnknownChoice(ValueError):
         super().__init__(f"'{choice}' is not a {kind}. {advice}")
 
 
-def _architectures(table: Any, *conditions: Clause) -> Architectures:
+def _architectures(table: Any, *conditions: Clause) -> Condition:
     """The rows are those of all a version's graphs, so it matches if any of its graphs does."""
-    return Architectures(select(table.c.architecture_id).where(*conditions))
+    return Among(versions.c.architecture_id, select(table.c.architecture_id).where(*conditions))
 
 
-def _versions(table: Any, *conditions: Clause) -> Clause:
-    return versions.c.id.in_(select(table.c.version_id).where(*conditions))
+def _versions(table: Any, *conditions: Clause) -> Condition:
+    return Among(versions.c.id, select(table.c.version_id).where(*conditions))
+
+
+def _operator_in(context: QueryContext, *conditions: Clause) -> Clause:
+    """Given the ids, and not a subquery, a planner can tell a common op from a rare one."""
+    return one_of(ops.c.operator_id, context.connection.scalars(select(operators.c.id).where(*conditions)))
 
 
 def op_named(name: str) -> Clause:
@@ -81,10 +81,9 @@ def op_named(name: str) -> Clause:
     return named
 
 
-def _op(_: QueryContext, value: str) -> Architectures:
+def _op(context: QueryContext, value: str) -> Condition:
     if value.startswith("=") and "::" in value:  # the one spelling that tells any two ops apart
-        exact = select(operators.c.id).where(operators.c.domain + "::" + operators.c.op_type == value[1:])
-        return _architectures(ops, ops.c.operator_id.in_(exact))
+        return _architectures(ops, _operator_in(context, operators.c.domain + "::" + operators.c.op_type == value[1:]))
     name, count = split_comparison(value)
     name, at, since = name.partition("@")
     if at and not since:  # op:Resize@>=11
@@ -92,19 +91,18 @@ def _op(_: QueryContext, value: str) -> Architectures:
     conditions = [op_named(name)]
     if at:
         conditions += [operators.c.since_version > 0, compares(operators.c.since_version, since)]
-    ids = select(operators.c.id).where(*conditions)
-    used = _architectures(ops, ops.c.operator_id.in_(ids))
+    is_op = _operator_in(context, *conditions)
     if not count:
-        return used
+        return _architectures(ops, is_op)
     # Count over every architecture, so that `op:Conv<5` also finds those with none.
     total = select(func.coalesce(func.sum(ops.c["count"]), 0)).where(
-        ops.c.architecture_id == schema.architectures.c.id, ops.c.operator_id.in_(ids)
+        ops.c.architecture_id == schema.architectures.c.id, is_op
     )
     enough = compares(cast(total.scalar_subquery(), BigInteger), count)
-    return Architectures(select(schema.architectures.c.id).where(enough).correlate(None))
+    return Among(versions.c.architecture_id, select(schema.architectures.c.id).where(enough).correlate(None))
 
 
-def _opset(_: QueryContext, value: str) -> Architectures:
+def _opset(_: QueryContext, value: str) -> Condition:
     domain, version = split_comparison(value) if value[0].isalpha() else (DEFAULT_DOMAIN, value)
     conditions = [compares(opsets.c.version, version)] if version else []
     if domain != DEFAULT_DOMAIN:  # a graph of another format names a domain too, but has no opsets
@@ -112,23 +110,21 @@ def _opset(_: QueryContext, value: str) -> Architectures:
     return _architectures(opsets, matches(opsets.c.domain_folded, domain), *conditions)
 
 
-def _format(_: QueryContext, value: str) -> Architectures:
+def _format(_: QueryContext, value: str) -> Condition:
     formats = set(fold(value).split("|"))
     if unknown := sorted(name for name in formats if "*" not in name and name not in FORMAT_NAMES):
         raise UnknownChoice(unknown[0], "format", FORMAT_NAMES)
     return _architectures(schema.graphs, or_(*(matches(schema.graphs.c.format, name) for name in formats)))
 
 
-def _domain(_: QueryContext, value: str) -> Architectures:
-    return _architectures(
-        ops, ops.c.operator_id.in_(select(operators.c.id).where(matches(operators.c.domain_folded, value)))
-    )
+def _domain(context: QueryContext, value: str) -> Condition:
+    return _architectures(ops, _operator_in(context, matches(operators.c.domain_folded, value)))
 
 
-def _signature_filter(direction: str) -> Callable[[QueryContext, str], Architectures]:
+def _signature_filter(direction: str) -> Callable[[QueryContext, str], Condition]:
     table = schema.signatures
 
-    def build(_: QueryContext, value: str) -> Architectures:
+    def build(_: QueryContext, value: str) -> Condition:
         condition = matches(table.c.name_folded, value)
         if typed := re.fullmatch(r"([\w*]*)\[([^][]*)]", value):
             dims = [dim.strip() for dim in typed[2].split(",")] if typed[2].strip() else []
@@ -152,29 +148,28 @@ def is_dtype(value: str) -> bool:
     return bool(_DTYPES.fullmatch(_dtype_name(value)))
 
 
-def _dtype(_: QueryContext, value: str) -> Architectures:
+def _dtype(_: QueryContext, value: str) -> Condition:
     return _architectures(schema.weights, matches(schema.weights.c.dtype, _dtype_name(value)))
 
 
-def _has(_: QueryContext, value: str) -> Clause | Architectures:
+def _has(_: QueryContext, value: str) -> Condition:
     traits = set(fold(value).split("|"))
     if unknown := traits - {*TRAITS}:
         raise UnknownChoice(min(unknown), "trait", TRAITS)
     with_trait = _architectures(schema.traits, schema.traits.c.trait.in_(traits))
-    of_version = {
+    of_version: dict[str, Condition] = {
         "nan": _versions(schema.warnings, schema.warnings.c.code == "nan"),
         "warnings": _versions(schema.warnings),
         "yanked": versions.c.id.in_(yanks.VERSION_IDS),
     }
-    if not (conditions := [condition for trait, condition in of_version.items() if trait in traits]):
-        return with_trait
+    conditions = [condition for trait, condition in of_version.items() if trait in traits]
     if traits - of_version.keys():
-        conditions.append(versions.c.architecture_id.in_(with_trait.ids))
-    return or_(*conditions)
+        conditions.append(with_trait)
+    return any_of(*conditions)
 
 
-def _key_value_filter(table: Any) -> Callable[[QueryContext, str], Clause]:
-    def build(_: QueryContext, value: str) -> Clause:
+def _key_value_filter(table: Any) -> Callable[[QueryContext, str], Condition]:
+    def build(_: QueryContext, value: str) -> Condition:
         key, equals, text = value.partition("=")
         conditions = [matches(table.c.key_folded, key)]
         if equals:
@@ -184,24 +179,24 @@ def _key_value_filter(table: Any) -> Callable[[QueryContext, str], Clause]:
     return build
 
 
-def _metric(context: QueryContext, value: str) -> Clause:
+def _metric(context: QueryContext, value: str) -> Condition:
     key, bound = split_comparison(re.sub(":(?=[<>])", "", value))  # metric:f1:>0.5, by analogy with opset:>=17
     context.metrics.append(fold(key))
     conditions = [compares(metrics.c.value, bound, whole=False)] if bound else []
     return _versions(metrics, matches(metrics.c.key_folded, key), *conditions)
 
 
-def _name(_: QueryContext, value: str) -> Clause:
-    return versions.c.model_id.in_(select(models.c.id).where(matches(models.c.name_folded, value)))
+def _name(_: QueryContext, value: str) -> Condition:
+    return Among(versions.c.model_id, select(models.c.id).where(matches(models.c.name_folded, value)))
 
 
-def _alias(_: QueryContext, value: str) -> Clause:
+def _alias(_: QueryContext, value: str) -> Condition:
     if fold(value) != "latest":
         return _versions(aliases, matches(aliases.c.name, value))
     return versions.c.in_use & (versions.c.id == func.coalesce(latest_id(versions.c.model_id), 0))
 
 
-def _producer(_: QueryContext, value: str) -> Architectures:
+def _producer(_: QueryContext, value: str) -> Condition:
     column = schema.graphs.c.producer_folded  # the name, a space and the version
     return _architectures(schema.graphs, matches(column, value) | matches(column, f"{value} *"))
 
@@ -223,13 +218,10 @@ def _same_graph(context: QueryContext, value: str) -> Clause:
 
 
 def requirement_in(ids: Iterable[int]) -> Clause:
-    # The ids are written into the statement, since there may be more of them than a database allows parameters.
-    return schema.graph_needs.c.need_id.in_(
-        bindparam(None, sorted(ids), BigInteger, expanding=True, literal_execute=True)
-    )
+    return one_of(schema.graph_needs.c.need_id, ids)
 
 
-def _fails_on(context: QueryContext, value: str) -> Architectures:
+def _fails_on(context: QueryContext, value: str) -> Condition:
     unmet = targets.unmet(context.connection, value)
     return _architectures(
         schema.graph_needs,
@@ -237,12 +229,12 @@ def _fails_on(context: QueryContext, value: str) -> Architectures:
     )
 
 
-def _runs_on(context: QueryContext, value: str) -> Architectures:
+def _runs_on(context: QueryContext, value: str) -> Condition:
     with_unmet = _architectures(schema.graph_needs, requirement_in(targets.unmet(context.connection, value)))
-    return _architectures(schema.graphs, IS_ONNX, schema.graphs.c.architecture_id.not_in(with_unmet.ids))
+    return all_of(_architectures(schema.graphs, IS_ONNX), negated(with_unmet))
 
 
-def _unsupported(context: QueryContext, value: str) -> Architectures:
+def _unsupported(context: QueryContext, value: str) -> Condition:
     target, equals, subject = value.partition("=")
     lacking = obstacles.unsupported(context.connection, target)
     ids = (requirement_id for requirement_id, row in lacking.items() if not equals or row.group == fold(subject))
@@ -265,26 +257,21 @@ def _commit(_: QueryContext, value: str) -> Clause:
     )
 
 
-def _described(condition: Clause) -> Clause:
-    return versions.c.model_id.in_(select(schema.descriptions.c.model_id).where(condition))
+def _described(condition: Clause) -> Condition:
+    return Among(versions.c.model_id, select(schema.descriptions.c.model_id).where(condition))
 
 
-def _owner(_: QueryContext, value: str) -> Clause:
+def _owner(_: QueryContext, value: str) -> Condition:
     owner = schema.descriptions.c.owner_folded
     return _described(matches(owner, value) & (owner != ""))
 
 
-def word(context: QueryContext, value: str) -> Clause:
+def word(context: QueryContext, value: str) -> Condition:
     anywhere = f"*{value}*"
-    tagged = union(
-        *(
-            select(tags.c.version_id).where(matches(column, anywhere))
-            for column in (tags.c.key_folded, tags.c.value_folded)
-        )
-    )
+    tagged = _versions(tags, matches(tags.c.key_folded, anywhere) | matches(tags.c.value_folded, anywhere))
     described = versions.c.description_folded.like(like(anywhere), escape="\\")
     about = _described(matches(schema.descriptions.c.text_folded, anywhere))
-    return or_(_name(context, anywhere), about, described, versions.c.id.in_(tagged))
+    return any_of(described, _name(context, anywhere), about, tagged)
 
 
 FILTERS = {

@@ -2,43 +2,31 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, Connection, Row, Subquery, func, literal, select, true, tuple_
+from sqlalchemy import Connection, Row, Subquery, false, func, select
 
-from registry.index import log
 from registry.index.cursors import check_limit, decode_cursor, encode_cursor
-from registry.index.schema import aliases, architectures, descriptions, metrics, models, opsets, versions
+from registry.index.schema import aliases, architectures, descriptions, log, models, versions
 from registry.index.search import shared_weights
 from registry.index.search.compiler import Compiled
+from registry.index.search.conditions import probed
 from registry.index.search.graph_summaries import graph_summaries
+from registry.index.search.order import Order, Position, parse_sort, sorted_metric
 from registry.index.search.values import Clause
 from registry.index.versions import LIVE, YANKED, aliases_of, front_id, metrics_of
-from registry.records.errors import BadInput
-from registry.records.graph import DEFAULT_DOMAIN, INDEXER
+from registry.records.graph import INDEXER
 from registry.records.pages import PagePosition
-from registry.records.text import fold, storable
 from registry.records.versions import Hit, Hits, Model, Models
 
-_OPSET = select(func.max(opsets.c.version)).where(
-    opsets.c.architecture_id == versions.c.architecture_id, opsets.c.domain == DEFAULT_DOMAIN
-)
-_NAME = select(models.c.name_folded).where(models.c.id == versions.c.model_id).correlate(versions)
 _ABOUT = descriptions.c.description, descriptions.c.owner
 _HITS = (
     select(versions, models.c.name, YANKED.label("yanked"), *_ABOUT).join_from(versions, models).outerjoin(descriptions)
 )
-
-# key -> (what is sorted, its type in a cursor, whether the largest comes first)
-SORTS: dict[str, tuple[ColumnElement[Any], type, bool]] = {
-    "pushed": (versions.c.pushed_at, datetime, True),
-    "name": (_NAME.scalar_subquery(), str, False),
-    "version": (versions.c.number, int, True),
-    "size": (versions.c.size, int, True),
-    "params": (versions.c.max_parameters, int, True),
-    "opset": (func.coalesce(_OPSET.scalar_subquery(), 0), int, True),
-}
+_SIZE = select(
+    select(func.max(log.c.seq)).scalar_subquery(),
+    select(versions.c.id).where(versions.c.architecture_id.is_(None), LIVE).exists(),
+)
 
 
 def count(connection: Connection, where: Clause) -> int:
@@ -68,65 +56,50 @@ def count_outdated(connection: Connection, query: Compiled) -> int:
 
 def search(connection: Connection, query: Compiled, sort: str, limit: int, cursor: str | None) -> Hits:
     check_limit(limit)
-    key, _, descending = _sort_key(sort)
+    order = parse_sort(sort)
+    position = order.position(cursor) if cursor else None
     total = count_matches(connection, query)
-    page = select(versions.c.id, key).where(query.where)
-    if cursor:
-        page = page.where(_after(cursor, sort))
-    order = (key.desc(), versions.c.id.desc()) if descending else (key, versions.c.id)
-    page, rows = page.order_by(*order).limit(limit + 1), []
-    if sort == "pushed" and not cursor and total > 20 * limit:
-        rows = list(connection.execute(page.where(_recent(connection, 4 * limit / total))))
+    rows = _walk(connection, query, order, position, limit + 1, total)
     if total and len(rows) <= limit:
-        rows = list(connection.execute(page))
+        page = select(versions.c.id, order.key).where(query.where, order.after(position))
+        rows = connection.execute(page.order_by(*order.columns()).limit(limit + 1)).all()
     page_hits = hits(connection, [row[0] for row in rows[:limit]], query.context.sharing)
     next_cursor = encode_cursor([rows[limit - 1][1], rows[limit - 1][0]]) if len(rows) > limit else None
-    metric_keys = dict.fromkeys(filter(None, [_sorted_metric(sort), *query.context.metrics]))
+    metric_keys = dict.fromkeys(filter(None, [sorted_metric(sort), *query.context.metrics]))
     return Hits(total, page_hits, next_cursor, query.all_versions, asked_metrics=list(metric_keys))
+
+
+def _walk(
+    connection: Connection, query: Compiled, order: Order, position: Position | None, wanted: int, total: int
+) -> Sequence[Row[Any]]:
+    """Try the versions in order, which fills a page far sooner than sorting all matches, if those are many.
+
+    It gives up after a few times the steps that it should need, since the matches may all lie at the far end.
+    """
+    if query.condition is None or total < wanted or not order.index:
+        return []
+    log_entries, any_unindexed = connection.execute(_SIZE).one()
+    steps = wanted * log_entries // total
+    if any_unindexed or steps > 4 * total:
+        return []
+    key, source = order.index
+    order = order._replace(key=key)
+    ahead = select(key).select_from(source).where(order.after(position))
+    last = ahead.order_by(order.columns()[0]).offset(6 * steps).limit(1).correlate(None).scalar_subquery()
+    is_match = func.coalesce(probed(query.condition), false())  # the function hides the other indexes from the planner
+    page = ahead.with_only_columns(versions.c.id, key).where(key >= last if order.descending else key <= last, is_match)
+    return connection.execute(page.order_by(*order.columns()).limit(wanted)).all()
 
 
 def locate(connection: Connection, query: Compiled, sort: str, limit: int, cursor: str) -> PagePosition:
     check_limit(limit)
-    key, _, descending = _sort_key(sort)
-    before = query.where & ~_after(cursor, sort)
-    backwards = (key, versions.c.id) if descending else (key.desc(), versions.c.id.desc())
+    order = parse_sort(sort)
+    before = query.where & ~order.after(order.position(cursor))
+    backwards = order._replace(descending=not order.descending).columns()
     row = connection.execute(
-        select(key, versions.c.id).where(before).order_by(*backwards).offset(limit).limit(1)
+        select(order.key, versions.c.id).where(before).order_by(*backwards).offset(limit).limit(1)
     ).first()
     return PagePosition(count(connection, before), encode_cursor(list(row)) if row else None)
-
-
-def _after(cursor: str, sort: str) -> Clause:
-    key, kind, descending = _sort_key(sort)
-    last: tuple[Any, int] = decode_cursor(cursor, tuple[kind, int])  # type: ignore[valid-type]
-    position = tuple_(key, versions.c.id)
-    end = tuple_(literal(last[0], BigInteger() if kind is int else key.type), literal(last[1], versions.c.id.type))
-    return position < end if descending else position > end
-
-
-def _recent(connection: Connection, share: float) -> Clause:
-    """About the newest `share` of all versions. A first page is nearly always among them, which saves a sort."""
-    newest = select(versions.c.pushed_at).order_by(versions.c.pushed_at.desc())
-    since = connection.scalar(newest.offset(int(share * log.head(connection))).limit(1))
-    return versions.c.pushed_at >= since if since else true()
-
-
-def _sorted_metric(sort: str) -> str | None:
-    kind, colon, key = fold(storable(sort)).removeprefix("-").partition(":")
-    return key if colon and kind == "metric" else None
-
-
-def _sort_key(sort: str) -> tuple[ColumnElement[Any], type, bool]:
-    """The expression to sort by, its type in a cursor, and whether it descends. A leading `-` reverses the order."""
-    name, reverse = fold(storable(sort)).removeprefix("-"), sort.startswith("-")
-    if (metric := _sorted_metric(sort)) is not None:
-        value = select(metrics.c.value).where(metrics.c.version_id == versions.c.id, metrics.c.key_folded == metric)
-        missing = 1e308 if reverse else -1e308  # versions without the metric come last
-        return func.coalesce(value.scalar_subquery(), missing), float, not reverse
-    if name not in SORTS:
-        raise BadInput(f"Cannot sort by '{name}'. Use {', '.join(SORTS)} or metric:KEY.", "bad-sort")
-    key, kind, descending = SORTS[name]
-    return key, kind, descending != reverse
 
 
 def hits(connection: Connection, ids: Sequence[int], sharing: shared_weights.Reference | None = None) -> list[Hit]:
