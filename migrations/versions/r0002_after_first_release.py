@@ -1,6 +1,7 @@
 """Everything that the schema has gained since release 0.2.0."""
 
 import struct
+from collections import defaultdict
 
 import sqlalchemy as sa
 from alembic import op
@@ -17,6 +18,7 @@ def upgrade() -> None:
     _add_yanks()
     _add_webhooks()
     _add_search_counts()
+    _add_packed_ops()
     large = sa.text("bytes >= 65536")
     op.create_index("ix_tensors_statistics", "tensors", ["elements", "std"], sqlite_where=large, postgresql_where=large)
 
@@ -64,6 +66,23 @@ def _add_search_counts() -> None:
     op.drop_index("ix_versions_in_use_architecture_id", "versions")
     op.create_index("ix_versions_in_use", "versions", ["in_use", "architecture_id", "indexer"])
     op.create_index("ix_versions_indexer", "versions", ["indexer"])
+
+
+def _add_packed_ops() -> None:
+    op.add_column("architectures", sa.Column("packed_ops", sa.LargeBinary()))
+    connection = op.get_bind()
+    ids = connection.scalars(sa.text("SELECT id FROM architectures ORDER BY id")).all()
+    read = sa.text(
+        "SELECT architecture_id, operator_id, count, domain, op_type FROM ops "
+        "JOIN operators ON operators.id = operator_id WHERE architecture_id BETWEEN :first AND :last"
+    )
+    write = sa.text("UPDATE architectures SET packed_ops = :packed WHERE id = :id")
+    for start in range(0, len(ids), 1000):
+        group, seen, packed = ids[start : start + 1000], set(), defaultdict[int, bytes](bytes)
+        for owner, operator_id, count, *name in connection.execute(read, {"first": group[0], "last": group[-1]}):
+            packed[owner] += struct.pack("<II", 2 * operator_id + ((owner, *name) in seen), count)
+            seen.add((owner, *name))
+        connection.execute(write, [{"id": owner, "packed": packed[owner]} for owner in group])
 
 
 def _add_descriptions() -> None:

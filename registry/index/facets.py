@@ -1,13 +1,13 @@
-"""Keeps an architecture's facet values packed in one column, from which `facet_counts` sums them."""
+"""Keeps an architecture's facet values and its ops packed in a column each, for `facet_counts` and `op_counts`."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from sqlalchemy import Connection, bindparam, insert, select
 
 from registry.index.database import in_groups
 from registry.index.schema import facet_values
-from registry.records.graph import DEFAULT_DOMAIN, ONNX, Graph, op_label
+from registry.records.graph import DEFAULT_DOMAIN, ONNX, Graph, Op, op_label
 from registry.records.text import fold
 
 _KNOWN = select(facet_values).where(facet_values.c.term.in_(bindparam("terms", expanding=True)))
@@ -21,6 +21,18 @@ def packed(connection: Connection, graphs: Sequence[Graph]) -> bytes:
         connection.execute(insert(facet_values), [{"term": term} for term in new])
         ids = _ids(connection, terms)
     return struct.pack(f"<{len(ids)}I", *ids.values())
+
+
+def packed_ops(ops: Iterable[tuple[int, Op]]) -> bytes:
+    """For each op, by operator id, two 4-byte integers: twice that id, and the number of nodes.
+
+    The first is one more if the op's name came before, in another graph or version, so that a name is counted once.
+    """
+    seen, numbers = set(), []
+    for operator_id, op in ops:
+        numbers += [2 * operator_id + ((op.domain, op.op_type) in seen), op.count]
+        seen.add((op.domain, op.op_type))
+    return struct.pack(f"<{len(numbers)}I", *numbers)
 
 
 def _ids(connection: Connection, terms: set[str]) -> dict[str, int]:

@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -83,14 +84,14 @@ def _find_or_add_architecture(connection: Connection, graphs: Sequence[Graph]) -
     if known:
         return known
     signature = signature_digest((graph.inputs, graph.outputs) for graph in graphs)
-    architecture_id = add_row(
-        connection,
-        schema.architectures,
-        {"digest": digest, "signature": signature, "facets": facets.packed(connection, graphs)},
-    )
+    ops = [list(zip(_operator_ids(connection, graph.ops), graph.ops, strict=True)) for graph in graphs]
+    packed = {"facets": facets.packed(connection, graphs), "packed_ops": facets.packed_ops(chain(*ops))}
+    architecture_id = add_row(connection, schema.architectures, {"digest": digest, "signature": signature} | packed)
     rows: _Rows = defaultdict(list)
     for index, graph in enumerate(graphs):
-        _add_graph_rows(connection, rows, {"architecture_id": architecture_id, "graph": index}, graph)
+        owner = {"architecture_id": architecture_id, "graph": index}
+        rows[schema.ops] += [owner | {"operator_id": operator_id, "count": op.count} for operator_id, op in ops[index]]
+        _add_graph_rows(connection, rows, owner, graph)
     _insert(connection, rows)
     return architecture_id
 
@@ -115,10 +116,6 @@ def _add_graph_rows(connection: Connection, rows: _Rows, owner: dict[str, Any], 
     rows[schema.opsets] += [
         owner | {"domain": domain, "domain_folded": fold(domain), "version": version}
         for domain, version in graph.opsets.items()
-    ]
-    ids = _operator_ids(connection, graph.ops)
-    rows[schema.ops] += [
-        owner | {"operator_id": operator_id, "count": op.count} for operator_id, op in zip(ids, graph.ops, strict=True)
     ]
     for direction, values in (("input", graph.inputs), ("output", graph.outputs)):
         value_rows = [

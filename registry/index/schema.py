@@ -179,6 +179,7 @@ architectures = Table(
     *_required(Text, "digest", "signature"),
     *_required(LargeBinary, "facets"),
     Column("live_versions", Integer, nullable=False, server_default="0"),
+    *_optional(LargeBinary, "packed_ops"),
     UniqueConstraint("digest"),
     Index(None, "id", "live_versions"),
 )

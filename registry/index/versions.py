@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 import zstandard
-from sqlalchemy import ColumnElement, Connection, Table, bindparam, func, select
+from sqlalchemy import BigInteger, ColumnElement, Connection, Table, bindparam, func, select
 
 from registry.index import yanks
 from registry.index.database import in_groups
@@ -59,6 +59,11 @@ VERSION_ROWS = select(
     YANKED.label("yanked"),
 ).join_from(versions, models)
 
+IDS = bindparam("ids", type_=BigInteger, expanding=True, literal_execute=True)
+"""A list for IN. It is written into the statement, which is quicker than a parameter for each id, and has no limit."""
+
+_ALIASES = select(aliases.c.version_id, aliases.c.name).where(aliases.c.version_id.in_(IDS))
+_METRICS = select(metrics.c.version_id, metrics.c.key, metrics.c.value).where(metrics.c.version_id.in_(IDS))
 _NAMED = models.c.name_folded == bindparam("name")
 _MODEL = select(models.c.id, models.c.name, models.c.last_number).where(_NAMED)
 _NEWEST_EVER = VERSION_ROWS.where(_NAMED).order_by(versions.c.number.desc()).limit(1)
@@ -198,16 +203,14 @@ def graph_paths(connection: Connection, version: VersionRow) -> list[str]:
 
 def aliases_of(connection: Connection, version_ids: Iterable[int]) -> dict[int, list[str]]:
     names = defaultdict(list)
-    query = select(aliases.c.version_id, aliases.c.name).where(aliases.c.version_id.in_(version_ids))
-    for version_id, name in sorted(map(tuple, connection.execute(query))):
+    for version_id, name in sorted(map(tuple, connection.execute(_ALIASES, {"ids": list(version_ids)}))):
         names[version_id].append(name)
     return names
 
 
 def metrics_of(connection: Connection, version_ids: Iterable[int]) -> dict[int, dict[str, float]]:
     values: dict[int, dict[str, float]] = defaultdict(dict)
-    query = select(metrics.c.version_id, metrics.c.key, metrics.c.value).where(metrics.c.version_id.in_(version_ids))
-    for version_id, key, value in sorted(map(tuple, connection.execute(query))):
+    for version_id, key, value in sorted(map(tuple, connection.execute(_METRICS, {"ids": list(version_ids)}))):
         values[version_id][key] = value
     return values
 

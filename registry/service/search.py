@@ -42,8 +42,8 @@ def count_ops(context: Context, request: CountOps) -> OpUses:
 
 def count_facets(context: Context, request: CountFacets) -> Facets:
     with context.database.read() as connection:
-        where = compile_query(connection, request.q, all_versions=request.all_versions).where
-        return Facets(facet_counts.count(connection, where), facet_counts.metric_keys(connection, where))
+        query = compile_query(connection, request.q, all_versions=request.all_versions)
+        return Facets(facet_counts.count(connection, query), facet_counts.metric_keys(connection, query.where))
 
 
 def vocabulary(context: Context, request: GetVocabulary) -> Vocabulary:

@@ -13,7 +13,7 @@ from sqlalchemy import MetaData
 from registry import Registry, migrations
 from registry.index.database import Database
 from registry.index.search import facet_counts
-from registry.index.versions import LIVE
+from registry.index.search.compiler import compile_query
 from tests.formats.write import state
 
 
@@ -49,7 +49,7 @@ def released(stack, request, monkeypatch, isolated):
 def test_released_database_gains_formats_and_parameters_of_each_graph(released, isolated):
     def answers(registry):
         with closing(Database(released)) as database, database.read() as connection:
-            facets = facet_counts.count(connection, LIVE)
+            facets = facet_counts.count(connection, compile_query(connection, "", all_versions=True))
         queries = ("format:onnx", "format:tflite", "params:108", "params:324", "params:17030")
         return facets["format"], facets["op"], [registry.search(query, all_versions=True).total for query in queries]
 
@@ -57,10 +57,13 @@ def test_released_database_gains_formats_and_parameters_of_each_graph(released, 
         assert state(registry) == json.loads((isolated / "registry/expected.json").read_text())
         expected = {"onnx": 3}, {"Add": 2, "MatMul": 2, "Relu": 2, "Conv": 1}, [3, 0, 1, 0, 2]
         assert answers(registry) == expected
+        ops = registry.ops(all_versions=True).ops
+        assert {use.op_type: use.versions for use in ops} == expected[1]
         graphs = registry.show("bundle").graphs
         assert [(graph.format, graph.labels, graph.packed, graph.forest) for graph in graphs] == [
             ("onnx", [], [], None)
         ] * 3
         assert registry.reindex(outdated=True).reindexed >= 3
         assert answers(registry) == expected
+        assert registry.ops(all_versions=True).ops == ops
         assert registry.verify(full=True).ok

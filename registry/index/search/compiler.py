@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, select, true
 
 from registry.index.schema import versions
 from registry.index.search.conditions import (
@@ -24,6 +24,9 @@ from registry.index.versions import LIVE, find_model
 from registry.records.errors import BadInput
 from registry.records.text import fold
 
+_OF_EVERY_VERSION = {key for key, search_filter in FILTERS.items() if search_filter.every_version}
+_ANY_UNINDEXED = select(versions.c.id).where(versions.c.architecture_id.is_(None), LIVE).limit(1)
+
 
 class Compiled(NamedTuple):
     where: Clause
@@ -32,16 +35,20 @@ class Compiled(NamedTuple):
     whole_architectures: Clause | None = None
     """A condition on `architectures`, if the matches are exactly all the live versions of those."""
     condition: Condition | None = None
-    """What `where` was made from."""
+    """What `where` was made from, if `probed` would find the same versions."""
 
 
 def compile_query(connection: Connection, query: str, *, all_versions: bool) -> Compiled:
-    tree, context = parse(query), QueryContext(connection)
+    tree = parse(query)
+    all_versions = all_versions or any(term.key in _OF_EVERY_VERSION for term in terms(tree)) or _asks_for_yanked(tree)
+    context = QueryContext(connection, LIVE if all_versions else versions.c.in_use)
     matching = _compile(tree, query, context)
-    all_versions = all_versions or any(term.key and FILTERS[term.key].every_version for term in terms(tree))
-    all_versions = all_versions or _asks_for_yanked(tree)
-    condition = all_of(LIVE if all_versions else versions.c.in_use, matching)
+    condition = all_of(context.scope, matching)
+    if connection.scalar(_ANY_UNINDEXED) is not None:  # as after `recover`, until `reindex` has read them
+        return Compiled(listed(condition), all_versions, context)
     whole = on_architectures(matching) if all_versions and is_about_architectures(matching) else None
+    if all_versions and tree == And(()):
+        whole = true()
     return Compiled(listed(condition), all_versions, context, whole, condition)
 
 

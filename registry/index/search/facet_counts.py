@@ -1,7 +1,5 @@
 """Counts, for the versions that match a query, how many have each op, opset, producer and so on.
 
-Summing the packed values in NumPy is several times quicker than joining some thirty rows for each architecture.
-
 A facet's count must equal what a click on it finds. The sum is per exact value, but a search is looser: it ignores
 case, reads `*` as a wildcard, takes an op with or without its domain, and takes a producer with or without its
 version. So `producer:pytorch` also finds "pytorch lightning", and the sum for "pytorch" is too low. Adding the two
@@ -18,7 +16,8 @@ from sqlalchemy import Connection, func, select
 from registry.index.facets import known_values
 from registry.index.schema import architectures, metrics, versions, warnings
 from registry.index.search import results
-from registry.index.search.compiler import compile_query
+from registry.index.search.compiler import Compiled, compile_query
+from registry.index.search.packed_sums import sum_packed
 from registry.index.search.parser import quoted
 from registry.index.search.values import Clause
 from registry.records.errors import BadInput, TooLarge
@@ -87,27 +86,12 @@ def metric_keys(connection: Connection, where: Clause) -> list[str]:
     return sorted(connection.scalars(keys.distinct())) if connection.scalar(select(metrics.c.key).limit(1)) else []
 
 
-def count(connection: Connection, where: Clause) -> dict[str, dict[str, int]]:
-    import numpy as np
-
-    matched = (
-        select(versions.c.architecture_id, func.count().label("versions"))
-        .where(where)
-        .group_by(versions.c.architecture_id)
-        .subquery()
-    )
-    rows = connection.execute(
-        select(architectures.c.facets, matched.c.versions).join_from(
-            matched, architectures, architectures.c.id == matched.c.architecture_id
-        )
-    ).all()
-    weights = np.repeat(np.array([row[1] for row in rows]), np.array([len(row[0]) // 4 for row in rows], np.int64))
-    totals = np.bincount(np.frombuffer(b"".join(row[0] for row in rows), "<u4"), weights)
+def count(connection: Connection, query: Compiled) -> dict[str, dict[str, int]]:
+    where, known = query.where, known_values(connection)
     counts: dict[str, dict[str, int]] = {key: {} for key in FACETS}
-    known = known_values(connection)
-    for index, (key, value) in known.items():
-        if index < len(totals) and totals[index]:
-            counts[key][value] = int(totals[index])
+    for index, having in sum_packed(connection, query, architectures.c.facets)[0].items():
+        key, value = known[index]
+        counts[key][value] = having
     counts |= _searchable_ops_and_opsets(counts, known.values())
     for key, value in _overlapping(counts, known.values()):
         counts[key][value] = _count_by_search(connection, where, key, value)

@@ -5,15 +5,15 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from sqlalchemy import BigInteger, Connection, cast, func, or_, select
+from sqlalchemy import BigInteger, Connection, cast, false, func, or_, select
 
 from registry.index import graph_read, schema, targets, yanks
 from registry.index.schema import aliases, metadata, metrics, models, operators, ops, opsets, tags, versions
 from registry.index.search import known_values, obstacles, shared_weights
 from registry.index.search.conditions import Among, Condition, all_of, any_of, negated, one_of
 from registry.index.search.graph_summaries import of_this_graph
-from registry.index.search.values import Clause, closest, compares, during, like, matches, split_comparison
-from registry.index.versions import latest_id, resolve
+from registry.index.search.values import Clause, closest, compares, during, matches, split_comparison
+from registry.index.versions import LIVE, latest_id, resolve
 from registry.records.graph import DEFAULT_DOMAIN, FORMAT_NAMES, ONNX
 from registry.records.refs import parse_ref, pick_graph
 from registry.records.text import fold
@@ -30,6 +30,7 @@ TRAITS = (
     "warnings",
     "yanked",
 )
+_FEW = 2000
 IS_ONNX = schema.graphs.c.format == ONNX
 _DTYPE_SYNONYMS = {"float": "float32", "fp32": "float32", "fp16": "float16", "bf16": "bfloat16", "double": "float64"}
 _DTYPES = re.compile(r"u?int(2|3|4|8|16|32|64)|nf4|fp[48]|b?float\d+\w*|bool|string|complex(64|128)")
@@ -38,6 +39,8 @@ _DTYPES = re.compile(r"u?int(2|3|4|8|16|32|64)|nf4|fp[48]|b?float\d+\w*|bool|str
 @dataclass
 class QueryContext:
     connection: Connection
+    scope: Clause = LIVE
+    """The versions that are searched."""
     sharing: shared_weights.Reference | None = None
     metrics: list[str] = field(default_factory=list)
 
@@ -65,7 +68,7 @@ def _architectures(table: Any, *conditions: Clause) -> Condition:
     return Among(versions.c.architecture_id, select(table.c.architecture_id).where(*conditions))
 
 
-def _versions(table: Any, *conditions: Clause) -> Condition:
+def _versions(table: Any, *conditions: Clause) -> Among:
     return Among(versions.c.id, select(table.c.version_id).where(*conditions))
 
 
@@ -186,7 +189,7 @@ def _metric(context: QueryContext, value: str) -> Condition:
     return _versions(metrics, matches(metrics.c.key_folded, key), *conditions)
 
 
-def _name(_: QueryContext, value: str) -> Condition:
+def _name(_: QueryContext, value: str) -> Among:
     return Among(versions.c.model_id, select(models.c.id).where(matches(models.c.name_folded, value)))
 
 
@@ -257,7 +260,7 @@ def _commit(_: QueryContext, value: str) -> Clause:
     )
 
 
-def _described(condition: Clause) -> Condition:
+def _described(condition: Clause) -> Among:
     return Among(versions.c.model_id, select(schema.descriptions.c.model_id).where(condition))
 
 
@@ -268,10 +271,20 @@ def _owner(_: QueryContext, value: str) -> Condition:
 
 def word(context: QueryContext, value: str) -> Condition:
     anywhere = f"*{value}*"
-    tagged = _versions(tags, matches(tags.c.key_folded, anywhere) | matches(tags.c.value_folded, anywhere))
-    described = versions.c.description_folded.like(like(anywhere), escape="\\")
-    about = _described(matches(schema.descriptions.c.text_folded, anywhere))
-    return any_of(described, _name(context, anywhere), about, tagged)
+    in_text = matches(versions.c.description_folded, anywhere)
+    places = (
+        _name(context, anywhere),
+        _described(matches(schema.descriptions.c.text_folded, anywhere)),
+        _versions(tags, matches(tags.c.key_folded, anywhere) | matches(tags.c.value_folded, anywhere)),
+    )
+    described = Among(versions.c.id, select(versions.c.id).where(context.scope, in_text))
+    return any_of(_scanned(context, described, in_text), *(_scanned(context, place, place) for place in places))
+
+
+def _scanned(context: QueryContext, place: Among, otherwise: Condition) -> Condition:
+    """No index finds text inside a value. So scan once for a rare word, and not for both the count and the page."""
+    ids = context.connection.scalars(place.ids.limit(_FEW + 1)).all()
+    return otherwise if len(ids) > _FEW else one_of(place.column, ids) if ids else false()
 
 
 FILTERS = {

@@ -7,6 +7,7 @@ from sqlalchemy import BigInteger, Connection, Table, cast, func, select
 
 from registry.index.schema import graphs, opsets, versions, warnings, weights
 from registry.index.search.values import Clause
+from registry.index.versions import IDS
 from registry.records.graph import DEFAULT_DOMAIN
 from registry.records.versions import ListedGraph
 
@@ -31,12 +32,13 @@ _SUMMARIES = (
         _NAN.exists(),
     )
     .join_from(versions, graphs, graphs.c.architecture_id == versions.c.architecture_id)
+    .where(versions.c.id.in_(IDS))
     .order_by(graphs.c.graph)
 )
 
 
 def graph_summaries(connection: Connection, version_ids: Iterable[int]) -> dict[int, list[ListedGraph]]:
     summaries = defaultdict(list)
-    for row in connection.execute(_SUMMARIES.where(versions.c.id.in_(version_ids))):
-        summaries[row.id].append(ListedGraph(*row[1:]))
+    for row in connection.execute(_SUMMARIES, {"ids": list(version_ids)}).all():
+        summaries[row[0]].append(ListedGraph(*row[1:]))
     return summaries

@@ -2,22 +2,25 @@
 
 import re
 from collections import Counter, defaultdict
+from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Select, Subquery, case, func, literal_column, select
 
 from registry.index.schema import (
+    architectures,
     graph_needs,
     graphs,
+    needs,
     operators,
-    ops,
-    versions,
 )
 from registry.index.search.compiler import Compiled
+from registry.index.search.conditions import one_of
 from registry.index.search.facet_counts import search_terms
 from registry.index.search.filters import IS_ONNX, requirement_in
 from registry.index.search.obstacles import Unsupported, unsupported
+from registry.index.search.packed_sums import sum_packed
 from registry.index.search.parser import quoted
-from registry.index.search.results import count, count_matches, per_architecture
+from registry.index.search.results import count_matches, per_architecture
 from registry.records.graph import DEFAULT_DOMAIN, op_label
 from registry.records.text import fold
 from registry.records.versions import Limit, OpUse, OpUses
@@ -36,57 +39,61 @@ def _op_queries(connection: Connection) -> dict[tuple[str, str], str]:
 
 
 def count_ops(connection: Connection, query: Compiled) -> OpUses:
-    matched = per_architecture(query)
-    joined = matched.join(ops, ops.c.architecture_id == matched.c.architecture_id).join(operators)
-    name = (operators.c.domain, operators.c.op_type)
-    op_uses = (
-        select(*name, matched.c.versions, func.sum(ops.c["count"]).label("nodes"))
-        .select_from(joined)
-        .group_by(*name, matched.c.architecture_id, matched.c.versions)
-        .subquery()
-    )
-    totals = select(
-        op_uses.c.domain,
-        op_uses.c.op_type,
-        func.sum(op_uses.c.versions),
-        func.sum(op_uses.c.versions * op_uses.c.nodes),
-    )
-    since: dict[tuple[str, str], list[int]] = defaultdict(list)
-    for domain, op_type, version in connection.execute(
-        select(*name, operators.c.since_version).select_from(joined).distinct()
-    ):
-        since[domain, op_type] += [version] if version else []
-    queries = _op_queries(connection)
-    uses = [
-        OpUse(domain, op_type, sorted(since[domain, op_type]), int(users), int(nodes), query=queries[domain, op_type])
-        for domain, op_type, users, nodes in connection.execute(totals.group_by(op_uses.c.domain, op_uses.c.op_type))
-    ]
+    having, nodes = sum_packed(connection, query, architectures.c.packed_ops, with_amounts=True)
+    queries, by_name = _op_queries(connection), dict[tuple[str, str], OpUse]()
+    known = select(*operators.c["id", "domain", "op_type", "since_version"]).order_by(operators.c.since_version)
+    for operator_id, domain, op_type, since in connection.execute(known):
+        first, repeated = 2 * operator_id, 2 * operator_id + 1
+        if having[first] or having[repeated]:
+            use = by_name.setdefault(
+                (domain, op_type), OpUse(domain, op_type, [], 0, 0, query=queries[domain, op_type])
+            )
+            use.since_versions += [since] if since else []
+            use.versions += having[first]
+            use.nodes += nodes[first] + nodes[repeated]
+    uses = list(by_name.values())
     uses.sort(key=lambda use: (-use.versions, -use.nodes, use.domain, use.op_type))
     return OpUses(count_matches(connection, query), uses, query.all_versions)
 
 
 def count_unsupported(connection: Connection, query: Compiled, target: str) -> OpUses:
     unmet = unsupported(connection, target)
-    matched = per_architecture(query)
-    uses = select(graph_needs.c.need_id, matched.c.architecture_id, matched.c.versions, graph_needs.c["count"])
-    uses = uses.join_from(matched, graph_needs, graph_needs.c.architecture_id == matched.c.architecture_id)
-    users: dict[str, dict[int, int]] = defaultdict(dict)
-    nodes, rows = Counter[str](), dict[str, Unsupported]()
-    for requirement_id, architecture, version_count, node_count in connection.execute(
-        uses.where(requirement_in(unmet)).order_by(graph_needs.c.need_id)
-    ):
-        key = unmet[requirement_id].group
-        users[key][architecture], rows[key] = version_count, unmet[requirement_id]
-        nodes[key] += version_count * node_count
+    matched = per_architecture(query, architectures.c.id).subquery()
     result = OpUses(count_matches(connection, query), [], query.all_versions)
-    with_onnx = versions.c.architecture_id.in_(select(graphs.c.architecture_id).where(IS_ONNX))
-    result.not_checked = result.total - count(connection, query.where & with_onnx)
-    for key in sorted(users, key=lambda key: (-sum(users[key].values()), key)):
-        row, version_count = rows[key], sum(users[key].values())
+    with_onnx = matched.c.id.in_(select(graphs.c.architecture_id).where(IS_ONNX))
+    result.not_checked = result.total - int(
+        connection.scalar(select(func.sum(matched.c.versions)).where(with_onnx)) or 0
+    )
+    rows = connection.execute(_by_group(matched, unmet)).all() if unmet else []
+    counted = [(unmet[requirement_id], int(users), int(nodes)) for requirement_id, users, nodes in rows]
+    for row, version_count, nodes in sorted(counted, key=lambda item: (-item[1], item[0].group)):
         term = f"unsupported:{quoted(f'{target}={row.subject}')}"
         if row.op:
             domain, _, op_type = row.op.rpartition(".")
-            result.ops.append(OpUse(domain or DEFAULT_DOMAIN, op_type, [], version_count, nodes[key], row.reason, term))
+            result.ops.append(OpUse(domain or DEFAULT_DOMAIN, op_type, [], version_count, nodes, row.reason, term))
         else:
             result.limits.append(Limit(row.reason, version_count, term))
     return result
+
+
+def _by_group(matched: Subquery, unmet: dict[int, Unsupported]) -> "Select[Any, Any, Any]":
+    """For each group of requirements, the last that a match has, and the numbers of versions and of nodes."""
+    members = defaultdict(list)
+    for requirement_id, row in unmet.items():
+        members[row.group].append(requirement_id)
+    number = case(
+        *((one_of(needs.c.id, ids), literal_column(str(index))) for index, ids in enumerate(members.values()))
+    )
+    # With a limit, the CASE is worked out for each requirement, and not for each use of it.
+    groups = select(needs.c.id, number.label("number")).where(one_of(needs.c.id, unmet)).limit(len(unmet)).subquery()
+    last, nodes = func.max(groups.c.id).label("last"), func.sum(graph_needs.c["count"]).label("nodes")
+    uses = (
+        select(groups.c.number, matched.c.versions, last, nodes)
+        .join_from(groups, graph_needs, graph_needs.c.need_id == groups.c.id)
+        .join(matched, matched.c.id == graph_needs.c.architecture_id)
+        .where(requirement_in(unmet))
+        .group_by(groups.c.number, matched.c.id, matched.c.versions)
+        .subquery()
+    )
+    totals = select(func.max(uses.c.last), func.sum(uses.c.versions), func.sum(uses.c.versions * uses.c.nodes))
+    return totals.group_by(uses.c.number)

@@ -21,7 +21,7 @@ class Order(NamedTuple):
     kind: type
     """The key's type in a cursor."""
     descending: bool
-    index: tuple[ColumnElement[Any], FromClause] | None = None
+    indexed: tuple[ColumnElement[Any], FromClause] | None = None
     """The key as an indexed column, if it is one, and the tables to read it from."""
 
     def columns(self) -> tuple[ColumnElement[Any], ...]:

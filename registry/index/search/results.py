@@ -4,29 +4,32 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, Subquery, false, func, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, false, func, select
 
+from registry.index import log
 from registry.index.cursors import check_limit, decode_cursor, encode_cursor
-from registry.index.schema import aliases, architectures, descriptions, log, models, versions
+from registry.index.schema import aliases, architectures, descriptions, models, versions
 from registry.index.search import shared_weights
 from registry.index.search.compiler import Compiled
 from registry.index.search.conditions import probed
 from registry.index.search.graph_summaries import graph_summaries
 from registry.index.search.order import Order, Position, parse_sort, sorted_metric
 from registry.index.search.values import Clause
-from registry.index.versions import LIVE, YANKED, aliases_of, front_id, metrics_of
+from registry.index.versions import IDS, LIVE, YANKED, aliases_of, front_id, metrics_of
 from registry.records.graph import INDEXER
 from registry.records.pages import PagePosition
 from registry.records.versions import Hit, Hits, Model, Models
 
 _ABOUT = descriptions.c.description, descriptions.c.owner
+_SHOWN = ("id", "number", "digest", "size", "parameters", "message", "pushed_at", "deleted_at")
 _HITS = (
-    select(versions, models.c.name, YANKED.label("yanked"), *_ABOUT).join_from(versions, models).outerjoin(descriptions)
+    select(*versions.c[_SHOWN], models.c.name, YANKED, *_ABOUT)
+    .join_from(versions, models)
+    .outerjoin(descriptions)
+    .where(versions.c.id.in_(IDS))
 )
-_SIZE = select(
-    select(func.max(log.c.seq)).scalar_subquery(),
-    select(versions.c.id).where(versions.c.architecture_id.is_(None), LIVE).exists(),
-)
+_OUTDATED = select(func.count()).where(versions.c.indexer < INDEXER)
+_OUTDATED_LIVE, _OUTDATED_IN_USE = _OUTDATED.where(LIVE), _OUTDATED.where(versions.c.in_use)
 
 
 def count(connection: Connection, where: Clause) -> int:
@@ -36,22 +39,22 @@ def count(connection: Connection, where: Clause) -> int:
 def count_matches(connection: Connection, query: Compiled) -> int:
     if query.whole_architectures is None:
         return count(connection, query.where)
-    return int(connection.scalar(select(func.sum(per_architecture(query).c.versions))) or 0)
+    return int(connection.scalar(select(func.sum(architectures.c.live_versions)).where(query.whole_architectures)) or 0)
 
 
-def per_architecture(query: Compiled) -> Subquery:
-    """How many matching versions each architecture has, for those that have any."""
-    if query.whole_architectures is None:
-        counted = select(versions.c.architecture_id, func.count().label("versions")).where(query.where)
-        return counted.group_by(versions.c.architecture_id).subquery()
-    stored = select(architectures.c.id.label("architecture_id"), architectures.c.live_versions.label("versions"))
-    return stored.where(query.whole_architectures, architectures.c.live_versions > 0).subquery()
+def per_architecture(query: Compiled, *columns: ColumnElement[Any]) -> "Select[*tuple[Any, ...]]":
+    """These columns of each architecture that has matching versions, and last, as `versions`, how many it has."""
+    if query.whole_architectures is not None:
+        live = architectures.c.live_versions
+        return select(*columns, live.label("versions")).where(query.whole_architectures, live > 0)
+    counted = select(versions.c.architecture_id, func.count().label("versions")).where(query.where)
+    matched = counted.group_by(versions.c.architecture_id).subquery()
+    return select(*columns, matched.c.versions).join_from(matched, architectures)
 
 
 def count_outdated(connection: Connection, query: Compiled) -> int:
     """How many versions in the query's scope an older release indexed, whether or not they match."""
-    scope = LIVE if query.all_versions else versions.c.in_use
-    return count(connection, scope & (versions.c.indexer < INDEXER))
+    return connection.execute(_OUTDATED_LIVE if query.all_versions else _OUTDATED_IN_USE).scalar_one()
 
 
 def search(connection: Connection, query: Compiled, sort: str, limit: int, cursor: str | None) -> Hits:
@@ -62,6 +65,8 @@ def search(connection: Connection, query: Compiled, sort: str, limit: int, curso
     rows = _walk(connection, query, order, position, limit + 1, total)
     if total and len(rows) <= limit:
         page = select(versions.c.id, order.key).where(query.where, order.after(position))
+        if query.condition is not None and order.indexed:  # hide the index, or the planner may walk all of it
+            order = order._replace(key=func.coalesce(order.key, order.key))
         rows = connection.execute(page.order_by(*order.columns()).limit(limit + 1)).all()
     page_hits = hits(connection, [row[0] for row in rows[:limit]], query.context.sharing)
     next_cursor = encode_cursor([rows[limit - 1][1], rows[limit - 1][0]]) if len(rows) > limit else None
@@ -71,18 +76,17 @@ def search(connection: Connection, query: Compiled, sort: str, limit: int, curso
 
 def _walk(
     connection: Connection, query: Compiled, order: Order, position: Position | None, wanted: int, total: int
-) -> Sequence[Row[Any]]:
+) -> Sequence[Any]:
     """Try the versions in order, which fills a page far sooner than sorting all matches, if those are many.
 
     It gives up after a few times the steps that it should need, since the matches may all lie at the far end.
     """
-    if query.condition is None or total < wanted or not order.index:
+    if query.condition is None or total < wanted or not order.indexed:
         return []
-    log_entries, any_unindexed = connection.execute(_SIZE).one()
-    steps = wanted * log_entries // total
-    if any_unindexed or steps > 4 * total:
+    steps = wanted * log.head(connection) // total  # each version has an entry
+    if steps > 4 * total:
         return []
-    key, source = order.index
+    key, source = order.indexed
     order = order._replace(key=key)
     ahead = select(key).select_from(source).where(order.after(position))
     last = ahead.order_by(order.columns()[0]).offset(6 * steps).limit(1).correlate(None).scalar_subquery()
@@ -108,27 +112,28 @@ def hits(connection: Connection, ids: Sequence[int], sharing: shared_weights.Ref
     alias_names, metric_values = aliases_of(connection, ids), metrics_of(connection, ids)
     shares = shared_weights.shares(connection, sharing, ids) if sharing else {}
     summaries, by_id = graph_summaries(connection, ids), {}
-    for row in connection.execute(_HITS.where(versions.c.id.in_(ids))):
-        graphs = summaries[row.id]
-        by_id[row.id] = Hit(
-            name=row.name,
-            version=row.number,
-            digest=row.digest,
-            aliases=alias_names[row.id],
-            size=row.size,
-            parameters=row.parameters,
+    for row in connection.execute(_HITS, {"ids": ids}).all():
+        version_id, number, digest, size, parameters, message, pushed_at, deleted_at, name, yanked, about, owner = row
+        graphs = summaries[version_id]
+        by_id[version_id] = Hit(
+            name=name,
+            version=number,
+            digest=digest,
+            aliases=alias_names[version_id],
+            size=size,
+            parameters=parameters,
             opset=max((graph.opset for graph in graphs if graph.opset is not None), default=None),
             producer=graphs[0].producer if graphs else "",
-            message=row.message,
-            pushed_at=row.pushed_at,
-            share=shares.get(row.id),
-            metrics=metric_values[row.id],
+            message=message,
+            pushed_at=pushed_at,
+            share=shares.get(version_id),
+            metrics=metric_values[version_id],
             has_nan=any(graph.has_nan for graph in graphs),
-            deleted_at=row.deleted_at,
+            deleted_at=deleted_at,
             graphs=graphs,
-            yanked=row.yanked,
-            description=row.description or None,
-            owner=row.owner or None,
+            yanked=yanked,
+            description=about or None,
+            owner=owner or None,
         )
     return [by_id[version_id] for version_id in ids]
 
