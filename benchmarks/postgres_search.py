@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from benchmarks.catalogue import QUERIES
-from benchmarks.harness import WORK, at_most, heading, run
+from benchmarks.harness import WORK, Cost, at_most, heading, row, run
 from benchmarks.search import PEER, SIZE, compare, keep, our_folder, our_recipe, our_times, their_recipe
 from tests.support import services
 
@@ -74,7 +74,7 @@ def search() -> None:
         times = our_times(store | {"ONNX_REGISTRY_DATABASE": million})
     heading(f"The same catalogue ten times over, {10 * SIZE:,} versions, with no peer")
     for name, seconds in times.items():
-        at_most(f"`{name}`", round(1000 * seconds), 300, " ms")
+        row(f"`{name}`", Cost(seconds), target="300 ms" if seconds <= 0.3 else "300 ms, **missed**")
     at_most("median of the first nine", 1000 * statistics.median(times[query] for query in QUERIES), 100, " ms")
     at_most("median of all", 1000 * statistics.median(times.values()), 100, " ms")
 

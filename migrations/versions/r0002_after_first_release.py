@@ -66,6 +66,12 @@ def _add_search_counts() -> None:
     op.drop_index("ix_versions_in_use_architecture_id", "versions")
     op.create_index("ix_versions_in_use", "versions", ["in_use", "architecture_id", "indexer"])
     op.create_index("ix_versions_indexer", "versions", ["indexer"])
+    deleted = sa.text("deleted_at IS NOT NULL")
+    op.create_index("ix_versions_trash", "versions", ["id"], sqlite_where=deleted, postgresql_where=deleted)
+    op.drop_index("ix_graph_needs_need_id_architecture_id", "graph_needs")
+    op.create_index(
+        "ix_graph_needs_need_id_architecture_id_count", "graph_needs", ["need_id", "architecture_id", "count"]
+    )
 
 
 def _add_packed_ops() -> None:

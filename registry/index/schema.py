@@ -256,7 +256,7 @@ graph_needs = _of_graph(
     Column("need_id", Id, ForeignKey("needs.id"), nullable=False),
     *_required(BigInteger, "count"),
     *_required(Text, "example"),
-    Index(None, "need_id", "architecture_id"),
+    Index(None, "need_id", "architecture_id", "count"),
 )
 
 targets = Table("targets", schema, _key("name", Text), *_required(Text, "definition"))
@@ -294,6 +294,7 @@ tensors = _of_version(
     *_optional(BigInteger, "offset"),
 )
 # The migrations make these partial on PostgreSQL too. Declaring that here would load that dialect for every command.
+Index("ix_versions_trash", versions.c.id, sqlite_where=versions.c.deleted_at.is_not(None))
 Index("ix_tensors_large", tensors.c.digest, tensors.c.version_id, sqlite_where=tensors.c.bytes >= 65536)
 Index("ix_tensors_statistics", tensors.c.elements, tensors.c.std, sqlite_where=tensors.c.bytes >= 65536)
 

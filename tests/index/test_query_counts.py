@@ -46,7 +46,8 @@ def test_reads_take_no_more_queries_as_models_and_versions_grow(registry, count,
 
 def test_hints_take_no_query_when_the_results_prove_every_term(registry, count):
     registry.push(mlp(width=4), name="net", tags={"team": "a"})
-    assert count(lambda: registry.search("op:Relu tag:team dtype:float32")) == count(registry.search)
+    assert count(lambda: registry.search("opset:>1 tag:team dtype:float32")) == count(registry.search)
+    assert count(lambda: registry.search("op:Relu")) == count(registry.search) + 1  # for the operator's ids
 
 
 def test_push_takes_no_more_queries_for_more_tensors(registry, count):

@@ -1,6 +1,8 @@
 """Checks the query language against a plain Python implementation of it."""
 
 import operator
+import random
+from collections import Counter
 from fnmatch import fnmatchcase
 
 import pytest
@@ -9,11 +11,14 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from registry import Registry, RegistryError
+from registry.index import graph_write
 from registry.index.cursors import encode_cursor
+from registry.index.search import filters, results
 from registry.index.search.filters import FILTERS, TRAITS
 from registry.index.search.parser import parse, quoted
+from registry.index.versions import resolve
 from registry.records.limits import QUERY_DEPTH, QUERY_TERMS
-from tests.support.models import conv, mlp
+from tests.support.models import conv, mlp, save
 
 SIGNS = {"": operator.eq, ">": operator.gt, ">=": operator.ge, "<": operator.lt, "<=": operator.le}
 
@@ -108,6 +113,101 @@ def test_random_queries_agree_with_plain_python(zoo, shown, query, all_versions)
     hits = zoo.search(text, all_versions=all_versions)
     assert sorted((hit.name, hit.version) for hit in hits) == expected
     assert hits.total == len(expected)
+
+
+ORDERS = {
+    "pushed": lambda version: version.pushed_at,
+    "-name": lambda version: version.name,
+    "size": lambda version: sum(file.size for file in version.files),
+    "params": lambda version: version.graphs[0].weights.parameters,
+    "version": lambda version: version.version,
+}
+
+
+@pytest.fixture
+def crowd(stack, monkeypatch):
+    """A registry with enough versions that a short page is found by trying them in order, and its live versions."""
+    monkeypatch.delenv("ONNX_REGISTRY_STORAGE", raising=False)  # a folder is quicker
+    rng, pushed = random.Random(0), []
+    with Registry.open() as registry:
+        for seed in range(70):
+            dense = mlp(
+                seed, width=4, layers=rng.randint(1, 4), opset=rng.choice([13, 15, 17]), batch=rng.choice([1, "n"])
+            )
+            result = registry.push(
+                conv(seed) if seed < 12 or rng.random() < 0.1 else dense,  # so that some matches lie at the far end
+                name=rng.choice(["vision/cnn", "nlp/bert", "a_b", "axb", f"net{seed}", f"nlp/{seed}x"]),
+                message=rng.choice(["", "", "a vision test"]),
+                tags=rng.choice([{}, {"team": "Vision"}, {"team": "text"}, {"draft": ""}]),
+                metrics=rng.choice([{}, {"f1": 0.5}, {"f1": 0.75}]),
+            )
+            pushed.append(f"{result.name}:{result.version}")
+        for ref in rng.sample(pushed, 8):
+            registry.delete(ref)
+            pushed.remove(ref)
+        for ref in rng.sample(pushed, 6):
+            registry.set_alias(ref, rng.choice(["production", "staging"]))
+        yield registry, [registry.show(ref) for ref in pushed]
+
+
+def test_pages_totals_and_op_counts_agree_with_plain_python(crowd, monkeypatch):
+    (registry, live), walk, walked = crowd, results._walk, Counter()
+    latest = {version.name: version.version for version in live}
+    monkeypatch.setattr(filters, "_FEW", 8)
+
+    def counted_walk(*arguments):
+        rows = walk(*arguments)
+        walked[len(rows) > 2] += 1
+        return rows
+
+    monkeypatch.setattr(results, "_walk", counted_walk)
+
+    @settings(max_examples=120, derandomize=True)
+    @given(level(TERMS | level(TERMS)), st.booleans(), st.sampled_from(list(ORDERS)), st.booleans())
+    def check(query, all_versions, sort, reverse):
+        text, predicate = query
+        covered = [
+            version for version in live if all_versions or version.aliases or version.version == latest[version.name]
+        ]
+        expected = sorted(filter(predicate, covered), key=ORDERS[sort])[:: 1 if reverse else -1]
+        sort, listed, cursor = f"-{sort}".replace("--", "") if reverse else sort, [], None
+        for _ in range(3):
+            hits = registry.search(text, all_versions=all_versions, sort=sort, limit=2, cursor=cursor)
+            listed += [(hit.name, hit.version) for hit in hits]
+            assert hits.total == len(expected)
+            assert bool(hits.next) == (len(listed) < len(expected))
+            if not (cursor := hits.next):
+                break
+        assert listed == [(version.name, version.version) for version in expected[:6]]
+        used = {op.op_type for version in expected for op in version.graphs[0].ops}
+        counts = {op: [nodes(version, op) for version in expected if nodes(version, op)] for op in used}
+        uses = registry.ops(text, all_versions=all_versions).ops
+        assert {use.op_type: (use.versions, use.nodes) for use in uses} == {
+            op: (len(numbers), sum(numbers)) for op, numbers in counts.items()
+        }
+
+    check()
+    assert min(walked[True], walked[False]) > 20  # both ways to a page were checked
+
+
+def test_version_that_is_not_indexed_is_counted_exactly_when_it_is_listed(crowd):
+    registry, live = crowd
+    newest = live[-1].name, live[-1].version
+    with registry._backend.context.database.write() as connection:  # as `recover` leaves it
+        graph_write.replace_graph_metadata(connection, resolve(connection, "{}:{}".format(*newest)).id, [])
+    for query, has_it in (("", True), ("size:>0", True), ("-op:Loop", False)):
+        hits = registry.search(query, all_versions=True, limit=2)
+        assert hits.total == len(live) - 1 + has_it
+        assert (newest == (hits.results[0].name, hits.results[0].version)) == has_it
+
+
+def test_op_in_several_graphs_and_versions_counts_its_bundle_once(registry, tmp_path):
+    for name, opset, layers in (("old", 13, 1), ("new", 17, 2), ("newer", 17, 3)):
+        save(mlp(width=4, opset=opset, layers=layers), tmp_path / f"bundle/{name}.onnx")
+    registry.push(tmp_path / "bundle", name="bundle", bundle=True)
+    registry.push(mlp(width=4, opset=17, layers=1), name="single")
+    (relu,) = (use for use in registry.ops().ops if use.op_type == "Relu")
+    assert (relu.since_versions, relu.versions, relu.nodes) == ([13, 14], 2, 7)
 
 
 FRAGMENTS = st.sampled_from(

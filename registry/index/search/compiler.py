@@ -1,9 +1,9 @@
 """Turns a query into a condition on `versions`."""
 
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, select, true
+from sqlalchemy import Connection, Select, select, true
 
 from registry.index.schema import versions
 from registry.index.search.conditions import (
@@ -34,6 +34,8 @@ class Compiled(NamedTuple):
     context: QueryContext
     whole_architectures: Clause | None = None
     """A condition on `architectures`, if the matches are exactly all the live versions of those."""
+    version_ids: Select[Any] | None = None
+    """Ids from another table, if the matches are exactly the live versions among them."""
     condition: Condition | None = None
     """What `where` was made from, if `probed` would find the same versions."""
 
@@ -44,12 +46,19 @@ def compile_query(connection: Connection, query: str, *, all_versions: bool) -> 
     context = QueryContext(connection, LIVE if all_versions else versions.c.in_use)
     matching = _compile(tree, query, context)
     condition = all_of(context.scope, matching)
+    compiled = Compiled(listed(condition), all_versions, context)
     if connection.scalar(_ANY_UNINDEXED) is not None:  # as after `recover`, until `reindex` has read them
-        return Compiled(listed(condition), all_versions, context)
-    whole = on_architectures(matching) if all_versions and is_about_architectures(matching) else None
-    if all_versions and tree == And(()):
-        whole = true()
-    return Compiled(listed(condition), all_versions, context, whole, condition)
+        return compiled
+    compiled = compiled._replace(condition=condition)
+    if not all_versions:
+        return compiled
+    if tree == And(()):
+        return compiled._replace(whole_architectures=true())
+    if is_about_architectures(matching):
+        return compiled._replace(whole_architectures=on_architectures(matching))
+    if isinstance(matching, Among) and matching.column is versions.c.id:
+        return compiled._replace(version_ids=matching.ids)
+    return compiled
 
 
 def matches_any(connection: Connection, key: str, value: str) -> bool:

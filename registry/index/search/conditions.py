@@ -7,14 +7,14 @@ time, which suits reading versions in order until a page is full.
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import BigInteger, ColumnElement, Select, and_, bindparam, not_, or_, select, true
+from sqlalchemy import BigInteger, ColumnElement, Select, and_, bindparam, false, func, not_, or_, select, true
 
 from registry.index.schema import architectures, versions
 from registry.index.search.values import Clause
 
 
 class Among(NamedTuple):
-    """A column of `versions` is one of the values that `ids` selects."""
+    """A column of `versions` is one of the values that `ids` selects, from a single table."""
 
     column: ColumnElement[Any]
     ids: Select[Any]
@@ -78,6 +78,16 @@ def listed(condition: Condition) -> Clause:
 def probed(condition: Condition) -> Clause:
     """It agrees with `listed` only on versions that have an architecture."""
     if isinstance(condition, Among):
-        rows = condition.ids.where(condition.ids.selected_columns[0] == condition.column).correlate(versions)
-        return rows.limit(1).scalar_subquery().is_not(None)  # PostgreSQL may turn EXISTS back into a list
-    return condition.operator(*map(probed, condition.parts)) if isinstance(condition, Combined) else condition
+        owner, wanted = condition.ids.selected_columns[0], condition.ids.whereclause
+        rows = select(owner).where(owner == condition.column, true() if wanted is None else unindexed(wanted))
+        # PostgreSQL may turn EXISTS back into a list.
+        return rows.correlate(versions).limit(1).scalar_subquery().is_not(None)
+    if not isinstance(condition, Combined):
+        return condition
+    # An architecture has many rows to try, so its terms come last.
+    return condition.operator(*map(probed, sorted(condition.parts, key=is_about_architectures)))
+
+
+def unindexed(clause: Clause) -> Clause:
+    """The same condition, in a form for which no planner picks an index."""
+    return func.coalesce(clause, false())

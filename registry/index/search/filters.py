@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from sqlalchemy import BigInteger, Connection, cast, false, func, or_, select
+from sqlalchemy import BigInteger, Connection, cast, exists, false, func, or_, select
 
 from registry.index import graph_read, schema, targets, yanks
 from registry.index.schema import aliases, metadata, metrics, models, operators, ops, opsets, tags, versions
@@ -109,7 +109,7 @@ def _opset(_: QueryContext, value: str) -> Condition:
     domain, version = split_comparison(value) if value[0].isalpha() else (DEFAULT_DOMAIN, value)
     conditions = [compares(opsets.c.version, version)] if version else []
     if domain != DEFAULT_DOMAIN:  # a graph of another format names a domain too, but has no opsets
-        conditions += [of_this_graph(opsets), IS_ONNX]
+        conditions.append(exists().where(of_this_graph(opsets), IS_ONNX))
     return _architectures(opsets, matches(opsets.c.domain_folded, domain), *conditions)
 
 

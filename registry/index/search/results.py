@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, false, func, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, func, select
 
 from registry.index import log
 from registry.index.cursors import check_limit, decode_cursor, encode_cursor
 from registry.index.schema import aliases, architectures, descriptions, models, versions
 from registry.index.search import shared_weights
 from registry.index.search.compiler import Compiled
-from registry.index.search.conditions import probed
+from registry.index.search.conditions import probed, unindexed
 from registry.index.search.graph_summaries import graph_summaries
 from registry.index.search.order import Order, Position, parse_sort, sorted_metric
 from registry.index.search.values import Clause
@@ -28,6 +28,7 @@ _HITS = (
     .outerjoin(descriptions)
     .where(versions.c.id.in_(IDS))
 )
+_IN_TRASH = select(versions.c.id).where(~LIVE)
 _OUTDATED = select(func.count()).where(versions.c.indexer < INDEXER)
 _OUTDATED_LIVE, _OUTDATED_IN_USE = _OUTDATED.where(LIVE), _OUTDATED.where(versions.c.in_use)
 
@@ -37,6 +38,9 @@ def count(connection: Connection, where: Clause) -> int:
 
 
 def count_matches(connection: Connection, query: Compiled) -> int:
+    if (ids := query.version_ids) is not None:  # the trash is far smaller than the rest
+        live = ids.where(ids.selected_columns[0].not_in(_IN_TRASH)).distinct()
+        return connection.execute(select(func.count()).select_from(live.subquery())).scalar_one()
     if query.whole_architectures is None:
         return count(connection, query.where)
     return int(connection.scalar(select(func.sum(architectures.c.live_versions)).where(query.whole_architectures)) or 0)
@@ -84,13 +88,13 @@ def _walk(
     if query.condition is None or total < wanted or not order.indexed:
         return []
     steps = wanted * log.head(connection) // total  # each version has an entry
-    if steps > 4 * total:
+    if steps > (2 if query.all_versions else 10) * total:  # a step past a version that is not in use costs little
         return []
     key, source = order.indexed
     order = order._replace(key=key)
     ahead = select(key).select_from(source).where(order.after(position))
     last = ahead.order_by(order.columns()[0]).offset(6 * steps).limit(1).correlate(None).scalar_subquery()
-    is_match = func.coalesce(probed(query.condition), false())  # the function hides the other indexes from the planner
+    is_match = unindexed(probed(query.condition))
     page = ahead.with_only_columns(versions.c.id, key).where(key >= last if order.descending else key <= last, is_match)
     return connection.execute(page.order_by(*order.columns()).limit(wanted)).all()
 
