@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import BigInteger, ColumnElement, Select, and_, bindparam, false, func, not_, or_, select, true
 
-from registry.index.schema import architectures, versions
+from registry.index.schema import architectures, graph_needs, ops, versions
 from registry.index.search.values import Clause
 
 
@@ -84,8 +84,14 @@ def probed(condition: Condition) -> Clause:
         return rows.correlate(versions).limit(1).scalar_subquery().is_not(None)
     if not isinstance(condition, Combined):
         return condition
-    # An architecture has many rows to try, so its terms come last.
-    return condition.operator(*map(probed, sorted(condition.parts, key=is_about_architectures)))
+    return condition.operator(*map(probed, sorted(condition.parts, key=_has_many_rows)))
+
+
+def _has_many_rows(condition: Condition) -> bool:
+    """Whether a look-up tries dozens of rows, so that it should come last."""
+    if isinstance(condition, Combined):
+        return any(map(_has_many_rows, condition.parts))
+    return isinstance(condition, Among) and condition.ids.selected_columns[0].table in (ops, graph_needs)
 
 
 def unindexed(clause: Clause) -> Clause:

@@ -30,7 +30,7 @@ TRAITS = (
     "warnings",
     "yanked",
 )
-_FEW = 2000
+_FEW = 1000
 IS_ONNX = schema.graphs.c.format == ONNX
 _DTYPE_SYNONYMS = {"float": "float32", "fp32": "float32", "fp16": "float16", "bf16": "bfloat16", "double": "float64"}
 _DTYPES = re.compile(r"u?int(2|3|4|8|16|32|64)|nf4|fp[48]|b?float\d+\w*|bool|string|complex(64|128)")
@@ -189,8 +189,10 @@ def _metric(context: QueryContext, value: str) -> Condition:
     return _versions(metrics, matches(metrics.c.key_folded, key), *conditions)
 
 
-def _name(_: QueryContext, value: str) -> Among:
-    return Among(versions.c.model_id, select(models.c.id).where(matches(models.c.name_folded, value)))
+def _name(context: QueryContext, value: str) -> Condition:
+    return _scanned(
+        context, Among(versions.c.model_id, select(models.c.id).where(matches(models.c.name_folded, value)))
+    )
 
 
 def _alias(_: QueryContext, value: str) -> Condition:
@@ -272,19 +274,21 @@ def _owner(_: QueryContext, value: str) -> Condition:
 def word(context: QueryContext, value: str) -> Condition:
     anywhere = f"*{value}*"
     in_text = matches(versions.c.description_folded, anywhere)
-    places = (
+    in_tag = matches(tags.c.key_folded, anywhere) | matches(tags.c.value_folded, anywhere)
+    return any_of(
+        _scanned(context, Among(versions.c.id, select(versions.c.id).where(context.scope, in_text)), in_text),
         _name(context, anywhere),
-        _described(matches(schema.descriptions.c.text_folded, anywhere)),
-        _versions(tags, matches(tags.c.key_folded, anywhere) | matches(tags.c.value_folded, anywhere)),
+        _scanned(context, _described(matches(schema.descriptions.c.text_folded, anywhere))),
+        _scanned(context, _versions(tags, in_tag)),
     )
-    described = Among(versions.c.id, select(versions.c.id).where(context.scope, in_text))
-    return any_of(_scanned(context, described, in_text), *(_scanned(context, place, place) for place in places))
 
 
-def _scanned(context: QueryContext, place: Among, otherwise: Condition) -> Condition:
-    """No index finds text inside a value. So scan once for a rare word, and not for both the count and the page."""
+def _scanned(context: QueryContext, place: Among, if_many: Clause | None = None) -> Condition:
+    """Scan for text once and, if it is rare, keep the ids for both the count and the page."""
     ids = context.connection.scalars(place.ids.limit(_FEW + 1)).all()
-    return otherwise if len(ids) > _FEW else one_of(place.column, ids) if ids else false()
+    if len(ids) > _FEW:
+        return place if if_many is None else if_many
+    return one_of(place.column, ids) if ids else false()
 
 
 FILTERS = {

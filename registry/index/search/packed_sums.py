@@ -4,11 +4,19 @@ NumPy does that many times quicker than a join of some thirty rows for each arch
 """
 
 from collections import Counter, defaultdict
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection
+from sqlalchemy import ColumnElement, Connection, event
 
 from registry.index.search.compiler import Compiled
 from registry.index.search.results import per_architecture
+
+
+def _ask_for_binary(_connection: Connection, cursor: Any, *_: object) -> None:
+    """Or the bytes would travel as hexadecimal text."""
+    from psycopg.pq import Format
+
+    cursor.format = Format.BINARY
 
 
 def sum_packed(
@@ -17,6 +25,8 @@ def sum_packed(
     """For each packed id, how many versions have it and, if an amount follows each id, the sum of those."""
     import numpy as np
 
+    if connection.dialect.driver == "psycopg":
+        event.listen(connection, "before_cursor_execute", _ask_for_binary, once=True)
     by_versions = defaultdict(list)
     for packed, versions in connection.execute(per_architecture(query, column)).yield_per(500):
         by_versions[versions].append(packed)
