@@ -16,7 +16,7 @@ SIZE = 100_000
 TARGET = 25
 PEER = (sys.executable, "-m", "benchmarks.peers.mlflow_search")
 # Searches that MLflow cannot answer, or not by its tags.
-UNRIVALLED = ("runs-on:onnxruntime@1.18", "model123", "retrained", "-op:Conv OR params:>100M")
+UNRIVALLED = ("runs-on:onnxruntime@1.18", "model123", "retrained", "-op:Conv OR params:>100M", "domain:ai.onnx")
 _HERE = Path(__file__).parent
 
 
@@ -99,9 +99,9 @@ def _time_queries() -> dict[str, float]:
         search = partial(models.search, all_versions=True, limit=50)
         calls: dict[str, Callable[[], object]] = {query: partial(search, query) for query in (*QUERIES, *UNRIVALLED)}
         assert all(search(query).total for query in calls)
+        for sort in ("size", "name", "opset"):
+            calls[f"op:Conv --sort {sort}"] = partial(search, "op:Conv", sort=sort)
         calls |= {
-            "op:Conv --sort size": partial(search, "op:Conv", sort="size"),
-            "op:Conv --sort name": partial(search, "op:Conv", sort="name"),
             "ops": models.ops,
             "ops --all-versions": partial(models.ops, all_versions=True),
             "ops --all-versions --unsupported-by onnxruntime@1.18": partial(
