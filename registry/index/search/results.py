@@ -1,7 +1,8 @@
 """Lists versions and models, a page at a time."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, Select, func, select
@@ -43,7 +44,20 @@ def count_matches(connection: Connection, query: Compiled) -> int:
         return connection.execute(select(func.count()).select_from(live.subquery())).scalar_one()
     if query.whole_architectures is None:
         return count(connection, query.where)
-    return int(connection.scalar(select(func.sum(architectures.c.live_versions)).where(query.whole_architectures)) or 0)
+    total = select(func.sum(architectures.c.live_versions)).where(query.whole_architectures)
+    with _without_hash_aggregates(connection):
+        return int(connection.scalar(total) or 0)
+
+
+@contextmanager
+def _without_hash_aggregates(connection: Connection) -> Iterator[None]:
+    """PostgreSQL would hash each term's architectures twice, first to drop duplicates that are hardly ever there."""
+    if connection.dialect.name != "postgresql":
+        yield
+        return
+    connection.exec_driver_sql("SET LOCAL enable_hashagg = off")
+    yield
+    connection.exec_driver_sql("SET LOCAL enable_hashagg TO DEFAULT")  # an error ends the transaction, and so resets it
 
 
 def per_architecture(query: Compiled, *columns: ColumnElement[Any]) -> "Select[*tuple[Any, ...]]":
