@@ -125,7 +125,8 @@ def _add_placements(
     for position, graph in enumerate(graphs):
         if Requirement("depth") in _requirements([graph]):  # its functions cannot be followed
             continue
-        nodes = trace(open_graph(graph.path).proto)
+        model = open_graph(graph.path)
+        nodes = trace(model.proto, model.tables)
         for result, target in zip(results, targets, strict=True):
             if table := table_of(target):
                 result.graphs[position].placement = place(nodes, target, table)

@@ -31,7 +31,7 @@ def file_faults(model: OpenModel) -> Iterator[tuple[Finding, str]]:
     if not external:
         return
     # onnxruntime drops an initializer that nothing reads before it looks for the data.
-    read = {storable(name) for body in model.bodies for node in body.proto.node for name in node.input[:]}
+    read = {storable(model.tables.name(value)) for body in model.bodies for value in body.nodes.inputs.flat}
     read.update(storable(value.name) for value in model.proto.graph.output)
     for tensor in external:
         for entry in tensor.proto.external_data:

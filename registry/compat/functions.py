@@ -9,8 +9,8 @@ from onnx import AttributeProto, FunctionProto, NodeProto, defs
 
 from registry.compat import type_inference
 from registry.compat.native import Native
+from registry.model.node_table import domain_name
 from registry.model.operators import since_version
-from registry.model.traversal import domain_name
 from registry.records.text import storable
 
 _SHAPES = (None, (2, 2, 2), (2, 2, 2, 2), (2, 2))
@@ -64,8 +64,6 @@ def standard_body(
 
 def with_arguments(node: NodeProto, arguments: Mapping[str, AttributeProto]) -> NodeProto:
     """Returns the node with its attribute references replaced by the arguments of the function call."""
-    if not any(attribute.ref_attr_name for attribute in node.attribute):
-        return node
     bound = NodeProto()
     bound.CopyFrom(node)  # a name that is not UTF-8 can be copied, but not assigned
     del bound.attribute[:]

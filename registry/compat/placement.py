@@ -14,7 +14,6 @@ from registry.compat.node_order import SHAPE_OPS
 from registry.compat.node_trace import Body, Node
 from registry.compat.rules import fallback_reason
 from registry.compat.targets.platforms import Table
-from registry.model.traversal import is_constant
 from registry.records.graph import Requirement
 from registry.records.targets import DYNAMIC, Fallback, Placement, Target
 from registry.records.text import storable
@@ -36,7 +35,7 @@ class _Value(NamedTuple):
 
 
 _CONSTANT = _Value(constant=True)
-_Values = ChainMap[str, _Value]
+_Values = ChainMap[int, _Value]
 
 
 def place(graph: Body, target: Target, table: Table) -> Placement:
@@ -58,11 +57,11 @@ class _Placer:
 
     def visit_graph(self, body: Body, outer: _Values) -> None:
         """A subgraph is divided by itself, so its pieces add to those of the graph around it."""
-        graph = body.proto
+        graph, numbers = body.proto, body.tables.numbers
         assert isinstance(graph, GraphProto)
-        values = outer.new_child({value.name: _Value(dynamic=not _is_fixed(value)) for value in graph.input})
-        values.update((tensor.name, _CONSTANT) for tensor in graph.initializer)
-        values.update((sparse.values.name, _CONSTANT) for sparse in graph.sparse_initializer)
+        values = outer.new_child({numbers[value.name]: _Value(dynamic=not _is_fixed(value)) for value in graph.input})
+        values.update((numbers[tensor.name], _CONSTANT) for tensor in graph.initializer)
+        values.update((numbers[sparse.values.name], _CONSTANT) for sparse in graph.sparse_initializer)
         stages: set[int] = set()
         self._visit_nodes(body, values, stages)
         self.pieces += sum(stage % 2 for stage in stages)
@@ -70,39 +69,39 @@ class _Placer:
     def _visit_nodes(self, body: Body, values: _Values, stages: set[int]) -> None:
         for node in body.nodes:
             step = node.step
-            if is_constant(step.node):
+            if step.kind.is_constant:
                 results = [_CONSTANT]
             elif node.requirement:
                 results = [self._visit_op(node, node.requirement, values, stages)] * len(step.outputs)
             else:
                 results = self._visit_call(node, values, stages)
-            values.update((name, value) for name, value in zip(step.outputs, results, strict=False) if name)
+            values.update((number, value) for number, value in zip(step.outputs, results, strict=False) if number)
 
     def _visit_call(self, node: Node, values: _Values, stages: set[int]) -> list[_Value]:
         """Runtimes inline functions."""
         for body in node.bodies:
             if not isinstance(function := body.proto, GraphProto):
-                arguments = (values.get(name, _Value()) if name else _CONSTANT for name in node.step.inputs)
-                inner = values.new_child(dict.fromkeys(function.input, _CONSTANT))
-                inner.update(zip(function.input, arguments, strict=False))
+                arguments = (values.get(number, _Value()) if number else _CONSTANT for number in node.step.inputs)
+                formals = [body.tables.numbers[name] for name in function.input]
+                inner = values.new_child(dict.fromkeys(formals, _CONSTANT))
+                inner.update(zip(formals, arguments, strict=False))
                 self._visit_nodes(body, inner, stages)
-                return [inner.get(name, _Value()) for name in function.output]
+                return [inner.get(number, _Value()) for number in body.tables.results(function)]
         return []
 
     def _visit_op(self, node: Node, requirement: Requirement, values: _Values, stages: set[int]) -> _Value:
         op, step = requirement.name, node.step
-        reads = {name: values.get(name, _Value()) for name in step.reads if name}
-        inputs = [reads[name] if name else _CONSTANT for name in step.inputs]
+        reads = {number: values.get(number, _Value()) for number in step.reads if number}
+        inputs = [reads[number] if number else _CONSTANT for number in step.inputs]
         if not node.bodies and (folded := _optimised_away(op, inputs)):
             return folded
         for body in node.bodies:
-            self.visit_graph(body, _Values({name: value._replace(stage=0) for name, value in reads.items()}))
+            self.visit_graph(body, _Values({number: value._replace(stage=0) for number, value in reads.items()}))
         dynamic = any(value.dynamic for value in reads.values())
         reason = self.reason(requirement) or (DYNAMIC if dynamic and self.table.fixed_shapes else None)
         self.nodes += 1
         if reason:
-            name = storable(step.node.name or next(iter(step.outputs), ""))
-            self.fallbacks.setdefault((op, reason), Fallback(op, reason, [])).nodes.append(name)
+            self.fallbacks.setdefault((op, reason), Fallback(op, reason, [])).nodes.append(storable(step.label))
         else:
             self.taken_ops.add(op)
         stage = max((value.stage for value in reads.values()), default=0)

@@ -14,23 +14,25 @@ from registry.compat.file_faults import file_faults
 from registry.compat.findings import Finding, Findings
 from registry.compat.functions import has_body, standard_body
 from registry.compat.native import Native
-from registry.compat.node_order import SHAPE_OPS, Step, Steps, may_be_removed, used_values
+from registry.compat.node_order import REMOVED_OPS, SHAPE_OPS, Step, Steps, may_be_removed
 from registry.compat.refused_attributes import settings_of
 from registry.compat.rules import INNER
 from registry.compat.targets.builtin import contrib_signatures
 from registry.compat.validate import validate
 from registry.model.collector import collector_paused
 from registry.model.function_expansion import DEEPEST_CALL
+from registry.model.node_table import ABSENT, NodeTables, domain_name, subgraphs
 from registry.model.open_model import OpenModel
 from registry.model.operators import imported, newest_opsets, opsets, schema_of
-from registry.model.traversal import domain_name, in_constant, is_constant, subgraphs
+from registry.model.traversal import in_constant
 from registry.records.graph import ONNX, REMOVABLE, UNKNOWN_TYPE, VALIDATED, Requirement, RequirementUse, op_label
 from registry.records.text import storable
 
 _MAX_INLINED = 200_000  # nodes
 _MAX_CACHED = 5000  # kinds of node
-_Types = ChainMap[str, str]
+_Types = ChainMap[int, str]
 Uses = dict[Requirement, RequirementUse]
+Declared = Mapping[str, ValueInfoProto]
 _NodeCache = dict[object, tuple[list[str], Requirement]]
 
 
@@ -40,7 +42,7 @@ class Scope(NamedTuple):
     attributes: Mapping[str, AttributeProto]
     """Inside a function, the attributes of the call."""
     depth: int
-    foldable: set[str]
+    foldable: set[int]
     """The values that the optimiser may compute while loading, from constants and shapes."""
 
 
@@ -50,14 +52,16 @@ def requirements_of_file(model: OpenModel) -> list[RequirementUse]:
     findings = Findings()
     for finding, tensor in file_faults(model):
         findings.add(finding, tensor)
-    return requirements_of(model.proto, findings)
+    return requirements_of(model.proto, findings, model.tables)
 
 
 @collector_paused()
-def requirements_of(model: ModelProto, findings: Findings | None = None) -> list[RequirementUse]:
+def requirements_of(
+    model: ModelProto, findings: Findings | None = None, tables: NodeTables | None = None
+) -> list[RequirementUse]:
     """Returns the model's requirements, followed by what validating its graph adds to `findings`."""
     uses: Uses = {}
-    findings, native, steps = findings or Findings(), Native(), Steps()
+    findings, native, steps = findings or Findings(), Native(), Steps(tables or NodeTables())
     for requirement in (
         Requirement("ir", VALIDATED, model.ir_version),
         *(Requirement("opset", *entry) for entry in opsets(model).items()),
@@ -95,6 +99,7 @@ class Walk:
     def __init__(self, model: ModelProto, native: Native, steps: Steps) -> None:
         self.native = native
         self.steps = steps
+        self.numbers = steps.tables.numbers
         self.functions = {
             (domain_name(function.domain), function.name, function.overload): function for function in model.functions
         }
@@ -110,47 +115,42 @@ class Walk:
 
     def visit_graph(self, graph: GraphProto, passed: Sequence[str] | None, outer: Scope, uses: Uses) -> list[str]:
         """Returns the graph's output types. For a subgraph, `passed` has the types of inputs that declare none."""
-        scope = outer._replace(types=outer.types.new_child())
+        scope, numbers = outer._replace(types=outer.types.new_child()), self.numbers
         for index, value in enumerate(graph.input):
             declared = type_inference.type_string(value.type)
-            scope.types[value.name] = (
+            scope.types[numbers[value.name]] = (
                 passed[index] if declared == UNKNOWN_TYPE and passed and index < len(passed) else declared
             )
         for tensor in (*graph.initializer, *(sparse.values for sparse in graph.sparse_initializer)):
-            scope.types[name := tensor.name] = type_inference.tensor_type(tensor.data_type)
-            scope.foldable.add(name)
-        declared_types = {value.name: value for value in (*graph.value_info, *graph.output)}
-        self._visit_nodes(graph, [value.name for value in graph.output], declared_types, scope, uses)
-        outputs = [scope.types.get(value.name, UNKNOWN_TYPE) for value in graph.output]
-        inputs = [scope.types[value.name] for value in graph.input]
-        defaults = scope.foldable.intersection(value.name for value in graph.input)
+            scope.types[number := numbers[tensor.name]] = type_inference.tensor_type(tensor.data_type)
+            scope.foldable.add(number)
+        self._visit_nodes(graph, scope, uses)
+        outputs = [scope.types.get(value, UNKNOWN_TYPE) for value in self.steps.tables.results(graph)]
+        inputs = [scope.types[numbers[value.name]] for value in graph.input]
+        defaults = {value.name for value in graph.input if numbers[value.name] in scope.foldable}
         for value, text in zip((*graph.input, *graph.output), (*inputs, *outputs), strict=True):
             is_passed = passed is None and text.startswith("tensor(") and value.name not in defaults
             for element in re.findall(r"tensor\((\w+)\)", text):
                 add_use(uses, Requirement("type", element, settings=() if is_passed else (INNER,)), value.name)
         return outputs
 
-    def _visit_nodes(
-        self,
-        body: GraphProto | FunctionProto,
-        results: Sequence[str],
-        declared: Mapping[str, ValueInfoProto],
-        scope: Scope,
-        uses: Uses,
-    ) -> None:
-        local_types, steps = scope.types.maps[0], self.steps.of(body)
-        used = used_values(steps, results)
+    def _visit_nodes(self, body: GraphProto | FunctionProto, scope: Scope, uses: Uses) -> None:
+        local_types, foldable, results = scope.types.maps[0], scope.foldable, self.steps.tables.results(body)
+        declared = _declared_values(body)
+        used = self.steps.used_values(body, results)
         # A node that leads from a graph's input straight to its output cannot be removed.
         kept = set() if scope.depth else {*results}
-        computed = {name for step in steps for name in step.outputs}
-        for step in steps:
+        computed = {*self.steps.tables.of(body).outputs.flat}
+        for step in self.steps.of(body):
             if scope.depth:
                 step = step.called_with(scope.attributes)
-            types = []
-            for name in step.inputs:
-                types.append((local_types.get(name) or scope.types.get(name, UNKNOWN_TYPE)) if name else "")
-            must_stay = not kept.isdisjoint(step.outputs) and computed.isdisjoint(step.inputs[:1])
-            removable = used.isdisjoint(step.outputs) or may_be_removed(step, must_stay, scope.foldable, scope.types)
+            op_type, types = step.kind.op_type, []
+            for value in step.inputs:
+                types.append((local_types.get(value) or scope.types.get(value, UNKNOWN_TYPE)) if value else "")
+            removable = used.isdisjoint(step.outputs)
+            if op_type in REMOVED_OPS and not removable:
+                must_stay = not kept.isdisjoint(step.outputs) and computed.isdisjoint(step.inputs[:1])
+                removable = may_be_removed(step, must_stay, foldable, scope.types)
             node_uses: Uses = {} if removable else uses
             outputs = self._visit_node(step, tuple(types), declared, scope, node_uses)
             if len(step.outputs) == len(outputs) == 1:
@@ -160,22 +160,28 @@ class Walk:
             if removable:
                 for use in node_uses.values():
                     add_use(uses, _mark_removable(use.need), use.example, use.count)
-            if step.op_type in SHAPE_OPS or scope.foldable.issuperset(filter(None, step.reads)):
-                scope.foldable.update(step.outputs)
+            for value in () if op_type in SHAPE_OPS else step.reads:
+                if value not in foldable and value != ABSENT:
+                    break
+            else:
+                foldable.update(step.outputs)
 
     def _visit_node(
-        self, step: Step, inputs: tuple[str, ...], declared: Mapping[str, ValueInfoProto], scope: Scope, uses: Uses
+        self, step: Step, inputs: tuple[str, ...], declared: Declared, scope: Scope, uses: Uses
     ) -> list[str]:
-        node = step.node
-        if step.op_type == "Constant" and is_constant(node):
-            return [_constant_type(node)]
-        domain, call = domain_name(step.kind.domain), call_key(step, inputs)
-        opset, example = scope.opsets.get(domain), node.name or next(iter(step.outputs), "")
-        if cached := self.node_cache.get((opset, call)):
+        if step.kind.is_constant:
+            return [_constant_type(step.node)]
+        domain = step.kind.domain
+        key = (opset := scope.opsets.get(domain)), step.kind.key, inputs
+        if cached := self.node_cache.get(key):
             outputs, requirement = cached
-            add_use(uses, requirement, example)
+            if use := uses.get(requirement):
+                use.count += 1
+            else:
+                add_use(uses, requirement, step.label)
             return outputs
-        op_type = storable(step.op_type, 200)
+        node, example = step.node, step.label
+        op_type = storable(step.kind.op_type, 200)
         version = newest_opsets().get(domain) if opset is None else opset
         schema, op = schema_of(domain, op_type, version), op_label(domain, op_type)
         function = None if schema else self.functions.get((domain, node.op_type, node.overload))
@@ -204,7 +210,7 @@ class Walk:
         add_use(uses, requirement, example)
         cut_short = self.inlined > _MAX_INLINED or self.native.gave_up
         if not (uses_declared or any(map(subgraphs, node.attribute)) or cut_short):
-            self.node_cache[opset, call] = outputs, requirement
+            self.node_cache[key] = outputs, requirement
         return outputs
 
     def _visit_subgraphs(self, node: NodeProto, inputs: Sequence[str], scope: Scope, uses: Uses) -> list[str] | None:
@@ -230,16 +236,16 @@ class Walk:
                 too_deep = Requirement("depth")
                 return [], {too_deep: RequirementUse(too_deep, 1, "")}
             attributes = {attribute.name: attribute for attribute in (*function.attribute_proto, *node.attribute)}
-            types = outer.types.new_child(
-                dict.fromkeys(function.input, "") | dict(zip(function.input, inputs, strict=False))
-            )
+            formals = [self.numbers[name] for name in function.input]
+            types = outer.types.new_child(dict.fromkeys(formals, "") | dict(zip(formals, inputs, strict=False)))
             versions = {**imported(function.opset_import), **outer.opsets}
-            scope = Scope(types, versions, attributes, outer.depth + 1, {*function.input})
+            scope = Scope(types, versions, attributes, outer.depth + 1, {*formals})
             uses: Uses = {}
-            self._visit_nodes(
-                function, function.output, {value.name: value for value in function.value_info}, scope, uses
+            self._visit_nodes(function, scope, uses)
+            self.call_cache[key] = (
+                [types.get(value, UNKNOWN_TYPE) for value in self.steps.tables.results(function)],
+                uses,
             )
-            self.call_cache[key] = [types.get(name, UNKNOWN_TYPE) for name in function.output], uses
         return self.call_cache[key]
 
     def _expansion(
@@ -248,10 +254,14 @@ class Walk:
         """Returns the requirements of a standard op's function body, which a runtime uses if it has no kernel."""
         key = "standard", call_key(step, inputs)
         if key not in self.call_cache:
-            opset = scope.opsets.get(domain_name(step.node.domain), schema.since_version)
+            opset = scope.opsets.get(step.kind.domain, schema.since_version)
             function = standard_body(self.native, schema, step.node, inputs, opset)
             self.call_cache[key] = self._visit_call(function, step, inputs, scope) if function else ([], {})
         return tuple(sorted(self.call_cache[key][1], key=repr)) or None
+
+
+def _declared_values(body: GraphProto | FunctionProto) -> dict[str, ValueInfoProto]:
+    return {value.name: value for value in (*body.value_info, *(body.output if isinstance(body, GraphProto) else ()))}
 
 
 def _fill_unknown(types: Sequence[str], fallbacks: Sequence[str]) -> list[str]:
@@ -272,7 +282,7 @@ def _constant_type(node: NodeProto) -> str:
 
 
 def call_key(step: Step, inputs: Sequence[str]) -> object:
-    return step.kind, tuple(inputs)
+    return step.kind.key, tuple(inputs)
 
 
 def shorten(types: tuple[str, ...]) -> tuple[str, ...]:

@@ -5,9 +5,8 @@ and a declared shape may differ from the computed one, which only onnxruntime-we
 """
 
 from collections import ChainMap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cache
 from typing import NamedTuple
 
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, TypeProto, defs
@@ -17,14 +16,15 @@ from registry.compat.attribute_values import attribute_faults
 from registry.compat.findings import Finding, Findings
 from registry.compat.native import Native
 from registry.compat.node_faults import Value
-from registry.compat.node_order import Step, Steps, used_values
+from registry.compat.node_order import Step, Steps
 from registry.compat.rules import DECLARED_SHAPE
 from registry.compat.shape_arithmetic import FOLDED_OPS, folded
 from registry.compat.targets.builtin import contrib_signatures
 from registry.compat.value_types import UNKNOWN, name_of, text_of
 from registry.model.function_expansion import DEEPEST_CALL
+from registry.model.node_table import NodeTable, domain_name, subgraphs
 from registry.model.operators import imported, newest_opsets, opsets, schema_of
-from registry.model.traversal import domain_name, in_constant, is_constant, subgraphs
+from registry.model.traversal import in_constant
 from registry.records.graph import UNKNOWN_TYPE, FindingLevel, op_label
 from registry.records.text import plural, storable
 
@@ -38,7 +38,7 @@ _Inputs = tuple[Value | None, ...]
 
 
 class _Scope(NamedTuple):
-    values: ChainMap[str, Value | None]
+    values: ChainMap[int, Value | None]
     """None stands for an input that a function's caller left out."""
     opsets: Mapping[str, int]
     attributes: Mapping[str, AttributeProto]
@@ -84,6 +84,8 @@ class _Walk:
         self.ir_version = model.ir_version
         self.native = native
         self.steps = steps
+        self.tables = steps.tables
+        self.numbers = steps.tables.numbers
         self.findings = findings
         self.cache: dict[object, _Result] = {}
         self.inlined = 0
@@ -104,59 +106,62 @@ class _Walk:
         scope = outer._replace(values=outer.values.new_child(), nested=passed is not None)
         local = scope.values.maps[0]
         for index, value in enumerate(graph.input):
-            if value.name in local:
+            if (number := self.numbers[value.name]) in local:
                 self._fault("duplicate-name", "two inputs have one name", value.name)
             declared = value_types.cleaned(value.type.SerializeToString())
-            local[value.name] = Value(declared or (passed[index] if passed and index < len(passed) else UNKNOWN))
-        self._add_initializers(graph, scope)
+            local[number] = Value(declared or (passed[index] if passed and index < len(passed) else UNKNOWN))
+        sizes = _size_inputs(self.tables.of(graph))
+        self._add_initializers(graph, sizes, scope)
         if passed is None:
-            for name in (name for name, given in local.items() if given == _ANY):
+            for name in (self.tables.name(number) for number, given in local.items() if given == _ANY):
                 self.findings.add(Finding("wrong-type", "an input has no type", "doubtful"), name)
         # The first declaration of a name applies.
         declared_types = {
-            value.name: value_types.cleaned(value.type.SerializeToString())
+            self.numbers[value.name]: value_types.cleaned(value.type.SerializeToString())
             for value in reversed([*graph.output, *graph.value_info])
         }
         if scope.nested:
             self._check_subgraph(graph, declared_types, outer)
-        self._visit_nodes(graph, declared_types, scope)
+        self._visit_nodes(graph, declared_types, sizes, scope)
         for value in graph.output:
-            if value.name not in scope.values:
+            if (number := self.numbers[value.name]) not in scope.values:
                 self._fault("undefined-name", "nothing computes an output of the graph", value.name)
-            elif value.name not in local:
+            elif number not in local:
                 message = "a subgraph returns an outer value without an Identity node"
                 self.findings.add(Finding("undefined-name", message, "doubtful"), value.name)
-        return [scope.values.get(value.name) or _ANY for value in graph.output]
+        return [scope.values.get(number) or _ANY for number in self.tables.results(graph)]
 
-    def _check_subgraph(self, graph: GraphProto, declared: Mapping[str, bytes], outer: _Scope) -> None:
+    def _check_subgraph(self, graph: GraphProto, declared: Mapping[int, bytes], outer: _Scope) -> None:
         """onnxruntime is stricter with a subgraph than with the main graph."""
-        steps = self.steps.of(graph)
-        if self._is_unsorted(graph):
+        if self.steps.order(graph):
             level: FindingLevel = "doubtful" if outer.depth else "invalid"
             self.findings.add(Finding("unsorted", "a subgraph's nodes are not in order", level), graph.name)
-        for name in (name for step in steps for name in step.outputs if name and name in outer.values):
-            self.findings.add(Finding("duplicate-name", "a subgraph defines an outer value again", "doubtful"), name)
+        for number in (number for step in self.steps.of(graph) for number in step.outputs):
+            if number and number in outer.values:
+                message = "a subgraph defines an outer value again"
+                self.findings.add(Finding("duplicate-name", message, "doubtful"), self.tables.name(number))
         for value in graph.value_info:
             other = value_types.cleaned(value.type.SerializeToString())
-            if other and declared[value.name] and text_of(other) != text_of(declared[value.name]):
+            first = declared[self.numbers[value.name]]
+            if other and first and text_of(other) != text_of(first):
                 self.findings.add(
                     Finding("declared-type", "a value is declared with two types", "doubtful"), value.name
                 )
 
-    def _is_unsorted(self, body: GraphProto | FunctionProto) -> bool:
-        return any(step.node is not node for step, node in zip(self.steps.of(body), body.node, strict=True))
-
     def _fault(self, code: str, message: str, place: str) -> None:
         self.findings.add(Finding(code, message), place)
 
-    def _add_initializers(self, graph: GraphProto, scope: _Scope) -> None:
+    def _add_initializers(self, graph: GraphProto, sizes: set[int], scope: _Scope) -> None:
         local = scope.values.maps[0]
-        inputs, sizes = dict(local), _size_inputs(self.steps.of(graph))
+        inputs = dict(local)
         for sparse in graph.sparse_initializer:
-            local[sparse.values.name] = Value(value_types.of_tensor(sparse.values.data_type, tuple(sparse.dims)))
+            local[self.numbers[sparse.values.name]] = Value(
+                value_types.of_tensor(sparse.values.data_type, tuple(sparse.dims))
+            )
         for name, tensor in {tensor.name: tensor for tensor in graph.initializer}.items():
-            local[name] = value = _constant(tensor, name in sizes)
-            if not ((declared := inputs.get(name)) and declared.type and value.type):
+            number = self.numbers[name]
+            local[number] = value = _constant(tensor, number in sizes)
+            if not ((declared := inputs.get(number)) and declared.type and value.type):
                 continue
             if text_of(declared.type) != text_of(value.type):
                 message = f"an input is declared {name_of(declared.type)}, and its initializer is {name_of(value.type)}"
@@ -165,73 +170,83 @@ class _Walk:
                 labels = value_types.label_of(declared.type), value_types.label_of(value.type)
                 self._fault("bad-shapes", "an input is declared {}, and its initializer is {}".format(*labels), name)
             if self.ir_version >= 4:  # a caller may feed another value
-                local[name] = declared
+                local[number] = declared
 
-    def _visit_nodes(self, body: GraphProto | FunctionProto, declared: Mapping[str, bytes], scope: _Scope) -> None:
-        local, steps, node_names = scope.values.maps[0], self.steps.of(body), set()
-        produced = cache(lambda: {name for step in steps for name in step.outputs})  # only outer values need it
-        sizes, computed = _size_inputs(steps), set[str]()
-        used: set[str] | None = None
-        for step in steps:
+    def _visit_nodes(
+        self, body: GraphProto | FunctionProto, declared: Mapping[int, bytes], sizes: set[int], scope: _Scope
+    ) -> None:
+        local, node_names, computed = scope.values.maps[0], set(), set[int]()
+        produced = {*self.tables.of(body).outputs.flat}
+        used: set[int] | None = None
+        for step in self.steps.of(body):
             if scope.depth:
                 step = step.called_with(scope.attributes)
-            node = step.node
-            if step.op_type == "Constant" and is_constant(node) and step.outputs:
+            if step.kind.is_constant and step.outputs:
                 # onnxruntime turns it into an initializer, and those may repeat.
-                if step.outputs[0] in computed:
-                    self._fault("duplicate-name", "a value is defined twice", step.outputs[0])
+                node, number = step.node, step.outputs[0]
+                if number in computed:
+                    self._fault("duplicate-name", "a value is defined twice", node.output[0])
                 if len(step.outputs) > 1:
-                    self._fault("rejected", f"Constant takes 1 output, and has {len(step.outputs)}", step.outputs[0])
-                local[step.outputs[0]] = self._constant_node(node, step.outputs[0] in sizes)
+                    self._fault("rejected", f"Constant takes 1 output, and has {len(step.outputs)}", node.output[0])
+                local[number] = self._constant_node(node, number in sizes)
                 continue
-            if node_name := node.name:
-                if node_name in node_names:
-                    self._fault("duplicate-name", "two nodes have one name", node_name)
-                node_names.add(node_name)
+            if step.name:
+                if step.name in node_names:
+                    self._fault("duplicate-name", "two nodes have one name", step.name)
+                node_names.add(step.name)
             inputs = []
-            for name in step.inputs:
-                inputs.append(local.get(name) or (self._outer(name, produced, scope) if name else None))
-            outputs, findings = self._visit_node(step, tuple(inputs), scope)
+            for number in step.inputs:
+                inputs.append(local.get(number) or (self._outer(number, produced, scope) if number else None))
+            key = scope.opsets.get(step.kind.domain), step.kind.key, *inputs
+            outputs, findings = self.cache.get(key) or self._visit_node(key, step, tuple(inputs), scope)
             for finding in findings:
-                place = node_name or next(iter(step.outputs), "")
                 if finding.code == "bad-value":  # only a kernel notices, and a node that is optimised away gets none
                     if used is None:
                         is_main = isinstance(body, GraphProto) and not scope.nested
-                        used = used_values(steps, _output_names(body) if is_main else [])
+                        used = self.steps.used_values(body, self.tables.results(body) if is_main else [])
                     if used.isdisjoint(step.outputs):
                         finding = finding._replace(level="doubtful")
                 elif finding.code in ("bad-shapes", "rejected"):
-                    self.rejections.append((finding, place))
-                self.findings.add(finding, place)
-            for name, value in zip(step.outputs, outputs, strict=False):
-                if name:
-                    if name in local:
-                        self._fault("duplicate-name", "a value is defined twice", name)
-                    local[name] = self._as_declared(step, name, value, declared[name]) if name in declared else value
+                    self.rejections.append((finding, step.label))
+                self.findings.add(finding, step.label)
+            for number, value in zip(step.outputs, outputs):  # noqa: B905 - a keyword doubles the time of zip()
+                if number:
+                    if number in local:
+                        self._fault("duplicate-name", "a value is defined twice", self.tables.name(number))
+                    local[number] = (
+                        self._as_declared(step, number, value, declared[number]) if number in declared else value
+                    )
             computed.update(step.outputs)
 
-    def _outer(self, name: str, produced: Callable[[], set[str]], scope: _Scope) -> Value | None:
+    def _outer(self, number: int, produced: set[int], scope: _Scope) -> Value | None:
         """Looks up a value that the body has not defined so far."""
-        if name in scope.values:
-            return scope.values[name]
-        if name in produced():  # the nodes are sorted unless they have a cycle
-            self.findings.add(Finding("cycle", "the nodes form a cycle"), name)
+        if number in scope.values:
+            return scope.values[number]
+        if number in produced:  # the nodes are sorted unless they have a cycle
+            self._fault("cycle", "the nodes form a cycle", self.tables.name(number))
         else:
-            self._fault("undefined-name", "a node reads a value that nothing defines", name)
+            self._fault("undefined-name", "a node reads a value that nothing defines", self.tables.name(number))
         return _ANY
 
-    def _as_declared(self, step: Step, name: str, value: Value, declared: bytes) -> Value:
+    def _as_declared(self, step: Step, number: int, value: Value, declared: bytes) -> Value:
         if declared == value.type or not declared:
             return value
         if not value.type:
             return Value(declared)
         if text_of(declared) != text_of(value.type):
             types = f"{name_of(value.type)}, and it is declared {name_of(declared)}"
-            self._fault("declared-type", f"the output of {storable(step.op_type, 200)} is {types}", name)
+            self._fault(
+                "declared-type",
+                f"the output of {storable(step.kind.op_type, 200)} is {types}",
+                self.tables.name(number),
+            )
             return Value(declared)  # the nodes after it were most likely written for the declared type
         if merged := value_types.merged(value.type, declared):
             return Value(merged, value.data)
-        self.findings.add(Finding(DECLARED_SHAPE, "a declared shape differs from the computed one", "doubtful"), name)
+        self.findings.add(
+            Finding(DECLARED_SHAPE, "a declared shape differs from the computed one", "doubtful"),
+            self.tables.name(number),
+        )
         return Value(value_types.of_text(text_of(declared)))
 
     def _constant_node(self, node: NodeProto, sets_size: bool) -> Value:
@@ -243,18 +258,16 @@ class _Walk:
         self._fault("bad-attribute", "Constant has no value", node.output[0])
         return _ANY
 
-    def _visit_node(self, step: Step, inputs: _Inputs, scope: _Scope) -> _Result:
-        node, domain = step.node, domain_name(step.kind.domain)
+    def _visit_node(self, key: object, step: Step, inputs: _Inputs, scope: _Scope) -> _Result:
+        """Validates a node that is not in the cache, and adds it under `key`."""
+        node, domain = step.node, step.kind.domain
         opset = scope.opsets.get(domain)
-        key = opset, step.kind, inputs
-        if result := self.cache.get(key):
-            return result
         if self.native.is_late():
             raise _TooLate
-        op_type = storable(step.op_type, 200)
+        op_type = storable(step.kind.op_type, 200)
         op, version = op_label(domain, op_type), newest_opsets().get(domain) if opset is None else opset
         schema = schema_of(domain, op_type, version)
-        function = self.functions.get((domain, step.op_type, node.overload))
+        function = self.functions.get((domain, step.kind.op_type, node.overload))
         has_subgraphs = any(map(subgraphs, node.attribute))
         if schema and (version or 0) <= newest_opsets()[domain]:
             result = self._standard(schema, self._visit_subgraphs(node, inputs, scope), inputs, scope)
@@ -316,7 +329,8 @@ class _Walk:
             if len(given) > len(most):
                 message = f"the function {name} takes {plural(len(most), side)}, and has {len(given)}"
                 return _Result(unknown, [Finding("wrong-count", message)])
-        values = dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False))
+        formals, results = [self.numbers[formal] for formal in function.input], self.tables.results(function)
+        values = dict.fromkeys(formals) | dict(zip(formals, inputs, strict=False))
         attributes = {attribute.name: attribute for attribute in (*function.attribute_proto, *node.attribute)}
         # A graph that is passed as an attribute may read the caller's values.
         passes_graphs = any(map(subgraphs, attributes.values()))
@@ -327,22 +341,19 @@ class _Walk:
             outer.depth + 1,
             outer.nested,
         )
-        if self._is_unsorted(function):
+        if self.steps.order(function):
             self.findings.add(Finding("unsorted", "a function's nodes are not in order", "doubtful"), function.name)
-        self._visit_nodes(function, {}, scope)
-        missing = any(used and result not in values for used, result in zip(node.output, function.output, strict=False))
+        self._visit_nodes(function, {}, _size_inputs(self.tables.of(function)), scope)
+        missing = any(used and result not in values for used, result in zip(node.output, results, strict=False))
         return _Result(
-            [Value((values.get(result) or _ANY).type) for result in function.output],
+            [Value((values.get(result) or _ANY).type) for result in results],
             [Finding("undefined-name", f"nothing computes an output of the function {name}")] if missing else [],
         )
 
 
-def _output_names(body: GraphProto | FunctionProto) -> list[str]:
-    return [value.name for value in body.output] if isinstance(body, GraphProto) else body.output[:]
-
-
-def _size_inputs(steps: Sequence[Step]) -> set[str]:
-    return {name for step in steps if step.op_type in _READS_OTHER_CONSTANTS for name in step.inputs}
+def _size_inputs(table: NodeTable) -> set[int]:
+    rows = (row for row, kind in enumerate(table.kinds) if kind.op_type in _READS_OTHER_CONSTANTS)
+    return {number for row in rows for number in table.inputs[row]}
 
 
 def _constant(tensor: TensorProto, sets_size: bool) -> Value:

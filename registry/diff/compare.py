@@ -156,15 +156,15 @@ def _compare_loaded(
 
 def _constant_nodes(graph: Graph, flow: Flow) -> int:
     """Counts the nodes that the flow has turned into tensors."""
-    return sum(op.count for op in graph.ops) - sum(node.proto is not None for node in flow.nodes)
+    return sum(op.count for op in graph.ops) - sum(not node.is_port for node in flow.nodes)
 
 
 def _cosmetic_changes(old: Flow, new: Flow, pairs: Pairing, tensors: list[tuple[View, View]]) -> Iterator[FieldChange]:
     """Yields the differences that do not affect the computation, such as names, each with an example."""
     protos = [
-        (before.proto, after.proto)
+        (old_proto, new_proto)
         for before, after in pairs.new_of.items()
-        if before.proto is not None and after.proto is not None and before.proto != after.proto
+        if (old_proto := before.proto) is not None and (new_proto := after.proto) is not None and old_proto != new_proto
     ]
     compared = {
         "node names": ((before.name, after.name) for before, after in protos),
@@ -191,7 +191,7 @@ def _cosmetic_changes(old: Flow, new: Flow, pairs: Pairing, tensors: list[tuple[
     if [*map(pairs.new_of.get, old.in_file_order)] == new.in_file_order:
         return
     new_positions = {node: position for position, node in enumerate(new.in_file_order)}
-    written = [node for node in old.in_file_order if node.proto is not None]
+    written = [node for node in old.in_file_order if not node.is_port]
     for first, second in pairwise(written):
         if (
             first.scope == second.scope == ""

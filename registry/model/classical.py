@@ -22,6 +22,7 @@ WEIGHTS = {
     "TfIdfVectorizer": ("weights",),
 }
 """The attributes of each op that are its parameters."""
+CLASSICAL_TYPES = frozenset(op.rpartition(".")[2] for op in WEIGHTS)
 
 THRESHOLDS = ("nodes_values", "nodes_splits")
 """An infinite threshold is no fault: it sends only missing values down one branch."""

@@ -1,11 +1,11 @@
 """A model as a dataflow graph that ignores names, node order, and whether a weight is a Constant or an initializer.
 
 Subgraphs and functions are part of the same flow. Values enter and leave a graph through ports: nodes that have no
-NodeProto.
+NodeProto. The edges are integers, in `Flow.sources` and `Flow.users`, which is what a walk over all nodes reads.
 """
 
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from hashlib import sha256
 from operator import itemgetter
 from typing import Any, NoReturn, TypeVar
@@ -14,18 +14,16 @@ from msgspec import Struct
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
 
 from registry.model.classical import STRUCTURE, WEIGHTS, plain_name
+from registry.model.edges import Ends, Slot, sort_nodes
+from registry.model.node_table import Kind, domain_name, subgraphs
 from registry.model.open_model import OpenModel
 from registry.model.operators import imported, opsets
 from registry.model.stated_scales import attach_scales
 from registry.model.tensors import StoredTensor
-from registry.model.traversal import domain_name, has_attributes, is_constant, subgraphs
 from registry.records.graph import ONNX, op_label
 from registry.records.text import storable
 
 INPUT, OUTPUT, FUNCTION, UNDEFINED = "(input)", "(output)", "(function)", "(undefined)"
-Slot = int | str
-"""An input's position, the name of an attribute that holds a weight, or a name such as `body[0]` for a value that a
-subgraph returns to its node."""
 _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
 
@@ -46,26 +44,53 @@ def _with_entry(entries: Mapping[_Key, _Value], key: _Key, value: _Value) -> Map
 
 
 class Node(Struct, eq=False):
+    flow: "Flow"
     op: str
     name: str
     scope: str
     """The path of function and subgraph attributes that leads to the node, such as `body/then_branch`."""
-    proto: NodeProto | None = None
-    port: int = 0
+    body: GraphProto | FunctionProto | None = None
+    """None for a port."""
+    row: int = 0
+    """The position among the body's nodes."""
     attributes: Mapping[str, object] = _EMPTY
-    """Normalised values, which compare equal when the attributes mean the same."""
-    links: dict[Slot, "Link"] = {}
+    """Normalised values, which compare equal when the attributes mean the same. Equal nodes share the mapping."""
+    port: int = 0
     constants: Mapping[Slot, StoredTensor] = _EMPTY
-    users: list["Use"] = []
     index: int = -1
     structure: Mapping[str, object] = _EMPTY
     """A classical op's attributes that say where its weights apply. They belong to the weights, not to the graph."""
+    _links: "dict[Slot, Link] | None" = None
+    _users: "list[Use] | None" = None
+
+    def __repr__(self) -> str:
+        return f"<{self.op} {self.name}>"
+
+    @property
+    def is_port(self) -> bool:
+        return self.body is None
+
+    @property
+    def proto(self) -> NodeProto | None:
+        return None if self.body is None else self.body.node[self.row]
+
+    @property
+    def links(self) -> Mapping[Slot, "Link"]:
+        """The node's row of `flow.sources` as objects, which are made only for the nodes that are looked at."""
+        if self._links is None:
+            nodes, edges = self.flow.nodes, self.flow.sources.of(self.index)
+            self._links = {slot: Link(nodes[source], output) for (slot, output), source in edges}
+        return self._links
+
+    @property
+    def users(self) -> Sequence["Use"]:
+        if self._users is None:
+            nodes, edges = self.flow.nodes, self.flow.users.of(self.index)
+            self._users = [Use(nodes[user], slot, output) for (slot, output), user in edges]
+        return self._users
 
     def add_constant(self, slot: Slot, tensor: StoredTensor) -> None:
         self.constants = _with_entry(self.constants, slot, tensor)
-
-    def add_attribute(self, name: str, value: object) -> None:
-        self.attributes = _with_entry(self.attributes, name, value)
 
 
 class Link(Struct):
@@ -79,7 +104,8 @@ class Use(Struct):
     output: int
 
 
-_Values = ChainMap[str, Link | StoredTensor]
+_Values = ChainMap[int, tuple[int, int] | StoredTensor]
+"""What defines each value: a tensor, or a node's position in the file and its output."""
 _SCALAR_READERS: dict[int, Callable[[AttributeProto], object]] = {
     AttributeProto.INT: lambda attribute: attribute.i,
     AttributeProto.FLOAT: lambda attribute: repr(attribute.f),  # so that NaN equals NaN
@@ -94,11 +120,12 @@ class Flow:
         self.model = model
         self.digest_of = digest_of
         self.in_file_order: list[Node] = []
-        """The nodes in file order."""
+        self._numbers = model.tables.numbers
+        self._edges: list[Slot] = []
         self._by_proto = {id(tensor.proto): tensor for tensor in model.tensors}
         self._by_attribute: dict[int, list[StoredTensor]] = {}
         self._domains: set[str] = set()
-        self._labels: dict[tuple[str, str, str], str] = {}
+        self._kinds: dict[Kind, tuple[str, Mapping[str, object]]] = {}
         for tensor in model.tensors:
             if tensor.attribute is not None:
                 self._by_attribute.setdefault(id(tensor.attribute), []).append(tensor)
@@ -106,22 +133,31 @@ class Flow:
         self.inputs = self._add_body(graph, "", values)
         self.outputs = []
         for position, value in enumerate(graph.output):
-            self.outputs.append(self._add(Node(OUTPUT, storable(value.name), "", port=position)))
-            self._connect(self.outputs[-1], 0, value.name, values)
+            self.outputs.append(self._add_port(OUTPUT, value.name, "", position))
+            self._connect(self.outputs[-1], [(0, self._numbers[value.name])], values)
         # A function cannot have initializers, so the readers of other formats put its weights among the graph's.
-        weights = {} if model.format == ONNX else {tensor.name: values[tensor.name] for tensor in graph.initializer}
+        numbers = () if model.format == ONNX else (self._numbers[tensor.name] for tensor in graph.initializer)
+        weights = {number: values[number] for number in numbers}
         for function in model.proto.functions:
             self._add_function(function, _Values({}, weights) if weights else _Values())
+        del values
+        self.sources: Ends
+        self.users: Ends
+        order, self.sources, self.users = sort_nodes(len(self.in_file_order), self._edges)
+        del self._edges, self._by_proto
+        self.nodes = [self.in_file_order[position] for position in order]
+        """The nodes in topological order. A node's `index` is its position here."""
+        for index, node in enumerate(self.nodes):
+            node.index = index
         attach_scales(model, self.in_file_order)
-        self.nodes = _topological_order(self.in_file_order)
-        """The nodes in topological order."""
         self.opsets = {domain: version for domain, version in opsets(model.proto).items() if domain in self._domains}
         """The opsets of the domains that the nodes use."""
 
     def close(self) -> None:
-        """Breaks the cycles between the nodes, so that their memory is freed with the flow and not by the collector."""
+        """Breaks the cycles among the nodes and the flow, so that their memory is freed without the collector."""
         for node in self.nodes:
-            node.users.clear()
+            node._links = node._users = None
+        del self.nodes, self.in_file_order, self.inputs, self.outputs
 
     def identity(self, tensor: StoredTensor) -> tuple[str, tuple[int, ...], str]:
         return tensor.dtype.name, tuple(tensor.shape), self.digest_of(tensor)
@@ -129,87 +165,84 @@ class Flow:
     def tensors_of(self, attribute: AttributeProto) -> list[StoredTensor]:
         return self._by_attribute.get(id(attribute), [])
 
-    def _add(self, node: Node) -> Node:
-        self.in_file_order.append(node)
+    def _add_port(self, op: str, name: str, scope: str, port: int = 0) -> Node:
+        """Until the nodes are sorted, a node's `index` is its position in the file."""
+        self.in_file_order.append(
+            node := Node(self, op, storable(name), scope, port=port, index=len(self.in_file_order))
+        )
         return node
 
     def _add_body(self, body: GraphProto | FunctionProto, scope: str, values: _Values) -> list[Node]:
         """Adds the body's nodes to the flow, and the values that they define to `values`. Returns its input ports."""
-        local_values, ports = values.maps[0], list[Node]()
+        table, local_values, ports = self.model.tables.of(body), values.maps[0], list[Node]()
         if isinstance(body, GraphProto):
             for tensor in (*body.initializer, *(sparse.values for sparse in body.sparse_initializer)):
-                local_values[tensor.name] = self._by_proto[id(tensor)]
+                local_values[self._numbers[tensor.name]] = self._by_proto[id(tensor)]
         for name in [value.name for value in body.input] if isinstance(body, GraphProto) else body.input:
-            if name not in local_values:
-                ports.append(self._add(Node(INPUT, storable(name), scope, port=len(ports))))
-                local_values[name] = Link(ports[-1], 0)
-        nodes, attributed, positions = list[Node](), set[Node](), dict[Node, tuple[int, ...]]()
+            if self._numbers[name] not in local_values:
+                ports.append(self._add_port(INPUT, name, scope, len(ports)))
+                local_values[self._numbers[name]] = ports[-1].index, 0
         # Define all nodes before connecting any, since a file need not be sorted.
-        for has_any, proto in zip(has_attributes(body), body.node[:], strict=True):
-            outputs, op_type = proto.output[:], proto.op_type
-            if op_type == "Constant" and is_constant(proto) and outputs:
-                tensors = [tensor for attribute in proto.attribute[:] for tensor in self.tensors_of(attribute)]
-                if tensors:
-                    local_values[outputs[0]] = tensors[0]
-                    continue
-            key = proto.domain, op_type, proto.overload
-            op = self._labels.get(key) or self._add_label(*key)
-            node = Node(op, storable(proto.name or next(iter(outputs), "")), scope, proto)
-            if len(outputs) == 1 and outputs[0]:
-                local_values[outputs[0]] = Link(node, 0)
-            else:
-                links = [(name, Link(node, position)) for position, name in enumerate(outputs) if name]
-                local_values.update(links)
-                positions[node] = tuple(link.output for _, link in links)
-            nodes.append(node)
-            if has_any:
-                attributed.add(node)
-        self.in_file_order += nodes
-        for node in nodes:
-            assert node.proto is not None
-            for position, name in enumerate(node.proto.input[:]):
-                self._connect(node, position, name, values)
-            if node in attributed:
-                self._add_attributes(node, node.proto.attribute[:], values)
-        for node, given in positions.items():
-            if given != (0,):
-                node.add_attribute("(outputs)", given)
+        all_nodes, first = self.in_file_order, len(self.in_file_order)
+        for row, (kind, name, outputs) in enumerate(zip(table.kinds, table.names, table.outputs, strict=True)):
+            if kind.is_constant and outputs and (tensors := self._tensors_in(kind.node)):
+                local_values[outputs[0]] = tensors[0]
+                continue
+            op, attributes = self._kinds.get(kind) or self._add_kind(kind)
+            name = name or (self.model.tables.name(outputs[0]) if outputs else "")
+            index = len(all_nodes)
+            all_nodes.append(Node(self, op, storable(name), scope, body, row, attributes, 0, _EMPTY, index))
+            for position, value in enumerate(outputs):
+                if value:
+                    local_values[value] = index, position
+        for node in all_nodes[first:]:
+            self._connect(node, enumerate(table.inputs[node.row]), values)
+            if not (kind := table.kinds[node.row]).shared:
+                node.attributes = self._add_attributes(node, kind.node.attribute[:], values) | _odd_outputs(kind)
         return ports
 
-    def _add_label(self, domain: str, op_type: str, overload: str) -> str:
-        self._domains.add(domain_name(domain))
-        label = self._labels[domain, op_type, overload] = _op_name(domain, op_type, overload)
-        return label
+    def _tensors_in(self, proto: NodeProto) -> list[StoredTensor]:
+        return [tensor for attribute in proto.attribute[:] for tensor in self.tensors_of(attribute)]
+
+    def _add_kind(self, kind: Kind) -> tuple[str, Mapping[str, object]]:
+        """Returns the op's label and, if several nodes may share them, its attributes."""
+        self._domains.add(kind.domain)
+        named = _by_name(kind.node.attribute[:]) if kind.shared else ()
+        attributes = {name: self._comparable_value(attribute) for name, attribute in named} | _odd_outputs(kind)
+        self._kinds[kind] = _op_name(kind.domain, kind.op_type, kind.node.overload), attributes
+        return self._kinds[kind]
 
     def _add_function(self, function: FunctionProto, values: _Values) -> None:
-        scope = _op_name(function.domain, function.name, function.overload)
-        node = self._add(Node(FUNCTION, scope, scope))
+        scope = _op_name(domain_name(function.domain), function.name, function.overload)
+        node = self._add_port(FUNCTION, scope, scope)
+        node.name = scope  # in full
         self._add_body(function, scope, values)
-        self._add_attributes(node, function.attribute_proto, values)
-        node.add_attribute("(opsets)", tuple(sorted(imported(function.opset_import).items())))
-        for position, name in enumerate(function.output):
-            self._connect(node, position, name, values)
+        imports = tuple(sorted(imported(function.opset_import).items()))
+        node.attributes = self._add_attributes(node, function.attribute_proto, values) | {"(opsets)": imports}
+        self._connect(node, enumerate(self.model.tables.results(function)), values)
 
-    def _add_attributes(self, node: Node, attributes: Iterable[AttributeProto], values: _Values) -> None:
-        named = [(storable(attribute.name), attribute) for attribute in attributes]
-        for name, attribute in sorted(named, key=itemgetter(0)):
+    def _add_attributes(self, node: Node, attributes: Iterable[AttributeProto], values: _Values) -> dict[str, object]:
+        """Adds the subgraphs and the weights among the attributes, and returns the values of the others."""
+        others = {}
+        for name, attribute in _by_name(attributes):
             graphs = subgraphs(attribute)
             for number, graph in enumerate(graphs):
                 label = name if len(graphs) == 1 else f"{name}{number}"
                 inner = values.new_child()
                 self._add_body(graph, f"{node.scope}/{label}".lstrip("/"), inner)
-                for position, value in enumerate(graph.output):
-                    self._connect(node, f"{label}[{position}]", value.name, inner)
+                results = enumerate(self.model.tables.results(graph))
+                self._connect(node, ((f"{label}[{position}]", value) for position, value in results), inner)
             if graphs:
                 continue
             if node.op not in WEIGHTS or attribute.ref_attr_name:
-                node.add_attribute(name, self._comparable_value(attribute))
+                others[name] = self._comparable_value(attribute)
             elif (tensors := self.tensors_of(attribute)) and tensors[0].kind == "constant":
                 node.add_constant(plain_name(name), tensors[0])
             elif plain_name(name) in STRUCTURE.get(node.op, ()):
                 node.structure = _with_entry(node.structure, name, self._comparable_value(attribute))
             else:
-                node.add_attribute(name, self._comparable_value(attribute))
+                others[name] = self._comparable_value(attribute)
+        return others
 
     def _comparable_value(self, attribute: AttributeProto) -> object:
         if attribute.ref_attr_name:
@@ -224,34 +257,29 @@ class Flow:
                 attribute.ClearField(name)
         return sha256(attribute.SerializeToString()).digest()  # a list may have millions of entries
 
-    def _connect(self, node: Node, slot: Slot, name: str, values: _Values) -> None:
-        if not name:
-            return
-        source = values.maps[0].get(name) or values.get(name)
-        if source is None:
-            source = values.maps[-1][name] = Link(self._add(Node(UNDEFINED, storable(name), "")), 0)
-        if isinstance(source, Link):
-            node.links[slot] = source
-            source.node.users.append(Use(node, slot, source.output))
-        else:
-            node.add_constant(slot, source)
+    def _connect(self, node: Node, inputs: Iterable[tuple[Slot, int]], values: _Values) -> None:
+        local_values = values.maps[0]
+        for slot, value in inputs:
+            if not value:
+                continue
+            source = local_values.get(value) or values.get(value)
+            if source is None:
+                source = values.maps[-1][value] = self._add_port(UNDEFINED, self.model.tables.name(value), "").index, 0
+            if isinstance(source, tuple):
+                self._edges += node.index, slot, source[0], source[1]
+            else:
+                node.add_constant(slot, source)
+
+
+def _by_name(attributes: Iterable[AttributeProto]) -> list[tuple[str, AttributeProto]]:
+    return sorted(((storable(attribute.name), attribute) for attribute in attributes), key=itemgetter(0))
+
+
+def _odd_outputs(kind: Kind) -> dict[str, object]:
+    """Which outputs are given counts as an attribute, unless it is only the first."""
+    given = tuple(position for position, name in enumerate(kind.node.output[:]) if name)
+    return {} if given == (0,) else {"(outputs)": given}
 
 
 def _op_name(domain: str, op_type: str, overload: str) -> str:
-    return op_label(domain_name(domain), storable(op_type, 200)) + (f":{storable(overload)}" if overload else "")
-
-
-def _topological_order(nodes: list[Node]) -> list[Node]:
-    for node in nodes:  # until the order is known, `index` counts the inputs that a node waits for
-        node.index = len(node.links)
-    ordered = [node for node in nodes if not node.links]
-    for node in ordered:  # grows as nodes become ready
-        for use in node.users:
-            use.node.index -= 1
-            if not use.node.index:
-                ordered.append(use.node)
-    if len(ordered) < len(nodes):  # some nodes are on or after a cycle, which no valid model has
-        ordered += [node for node in nodes if node.index]
-    for index, node in enumerate(ordered):
-        node.index = index
-    return ordered
+    return op_label(domain, storable(op_type, 200)) + (f":{storable(overload)}" if overload else "")

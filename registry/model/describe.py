@@ -10,11 +10,11 @@ from registry.model.classical import SET_MEMBERS, forest_of
 from registry.model.collector import collector_paused
 from registry.model.dataflow import Flow
 from registry.model.fingerprint import fingerprint
+from registry.model.node_table import domain_name
 from registry.model.open_model import OpenModel
 from registry.model.packed_weights import packed_totals
 from registry.model.tensor_stats import TensorStats, totals
 from registry.model.tensors import StoredTensor
-from registry.model.traversal import domain_name
 from registry.records.graph import ONNX, Function, Graph, Header, Notice, Op, Property, Tensor, Value
 from registry.records.limits import INDEXED_METADATA, INDEXED_TEXT_CHARS
 from registry.records.text import first_few, plural, storable

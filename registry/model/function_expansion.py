@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto
 
+from registry.model.node_table import domain_name, subgraphs
 from registry.model.part_limits import Budget
-from registry.model.traversal import Body, domain_name, subgraphs
+from registry.model.traversal import Body
 from registry.records import limits
 
 DEEPEST_CALL = 40  # the limit on nested function calls, without which a cycle would never end

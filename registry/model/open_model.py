@@ -1,16 +1,17 @@
 """Opens a model file: loads the graph without its weights, and locates the tensors without reading them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field
 from importlib import import_module
 
-from onnx import ModelProto, SparseTensorProto, TensorProto
+from onnx import ModelProto, NodeProto, SparseTensorProto, TensorProto
 
 from registry.model import formats
 from registry.model.detect_format import detect_format
 from registry.model.dtypes import dtype_of
 from registry.model.external_data import ExternalFiles
 from registry.model.function_expansion import count_expansion
+from registry.model.node_table import NodeTables
 from registry.model.packed_weights import PACKED_OPS, mark_packed
 from registry.model.part_limits import Budget
 from registry.model.readers.description import Description
@@ -28,6 +29,7 @@ class OpenModel:
     source: Source
     proto: ModelProto
     """The parsed model, without the data of its large tensors."""
+    tables: NodeTables
     bodies: list[Body]
     tensors: list[StoredTensor]
     data_files: dict[str, Source]
@@ -79,25 +81,27 @@ def _open_onnx(path: str, source: Source, opener: Opener, budget: Budget, *, typ
             return external.locate(tensor.name, tensor.proto, tensor.dtype, tensor.elements)
         return payload and TensorLocation(path, source, payload.offset, payload.length, payload.field)
 
-    all_bodies = bodies(proto)
+    all_bodies = bodies(proto, tables := NodeTables())
     try:
         count_expansion(proto, all_bodies, budget)
     except TooLarge as error:
         raise TooLarge(f"{path}: {error}") from None
     tensors = _stored_tensors(path, all_bodies, locate)
-    packed_nodes = []
-    for body in all_bodies:
-        if not any(op_type == "EPContext" or op_type in PACKED_OPS for _, op_type in body.ops):
-            continue
-        for node in body.proto.node:
-            if (op_type := node.op_type) == "EPContext":
-                external.note_context(node)
-            elif op_type in PACKED_OPS:
-                packed_nodes.append(node)
-    model = _checked(OpenModel(path, source, proto, all_bodies, tensors, external.checked()))
-    if packed_nodes:
+    for node in _nodes_of(all_bodies, ("EPContext",)):
+        external.note_context(node)
+    model = _checked(OpenModel(path, source, proto, tables, all_bodies, tensors, external.checked()))
+    if packed_nodes := _nodes_of(all_bodies, PACKED_OPS):
         mark_packed(packed_nodes, tensors)
     return model
+
+
+def _nodes_of(all_bodies: list[Body], op_types: Container[str]) -> list[NodeProto]:
+    return [
+        body.proto.node[row]
+        for body in all_bodies
+        for row, kind in enumerate(body.nodes.kinds)
+        if kind.op_type in op_types
+    ]
 
 
 def _open_other(description: Description) -> OpenModel:
@@ -106,9 +110,11 @@ def _open_other(description: Description) -> OpenModel:
         import_module(f"registry.model.readers.{description.format}").read(description)
     except TooLarge as error:
         raise TooLarge(f"{path}: {error}") from None
-    all_bodies = bodies(proto)
+    all_bodies = bodies(proto, tables := NodeTables())
     tensors = _stored_tensors(path, all_bodies, description.locate)
-    model = OpenModel(path, description.source, proto, all_bodies, tensors, description.data_files, description.format)
+    model = OpenModel(
+        path, description.source, proto, tables, all_bodies, tensors, description.data_files, description.format
+    )
     model.notices, model.traits, model.quantised = description.notices, description.traits, description.quantised
     return _checked(model)
 

@@ -51,8 +51,8 @@ def histogram(model: ModelProto, bodies: list[Body]) -> list[Op]:
         if body.training:
             continue
         versions = (model_opsets | imported(body.function.opset_import)) if body.function else model_opsets
-        for (raw_domain, raw_type), count in body.ops.items():
-            domain, op_type = domain_name(raw_domain), storable(raw_type, 200)
+        for kind, count in Counter(body.nodes.kinds).items():
+            domain, op_type = kind.domain, storable(kind.op_type, 200)
             counts[domain, op_type, since_version(domain, op_type, versions.get(domain))] += count
     return sorted((Op(*key, count) for key, count in counts.items()), key=op_order)
 

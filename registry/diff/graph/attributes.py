@@ -7,10 +7,10 @@ import numpy as np
 from onnx import AttributeProto, helper
 
 from registry.model.dataflow import Flow, Node
+from registry.model.node_table import domain_name
 from registry.model.operators import schema_of
 from registry.model.signature import type_text
 from registry.model.tensors import StoredTensor
-from registry.model.traversal import domain_name
 from registry.records.field_change import FieldChange
 from registry.records.text import storable
 

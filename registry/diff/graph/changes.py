@@ -10,7 +10,8 @@ from registry.diff.graph.op_roles import COMMUTATIVE
 from registry.diff.graph.regions import changed_regions
 from registry.diff.graph.rewrites import anchors_by_order, count_replacements, find_edits, group_by_pattern
 from registry.diff.graph.shape_arithmetic import shape_arithmetic
-from registry.model.dataflow import Flow, Node, Slot
+from registry.model.dataflow import Flow, Node
+from registry.model.edges import Slot
 from registry.records.field_change import FieldChange
 from registry.records.node_changes import NodeChange, NodeChanges, NodeRef, Region
 
@@ -21,9 +22,7 @@ def compare_nodes(
     old: Flow, new: Flow, pairs: Pairing, same_weight: Iterable[tuple[Node, Node]]
 ) -> tuple[NodeChanges, list[Region]]:
     """`same_weight` has the (old, new) nodes that use the same matrix or kernel, and so do the same job."""
-    removed, added = (
-        [node for node in flow.nodes if node.proto is not None and pairs.is_free(node)] for flow in (old, new)
-    )
+    removed, added = ([node for node in flow.nodes if not node.is_port and pairs.is_free(node)] for flow in (old, new))
     changes = NodeChanges()
     changed: dict[Node, NodeChange] = {}
     shapes = shape_arithmetic(old) | shape_arithmetic(new) if removed or added or pairs.changed() else set()
@@ -31,7 +30,7 @@ def compare_nodes(
         before = pairs.old_of.get(after)
         if before and before in pairs.changed():
             changed[after] = _node_change(old, before, new, after, pairs, after in shapes)
-        elif before and after.proto is not None:
+        elif before and not after.is_port:
             changes.unchanged += 1
     if not (removed or added or changed):
         changes.added, changes.removed = _extra_ports(new, old), _extra_ports(old, new)
@@ -100,7 +99,7 @@ def _input_changes(old: Node, new: Node, pairs: Pairing) -> list[FieldChange]:
 
 def _extra_ports(flow: Flow, other: Flow) -> list[NodeRef]:
     """Returns the subgraph and function inputs that `other` lacks. They are reported only if no node changed."""
-    ports, others = ([node for node in graph.nodes if node.proto is None and node.scope] for graph in (flow, other))
+    ports, others = ([node for node in graph.nodes if node.is_port and node.scope] for graph in (flow, other))
     extra = Counter(map(kind_of, ports)) - Counter(map(kind_of, others))
     return [NodeRef(node.name, node.op, node.scope) for node in ports if kind_of(node) in extra]
 

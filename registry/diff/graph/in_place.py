@@ -11,7 +11,9 @@ def pair_in_place(old: Flow, new: Flow) -> Pairing | None:
 
     Another could be better only if attributes or weights went from one node to another, as when two branches swap.
     """
-    if len(old.nodes) != len(new.nodes) or not all(map(_is_same_place, old.nodes, new.nodes)):
+    if (old.sources.nodes, old.sources.wires) != (new.sources.nodes, new.sources.wires) or not all(
+        map(_is_same_place, old.nodes, new.nodes)
+    ):
         return None
     changed: dict[Node, Node] = {}
     lost: set[Hashable] = set()
@@ -28,16 +30,10 @@ def pair_in_place(old: Flow, new: Flow) -> Pairing | None:
             if (old_digest := old.digest_of(tensor)) != (new_digest := new.digest_of(other)):
                 lost.add(old_digest)
                 gained.add(new_digest)
-    return Pairing.of(old.nodes, new.nodes, changed) if lost.isdisjoint(gained) else None
+    return Pairing.in_order(old, new, changed) if lost.isdisjoint(gained) else None
 
 
 def _is_same_place(old: Node, new: Node) -> bool:
     if old.name != new.name or old.op != new.op or old.scope != new.scope or old.port != new.port:
         return False
-    if len(old.links) != len(new.links) or old.constants.keys() != new.constants.keys():
-        return False
-    for slot, link in old.links.items():
-        other = new.links.get(slot)
-        if other is None or link.node.index != other.node.index or link.output != other.output:
-            return False
-    return True
+    return old.constants.keys() == new.constants.keys()

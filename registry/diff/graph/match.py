@@ -17,6 +17,7 @@ from registry.diff.graph.chance_pairs import unpair_chance_pairs
 from registry.diff.graph.in_place import pair_in_place
 from registry.diff.graph.node_hashes import NodeHashes, kind_of
 from registry.diff.graph.node_pairs import Pairing
+from registry.diff.graph.unchanged_parts import pair_unchanged_parts
 from registry.diff.graph.value_names import names_were_kept, output_names
 from registry.diff.group_by_key import groups
 from registry.model.dataflow import Flow, Node, Use
@@ -51,7 +52,7 @@ def match(old: Flow, new: Flow) -> Pairing:
 
 class _Matcher:
     def __init__(self, old: Flow, new: Flow) -> None:
-        self.old, self.new, self.pairs = old, new, Pairing()
+        self.old, self.new, self.pairs = old, new, Pairing(old, new)
         for olds, news in ((old.inputs, new.inputs), (old.outputs, new.outputs)):
             for key in (attrgetter("name"), attrgetter("port")):
                 for before, after in groups(self._free(olds), self._free(news), key):
@@ -72,6 +73,11 @@ class _Matcher:
         for old, new in self._unique_pairs(_distinctive_weights):
             self.pairs.pair(old, new)
         anchors, best, min_cost = self.pairs, None, self._min_cost()
+        # Where the edits are plain, it is enough to search around them: no pairing can cost less.
+        self.pairs = pair_unchanged_parts(self.before, self.after, anchors)
+        self._spread_and_refine()
+        if self._cost(self.pairs) <= min_cost:
+            return self.pairs
         # One wrong pair can shift the match by a whole layer, so if the cost is high, retry favouring each direction.
         # In a uniform chain a changed node is easily skipped by mistake, so the last attempt penalises skipping.
         attempts = (0, 0, 0), (_DETOUR, 0, 0), (0, _DETOUR, 0), (0, 0, _DETOUR)
@@ -119,7 +125,7 @@ class _Matcher:
                 self.pairs = kept
                 break
         for old in self._doubtful_nodes():
-            if old.proto is not None and self._is_stray(old, self.pairs.new_of[old]):
+            if not old.is_port and self._is_stray(old, self.pairs.new_of[old]):
                 self.pairs.unpair(old)
 
     def _spread(self) -> None:

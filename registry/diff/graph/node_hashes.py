@@ -1,11 +1,15 @@
 """Hashes of each node and its surroundings, by which a node is recognised in another graph."""
 
+from array import array
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from registry.model.dataflow import Flow, Node
 from registry.model.dtypes import Array
+from registry.model.edges import Ends, packed
+from registry.model.rows import Rows
 
 _RADIUS = 3
 
@@ -15,19 +19,24 @@ class NodeHashes:
 
     def __init__(self, flow: Flow, ports: dict[Node, int]) -> None:
         self._flow = flow
-        self.own = [
-            hash((kind_of(node), ports.get(node), *node.attributes.items(), *node.constants)) for node in flow.nodes
-        ]
-        self.above = above = [0] * len(flow.nodes)
+        self.own = array(
+            "q",
+            (hash((kind_of(node), ports.get(node), *node.attributes.items(), *node.constants)) for node in flow.nodes),
+        )
+        self.above = self._accumulated(flow.sources, range(len(flow.nodes)))
         """A hash of the node and everything upstream of it."""
-        self.below = below = [0] * len(flow.nodes)
+        self.below = self._accumulated(flow.users, reversed(range(len(flow.nodes))))
         """A hash of the node and everything downstream of it."""
-        for node in flow.nodes:
-            feeding = [(slot, link.output, above[link.node.index]) for slot, link in node.links.items()]
-            above[node.index] = hash((self.own[node.index], *feeding))
-        for node in reversed(flow.nodes):
-            fed = sorted([hash((use.slot, use.output, below[use.node.index])) for use in node.users])
-            below[node.index] = hash((self.own[node.index], *fed))
+
+    def _accumulated(self, ends: Ends, order: Iterable[int]) -> Sequence[int]:
+        hashes, own = array("q", [0]) * len(self.own), self.own
+        wires, far, starts = packed(ends.wire_hashes), ends.nodes.flat, ends.nodes.starts
+        for node in order:
+            total = 0  # a sum, since the order of the edges means nothing
+            for edge in range(starts[node], starts[node + 1]):
+                total += hash((wires[edge], hashes[far[edge]])) ** 2  # a tuple's hash alone is too close to linear
+            hashes[node] = hash((own[node], total))
+        return hashes
 
     @cached_property
     def weights(self) -> list[int]:
@@ -45,26 +54,36 @@ class NodeHashes:
         ]
 
     @cached_property
-    def near(self) -> list[int]:
+    def near(self) -> Sequence[int]:
         """One hash of all of a node's `rings`."""
-        combined: list[int] = _scramble(self.rings + np.arange(2 * _RADIUS, dtype=np.uint64)).sum(axis=1).tolist()
-        return combined
+        return packed(_scramble(self.rings + np.arange(2 * _RADIUS, dtype=np.uint64)).sum(axis=1))
 
     @cached_property
     def rings(self) -> Array:
         """Hashes of the nodes up to 1, 2 and 3 steps upstream, then downstream. An edit changes only those nearby."""
-        uses = [(node, use) for node in self._flow.nodes for use in node.users]
-        sources = np.array([node.index for node, _ in uses], np.intp)
-        users = np.array([use.node.index for _, use in uses], np.intp)
-        edges, own = _hash_array([hash((use.slot, use.output)) for _, use in uses]), _hash_array(self.own)
-        rings = []
-        for far, here in ((sources, users), (users, sources)):
-            ring = _scramble(own + _hash_array(self.shapes))
+        own, rings = _hash_array(self.own), []
+        first = _scramble(own + _hash_array(self.shapes))
+        for ends in (self._flow.sources, self._flow.users):
+            ring, wires = first, _hash_array(ends.wire_hashes)
             for _ in range(_RADIUS):
-                around, ring = _scramble(edges + ring[far]), own.copy()
-                np.add.at(ring, here, around)
+                around, ring = _scramble(wires + ring[ends.far]), own.copy()
+                np.add.at(ring, ends.near, around)
                 rings.append(ring := _scramble(ring))
         return np.stack(rings, axis=1)
+
+    def distinct_edges(self) -> tuple[Rows[int], Sequence[int]]:
+        """Returns each node's edges as sorted hashes, and the node at the other end of each.
+
+        A hash covers the edge and the `near` of its other end. Edges of one node that share a hash are left out.
+        """
+        sources, users = self._flow.sources, self._flow.users
+        near, far = np.concatenate((sources.near, users.near)), np.concatenate((sources.far, users.far))
+        keys = _hash_array(np.concatenate((sources.wire_hashes, ~users.wire_hashes))) + np.asarray(self.near)[far]
+        order = np.lexsort((keys, near))
+        repeats = (np.diff(near[order]) == 0) & (np.diff(keys[order]) == 0)
+        order = order[~(np.append(repeats, False) | np.insert(repeats, 0, False))[: len(order)]]
+        starts = np.searchsorted(near[order], np.arange(len(self.own) + 1))
+        return Rows(packed(keys[order]), packed(starts)), packed(far[order])
 
 
 def kind_of(node: Node) -> tuple[str, str, int]:
@@ -72,7 +91,7 @@ def kind_of(node: Node) -> tuple[str, str, int]:
     return node.op, node.scope, node.port if node.scope else 0
 
 
-def _hash_array(values: list[int]) -> Array:
+def _hash_array(values: Sequence[int] | Array) -> Array:
     return _scramble(np.array(values, np.int64).view(np.uint64))
 
 

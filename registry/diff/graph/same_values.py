@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from registry.diff.graph.node_pairs import Pairing
 from registry.diff.graph.op_roles import COMMUTATIVE, is_adapter
 from registry.diff.graph.value_names import names_were_kept, unpaired_namesakes
-from registry.model.dataflow import Node, Slot
+from registry.model.dataflow import Node
+from registry.model.edges import Slot
 
 _MAX_ADAPTERS = 4  # in a row
 

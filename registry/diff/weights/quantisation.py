@@ -3,7 +3,8 @@
 import math
 from typing import NamedTuple
 
-from registry.model.dataflow import Node, Slot
+from registry.model.dataflow import Node
+from registry.model.edges import Slot
 from registry.model.stated_scales import Scales
 from registry.model.tensors import StoredTensor
 
