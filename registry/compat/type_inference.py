@@ -99,6 +99,7 @@ def subgraph_inputs(op_type: str, inputs: Sequence[str]) -> list[str]:
     return [text.removeprefix("seq(").removesuffix(")") if text.startswith("seq(") else text for text in inputs]
 
 
+@lru_cache(1024)
 def normalised(text: str) -> str:
     """Returns a type with a map's value type in `tensor()`, which schemas sometimes leave out."""
     return re.sub(r",(\w+)\)", r",tensor(\1))", text.replace(" ", ""))

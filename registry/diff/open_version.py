@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from registry.diff.weights.graph_tensors import LoadedGraph
 from registry.model.dataflow import Flow
 from registry.model.describe import describe, tensor_metadata
+from registry.model.node_table import NodeTables
 from registry.model.open_model import OpenModel, open_model
 from registry.model.tensor_stats import TensorStats
 from registry.records.errors import BadModel, TooLarge
@@ -28,7 +29,9 @@ class OpenVersion(NamedTuple):
     def load(self, graph: Graph) -> LoadedGraph:
         model = self.model(graph.path)
         metadata = tensor_metadata(model, graph.tensors or ())
-        return LoadedGraph(Flow(model, lambda tensor: metadata[id(tensor)].digest), metadata)
+        flow = Flow(model, lambda tensor: metadata[id(tensor)].digest)
+        model.tables = NodeTables()  # the flow has all that a diff needs, and two graphs must fit in memory
+        return LoadedGraph(flow, metadata)
 
     def with_graphs(self, paths: Collection[str]) -> "OpenVersion":
         """Returns the version with those of these attachments that are models read as graphs."""

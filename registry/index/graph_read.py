@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
+from sys import intern
 from typing import Any, TypeVar
 
 import msgspec
-from sqlalchemy import Connection, Row, Select, Table, bindparam, select
+from sqlalchemy import Connection, Row, Select, Table, Text, bindparam, cast, select
 
 from registry.index import descriptions, schema
 from registry.index.versions import VersionRow, aliases_of, labels_of, lineage, previous_numbers, protected_aliases
@@ -39,6 +40,7 @@ from registry.records.versions import Version
 
 _Record = TypeVar("_Record", bound=msgspec.Struct)
 _decode_requirement = msgspec.json.Decoder(Requirement).decode
+_decode_shape = msgspec.json.Decoder(list[int]).decode
 
 
 def version(connection: Connection, version_row: VersionRow, *, tensors: bool) -> Version:
@@ -136,7 +138,7 @@ def _graphs(
     headers, opsets, values = rows_of(schema.graphs), rows_of(schema.opsets), rows_of(schema.signatures)
     ops, functions = rows_of(schema.ops, schema.operators), rows_of(schema.functions)
     weights, traits = rows_of(schema.weights), rows_of(schema.traits)
-    tensor_rows = rows_of(schema.tensors) if tensors else None
+    tensor_rows = _tensors(connection, versions) if tensors else None
     requirement_rows = rows_of(schema.graph_needs, schema.needs) if needs else None
     architectures, graphs = {version.id: version.architecture_id for version in versions}, defaultdict(list)
     for version_key, (row,) in version_graphs.items():
@@ -182,7 +184,7 @@ def _graphs(
             format=header.format,
         )
         if tensor_rows is not None:
-            graph.tensors = _records(Tensor, tensor_rows[version_key])
+            graph.tensors = tensor_rows[version_key]
         if requirement_rows is not None:
             graph.needs = [
                 RequirementUse(_decode_requirement(use.need), use._mapping["count"], use.example)
@@ -190,6 +192,21 @@ def _graphs(
             ]
         graphs[row.version_id].append(graph)
     return graphs
+
+
+def _tensors(connection: Connection, versions: Sequence[VersionRow]) -> dict[tuple[int | None, int], list[Tensor]]:
+    """A graph may have a million tensors, so the rows are not all held, and text that repeats is kept once."""
+    table, tensors = schema.tensors.c, defaultdict(list)
+    columns = [cast(table.shape, Text) if name == "shape" else table[name] for name in Tensor.__struct_fields__]
+    query = select(table.version_id, table.graph, *columns).where(
+        table.version_id.in_([version.id for version in versions])
+    )
+    for rows in connection.execute(query.order_by(*schema.tensors.primary_key)).partitions(1000):
+        for version_id, graph, name, kind, dtype, shape, *rest in rows:
+            tensor = Tensor(name, intern(kind), intern(dtype), _decode_shape(shape), *rest)  # type: ignore[arg-type]
+            tensor.file = intern(tensor.file)
+            tensors[version_id, graph].append(tensor)
+    return tensors
 
 
 @cache

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Table, bindparam, delete, insert, select, upd
 
 from registry.index import facets, live_counts, schema
 from registry.index.database import in_groups
-from registry.records.graph import INDEXER, Graph, Op, Requirement, signature_digest
+from registry.records.graph import INDEXER, Graph, Op, Requirement, Tensor, signature_digest
 from registry.records.text import fold
 
 _Rows = dict[Table, list[dict[str, Any]]]
@@ -61,8 +61,22 @@ def add_graph_metadata(connection: Connection, version_id: int, graphs: Sequence
         ]
         rows[schema.metadata] += _numbered(owner, properties)
         rows[schema.warnings] += _numbered(owner, [asdict(notice) for notice in graph.warnings])
-        rows[schema.tensors] += _numbered(owner, [asdict(tensor) for tensor in graph.tensors or ()])
     _insert(connection, rows)
+    _add_tensors(connection, version_id, graphs)
+
+
+def _add_tensors(connection: Connection, version_id: int, graphs: Sequence[Graph]) -> None:
+    """Gives the rows straight to the driver: SQLAlchemy would take longer over each row than the database."""
+    columns = ["version_id", "graph", "position", *Tensor.__struct_fields__]
+    names = ", ".join(map(connection.dialect.identifier_preparer.quote, columns))
+    marks = ", ".join(["?" if connection.dialect.positional else "%s"] * len(columns))
+    rows = [
+        (version_id, index, position, tensor.name, tensor.kind, tensor.dtype, str(tensor.shape), *astuple(tensor)[4:])
+        for index, graph in enumerate(graphs)
+        for position, tensor in enumerate(graph.tensors or ())
+    ]
+    if rows:
+        connection.exec_driver_sql(f"INSERT INTO {schema.tensors.name} ({names}) VALUES ({marks})", rows)
 
 
 def replace_graph_metadata(connection: Connection, version_id: int, graphs: Sequence[Graph]) -> None:

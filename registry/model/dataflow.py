@@ -119,38 +119,22 @@ class Flow:
     def __init__(self, model: OpenModel, digest_of: Callable[[StoredTensor], str]) -> None:
         self.model = model
         self.digest_of = digest_of
-        self.in_file_order: list[Node] = []
-        self._numbers = model.tables.numbers
-        self._edges: list[Slot] = []
-        self._by_proto = {id(tensor.proto): tensor for tensor in model.tensors}
         self._by_attribute: dict[int, list[StoredTensor]] = {}
-        self._domains: set[str] = set()
-        self._kinds: dict[Kind, tuple[str, Mapping[str, object]]] = {}
         for tensor in model.tensors:
             if tensor.attribute is not None:
                 self._by_attribute.setdefault(id(tensor.attribute), []).append(tensor)
-        graph, values = model.proto.graph, _Values()
-        self.inputs = self._add_body(graph, "", values)
-        self.outputs = []
-        for position, value in enumerate(graph.output):
-            self.outputs.append(self._add_port(OUTPUT, value.name, "", position))
-            self._connect(self.outputs[-1], [(0, self._numbers[value.name])], values)
-        # A function cannot have initializers, so the readers of other formats put its weights among the graph's.
-        numbers = () if model.format == ONNX else (self._numbers[tensor.name] for tensor in graph.initializer)
-        weights = {number: values[number] for number in numbers}
-        for function in model.proto.functions:
-            self._add_function(function, _Values({}, weights) if weights else _Values())
-        del values
+        builder = _Builder(self)
+        self.inputs, self.outputs = builder.add_model()
+        self.in_file_order: list[Node] = builder.nodes
         self.sources: Ends
         self.users: Ends
-        order, self.sources, self.users = sort_nodes(len(self.in_file_order), self._edges)
-        del self._edges, self._by_proto
+        order, self.sources, self.users = sort_nodes(len(builder.nodes), builder.edges)
         self.nodes = [self.in_file_order[position] for position in order]
         """The nodes in topological order. A node's `index` is its position here."""
         for index, node in enumerate(self.nodes):
             node.index = index
         attach_scales(model, self.in_file_order)
-        self.opsets = {domain: version for domain, version in opsets(model.proto).items() if domain in self._domains}
+        self.opsets = {domain: version for domain, version in opsets(model.proto).items() if domain in builder.domains}
         """The opsets of the domains that the nodes use."""
 
     def close(self) -> None:
@@ -165,33 +149,60 @@ class Flow:
     def tensors_of(self, attribute: AttributeProto) -> list[StoredTensor]:
         return self._by_attribute.get(id(attribute), [])
 
+
+class _Builder:
+    """Collects a flow's nodes and edges. Until they are sorted, a node's `index` is its position in the file."""
+
+    def __init__(self, flow: Flow) -> None:
+        self.flow = flow
+        self.tables = flow.model.tables
+        self.numbers = self.tables.numbers
+        self.by_proto = {id(tensor.proto): tensor for tensor in flow.model.tensors}
+        self.kinds: dict[Kind, tuple[str, Mapping[str, object]]] = {}
+        self.nodes: list[Node] = []
+        self.edges: list[Slot] = []
+        """As `sort_nodes` takes them."""
+        self.domains: set[str] = set()
+
+    def add_model(self) -> tuple[list[Node], list[Node]]:
+        """Returns the input and output ports."""
+        model, values = self.flow.model, _Values()
+        graph = model.proto.graph
+        inputs, outputs = self._add_body(graph, "", values), list[Node]()
+        for position, value in enumerate(graph.output):
+            outputs.append(self._add_port(OUTPUT, value.name, "", position))
+            self._connect(outputs[-1], [(0, self.numbers[value.name])], values)
+        # A function cannot have initializers, so the readers of other formats put its weights among the graph's.
+        numbers = () if model.format == ONNX else (self.numbers[tensor.name] for tensor in graph.initializer)
+        weights = {number: values[number] for number in numbers}
+        for function in model.proto.functions:
+            self._add_function(function, _Values({}, weights) if weights else _Values())
+        return inputs, outputs
+
     def _add_port(self, op: str, name: str, scope: str, port: int = 0) -> Node:
-        """Until the nodes are sorted, a node's `index` is its position in the file."""
-        self.in_file_order.append(
-            node := Node(self, op, storable(name), scope, port=port, index=len(self.in_file_order))
-        )
+        self.nodes.append(node := Node(self.flow, op, storable(name), scope, port=port, index=len(self.nodes)))
         return node
 
     def _add_body(self, body: GraphProto | FunctionProto, scope: str, values: _Values) -> list[Node]:
         """Adds the body's nodes to the flow, and the values that they define to `values`. Returns its input ports."""
-        table, local_values, ports = self.model.tables.of(body), values.maps[0], list[Node]()
+        table, local_values, ports = self.tables.of(body), values.maps[0], list[Node]()
         if isinstance(body, GraphProto):
             for tensor in (*body.initializer, *(sparse.values for sparse in body.sparse_initializer)):
-                local_values[self._numbers[tensor.name]] = self._by_proto[id(tensor)]
+                local_values[self.numbers[tensor.name]] = self.by_proto[id(tensor)]
         for name in [value.name for value in body.input] if isinstance(body, GraphProto) else body.input:
-            if self._numbers[name] not in local_values:
+            if self.numbers[name] not in local_values:
                 ports.append(self._add_port(INPUT, name, scope, len(ports)))
-                local_values[self._numbers[name]] = ports[-1].index, 0
+                local_values[self.numbers[name]] = ports[-1].index, 0
         # Define all nodes before connecting any, since a file need not be sorted.
-        all_nodes, first = self.in_file_order, len(self.in_file_order)
+        all_nodes, first = self.nodes, len(self.nodes)
         for row, (kind, name, outputs) in enumerate(zip(table.kinds, table.names, table.outputs, strict=True)):
             if kind.is_constant and outputs and (tensors := self._tensors_in(kind.node)):
                 local_values[outputs[0]] = tensors[0]
                 continue
-            op, attributes = self._kinds.get(kind) or self._add_kind(kind)
-            name = name or (self.model.tables.name(outputs[0]) if outputs else "")
+            op, attributes = self.kinds.get(kind) or self._add_kind(kind)
+            name = name or (self.tables.name(outputs[0]) if outputs else "")
             index = len(all_nodes)
-            all_nodes.append(Node(self, op, storable(name), scope, body, row, attributes, 0, _EMPTY, index))
+            all_nodes.append(Node(self.flow, op, storable(name), scope, body, row, attributes, 0, _EMPTY, index))
             for position, value in enumerate(outputs):
                 if value:
                     local_values[value] = index, position
@@ -202,15 +213,15 @@ class Flow:
         return ports
 
     def _tensors_in(self, proto: NodeProto) -> list[StoredTensor]:
-        return [tensor for attribute in proto.attribute[:] for tensor in self.tensors_of(attribute)]
+        return [tensor for attribute in proto.attribute[:] for tensor in self.flow.tensors_of(attribute)]
 
     def _add_kind(self, kind: Kind) -> tuple[str, Mapping[str, object]]:
         """Returns the op's label and, if several nodes may share them, its attributes."""
-        self._domains.add(kind.domain)
+        self.domains.add(kind.domain)
         named = _by_name(kind.node.attribute[:]) if kind.shared else ()
         attributes = {name: self._comparable_value(attribute) for name, attribute in named} | _odd_outputs(kind)
-        self._kinds[kind] = _op_name(kind.domain, kind.op_type, kind.node.overload), attributes
-        return self._kinds[kind]
+        self.kinds[kind] = _op_name(kind.domain, kind.op_type, kind.node.overload), attributes
+        return self.kinds[kind]
 
     def _add_function(self, function: FunctionProto, values: _Values) -> None:
         scope = _op_name(domain_name(function.domain), function.name, function.overload)
@@ -219,7 +230,7 @@ class Flow:
         self._add_body(function, scope, values)
         imports = tuple(sorted(imported(function.opset_import).items()))
         node.attributes = self._add_attributes(node, function.attribute_proto, values) | {"(opsets)": imports}
-        self._connect(node, enumerate(self.model.tables.results(function)), values)
+        self._connect(node, enumerate(self.tables.results(function)), values)
 
     def _add_attributes(self, node: Node, attributes: Iterable[AttributeProto], values: _Values) -> dict[str, object]:
         """Adds the subgraphs and the weights among the attributes, and returns the values of the others."""
@@ -230,13 +241,13 @@ class Flow:
                 label = name if len(graphs) == 1 else f"{name}{number}"
                 inner = values.new_child()
                 self._add_body(graph, f"{node.scope}/{label}".lstrip("/"), inner)
-                results = enumerate(self.model.tables.results(graph))
+                results = enumerate(self.tables.results(graph))
                 self._connect(node, ((f"{label}[{position}]", value) for position, value in results), inner)
             if graphs:
                 continue
             if node.op not in WEIGHTS or attribute.ref_attr_name:
                 others[name] = self._comparable_value(attribute)
-            elif (tensors := self.tensors_of(attribute)) and tensors[0].kind == "constant":
+            elif (tensors := self.flow.tensors_of(attribute)) and tensors[0].kind == "constant":
                 node.add_constant(plain_name(name), tensors[0])
             elif plain_name(name) in STRUCTURE.get(node.op, ()):
                 node.structure = _with_entry(node.structure, name, self._comparable_value(attribute))
@@ -249,8 +260,8 @@ class Flow:
             return "@", attribute.ref_attr_name
         if read_scalar := _SCALAR_READERS.get(attribute.type):
             return read_scalar(attribute)
-        if tensors := self.tensors_of(attribute):
-            return tuple(map(self.identity, tensors))
+        if tensors := self.flow.tensors_of(attribute):
+            return tuple(map(self.flow.identity, tensors))
         if ignored := [field.name for field, _ in attribute.ListFields() if field.name in _IGNORED_FIELDS]:
             attribute = AttributeProto.FromString(attribute.SerializeToString())
             for name in ignored:
@@ -264,9 +275,9 @@ class Flow:
                 continue
             source = local_values.get(value) or values.get(value)
             if source is None:
-                source = values.maps[-1][value] = self._add_port(UNDEFINED, self.model.tables.name(value), "").index, 0
+                source = values.maps[-1][value] = self._add_port(UNDEFINED, self.tables.name(value), "").index, 0
             if isinstance(source, tuple):
-                self._edges += node.index, slot, source[0], source[1]
+                self.edges += node.index, slot, source[0], source[1]
             else:
                 node.add_constant(slot, source)
 

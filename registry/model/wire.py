@@ -200,6 +200,12 @@ class _Walk:
         return data
 
     def _varint(self, at: int) -> tuple[int, int]:
+        index = at - self.window_start
+        if 0 <= index < len(self.window) - 1:  # nearly every tag and length is one or two bytes
+            if (value := self.window[index]) < 0x80:
+                return value, at + 1
+            if (byte := self.window[index + 1]) < 0x80:
+                return value & 0x7F | byte << 7, at + 2
         value = 0
         for shift in range(0, 70, 7):
             index = at - self.window_start

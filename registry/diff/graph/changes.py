@@ -22,16 +22,16 @@ def compare_nodes(
     old: Flow, new: Flow, pairs: Pairing, same_weight: Iterable[tuple[Node, Node]]
 ) -> tuple[NodeChanges, list[Region]]:
     """`same_weight` has the (old, new) nodes that use the same matrix or kernel, and so do the same job."""
-    removed, added = ([node for node in flow.nodes if not node.is_port and pairs.is_free(node)] for flow in (old, new))
+    removed, added = (
+        [node for node in flow.nodes if node not in paired and not node.is_port]
+        for flow, paired in ((old, pairs.new_of), (new, pairs.old_of))
+    )
     changes = NodeChanges()
     changed: dict[Node, NodeChange] = {}
     shapes = shape_arithmetic(old) | shape_arithmetic(new) if removed or added or pairs.changed() else set()
-    for after in new.nodes:
-        before = pairs.old_of.get(after)
-        if before and before in pairs.changed():
-            changed[after] = _node_change(old, before, new, after, pairs, after in shapes)
-        elif before and not after.is_port:
-            changes.unchanged += 1
+    for before, after in sorted(pairs.changed().items(), key=lambda pair: pair[1].index):
+        changed[after] = _node_change(old, before, new, after, pairs, after in shapes)
+    changes.unchanged = sum(node.body is not None and node not in changed for node in pairs.old_of)
     if not (removed or added or changed):
         changes.added, changes.removed = _extra_ports(new, old), _extra_ports(old, new)
         return changes, []
@@ -99,7 +99,7 @@ def _input_changes(old: Node, new: Node, pairs: Pairing) -> list[FieldChange]:
 
 def _extra_ports(flow: Flow, other: Flow) -> list[NodeRef]:
     """Returns the subgraph and function inputs that `other` lacks. They are reported only if no node changed."""
-    ports, others = ([node for node in graph.nodes if node.is_port and node.scope] for graph in (flow, other))
+    ports, others = ([node for node in graph.nodes if node.scope and node.is_port] for graph in (flow, other))
     extra = Counter(map(kind_of, ports)) - Counter(map(kind_of, others))
     return [NodeRef(node.name, node.op, node.scope) for node in ports if kind_of(node) in extra]
 

@@ -318,12 +318,12 @@ class _Matcher:
 
     def _unique_pairs(self, key: _Key, *among: list[Node]) -> list[tuple[Node, Node]]:
         """Returns the pairs whose key is unique in both graphs, among the given nodes or else all unpaired ones."""
-        olds, news = among or (self._free(self.old.nodes), self._free(self.new.nodes))
+        olds, news = among or (filter(self.pairs.is_free, flow.nodes) for flow in (self.old, self.new))
         before, after = _by_unique_key(key, self.before, olds), _by_unique_key(key, self.after, news)
         return [(old, new) for value, old in before.items() if old and (new := after.get(value))]
 
 
-def _by_unique_key(key: _Key, hashes: NodeHashes, nodes: list[Node]) -> dict[Hashable, Node | None]:
+def _by_unique_key(key: _Key, hashes: NodeHashes, nodes: Iterable[Node]) -> dict[Hashable, Node | None]:
     """Returns the node that has each key, or None for a key that several have."""
     by_key: dict[Hashable, Node | None] = {}
     for node in nodes:
@@ -333,12 +333,12 @@ def _by_unique_key(key: _Key, hashes: NodeHashes, nodes: list[Node]) -> dict[Has
 
 
 def _distinctive_weights(hashes: NodeHashes, node: Node) -> int | None:
-    distinctive = any(tensor.elements >= _DISTINCTIVE for tensor in node.constants.values())
+    distinctive = node.constants and any(tensor.elements >= _DISTINCTIVE for tensor in node.constants.values())
     return hashes.weights[node.index] if distinctive else None
 
 
 def _position_key(hashes: NodeHashes, node: Node) -> Hashable:
-    return hashes.above[node.index], hashes.below[node.index]
+    return hash((hashes.above[node.index], hashes.below[node.index]))
 
 
 def _edge_key(use: Use) -> Hashable:

@@ -1,7 +1,7 @@
 """Hashes of each node and its surroundings, by which a node is recognised in another graph."""
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -39,24 +39,21 @@ class NodeHashes:
         return hashes
 
     @cached_property
-    def weights(self) -> list[int]:
+    def weights(self) -> Sequence[int]:
         """A hash of each node's constants, or 0 if it has none."""
-        return [
-            hash((kind_of(node), *map(self._flow.identity, node.constants.values()))) if node.constants else 0
-            for node in self._flow.nodes
-        ]
+        return self._of_constants(lambda node: (kind_of(node), *map(self._flow.identity, node.constants.values())))
 
     @cached_property
-    def shapes(self) -> list[int]:
-        return [
-            hash(tuple(tuple(tensor.shape) for tensor in node.constants.values())) if node.constants else 0
-            for node in self._flow.nodes
-        ]
+    def shapes(self) -> Sequence[int]:
+        return self._of_constants(lambda node: tuple([tuple(tensor.shape) for tensor in node.constants.values()]))
+
+    def _of_constants(self, key: Callable[[Node], Hashable]) -> Sequence[int]:
+        return array("q", [hash(key(node)) if node.constants else 0 for node in self._flow.nodes])
 
     @cached_property
     def near(self) -> Sequence[int]:
         """One hash of all of a node's `rings`."""
-        return packed(_scramble(self.rings + np.arange(2 * _RADIUS, dtype=np.uint64)).sum(axis=1))
+        return packed(np.sum([_scramble(ring + np.uint64(step)) for step, ring in enumerate(self.rings.T)], axis=0))
 
     @cached_property
     def rings(self) -> Array:

@@ -17,6 +17,7 @@ from registry.diff.weights.labels import label, pair_label
 from registry.diff.weights.layers import Measured, change_by_layer
 from registry.diff.weights.match import match_tensors
 from registry.diff.weights.quantisation import View
+from registry.diff.weights.small_tensors import small_distances
 from registry.diff.weights.values import NotComparable, dims
 from registry.model.classical import THRESHOLDS
 from registry.records.graph import Tensor
@@ -35,8 +36,12 @@ def compare_tensors(
     pairs = match_tensors(old, new, nodes) if nodes else match_by_values(old, new)
     matched = list(pairs.matched.values())
     differing = [pair for pair in matched if old.identity(pair[0]) != new.identity(pair[1])]
-    with fetching_ahead(ranges for pair in differing for ranges in reads(*pair)):
-        measured = [_measure(old, old_view, new, new_view) for old_view, new_view in differing]
+    small = small_distances(differing)
+    with fetching_ahead(ranges for at, pair in enumerate(differing) if at not in small for ranges in reads(*pair)):
+        measured = [
+            _measure(old, old_view, new, new_view, small.get(at) or _distance(old, old_view, new, new_view))
+            for at, (old_view, new_view) in enumerate(differing)
+        ]
     _note_swaps(old, new, measured)
     measured.sort(key=lambda item: _most_changed_first(item.change))
     # One tensor may have taken the place of several. It counts once, where it changed most.
@@ -92,20 +97,20 @@ def _added_ref(old: GraphTensors, new: GraphTensors, view: View) -> TensorRef:
     return ref
 
 
-def _measure(old: GraphTensors, old_view: View, new: GraphTensors, new_view: View) -> Measured:
+def _distance(old: GraphTensors, old_view: View, new: GraphTensors, new_view: View) -> Distance:
     try:
-        figures = distance(old_view, new_view, mask=new.is_mask(new_view))
+        return distance(old_view, new_view, mask=new.is_mask(new_view))
     except NotComparable as reason:
         counts = _counts_from_metadata(old, old_view, new, new_view)
-        figures = Distance(None, None, None, counts, f"not comparable: {reason}")
+        return Distance(None, None, None, counts, f"not comparable: {reason}")
+
+
+def _measure(old: GraphTensors, old_view: View, new: GraphTensors, new_view: View, figures: Distance) -> Measured:
+    before, after = old.metadata(old_view), new.metadata(new_view)
     outcome = _outcome(figures, old_view, new_view)
     if new_view.slot in THRESHOLDS:
-        del figures.non_finite["new_infs"]
-    if (
-        figures.max_abs != 0
-        and may_have_same_values(old.metadata(old_view), new.metadata(new_view))
-        and have_same_values(old_view, new_view)
-    ):
+        figures.non_finite.pop("new_infs", None)
+    if figures.max_abs != 0 and may_have_same_values(before, after) and have_same_values(old_view, new_view):
         if _are_read_alike(old_view, new_view):
             outcome = "reordered"
         else:
@@ -128,8 +133,8 @@ def _measure(old: GraphTensors, old_view: View, new: GraphTensors, new_view: Vie
         position=new_view.user.index if new_view.user else 0,
         role=role,
         outcome=outcome,
-        new_zeros=_new_zeros(old.metadata(old_view), new.metadata(new_view)),
-        factor=_factor(old.metadata(old_view).max, new.metadata(new_view).max) if role == "activation-scale" else None,
+        new_zeros=_new_zeros(before, after),
+        factor=_factor(before.max, after.max) if role == "activation-scale" else None,
     )
     return Measured(replace(change, **figures.non_finite), new_view, figures)
 

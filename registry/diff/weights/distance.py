@@ -34,12 +34,21 @@ class Distance(NamedTuple):
     max_abs: float | None
     relative_l2: float | None
     cosine: float | None
-    non_finite: Counter[str]
+    non_finite: dict[str, int]
     """Keyed by TensorChange's field names, such as `new_nans`."""
     note: str
     old_norm: float = 0
     """The L2 norm of the old values that were compared."""
     delta_norm: float = 0
+
+
+class Sums(NamedTuple):
+    largest: float
+    """The largest absolute difference."""
+    delta_squares: float
+    old_squares: float
+    new_squares: float
+    product: float
 
 
 def distance(old: View, new: View, *, mask: bool = False) -> Distance:
@@ -106,6 +115,11 @@ def _measure(olds: Iterable[Array], news: Iterable[Array], notes: list[str], mas
     notes += [f"{counts[key]:,} {text}" for key, text in _NOTES.items() if counts[key]]
     if not compared:
         return Distance(None, None, None, counts, ", ".join(["not comparable: no finite values", *notes]))
+    return figures_of(Sums(largest, delta_squares, old_squares, new_squares, product), counts, ", ".join(notes))
+
+
+def figures_of(sums: Sums, non_finite: dict[str, int], note: str) -> Distance:
+    largest, delta_squares, old_squares, new_squares, product = sums
     relative: float | None = None  # a change from all zeros has no relative size
     if old_squares:
         relative = math.sqrt(delta_squares / old_squares)
@@ -113,10 +127,13 @@ def _measure(olds: Iterable[Array], news: Iterable[Array], notes: list[str], mas
         relative = 0.0
     lengths = math.sqrt(old_squares) * math.sqrt(new_squares)
     cosine = min(max(product / lengths, -1.0), 1.0) if lengths else None
-    max_abs, relative, cosine = (
-        figure if figure is None or math.isfinite(figure) else None for figure in (largest, relative, cosine)
+    return Distance(
+        _finite(largest), _finite(relative), _finite(cosine), non_finite, note, old_squares**0.5, delta_squares**0.5
     )
-    return Distance(max_abs, relative, cosine, counts, ", ".join(notes), old_squares**0.5, delta_squares**0.5)
+
+
+def _finite(figure: float | None) -> float | None:
+    return figure if figure is None or math.isfinite(figure) else None
 
 
 def _count_non_finite(old: Array, new: Array, mask: bool) -> dict[str, int]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from registry.diff.weights import masks
@@ -17,6 +17,11 @@ from registry.records.tensor_changes import Role
 SMALL_CONSTANT = 8  # a constant this small is a shape, an axis or a factor, unless it is a short bias
 _MAX_EPSILON = 1e-3
 _GUARDS = ("Add", "Clip", "Max")  # the ops by which an epsilon keeps a divisor from zero
+
+
+@lru_cache(4096)
+def _type_text(dtype: str, *shape: int) -> str:
+    return f"{dtype}[{','.join(map(str, shape))}]"
 
 
 class LoadedGraph(NamedTuple):
@@ -47,7 +52,7 @@ class GraphTensors:
 
     def type(self, view: View) -> str:
         metadata = self.metadata(view)
-        return f"{metadata.dtype}[{','.join(map(str, metadata.shape))}]"
+        return _type_text(metadata.dtype, *metadata.shape)
 
     def elements(self, view: View) -> int:
         return math.prod(view.shape) if view.part else self.metadata(view).elements
