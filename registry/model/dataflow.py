@@ -104,8 +104,8 @@ class Use(Struct):
     output: int
 
 
-_Values = ChainMap[int, tuple[int, int] | StoredTensor]
-"""What defines each value: a tensor, or a node's position in the file and its output."""
+_Values = ChainMap[int, Node | Link | StoredTensor]
+"""What defines each value: a tensor, a node's first output, or another of its outputs."""
 _SCALAR_READERS: dict[int, Callable[[AttributeProto], object]] = {
     AttributeProto.INT: lambda attribute: attribute.i,
     AttributeProto.FLOAT: lambda attribute: repr(attribute.f),  # so that NaN equals NaN
@@ -192,7 +192,7 @@ class _Builder:
         for name in [value.name for value in body.input] if isinstance(body, GraphProto) else body.input:
             if self.numbers[name] not in local_values:
                 ports.append(self._add_port(INPUT, name, scope, len(ports)))
-                local_values[self.numbers[name]] = ports[-1].index, 0
+                local_values[self.numbers[name]] = ports[-1]
         # Define all nodes before connecting any, since a file need not be sorted.
         all_nodes, first = self.nodes, len(self.nodes)
         for row, (kind, name, outputs) in enumerate(zip(table.kinds, table.names, table.outputs, strict=True)):
@@ -201,11 +201,11 @@ class _Builder:
                 continue
             op, attributes = self.kinds.get(kind) or self._add_kind(kind)
             name = name or (self.tables.name(outputs[0]) if outputs else "")
-            index = len(all_nodes)
-            all_nodes.append(Node(self.flow, op, storable(name), scope, body, row, attributes, 0, _EMPTY, index))
+            node = Node(self.flow, op, storable(name), scope, body, row, attributes, 0, _EMPTY, len(all_nodes))
+            all_nodes.append(node)
             for position, value in enumerate(outputs):
                 if value:
-                    local_values[value] = index, position
+                    local_values[value] = Link(node, position) if position else node
         for node in all_nodes[first:]:
             self._connect(node, enumerate(table.inputs[node.row]), values)
             if not (kind := table.kinds[node.row]).shared:
@@ -275,9 +275,11 @@ class _Builder:
                 continue
             source = local_values.get(value) or values.get(value)
             if source is None:
-                source = values.maps[-1][value] = self._add_port(UNDEFINED, self.tables.name(value), "").index, 0
-            if isinstance(source, tuple):
-                self.edges += node.index, slot, source[0], source[1]
+                source = values.maps[-1][value] = self._add_port(UNDEFINED, self.tables.name(value), "")
+            if isinstance(source, Node):
+                self.edges += node.index, slot, source.index, 0
+            elif isinstance(source, Link):
+                self.edges += node.index, slot, source.node.index, source.output
             else:
                 node.add_constant(slot, source)
 

@@ -27,11 +27,12 @@ class Ends:
 
     def __init__(self, count: int, near: Array, far: Array, wires: Sequence[Wire]) -> None:
         order = np.argsort(near, kind="stable")
-        self.near, self.far = near[order], far[order]
+        ends = packed(far[order])
+        self.near, self.far = near[order], np.asarray(ends)
         """For each edge, the node that it is listed under, and the node at its other end."""
-        self.counts = np.bincount(near, minlength=count)
-        starts = packed(np.concatenate(([0], self.counts.cumsum())))
-        self.nodes = Rows(packed(self.far), starts)
+        self.counts = np.bincount(near, minlength=count).astype(np.intc)
+        starts = packed(np.append(0, self.counts).cumsum(dtype=np.intc))
+        self.nodes = Rows(ends, starts)
         self.wires = Rows([wires[edge] for edge in packed(order)], starts)
 
     def of(self, node: int) -> Iterator[tuple[Wire, int]]:

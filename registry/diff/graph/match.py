@@ -7,7 +7,7 @@ does a bounded amount of work for each of its edges, so the time is linear apart
 
 import heapq
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import count, islice, product
 from operator import attrgetter
 
@@ -21,6 +21,8 @@ from registry.diff.graph.unchanged_parts import pair_unchanged_parts
 from registry.diff.graph.value_names import names_were_kept, output_names
 from registry.diff.group_by_key import groups
 from registry.model.dataflow import Flow, Node, Use
+from registry.model.dtypes import Array
+from registry.model.edges import packed
 
 _Key = Callable[[NodeHashes, Node], Hashable]
 _Group = tuple[list[Node], list[Node]]
@@ -28,7 +30,6 @@ _Group = tuple[list[Node], list[Node]]
 _MAX_CANDIDATES = 6  # up to this many similar nodes are all tried against each other
 _MAX_EDGES = 16  # edges of a node that count towards a score
 _MAX_SKIPPED = 3  # nodes in a row that can be skipped
-_DISTINCTIVE = 16  # elements; smaller constants repeat all over a graph
 _AMBIGUOUS = 100  # a penalty that ranks a guess behind every pair that has evidence
 _EVIDENCE_SCORE = -50  # a minimum score that excludes guesses
 _DETOUR = 20  # a penalty that discourages spreading in one direction, or skipping
@@ -66,12 +67,10 @@ class _Matcher:
         """Penalties for spreading in each direction, and for skipping a node."""
 
     def run(self) -> Pairing:
-        for old, new in self._unique_pairs(_position_key):
-            self.pairs.pair(old, new)
+        self._anchor(self.before.position, self.after.position)
         if len(self.pairs.new_of) == len(self.old.nodes) == len(self.new.nodes):
             return self.pairs
-        for old, new in self._unique_pairs(_distinctive_weights):
-            self.pairs.pair(old, new)
+        self._anchor(self.before.distinctive, self.after.distinctive)
         anchors, best, min_cost = self.pairs, None, self._min_cost()
         # Where the edits are plain, it is enough to search around them: no pairing can cost less.
         self.pairs = pair_unchanged_parts(self.before, self.after, anchors)
@@ -91,6 +90,15 @@ class _Matcher:
         best = self._prefer_kept_names(anchors, best)
         unpair_chance_pairs(self.old, self.new, best)
         return best
+
+    def _anchor(self, before: Sequence[int], after: Sequence[int]) -> None:
+        """Pairs the unpaired nodes whose hash is unique among those of both graphs. The hash 0 stands for none."""
+        old_keys, olds = _unique_hashes(before, self.pairs.new_of)
+        new_keys, news = _unique_hashes(after, self.pairs.old_of)
+        _, in_old, in_new = np.intersect1d(old_keys, new_keys, assume_unique=True, return_indices=True)
+        order = np.argsort(olds[in_old])
+        for old, new in zip(packed(olds[in_old[order]]), packed(news[in_new[order]]), strict=True):
+            self.pairs.pair(self.old.nodes[old], self.new.nodes[new])
 
     def _prefer_kept_names(self, anchors: Pairing, best: Pairing) -> Pairing:
         """Retries from the nodes whose outputs kept their names.
@@ -146,7 +154,9 @@ class _Matcher:
                 self._pair_in_order(*self.ambiguous_groups.pop())
                 self._drain(_ANY_SCORE)
         # Pair the identical nodes that no edge leads to, such as unused ones.
-        for group in self._grouped(_position_key, self._free(olds), self._free(news)):
+        for group in self._grouped(
+            lambda hashes, node: hashes.position[node.index], self._free(olds), self._free(news)
+        ):
             self._pair_in_order(*group)
 
     def _drain(self, min_score: int) -> None:
@@ -297,8 +307,8 @@ class _Matcher:
     def _is_stray(self, old: Node, new: Node) -> bool:
         """True if the pair shares no neighbour or distinctive weight, and is better reported as removed and added."""
         agreeing, crossing = self._count_edges(old, new)
-        weights = _distinctive_weights(self.before, old)
-        return not agreeing and crossing > 0 and not (weights and weights == _distinctive_weights(self.after, new))
+        weights = self.before.distinctive[old.index]
+        return not agreeing and crossing > 0 and not (weights and weights == self.after.distinctive[new.index])
 
     def _cost(self, pairs: Pairing) -> int:
         unpaired = len(self.old.nodes) + len(self.new.nodes) - 2 * len(pairs.new_of)
@@ -318,12 +328,12 @@ class _Matcher:
 
     def _unique_pairs(self, key: _Key, *among: list[Node]) -> list[tuple[Node, Node]]:
         """Returns the pairs whose key is unique in both graphs, among the given nodes or else all unpaired ones."""
-        olds, news = among or (filter(self.pairs.is_free, flow.nodes) for flow in (self.old, self.new))
+        olds, news = among or (self._free(self.old.nodes), self._free(self.new.nodes))
         before, after = _by_unique_key(key, self.before, olds), _by_unique_key(key, self.after, news)
         return [(old, new) for value, old in before.items() if old and (new := after.get(value))]
 
 
-def _by_unique_key(key: _Key, hashes: NodeHashes, nodes: Iterable[Node]) -> dict[Hashable, Node | None]:
+def _by_unique_key(key: _Key, hashes: NodeHashes, nodes: list[Node]) -> dict[Hashable, Node | None]:
     """Returns the node that has each key, or None for a key that several have."""
     by_key: dict[Hashable, Node | None] = {}
     for node in nodes:
@@ -332,13 +342,13 @@ def _by_unique_key(key: _Key, hashes: NodeHashes, nodes: Iterable[Node]) -> dict
     return by_key
 
 
-def _distinctive_weights(hashes: NodeHashes, node: Node) -> int | None:
-    distinctive = node.constants and any(tensor.elements >= _DISTINCTIVE for tensor in node.constants.values())
-    return hashes.weights[node.index] if distinctive else None
-
-
-def _position_key(hashes: NodeHashes, node: Node) -> Hashable:
-    return hash((hashes.above[node.index], hashes.below[node.index]))
+def _unique_hashes(hashes: Sequence[int], paired: Iterable[Node]) -> tuple[Array, Array]:
+    """Returns the hashes that only one unpaired node has, and the indexes of those nodes."""
+    keys = np.array(hashes)
+    keys[[node.index for node in paired]] = 0
+    keys, nodes, counts = np.unique(keys, return_index=True, return_counts=True)
+    is_unique = (counts == 1) & (keys != 0)
+    return keys[is_unique], nodes[is_unique]
 
 
 def _edge_key(use: Use) -> Hashable:

@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from registry.model.edges import Ends, packed
 from registry.model.rows import Rows
 
 _RADIUS = 3
+_DISTINCTIVE = 16  # elements; smaller constants repeat all over a graph
 
 
 class NodeHashes:
@@ -27,6 +28,7 @@ class NodeHashes:
         """A hash of the node and everything upstream of it."""
         self.below = self._accumulated(flow.users, reversed(range(len(flow.nodes))))
         """A hash of the node and everything downstream of it."""
+        self.position = packed(_hash_array(self.above) + np.array(self.below).view(np.uint64))
 
     def _accumulated(self, ends: Ends, order: Iterable[int]) -> Sequence[int]:
         hashes, own = array("q", [0]) * len(self.own), self.own
@@ -44,6 +46,15 @@ class NodeHashes:
         return self._of_constants(lambda node: (kind_of(node), *map(self._flow.identity, node.constants.values())))
 
     @cached_property
+    def distinctive(self) -> Sequence[int]:
+        """As `weights`, and also 0 if all of a node's constants are small."""
+        hashes = array("q", self.weights)
+        for node in self._flow.nodes:
+            if node.constants and all(tensor.elements < _DISTINCTIVE for tensor in node.constants.values()):
+                hashes[node.index] = 0
+        return hashes
+
+    @cached_property
     def shapes(self) -> Sequence[int]:
         return self._of_constants(lambda node: tuple([tuple(tensor.shape) for tensor in node.constants.values()]))
 
@@ -53,34 +64,38 @@ class NodeHashes:
     @cached_property
     def near(self) -> Sequence[int]:
         """One hash of all of a node's `rings`."""
-        return packed(np.sum([_scramble(ring + np.uint64(step)) for step, ring in enumerate(self.rings.T)], axis=0))
+        return packed(
+            reduce(lambda near, ring: _scramble(near) + ring, self.rings.T, np.zeros(len(self.own), np.uint64))
+        )
 
     @cached_property
     def rings(self) -> Array:
         """Hashes of the nodes up to 1, 2 and 3 steps upstream, then downstream. An edit changes only those nearby."""
-        own, rings = _hash_array(self.own), []
+        own, rings = _hash_array(self.own), np.empty((len(self.own), 2 * _RADIUS), np.uint32)
         first = _scramble(own + _hash_array(self.shapes))
-        for ends in (self._flow.sources, self._flow.users):
+        for side, ends in enumerate((self._flow.sources, self._flow.users)):
             ring, wires = first, _hash_array(ends.wire_hashes)
-            for _ in range(_RADIUS):
+            for step in range(_RADIUS):
                 around, ring = _scramble(wires + ring[ends.far]), own.copy()
                 np.add.at(ring, ends.near, around)
-                rings.append(ring := _scramble(ring))
-        return np.stack(rings, axis=1)
+                ring = _scramble(ring)
+                rings[:, side * _RADIUS + step] = ring >> np.uint64(32)
+        return rings
 
-    def distinct_edges(self) -> tuple[Rows[int], Sequence[int]]:
+    def distinct_edges(self, ends: Ends) -> tuple[Rows[int], Sequence[int]]:
         """Returns each node's edges as sorted hashes, and the node at the other end of each.
 
         A hash covers the edge and the `near` of its other end. Edges of one node that share a hash are left out.
         """
-        sources, users = self._flow.sources, self._flow.users
-        near, far = np.concatenate((sources.near, users.near)), np.concatenate((sources.far, users.far))
-        keys = _hash_array(np.concatenate((sources.wire_hashes, ~users.wire_hashes))) + np.asarray(self.near)[far]
-        order = np.lexsort((keys, near))
-        repeats = (np.diff(near[order]) == 0) & (np.diff(keys[order]) == 0)
-        order = order[~(np.append(repeats, False) | np.insert(repeats, 0, False))[: len(order)]]
-        starts = np.searchsorted(near[order], np.arange(len(self.own) + 1))
-        return Rows(packed(keys[order]), packed(starts)), packed(far[order])
+        keys = _hash_array(ends.wire_hashes)
+        keys += np.asarray(self.near)[ends.far]
+        keys = ends.near.astype(np.uint64) << np.uint64(32) | keys >> np.uint64(32)
+        keys, edges, counts = np.unique(keys, return_index=True, return_counts=True)
+        edges = edges[counts == 1]
+        starts = np.searchsorted(ends.near[edges], np.arange(len(self.own) + 1, dtype=np.intc))
+        return Rows(packed(keys[counts == 1].astype(np.uint32)), packed(starts.astype(np.intc))), packed(
+            ends.far[edges]
+        )
 
 
 def kind_of(node: Node) -> tuple[str, str, int]:
