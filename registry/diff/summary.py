@@ -6,6 +6,7 @@ from collections.abc import Container, Iterable, Sequence
 from registry.diff.bundles import are_bundles, pair_graphs, unpaired_graph_kinds
 from registry.diff.header import compare_headers
 from registry.diff.interface import compare_interface, compare_paths
+from registry.model.classical import OUTDATED
 from registry.records.diff import Kind, in_order
 from registry.records.graph import FORMAT_NAMES, Contents, File, Graph
 from registry.records.text import first_few, percent_text
@@ -133,8 +134,13 @@ def _summary_line(old: Contents, new: Contents, kinds: Sequence[Kind], identical
             f"{broken[0].kind.partition('-')[0]} {broken[0].name}: {broken[0].reason}" if broken else "a graph is gone"
         )
         parts.append(f"breaks callers ({why})" if "breaking" in kinds else "interface changed, compatibly")
-    parts.append("another graph" if "graph" in kinds else "same graph")
-    if "weights" not in kinds:
+    # The first indexer mixed a classical model's weights into the fingerprint of its graph.
+    is_outdated = "graph" in kinds and any(OUTDATED in graph.warnings for graph in old.graphs)
+    if not is_outdated:
+        parts.append("another graph" if "graph" in kinds else "same graph")
+    if is_outdated:
+        parts.append("graph and weights not compared, since that version awaits `registry reindex --outdated`")
+    elif "weights" not in kinds:
         parts.append("same weights")
     elif any(a and b and unindexed_weights_differ(old, a, new, b) for a, b in pair_graphs(old.graphs, new.graphs)):
         parts.append("changed weights, not all of which are indexed")

@@ -11,6 +11,7 @@ from sqlalchemy import Connection, Row, Select, Table, Text, bindparam, cast, se
 
 from registry.index import descriptions, schema
 from registry.index.versions import VersionRow, aliases_of, labels_of, lineage, previous_numbers, protected_aliases
+from registry.model.classical import OUTDATED, WEIGHTS
 from registry.records.graph import (
     ClassLabels,
     Contents,
@@ -30,6 +31,7 @@ from registry.records.graph import (
     Tensor,
     Totals,
     Value,
+    op_label,
     op_order,
     weights_of,
 )
@@ -141,6 +143,7 @@ def _graphs(
     tensor_rows = _tensors(connection, versions) if tensors else None
     requirement_rows = rows_of(schema.graph_needs, schema.needs) if needs else None
     architectures, graphs = {version.id: version.architecture_id for version in versions}, defaultdict(list)
+    classical = []
     for version_key, (row,) in version_graphs.items():
         architecture_key = architectures[row.version_id], row.graph
         (header,) = headers[architecture_key]
@@ -183,6 +186,8 @@ def _graphs(
             packed=msgspec.convert(header.packed, list[PackedWeights]),
             format=header.format,
         )
+        if any(op_label(op.domain, op.op_type) in WEIGHTS for op in graph.ops):
+            classical.append((row.version_id, graph))
         if tensor_rows is not None:
             graph.tensors = tensor_rows[version_key]
         if requirement_rows is not None:
@@ -191,6 +196,11 @@ def _graphs(
                 for use in requirement_rows[architecture_key]
             ]
         graphs[row.version_id].append(graph)
+    if classical:
+        table = schema.versions.c
+        outdated = {*connection.scalars(select(table.id).where(table.id.in_(architectures), table.indexer == 1))}
+        for version_id, graph in classical:
+            graph.warnings += [OUTDATED] if version_id in outdated else []
     return graphs
 
 

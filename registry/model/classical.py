@@ -1,10 +1,12 @@
 """Classical models, such as forests and linear models, which keep what they learned in attributes."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from onnx import NodeProto
+from registry.records.graph import Forest, Notice
 
-from registry.records.graph import Forest
+if TYPE_CHECKING:
+    from onnx import NodeProto
 
 ML = "ai.onnx.ml."
 _TREE_WEIGHTS = ("nodes_values", "base_values")
@@ -22,6 +24,11 @@ WEIGHTS = {
     "TfIdfVectorizer": ("weights",),
 }
 """The attributes of each op that are its parameters."""
+OUTDATED = Notice(
+    "outdated",
+    "Release 0.2.0 indexed it, and took the weights of its classical ops for part of the graph. Until you run "
+    "`registry reindex --outdated`, they are not counted, and `same-graph:` does not link it with newer versions.",
+)
 CLASSICAL_TYPES = frozenset(op.rpartition(".")[2] for op in WEIGHTS)
 
 THRESHOLDS = ("nodes_values", "nodes_splits")
@@ -60,7 +67,7 @@ def plain_name(attribute_name: str) -> str:
     return attribute_name.removesuffix("_as_tensor")
 
 
-def forest_of(nodes: Iterable[tuple[str, NodeProto | None]]) -> Forest | None:
+def forest_of(nodes: "Iterable[tuple[str, NodeProto | None]]") -> Forest | None:
     """Counts the trees of these (op, node) pairs, and their branches and leaves. Returns None if there are none."""
     forest = Forest(0, 0)
     for op, node in nodes:
