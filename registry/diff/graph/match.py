@@ -9,7 +9,7 @@ import heapq
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import count, islice, product
-from operator import attrgetter
+from operator import attrgetter, eq
 
 import numpy as np
 
@@ -72,11 +72,12 @@ class _Matcher:
             return self.pairs
         self._anchor(self.before.distinctive, self.after.distinctive)
         anchors, best, min_cost = self.pairs, None, self._min_cost()
-        # Where the edits are plain, it is enough to search around them: no pairing can cost less.
-        self.pairs = pair_unchanged_parts(self.before, self.after, anchors)
-        self._spread_and_refine()
-        if self._cost(self.pairs) <= min_cost:
-            return self.pairs
+        # It is enough to search around the edits, if that gives the least cost that any pairing could have.
+        if unchanged := pair_unchanged_parts(self.before, self.after, anchors):
+            self.pairs = unchanged
+            self._spread_and_refine()
+            if self._cost(self.pairs) <= min_cost:
+                return self.pairs
         # One wrong pair can shift the match by a whole layer, so if the cost is high, retry favouring each direction.
         # In a uniform chain a changed node is easily skipped by mistake, so the last attempt penalises skipping.
         attempts = (0, 0, 0), (_DETOUR, 0, 0), (0, _DETOUR, 0), (0, 0, _DETOUR)
@@ -185,8 +186,7 @@ class _Matcher:
             score += 1
         if before.below[i] == after.below[j]:
             score += 1
-        alike = before.near[i] == after.near[j]
-        score += before.rings.shape[1] if alike else int(np.count_nonzero(before.rings[i] == after.rings[j]))
+        score += sum(map(eq, before.rings[i], after.rings[j]))
         if before.weights[i] or after.weights[j]:
             if before.weights[i] == after.weights[j]:
                 score += 4
@@ -198,17 +198,18 @@ class _Matcher:
     def _count_edges(self, old: Node, new: Node) -> tuple[int, int]:
         """Counts the edges to paired neighbours that the two nodes share, and those that lead to different nodes."""
         new_of, old_of, agreeing, crossing = self.pairs.new_of, self.pairs.old_of, 0, 0
-        ends = [(link, new.links.get(slot)) for slot, link in islice(old.links.items(), _MAX_EDGES)]
-        ends += [
-            (use.node.links[use.slot], new_of[use.node].links.get(use.slot))
-            for use in old.users[:_MAX_EDGES]
-            if use.node in new_of
-        ]
-        for link, other in ends:
-            if other and (link.node is old or link.node in new_of):
-                if other.node is (new if link.node is old else new_of[link.node]):
+        new_links = new.links
+        for slot, link in islice(old.links.items(), _MAX_EDGES):
+            if (other := new_links.get(slot)) and (source := new if link.node is old else new_of.get(link.node)):
+                if other.node is source:
                     agreeing += 1
                 elif other.node is new or other.node in old_of:
+                    crossing += 1
+        for use in old.users[:_MAX_EDGES]:
+            if (user := new_of.get(use.node)) and (other := user.links.get(use.slot)):
+                if other.node is new:
+                    agreeing += 1
+                elif other.node in old_of:
                     crossing += 1
         return agreeing, crossing
 
@@ -267,16 +268,17 @@ class _Matcher:
         for nodes in (olds, news):
             distance = dict.fromkeys(nodes[: 2 * _MAX_CANDIDATES], 0)
             for depth in range(1, _MAX_SKIPPED + 1):
-                frontier = [node for node, steps in distance.items() if steps == depth - 1]
+                if not (frontier := [node for node, steps in distance.items() if steps == depth - 1]):
+                    break
                 beyond = self._free(new_steps for node in frontier for new_steps in islice(step(node), _MAX_CANDIDATES))
                 distance = dict.fromkeys(beyond[:_MAX_CANDIDATES], depth) | distance
             reached.append(distance)
         for before, after in groups(list(reached[0]), list(reached[1]), kind_of):
             # If several nodes of one kind are at the same distance, any pair of them is a guess.
-            steps = [Counter(reached[0][node] for node in before), Counter(reached[1][node] for node in after)]
+            old_distances, new_distances = [*map(reached[0].__getitem__, before)], [*map(reached[1].__getitem__, after)]
             for old, new in product(before, after):
                 old_steps, new_steps = reached[0][old], reached[1][new]
-                ambiguity = _AMBIGUOUS if steps[0][old_steps] + steps[1][new_steps] > 2 else 0
+                ambiguity = _AMBIGUOUS if old_distances.count(old_steps) + new_distances.count(new_steps) > 2 else 0
                 self._offer(old, new, penalty + 2 + old_steps + new_steps + ambiguity)
 
     def _pair_in_order(self, olds: list[Node], news: list[Node]) -> None:

@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 
@@ -64,12 +64,13 @@ class NodeHashes:
     @cached_property
     def near(self) -> Sequence[int]:
         """One hash of all of a node's `rings`."""
-        return packed(
-            reduce(lambda near, ring: _scramble(near) + ring, self.rings.T, np.zeros(len(self.own), np.uint64))
-        )
+        near = np.zeros(len(self.own), np.uint64)
+        for ring in np.asarray(self.rings.flat).reshape(-1, 2 * _RADIUS).T:
+            near = _scramble(near + ring)
+        return packed(near)
 
     @cached_property
-    def rings(self) -> Array:
+    def rings(self) -> Rows[int]:
         """Hashes of the nodes up to 1, 2 and 3 steps upstream, then downstream. An edit changes only those nearby."""
         own, rings = _hash_array(self.own), np.empty((len(self.own), 2 * _RADIUS), np.uint32)
         first = _scramble(own + _hash_array(self.shapes))
@@ -80,7 +81,7 @@ class NodeHashes:
                 np.add.at(ring, ends.near, around)
                 ring = _scramble(ring)
                 rings[:, side * _RADIUS + step] = ring >> np.uint64(32)
-        return rings
+        return Rows(packed(rings), range(0, rings.size + 1, 2 * _RADIUS))
 
     def distinct_edges(self, ends: Ends) -> tuple[Rows[int], Sequence[int]]:
         """Returns each node's edges as sorted hashes, and the node at the other end of each.

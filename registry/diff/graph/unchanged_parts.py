@@ -2,7 +2,7 @@
 
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Sequence
 
 from registry.diff.graph.node_hashes import NodeHashes
 from registry.diff.graph.node_pairs import Pairing
@@ -10,21 +10,24 @@ from registry.diff.graph.node_pairs import Pairing
 _FREE = -1
 
 
-def pair_unchanged_parts(old: NodeHashes, new: NodeHashes, anchors: Pairing) -> Pairing:
-    """Returns the anchors, and the pairs that spread from them along edges that lead to alike nodes. None is scored.
+def pair_unchanged_parts(old: NodeHashes, new: NodeHashes, anchors: Pairing) -> Pairing | None:
+    """Returns the anchors, and the pairs that spread from them along edges that lead to alike nodes.
 
-    Where two spreads disagree, as when one of several identical layers was removed, both are left to the search.
+    No pair is scored, so the order of spreading must not matter. Returns None if two paths disagree, as when one of
+    several identical layers was removed, or if most of the unpaired nodes are not reached.
     """
+    if not (spread := _spread(old, new, anchors)):
+        return None
     pairs = anchors.copy()
-    for before, after in _spread(old, new, anchors):
+    for before, after in zip(*spread, strict=True):
         pairs.pair(pairs.old.nodes[before], pairs.new.nodes[after])
     return pairs
 
 
-def _spread(old: NodeHashes, new: NodeHashes, anchors: Pairing) -> Iterator[tuple[int, int]]:
+def _spread(old: NodeHashes, new: NodeHashes, anchors: Pairing) -> tuple[Sequence[int], Iterable[int]] | None:
+    """Returns the indexes of the old nodes that were reached, and those of their counterparts."""
     new_of, old_of = array("i", [_FREE]) * len(old.own), array("i", [_FREE]) * len(new.own)
-    origin = array("i", range(len(old.own)))  # the anchor from which each old node was reached
-    reached, disputed = array("i", [before.index for before in anchors.new_of]), set[int]()
+    reached = array("i", [before.index for before in anchors.new_of])
     for before, after in anchors.new_of.items():
         new_of[before.index], old_of[after.index] = after.index, before.index
     directions = [
@@ -40,8 +43,9 @@ def _spread(old: NodeHashes, new: NodeHashes, anchors: Pairing) -> Iterator[tupl
                     continue
                 end, other = old_ends[edge], new_ends[theirs]
                 if new_of[end] == old_of[other] == _FREE:
-                    new_of[end], old_of[other], origin[end] = other, end, origin[node]
+                    new_of[end], old_of[other] = other, end
                     reached.append(end)
                 elif new_of[end] != other:
-                    disputed.update(origin[rival] for rival in (node, end, old_of[other]) if rival != _FREE)
-    return ((node, new_of[node]) for node in reached[len(anchors.new_of) :] if origin[node] not in disputed)
+                    return None
+    added = reached[len(anchors.new_of) :]
+    return (added, map(new_of.__getitem__, added)) if len(added) > new_of.count(_FREE) else None
