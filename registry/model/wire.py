@@ -5,7 +5,6 @@ for protobuf's own parser, with a marker where each payload was.
 """
 
 import os
-import re
 from collections.abc import Callable, Collection
 from functools import cache
 from typing import Any, NamedTuple
@@ -22,7 +21,7 @@ from registry.records.sources import Source
 _VARINT, _FIXED64, _SIZED, _GROUP_START, _GROUP_END, _FIXED32 = range(6)
 _MAX_UNKNOWN_FIELDS = 100_000
 _COUNTED_AT_ONCE = MIB
-_MANY_FIELDS = 1000  # with fewer fields, skipping the short ones saves less than compiling the pattern costs
+_SHORT_TAGS = frozenset(number << 3 | _SIZED for number in range(1, 16))  # those that take one byte
 
 
 @cache
@@ -33,14 +32,6 @@ def _nested_and_lists(message: Any) -> tuple[dict[int, Any], set[int]]:
     """
     nested = {field.number: field.message_type for field in message.fields if field.message_type}
     return nested, {field.number for field in message.fields if is_value_list(field)}
-
-
-@cache
-def _short_fields(shorter_than: int) -> re.Pattern[bytes]:
-    """Matches a run of sized fields whose tag and length are a byte each, as most nodes are."""
-    tags = re.escape(bytes(number << 3 | _SIZED for number in range(1, 16)))
-    contents = b"|".join(b"\\x%02x.{%d}" % (length, length) for length in range(min(shorter_than, 0x80)))
-    return re.compile(b"(?:[%b](?:%b))*+" % (tags, contents), re.DOTALL)
 
 
 class Payload(NamedTuple):
@@ -133,13 +124,12 @@ class _Walk:
             raise Malformed
         children, lists = _nested_and_lists(message)
         parts: list[Bytes] = []
-        copy_from, open_groups, unknown, fields = at, 0, 0, 0
+        copy_from, open_groups, unknown = at, 0, 0
         while at < end:
             if at - copy_from >= _COUNTED_AT_ONCE and not open_groups:
                 parts.append(self._copy(message, copy_from, at))
                 copy_from = at
-            fields += 1
-            if fields > _MANY_FIELDS and depth and not lists and (at := self._skip_short(at, end)) == end:
+            if depth and not lists and (at := self._skip_short(at, end)) == end:
                 break
             field_start = at
             tag, at = self._varint(at)
@@ -177,12 +167,19 @@ class _Walk:
         return b"".join((*parts, self._copy(message, copy_from, end)))
 
     def _skip_short(self, at: int, end: int) -> int:
-        start = at - self.window_start
-        if not 0 <= start < len(self.window):
-            return at
-        run = _short_fields(self.smallest).match(self.window, start, start + min(end - at, _COUNTED_AT_ONCE))
-        assert run  # it may be empty
-        return self.window_start + run.end()
+        """Skips a run of sized fields that are too short for a payload, as most nodes are. It stops at any oddity."""
+        window, index, last = self.window, at - self.window_start, end - self.window_start
+        stop = min(len(window) - 2, last, index + _COUNTED_AT_ONCE)
+        while 0 <= index < stop and window[index] in _SHORT_TAGS:
+            length, content = window[index + 1], index + 2
+            if length >= 0x80:
+                if (high := window[content]) >= 0x80:
+                    break
+                length, content = length & 0x7F | high << 7, content + 1
+            if length >= self.smallest or content + length > last:
+                break
+            index = content + length
+        return self.window_start + index
 
     def _lift(self, payload: Payload) -> bytes:
         self.payloads.append(payload)
@@ -200,12 +197,6 @@ class _Walk:
         return data
 
     def _varint(self, at: int) -> tuple[int, int]:
-        index = at - self.window_start
-        if 0 <= index < len(self.window) - 1:  # nearly every tag and length is one or two bytes
-            if (value := self.window[index]) < 0x80:
-                return value, at + 1
-            if (byte := self.window[index + 1]) < 0x80:
-                return value & 0x7F | byte << 7, at + 2
         value = 0
         for shift in range(0, 70, 7):
             index = at - self.window_start

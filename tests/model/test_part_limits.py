@@ -56,7 +56,7 @@ def test_model_at_a_limit_is_taken_and_one_past_it_is_refused(registry, tmp_path
 def test_counts_do_not_depend_on_how_the_walk_divides_the_file():
     content = RICH.SerializeToString()
     whole = used_by(content)
-    with patch.multiple(wire, PAYLOAD_MIN=16, _COUNTED_AT_ONCE=20, _MANY_FIELDS=0):
+    with patch.multiple(wire, PAYLOAD_MIN=16, _COUNTED_AT_ONCE=20):
         assert used_by(content) == whole
 
 
