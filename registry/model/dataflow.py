@@ -4,6 +4,7 @@ Subgraphs and functions are part of the same flow. Values enter and leave a grap
 NodeProto. The edges are integers, in `Flow.sources` and `Flow.users`, which is what a walk over all nodes reads.
 """
 
+from array import array
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from hashlib import sha256
@@ -51,8 +52,6 @@ class Node(Struct, eq=False):
     """The path of function and subgraph attributes that leads to the node, such as `body/then_branch`."""
     body: GraphProto | FunctionProto | None = None
     """None for a port."""
-    row: int = 0
-    """The position among the body's nodes."""
     attributes: Mapping[str, object] = _EMPTY
     """Normalised values, which compare equal when the attributes mean the same. Equal nodes share the mapping."""
     port: int = 0
@@ -72,7 +71,7 @@ class Node(Struct, eq=False):
 
     @property
     def proto(self) -> NodeProto | None:
-        return None if self.body is None else self.body.node[self.row]
+        return None if self.body is None else self.body.node[self.flow.rows[self.index]]
 
     @property
     def links(self) -> Mapping[Slot, "Link"]:
@@ -131,6 +130,8 @@ class Flow:
         order, self.sources, self.users = sort_nodes(len(builder.nodes), builder.edges)
         self.nodes = [self.in_file_order[position] for position in order]
         """The nodes in topological order. A node's `index` is its position here."""
+        self.rows = array("i", map(builder.rows.__getitem__, order))
+        """Each node's position among the nodes of its body."""
         for index, node in enumerate(self.nodes):
             node.index = index
         attach_scales(model, self.in_file_order)
@@ -160,6 +161,7 @@ class _Builder:
         self.by_proto = {id(tensor.proto): tensor for tensor in flow.model.tensors}
         self.kinds: dict[Kind, tuple[str, Mapping[str, object]]] = {}
         self.nodes: list[Node] = []
+        self.rows = array("i")
         self.edges: list[Slot] = []
         """As `sort_nodes` takes them."""
         self.domains: set[str] = set()
@@ -181,6 +183,7 @@ class _Builder:
 
     def _add_port(self, op: str, name: str, scope: str, port: int = 0) -> Node:
         self.nodes.append(node := Node(self.flow, op, storable(name), scope, port=port, index=len(self.nodes)))
+        self.rows.append(0)
         return node
 
     def _add_body(self, body: GraphProto | FunctionProto, scope: str, values: _Values) -> list[Node]:
@@ -201,14 +204,15 @@ class _Builder:
                 continue
             op, attributes = self.kinds.get(kind) or self._add_kind(kind)
             name = name or (self.tables.name(outputs[0]) if outputs else "")
-            node = Node(self.flow, op, storable(name), scope, body, row, attributes, 0, _EMPTY, len(all_nodes))
+            node = Node(self.flow, op, storable(name), scope, body, attributes, 0, _EMPTY, len(all_nodes))
             all_nodes.append(node)
+            self.rows.append(row)
             for position, value in enumerate(outputs):
                 if value:
                     local_values[value] = Link(node, position) if position else node
-        for node in all_nodes[first:]:
-            self._connect(node, enumerate(table.inputs[node.row]), values)
-            if not (kind := table.kinds[node.row]).shared:
+        for node, row in zip(all_nodes[first:], self.rows[first:], strict=True):
+            self._connect(node, enumerate(table.inputs[row]), values)
+            if not (kind := table.kinds[row]).shared:
                 node.attributes = self._add_attributes(node, kind.node.attribute[:], values) | _odd_outputs(kind)
         return ports
 

@@ -107,11 +107,11 @@ class NodeTables:
 
     def _read(self, body: GraphProto | FunctionProto) -> NodeTable:
         kinds, names, with_data = [], [], []
-        inputs, outputs = list[str](), list[str]()
+        inputs, outputs, number = list[int](), list[int](), self.numbers.__getitem__
         input_starts, output_starts = array("i", [0]), array("i", [0])
         for node in body.node:
-            inputs += node.input[:]
-            outputs += (own_outputs := node.output[:])
+            inputs += map(number, node.input[:])
+            outputs += map(number, own_outputs := node.output[:])
             input_starts.append(len(inputs))
             output_starts.append(len(outputs))
             names.append(node.name)
@@ -125,12 +125,10 @@ class NodeTables:
             else:
                 kind = self._kinds.get(key) or self._kinds.setdefault(key, Kind(node, shared=True))
             kinds.append(kind)
-        number = self.numbers.__getitem__
-        rows = Rows([*map(number, inputs)], input_starts), Rows([*map(number, outputs)], output_starts)
         for kind in with_data:
             if graphs := [graph for attribute in kind.node.attribute[:] for graph in subgraphs(attribute)]:
                 kind.captured = [*dict.fromkeys(value for graph in graphs for value in self._captured(graph))]
-        return NodeTable(body, kinds, names, *rows, with_data)
+        return NodeTable(body, kinds, names, Rows(inputs, input_starts), Rows(outputs, output_starts), with_data)
 
     def _captured(self, graph: GraphProto) -> list[int]:
         """Returns the outer values that a subgraph reads. Its own names may repeat outer ones."""
