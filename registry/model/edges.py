@@ -45,7 +45,7 @@ class Ends:
 
     def differing(self, other: "Ends", counterparts: Array) -> set[int]:
         """Returns the nodes whose edges differ from their counterpart's. A node without one has the counterpart -1."""
-        differs = (counterparts < 0) | (self.counts != other.counts[counterparts])
+        differs = self.counts != np.append(other.counts, -1)[counterparts]
         edges = np.flatnonzero(~differs[self.near])
         nodes = self.near[edges]
         theirs = np.asarray(other.nodes.starts)[counterparts[nodes]] + edges - np.asarray(self.nodes.starts)[nodes]

@@ -9,7 +9,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import count
+from itertools import count, islice
 from typing import NamedTuple
 
 from blake3 import blake3
@@ -93,7 +93,7 @@ class NodeTables:
 
     def name(self, value: int) -> str:
         if value >= len(self._names):
-            self._names = [*self.numbers]
+            self._names += reversed([*islice(reversed(self.numbers), len(self.numbers) - len(self._names))])
         return self._names[value]
 
     def of(self, body: GraphProto | FunctionProto) -> NodeTable:

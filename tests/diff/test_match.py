@@ -135,3 +135,8 @@ def test_operands_that_changed_places_are_reported_as_their_order(graph_diff):
     assert [(change.name, change.old, change.new) for node in graph.nodes.changed for change in node.inputs] == [
         ("order", "layer0/matmul, b0", "b0, layer0/matmul")
     ]
+
+
+def test_a_graph_with_nothing_in_it_can_be_compared(graph_diff):
+    empty = make_model([], [], [])
+    assert len(graph_diff(chain(2), empty).nodes.removed) == len(graph_diff(empty, chain(2)).nodes.added) == 2

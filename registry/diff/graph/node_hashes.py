@@ -92,11 +92,9 @@ class NodeHashes:
         keys += np.asarray(self.near)[ends.far]
         keys = ends.near.astype(np.uint64) << np.uint64(32) | keys >> np.uint64(32)
         keys, edges, counts = np.unique(keys, return_index=True, return_counts=True)
-        edges = edges[counts == 1]
-        starts = np.searchsorted(ends.near[edges], np.arange(len(self.own) + 1, dtype=np.intc))
-        return Rows(packed(keys[counts == 1].astype(np.uint32)), packed(starts.astype(np.intc))), packed(
-            ends.far[edges]
-        )
+        keys, edges = keys[counts == 1].astype(np.uint32), edges[counts == 1]
+        starts = np.searchsorted(ends.near[edges], np.arange(len(self.own) + 1, dtype=np.intc)).astype(np.intc)
+        return Rows(packed(keys), packed(starts)), packed(ends.far[edges])
 
 
 def kind_of(node: Node) -> tuple[str, str, int]:
