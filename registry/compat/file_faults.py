@@ -31,9 +31,7 @@ def file_faults(model: OpenModel) -> Iterator[tuple[Finding, str]]:
     if not external:
         return
     # onnxruntime drops an initializer that nothing reads before it looks for the data.
-    read = {
-        storable(model.tables.name(value)) for body in model.bodies for value in model.tables.of(body.proto).inputs.flat
-    }
+    read = {storable(model.tables.name(value)) for body in model.bodies for value in body.table.inputs.flat}
     read.update(storable(value.name) for value in model.proto.graph.output)
     for tensor in external:
         for entry in tensor.proto.external_data:

@@ -14,6 +14,7 @@ from registry.compat.node_order import SHAPE_OPS
 from registry.compat.node_trace import Body, Node
 from registry.compat.rules import fallback_reason
 from registry.compat.targets.platforms import Table
+from registry.model.node_table import initializers
 from registry.records.graph import Requirement
 from registry.records.targets import DYNAMIC, Fallback, Placement, Target
 from registry.records.text import storable
@@ -60,8 +61,7 @@ class _Placer:
         graph, numbers = body.proto, body.tables.numbers
         assert isinstance(graph, GraphProto)
         values = outer.new_child({numbers[value.name]: _Value(dynamic=not _is_fixed(value)) for value in graph.input})
-        values.update((numbers[tensor.name], _CONSTANT) for tensor in graph.initializer)
-        values.update((numbers[sparse.values.name], _CONSTANT) for sparse in graph.sparse_initializer)
+        values.update((numbers[tensor.name], _CONSTANT) for tensor in initializers(graph))
         stages: set[int] = set()
         self._visit_nodes(body, values, stages)
         self.pieces += sum(stage % 2 for stage in stages)

@@ -21,7 +21,7 @@ from registry.compat.targets.builtin import contrib_signatures
 from registry.compat.validate import validate
 from registry.model.collector import collector_paused
 from registry.model.function_expansion import DEEPEST_CALL
-from registry.model.node_table import ABSENT, NodeTables, domain_name, subgraphs
+from registry.model.node_table import ABSENT, NodeTables, domain_name, initializers, subgraphs
 from registry.model.open_model import OpenModel
 from registry.model.operators import imported, newest_opsets, opsets, schema_of
 from registry.model.traversal import in_constant
@@ -121,7 +121,7 @@ class Walk:
             scope.types[numbers[value.name]] = (
                 passed[index] if declared == UNKNOWN_TYPE and passed and index < len(passed) else declared
             )
-        for tensor in (*graph.initializer, *(sparse.values for sparse in graph.sparse_initializer)):
+        for tensor in initializers(graph):
             scope.types[number := numbers[tensor.name]] = type_inference.tensor_type(tensor.data_type)
             scope.foldable.add(number)
         self._visit_nodes(graph, scope, uses)
@@ -242,10 +242,8 @@ class Walk:
             scope = Scope(types, versions, attributes, outer.depth + 1, {*formals})
             uses: Uses = {}
             self._visit_nodes(function, scope, uses)
-            self.call_cache[key] = (
-                [types.get(value, UNKNOWN_TYPE) for value in self.steps.tables.results(function)],
-                uses,
-            )
+            outputs = [types.get(value, UNKNOWN_TYPE) for value in self.steps.tables.results(function)]
+            self.call_cache[key] = outputs, uses
         return self.call_cache[key]
 
     def _expansion(

@@ -233,20 +233,14 @@ class _Walk:
             return value
         if not value.type:
             return Value(declared)
+        name = self.tables.name(number)
         if text_of(declared) != text_of(value.type):
             types = f"{name_of(value.type)}, and it is declared {name_of(declared)}"
-            self._fault(
-                "declared-type",
-                f"the output of {storable(step.kind.op_type, 200)} is {types}",
-                self.tables.name(number),
-            )
+            self._fault("declared-type", f"the output of {storable(step.kind.op_type, 200)} is {types}", name)
             return Value(declared)  # the nodes after it were most likely written for the declared type
         if merged := value_types.merged(value.type, declared):
             return Value(merged, value.data)
-        self.findings.add(
-            Finding(DECLARED_SHAPE, "a declared shape differs from the computed one", "doubtful"),
-            self.tables.name(number),
-        )
+        self.findings.add(Finding(DECLARED_SHAPE, "a declared shape differs from the computed one", "doubtful"), name)
         return Value(value_types.of_text(text_of(declared)))
 
     def _constant_node(self, node: NodeProto, sets_size: bool) -> Value:

@@ -16,7 +16,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
 
 from registry.model.classical import STRUCTURE, WEIGHTS, plain_name
 from registry.model.edges import Ends, Slot, sort_nodes
-from registry.model.node_table import Kind, domain_name, subgraphs
+from registry.model.node_table import Kind, domain_name, initializers, subgraphs
 from registry.model.open_model import OpenModel
 from registry.model.operators import imported, opsets
 from registry.model.stated_scales import attach_scales
@@ -190,7 +190,7 @@ class _Builder:
         """Adds the body's nodes to the flow, and the values that they define to `values`. Returns its input ports."""
         table, local_values, ports = self.tables.of(body), values.maps[0], list[Node]()
         if isinstance(body, GraphProto):
-            for tensor in (*body.initializer, *(sparse.values for sparse in body.sparse_initializer)):
+            for tensor in initializers(body):
                 local_values[self.numbers[tensor.name]] = self.by_proto[id(tensor)]
         for name in [value.name for value in body.input] if isinstance(body, GraphProto) else body.input:
             if self.numbers[name] not in local_values:
@@ -230,7 +230,7 @@ class _Builder:
     def _add_function(self, function: FunctionProto, values: _Values) -> None:
         scope = _op_name(domain_name(function.domain), function.name, function.overload)
         node = self._add_port(FUNCTION, scope, scope)
-        node.name = scope  # in full
+        node.name = scope  # `_add_port` would shorten a long one
         self._add_body(function, scope, values)
         imports = tuple(sorted(imported(function.opset_import).items()))
         node.attributes = self._add_attributes(node, function.attribute_proto, values) | {"(opsets)": imports}

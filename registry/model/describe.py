@@ -26,7 +26,7 @@ _QUANTISED_OPS = ("QGemm", "QAttention", "QMoE", "QEmbedLayerNormalization")
 @collector_paused()
 def describe(model: OpenModel, tensor_stats: TensorStats) -> Graph:
     proto, is_onnx = model.proto, model.format == ONNX
-    ops = operators.histogram(proto, model.bodies, model.tables)
+    ops = operators.histogram(proto, model.bodies)
     inputs, outputs = signature.inputs(proto.graph), signature.outputs(proto.graph)
     metadata = dict(zip(map(id, model.tensors), tensor_stats.describe_all(model.tensors), strict=True))
     tensors = [metadata[id(tensor)] for tensor in _tensors_to_index(model)]

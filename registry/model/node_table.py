@@ -13,7 +13,7 @@ from itertools import count, islice
 from typing import NamedTuple
 
 from blake3 import blake3
-from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto
 
 from registry.model.classical import CLASSICAL_TYPES
 from registry.model.rows import Rows
@@ -35,6 +35,11 @@ def subgraphs(attribute: AttributeProto) -> list[GraphProto]:
     if attribute.type in PRIMITIVE_TYPES:
         return []
     return [attribute.g, *attribute.graphs] if attribute.HasField("g") else [*attribute.graphs]
+
+
+def initializers(graph: GraphProto) -> list[TensorProto]:
+    """Returns the dense initializers, and the values of the sparse ones, which carry their names."""
+    return [*graph.initializer, *(sparse.values for sparse in graph.sparse_initializer)]
 
 
 def _given(outputs: Sequence[str]) -> tuple[bool, ...]:
@@ -133,10 +138,7 @@ class NodeTables:
     def _captured(self, graph: GraphProto) -> list[int]:
         """Returns the outer values that a subgraph reads. Its own names may repeat outer ones."""
         table = self.of(graph)
-        given = [value.name for value in graph.input]
-        given += (
-            tensor.name for tensor in (*graph.initializer, *(sparse.values for sparse in graph.sparse_initializer))
-        )
+        given = [value.name for value in graph.input] + [tensor.name for tensor in initializers(graph)]
         own = {ABSENT, *table.outputs.flat, *(self.numbers[name] for name in given)}
         reads = self.results(graph)
         for kind, inputs in zip(table.kinds, table.inputs, strict=True):

@@ -87,19 +87,19 @@ def _open_onnx(path: str, source: Source, opener: Opener, budget: Budget, *, typ
     except TooLarge as error:
         raise TooLarge(f"{path}: {error}") from None
     tensors = _stored_tensors(path, all_bodies, locate)
-    for node in _nodes_of(tables, all_bodies, ("EPContext",)):
+    for node in _nodes_of(all_bodies, ("EPContext",)):
         external.note_context(node)
     model = _checked(OpenModel(path, source, proto, tables, all_bodies, tensors, external.checked()))
-    if packed_nodes := _nodes_of(tables, all_bodies, PACKED_OPS):
+    if packed_nodes := _nodes_of(all_bodies, PACKED_OPS):
         mark_packed(packed_nodes, tensors)
     return model
 
 
-def _nodes_of(tables: NodeTables, all_bodies: list[Body], op_types: Container[str]) -> list[NodeProto]:
+def _nodes_of(all_bodies: list[Body], op_types: Container[str]) -> list[NodeProto]:
     return [
         body.proto.node[row]
         for body in all_bodies
-        for row, kind in enumerate(tables.of(body.proto).kinds)
+        for row, kind in enumerate(body.table.kinds)
         if kind.op_type in op_types
     ]
 

@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 
 from onnx import IR_VERSION, ModelProto, OperatorSetIdProto, defs
 
-from registry.model.node_table import NodeTables, domain_name
+from registry.model.node_table import domain_name
 from registry.model.traversal import Body
 from registry.records.graph import DEFAULT_DOMAIN, Notice, Op, op_label, op_order
 from registry.records.text import first_few, storable
@@ -44,7 +44,7 @@ def since_version(domain: str, op_type: str, opset: int | None) -> int | None:
     return schema.since_version if schema else None
 
 
-def histogram(model: ModelProto, bodies: list[Body], tables: NodeTables) -> list[Op]:
+def histogram(model: ModelProto, bodies: list[Body]) -> list[Op]:
     """Counts the ops, most used first. A function's body counts once, however often it is called."""
     counts: Counter[tuple[str, str, int | None]] = Counter()
     model_opsets = opsets(model)
@@ -52,7 +52,7 @@ def histogram(model: ModelProto, bodies: list[Body], tables: NodeTables) -> list
         if body.training:
             continue
         versions = (model_opsets | imported(body.function.opset_import)) if body.function else model_opsets
-        for kind, count in Counter(tables.of(body.proto).kinds).items():
+        for kind, count in Counter(body.table.kinds).items():
             domain, op_type = kind.domain, storable(kind.op_type, 200)
             counts[domain, op_type, since_version(domain, op_type, versions.get(domain))] += count
     return sorted((Op(*key, count) for key, count in counts.items()), key=op_order)

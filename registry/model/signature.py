@@ -3,14 +3,14 @@
 from onnx import GraphProto, TensorShapeProto, TypeProto, ValueInfoProto
 
 from registry.model.dtypes import dtype_of
+from registry.model.node_table import initializers
 from registry.records.graph import Value
 from registry.records.text import storable
 
 
 def inputs(graph: GraphProto) -> list[Value]:
     """Returns the inputs that a caller must feed. An input that is also an initializer has a default value."""
-    defaults = {tensor.name for tensor in graph.initializer}
-    defaults |= {sparse.values.name for sparse in graph.sparse_initializer}
+    defaults = {tensor.name for tensor in initializers(graph)}
     return [value_of(value) for value in graph.input if value.name not in defaults]
 
 

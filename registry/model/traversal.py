@@ -7,7 +7,7 @@ import numpy as np
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
 
 from registry.model.classical import CLASSICAL_TYPES, WEIGHTS, plain_name
-from registry.model.node_table import PRIMITIVE_TYPES, Kind, NodeTables, subgraphs
+from registry.model.node_table import PRIMITIVE_TYPES, NodeTable, NodeTables, subgraphs
 from registry.model.node_table import domain_name as domain_name
 from registry.records.graph import TensorKind, op_label
 from registry.records.text import storable
@@ -27,8 +27,7 @@ class Body(NamedTuple):
     """A graph, subgraph or function: anything that has a list of nodes."""
 
     proto: GraphProto | FunctionProto
-    with_data: list[Kind]
-    """As in `NodeTable`."""
+    table: NodeTable
     function: FunctionProto | None = None
     """The body itself if it is a function, or else the function that encloses it, if any."""
     nested: bool = False
@@ -44,18 +43,15 @@ class TensorEntry(NamedTuple):
 
 def bodies(model: ModelProto, tables: NodeTables | None = None) -> list[Body]:
     read = (tables or NodeTables()).of
-
-    def body_of(proto: GraphProto | FunctionProto, function: FunctionProto | None = None, **flags: bool) -> Body:
-        return Body(proto, read(proto).with_data, function, **flags)
-
-    all_bodies = [body_of(model.graph), *(body_of(function, function) for function in model.functions)]
+    all_bodies = [Body(model.graph, read(model.graph))]
+    all_bodies += [Body(function, read(function), function) for function in model.functions]
     for info in model.training_info:
-        all_bodies += [body_of(graph, training=True) for graph in (info.initialization, info.algorithm)]
+        all_bodies += [Body(graph, read(graph), training=True) for graph in (info.initialization, info.algorithm)]
     for body in all_bodies:  # grows as subgraphs are discovered
-        attributes = [attribute for kind in body.with_data for attribute in kind.node.attribute[:]]
+        attributes = [attribute for kind in body.table.with_data for attribute in kind.node.attribute[:]]
         for attribute in (*attributes, *getattr(body.proto, "attribute_proto", ())):
             for graph in subgraphs(attribute):
-                all_bodies.append(body_of(graph, body.function, nested=True, training=body.training))
+                all_bodies.append(Body(graph, read(graph), body.function, nested=True, training=body.training))
     return all_bodies
 
 
@@ -69,7 +65,7 @@ def tensors_in(body: Body) -> Iterator[TensorEntry]:
     else:
         for attribute in proto.attribute_proto:
             yield from _in_attribute(attribute, f"{storable(proto.name)}.{storable(attribute.name)}", "attribute")
-    for kind in body.with_data:
+    for kind in body.table.with_data:
         node, op_type = kind.node, kind.op_type
         for attribute in node.attribute[:]:
             if kind.is_constant and node.output:

@@ -13,7 +13,7 @@ from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, defs, helpe
 
 from registry.compat.refused_attributes import SETTINGS, Setting
 from registry.compat.type_inference import formals, normalised
-from registry.model.traversal import domain_name
+from registry.model.node_table import domain_name
 from registry.records.errors import BadInput
 from registry.records.graph import DEFAULT_DOMAIN, op_label
 from registry.records.targets import Definition, Kernel, Target

@@ -6,7 +6,7 @@ from pathlib import Path
 from onnx import defs
 
 from registry.compat.targets import builtin
-from registry.model.traversal import domain_name
+from registry.model.node_table import domain_name
 from registry.records.errors import BadInput
 from registry.records.graph import DEFAULT_DOMAIN, op_label
 from registry.records.targets import Definition, Target
