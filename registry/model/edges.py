@@ -17,7 +17,7 @@ Wire = tuple[Slot, int]
 """The input at which an edge arrives, and the output from which it leaves."""
 
 
-def packed(numbers: Array) -> Sequence[int]:
+def int_array(numbers: Array) -> Sequence[int]:
     """Python reads single items of an `array` several times faster than those of NumPy's."""
     return array(numbers.dtype.char, numbers.tobytes())
 
@@ -27,13 +27,13 @@ class Ends:
 
     def __init__(self, count: int, near: Array, far: Array, wires: Sequence[Wire]) -> None:
         order = np.argsort(near, kind="stable")
-        ends = packed(far[order])
+        ends = int_array(far[order])
         self.near, self.far = near[order], np.asarray(ends)
         """For each edge, the node that it is listed under, and the node at its other end."""
         self.counts = np.bincount(near, minlength=count).astype(np.intc)
-        starts = packed(np.append(0, self.counts).cumsum(dtype=np.intc))
+        starts = int_array(np.append(0, self.counts).cumsum(dtype=np.intc))
         self.nodes = Rows(ends, starts)
-        self.wires = Rows([wires[edge] for edge in packed(order)], starts)
+        self.wires = Rows([wires[edge] for edge in int_array(order)], starts)
 
     def of(self, node: int) -> Iterator[tuple[Wire, int]]:
         start, end = self.nodes.starts[node : node + 2]

@@ -43,7 +43,7 @@ def attach_scales(model: OpenModel, nodes: Iterable["Node"]) -> None:
             continue
         values = {f"output {slot}": name for slot, name in enumerate(node.proto.output)}
         for slot, name in enumerate(node.proto.input):
-            if slot not in node.links or node.links[slot].node.proto is None:
+            if slot not in node.links or node.links[slot].node.is_port:
                 values[f"input {slot}"] = name
         for place, name in values.items():
             if scales := stated.get(name):

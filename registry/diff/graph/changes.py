@@ -31,7 +31,7 @@ def compare_nodes(
     shapes = shape_arithmetic(old) | shape_arithmetic(new) if removed or added or pairs.changed() else set()
     for before, after in sorted(pairs.changed().items(), key=lambda pair: pair[1].index):
         changed[after] = _node_change(old, before, new, after, pairs, after in shapes)
-    changes.unchanged = sum(node.body is not None and node not in changed for node in pairs.old_of)
+    changes.unchanged = sum(not node.is_port and node not in changed for node in pairs.old_of)
     if not (removed or added or changed):
         changes.added, changes.removed = _extra_ports(new, old), _extra_ports(old, new)
         return changes, []

@@ -11,9 +11,8 @@ def pair_in_place(old: Flow, new: Flow) -> Pairing | None:
 
     Another could be better only if attributes or weights went from one node to another, as when two branches swap.
     """
-    if (old.sources.nodes, old.sources.wires) != (new.sources.nodes, new.sources.wires) or not all(
-        map(_is_same_place, old.nodes, new.nodes)
-    ):
+    have_same_edges = old.sources.nodes == new.sources.nodes and old.sources.wires == new.sources.wires
+    if not have_same_edges or not all(map(_is_same_place, old.nodes, new.nodes)):
         return None
     changed: dict[Node, Node] = {}
     lost: set[Hashable] = set()

@@ -22,7 +22,7 @@ from registry.diff.graph.value_names import names_were_kept, output_names
 from registry.diff.group_by_key import groups
 from registry.model.dataflow import Flow, Node, Use
 from registry.model.dtypes import Array
-from registry.model.edges import packed
+from registry.model.edges import int_array
 
 _Key = Callable[[NodeHashes, Node], Hashable]
 _Group = tuple[list[Node], list[Node]]
@@ -98,7 +98,7 @@ class _Matcher:
         new_keys, news = _unique_hashes(after, self.pairs.old_of)
         _, in_old, in_new = np.intersect1d(old_keys, new_keys, assume_unique=True, return_indices=True)
         order = np.argsort(olds[in_old])
-        for old, new in zip(packed(olds[in_old[order]]), packed(news[in_new[order]]), strict=True):
+        for old, new in zip(int_array(olds[in_old[order]]), int_array(news[in_new[order]]), strict=True):
             self.pairs.pair(self.old.nodes[old], self.new.nodes[new])
 
     def _prefer_kept_names(self, anchors: Pairing, best: Pairing) -> Pairing:
@@ -155,9 +155,8 @@ class _Matcher:
                 self._pair_in_order(*self.ambiguous_groups.pop())
                 self._drain(_ANY_SCORE)
         # Pair the identical nodes that no edge leads to, such as unused ones.
-        for group in self._grouped(
-            lambda hashes, node: hashes.position[node.index], self._free(olds), self._free(news)
-        ):
+        olds, news = self._free(olds), self._free(news)
+        for group in self._grouped(lambda hashes, node: hashes.position[node.index], olds, news):
             self._pair_in_order(*group)
 
     def _drain(self, min_score: int) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from registry.model.dataflow import Flow, Node
 from registry.model.dtypes import Array
-from registry.model.edges import Ends, packed
+from registry.model.edges import Ends, int_array
 from registry.model.rows import Rows
 
 _RADIUS = 3
@@ -28,11 +28,12 @@ class NodeHashes:
         """A hash of the node and everything upstream of it."""
         self.below = self._accumulated(flow.users, reversed(range(len(flow.nodes))))
         """A hash of the node and everything downstream of it."""
-        self.position = packed(_hash_array(self.above) + np.array(self.below).view(np.uint64))
+        self.position = int_array(_hash_array(self.above) + np.array(self.below).view(np.uint64))
+        """A hash of both `above` and `below`."""
 
     def _accumulated(self, ends: Ends, order: Iterable[int]) -> Sequence[int]:
         hashes, own = array("q", [0]) * len(self.own), self.own
-        wires, far, starts = packed(ends.wire_hashes), ends.nodes.flat, ends.nodes.starts
+        wires, far, starts = int_array(ends.wire_hashes), ends.nodes.flat, ends.nodes.starts
         for node in order:
             total = 0  # a sum, since the order of the edges means nothing
             for edge in range(starts[node], starts[node + 1]):
@@ -67,7 +68,7 @@ class NodeHashes:
         near = np.zeros(len(self.own), np.uint64)
         for ring in np.asarray(self.rings.flat).reshape(-1, 2 * _RADIUS).T:
             near = _scramble(near + ring)
-        return packed(near)
+        return int_array(near)
 
     @cached_property
     def rings(self) -> Rows[int]:
@@ -81,7 +82,7 @@ class NodeHashes:
                 np.add.at(ring, ends.near, around)
                 ring = _scramble(ring)
                 rings[:, side * _RADIUS + step] = ring >> np.uint64(32)
-        return Rows(packed(rings), range(0, rings.size + 1, 2 * _RADIUS))
+        return Rows(int_array(rings), range(0, rings.size + 1, 2 * _RADIUS))
 
     def distinct_edges(self, ends: Ends) -> tuple[Rows[int], Sequence[int]]:
         """Returns each node's edges as sorted hashes, and the node at the other end of each.
@@ -94,7 +95,7 @@ class NodeHashes:
         keys, edges, counts = np.unique(keys, return_index=True, return_counts=True)
         keys, edges = keys[counts == 1].astype(np.uint32), edges[counts == 1]
         starts = np.searchsorted(ends.near[edges], np.arange(len(self.own) + 1, dtype=np.intc)).astype(np.intc)
-        return Rows(packed(keys), packed(starts)), packed(ends.far[edges])
+        return Rows(int_array(keys), int_array(starts)), int_array(ends.far[edges])
 
 
 def kind_of(node: Node) -> tuple[str, str, int]:

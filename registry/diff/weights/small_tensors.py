@@ -17,12 +17,8 @@ def small_distances(pairs: Sequence[tuple[View, View]]) -> dict[int, Distance]:
     """Returns what `distance` would, by position, for the pairs that are small, finite and compared as stored."""
     alike: dict[tuple[DType, int], list[int]] = defaultdict(list)
     for position, (old, new) in enumerate(pairs):
-        is_alike = (old.tensor.dtype, old.tensor.shape, old.transposed) == (
-            new.tensor.dtype,
-            new.tensor.shape,
-            new.transposed,
-        )
-        if is_alike and _is_small_and_plain(old) and _is_small_and_plain(new):
+        is_alike = old.tensor.dtype == new.tensor.dtype and old.tensor.shape == new.tensor.shape
+        if is_alike and old.transposed == new.transposed and _is_small_and_plain(old) and _is_small_and_plain(new):
             alike[old.tensor.dtype, old.tensor.elements].append(position)
     distances = {}
     for (dtype, count), positions in alike.items():
@@ -31,16 +27,8 @@ def small_distances(pairs: Sequence[tuple[View, View]]) -> dict[int, Distance]:
             with np.errstate(all="ignore"):
                 olds, news = (_rows(dtype, count, [pairs[position][side] for position in batch]) for side in (0, 1))
                 delta = news - olds
-                sums = np.stack(
-                    (
-                        abs(delta).max(axis=1),
-                        _dots(delta, delta),
-                        _dots(olds, olds),
-                        _dots(news, news),
-                        _dots(olds, news),
-                    ),
-                    axis=1,
-                )
+                squares = (_dots(rows, rows) for rows in (delta, olds, news))
+                sums = np.stack((abs(delta).max(axis=1), *squares, _dots(olds, news)), axis=1)
                 are_finite = np.isfinite(sums.sum(axis=1)).tolist()
             for position, row, is_finite in zip(batch, sums.tolist(), are_finite, strict=True):
                 if is_finite:

@@ -76,7 +76,7 @@ def listed(condition: Condition) -> Clause:
 
 
 def probed(condition: Condition) -> Clause:
-    """It agrees with `listed` only on versions that have an architecture."""
+    """Each term looks up the version's own rows. This agrees with `listed` only on versions with an architecture."""
     if isinstance(condition, Among):
         owner, wanted = condition.ids.selected_columns[0], condition.ids.whereclause
         rows = select(owner).where(owner == condition.column, true() if wanted is None else unindexed(wanted))

@@ -30,7 +30,7 @@ TRAITS = (
     "warnings",
     "yanked",
 )
-_FEW = 1000
+_FEW = 1000  # the most ids that a scan for text writes into a statement
 IS_ONNX = schema.graphs.c.format == ONNX
 _DTYPE_SYNONYMS = {"float": "float32", "fp32": "float32", "fp16": "float16", "bf16": "bfloat16", "double": "float64"}
 _DTYPES = re.compile(r"u?int(2|3|4|8|16|32|64)|nf4|fp[48]|b?float\d+\w*|bool|string|complex(64|128)")
@@ -284,7 +284,10 @@ def word(context: QueryContext, value: str) -> Condition:
 
 
 def _scanned(context: QueryContext, place: Among, if_many: Clause | None = None) -> Condition:
-    """Scan for text once and, if it is rare, keep the ids for both the count and the page."""
+    """Scan for text once and, if it is rare, keep the ids for both the count and the page.
+
+    If it is common, the result is `if_many`, or else `place` itself.
+    """
     ids = context.connection.scalars(place.ids.limit(_FEW + 1)).all()
     if len(ids) > _FEW:
         return place if if_many is None else if_many

@@ -6,13 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, Subquery, case, func, literal_column, select
 
-from registry.index.schema import (
-    architectures,
-    graph_needs,
-    graphs,
-    needs,
-    operators,
-)
+from registry.index.schema import architectures, graph_needs, graphs, needs, operators
 from registry.index.search.compiler import Compiled
 from registry.index.search.conditions import one_of
 from registry.index.search.facet_counts import search_terms
@@ -43,7 +37,7 @@ def count_ops(connection: Connection, query: Compiled) -> OpUses:
     queries, by_name = _op_queries(connection), dict[tuple[str, str], OpUse]()
     known = select(*operators.c["id", "domain", "op_type", "since_version"]).order_by(operators.c.since_version)
     for operator_id, domain, op_type, since in connection.execute(known):
-        first, repeated = 2 * operator_id, 2 * operator_id + 1
+        first, repeated = 2 * operator_id, 2 * operator_id + 1  # as `facets.packed_ops` numbers them
         if having[first] or having[repeated]:
             use = by_name.setdefault(
                 (domain, op_type), OpUse(domain, op_type, [], 0, 0, query=queries[domain, op_type])

@@ -13,7 +13,7 @@ from registry.index.search.results import per_architecture
 
 
 def _ask_for_binary(_connection: Connection, cursor: Any, *_: object) -> None:
-    """Or the bytes would travel as hexadecimal text."""
+    """By default PostgreSQL sends bytes as hexadecimal text, which is twice as long."""
     from psycopg.pq import Format
 
     cursor.format = Format.BINARY

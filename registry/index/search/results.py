@@ -81,7 +81,7 @@ def search(connection: Connection, query: Compiled, sort: str, limit: int, curso
     position = order.position(cursor) if cursor else None
     total = count_matches(connection, query)
     rows = _walk(connection, query, order, position, limit + 1, total)
-    if total and len(rows) <= limit:
+    if total and len(rows) <= limit:  # only a full page proves that the walk went far enough
         page = select(versions.c.id, order.key).where(query.where, order.after(position))
         if query.condition is not None and order.indexed:  # hide the index, or the planner may walk all of it
             order = order._replace(key=func.coalesce(order.key, order.key))
@@ -101,7 +101,7 @@ def _walk(
     """
     if query.condition is None or total < wanted or not order.indexed:
         return []
-    steps = wanted * log.head(connection) // total  # each version has an entry
+    steps = wanted * log.head(connection) // total  # the log's length bounds the number of versions
     if steps > (2 if query.all_versions else 10) * total:  # a step past a version that is not in use costs little
         return []
     key, source = order.indexed
