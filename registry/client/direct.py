@@ -1,7 +1,7 @@
 """Gets stored objects from the presigned addresses that a server hands out. No token goes with them."""
 
+import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -9,6 +9,7 @@ import urllib3
 from urllib3.exceptions import HTTPError
 
 from registry.client.http import make_pool
+from registry.records.concurrency import parallel_map
 from registry.records.errors import BadInput
 from registry.records.limits import CHUNK_MAX, KIB
 
@@ -24,7 +25,7 @@ class DirectDownloads:
         # A model that a registry sends over TLS must not come from its store in the clear.
         self._schemes = ("https",) if registry_address.startswith("https:") else ("http", "https")
         self._pools: dict[str, urllib3.PoolManager] = {}
-        self._threads = ThreadPoolExecutor(_CONNECTIONS)
+        self._connections = threading.Semaphore(_CONNECTIONS)
 
     @property
     def is_working(self) -> bool:
@@ -33,10 +34,11 @@ class DirectDownloads:
 
     def get_all(self, addresses: list[str]) -> dict[str, memoryview | None]:
         """Maps each address to its object, or to None if that could not be had."""
-        return dict(zip(addresses, self._threads.map(self._get, addresses), strict=True))
+        # No thread outlives the call: a forked process would wait for it forever.
+        return dict(zip(addresses, parallel_map(self._get, addresses, _CONNECTIONS), strict=True))
 
     def _get(self, address: str) -> memoryview | None:
-        with suppress(HTTPError, BadInput, ValueError):
+        with self._connections, suppress(HTTPError, BadInput, ValueError):
             url = urlsplit(address)
             if self.is_working and url.scheme in self._schemes:
                 origin = f"{url.scheme}://{url.netloc}"

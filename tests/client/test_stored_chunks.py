@@ -143,6 +143,17 @@ def test_direct_downloads_run_side_by_side(direct_server, monkeypatch):
         assert Path(remote.pull("net").path).read_bytes() == network().SerializeToString()
 
 
+def test_direct_downloads_leave_no_thread_behind(direct_server, monkeypatch):
+    """A process that forks after a pull, as a web server does, has none of its parent's threads."""
+    threads, get = [], direct.DirectDownloads._get
+    monkeypatch.setattr(
+        direct.DirectDownloads, "_get", lambda *arguments: threads.append(threading.current_thread()) or get(*arguments)
+    )
+    with direct_server.open() as remote:
+        remote.pull("net")
+        assert threads and not any(thread.is_alive() for thread in threads)
+
+
 def test_registry_behind_tls_is_never_read_from_a_store_without_it(direct_requests):
     downloads = direct.DirectDownloads("https://registry.invalid")
     assert (list(downloads.get_all(["http://127.0.0.1:9/chunk"]).values()), direct_requests) == ([None], [])
