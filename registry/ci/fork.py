@@ -2,7 +2,6 @@
 
 from registry.ci.job import Job
 from registry.protocol.requests import Backend, ListModels
-from registry.records.config import locate
 from registry.records.errors import Unauthorized
 
 REASON = "this is a fork's pull request with no access to the registry, so no model was compared with a baseline"
@@ -15,8 +14,7 @@ def is_shut_out(job: Job | None, backend: Backend, has_token: bool) -> bool:
     Dependabot's jobs get none of the usual secrets either. They fail, since the team can give them a token.
     """
     if job and job.is_fork:
-        location = locate(backend.address)
-        return _lacks_token(backend, has_token) if location.is_remote else location.is_absent
+        return backend.is_absent or _lacks_token(backend, has_token)
     if job and job.actor == _DEPENDABOT and _lacks_token(backend, has_token):
         raise Unauthorized(
             "This job has no token, since GitHub gives Dependabot's jobs only the Dependabot secrets. "

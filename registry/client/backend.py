@@ -30,6 +30,7 @@ from registry.records.recipes import Bytes, Chunk
 
 class RemoteBackend:
     in_process = False
+    is_absent = False
 
     def __init__(self, address: str, token: str | None) -> None:
         self.address = address

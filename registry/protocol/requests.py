@@ -48,6 +48,10 @@ class Backend(Protocol):
     in_process: bool
     """True if the registry runs in this process, so that neither end of a transfer has to verify the other's work."""
 
+    @property
+    def is_absent(self) -> bool:
+        """True for a folder that has no registry yet. The first request creates one there."""
+
     def call(self, request: Request[Answer]) -> Answer: ...
 
     def close(self) -> None: ...

@@ -34,6 +34,10 @@ class LocalBackend:
         self._opening = threading.Lock()
 
     @property
+    def is_absent(self) -> bool:
+        return not self._context and self._location.is_absent
+
+    @property
     def context(self) -> "Context":
         """Opened on first use, so that a push can hash while SQLAlchemy loads, and a bad file creates no registry."""
         return self._open(create=True)

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from registry.protocol.requests import Backend
-from registry.records.config import Location, locate
+from registry.records.config import Location
 
 
 @contextmanager
 def backend_for(backend: Backend, *, dry_run: bool) -> Iterator[Backend]:
     """Where there is no registry yet, a dry run gets an empty one that is deleted afterwards."""
-    if not (dry_run and locate(backend.address).is_absent):
+    if not (dry_run and backend.is_absent):
         yield backend
         return
     from tempfile import TemporaryDirectory

@@ -2,6 +2,7 @@
 
 import pytest
 
+from registry import Registry
 from tests.ci.checkout import SYSTEMS, small
 from tests.ci.test_gates import failed_gates, with_nan
 
@@ -77,4 +78,15 @@ def test_dependabot_is_told_where_its_token_goes(no_token, as_role, checkout, cl
     error = cli.json("ci", "exports", status=1)["error"]
     assert error["code"] == "unauthorized" and "Dependabot secrets" in error["message"]
     as_role("read")
+    assert cli.json("ci", "exports", "--no-run")["models"][0]["baseline"] == "search/bert:1"
+
+
+def test_a_fork_that_has_the_database_and_store_gets_its_baseline(team_stack, checkout, cli, monkeypatch, tmp_path):
+    monkeypatch.setenv("ONNX_REGISTRY_URL", "")
+    for name in ("HOME", "XDG_DATA_HOME", "LOCALAPPDATA"):
+        monkeypatch.setenv(name, str(tmp_path / "data"))
+    with Registry.open() as registry:
+        registry.push(small(batch=1), name="search/bert")
+    checkout.export()
+    pull_request(checkout)
     assert cli.json("ci", "exports", "--no-run")["models"][0]["baseline"] == "search/bert:1"

@@ -2,6 +2,8 @@
 
 import pytest
 
+from registry import Registry
+
 
 @pytest.mark.parametrize("address", ["127.0.0.1:19700", "localhost:8000/models", "[::1]:8000"])
 def test_host_and_port_is_not_taken_for_a_folder(cli, workspace, address):
@@ -36,3 +38,29 @@ def test_a_dry_run_of_a_copy_creates_no_destination(cli, workspace):
     cli("--registry", "old", "push", "net.onnx")
     assert "Would copy 1 version" in cli("copy", "old", "new", "--dry-run").stdout
     assert not (workspace / "new").exists()
+
+
+@pytest.fixture
+def no_address(team_stack, monkeypatch, tmp_path):
+    """A database and a store are the whole registry, so the default folder stays empty."""
+    monkeypatch.setenv("ONNX_REGISTRY_URL", "")
+    for name in ("HOME", "XDG_DATA_HOME", "LOCALAPPDATA"):
+        monkeypatch.setenv(name, str(tmp_path / "data"))
+
+
+def test_a_dry_run_looks_at_the_database_and_store_that_are_set(no_address, cli, workspace):
+    cli("push", "net.onnx")
+    assert "is already net:1" in cli("push", "net.onnx", "--dry-run").stdout
+    cli("rm", "net:1", "--yes")  # which plans with a dry run, as prune and gc do
+    assert len(cli.json("gc", "--older-than", "0s", "--yes")["versions"]) == 1
+
+
+def test_a_dry_run_looks_at_the_registry_that_was_opened(workspace, monkeypatch, tmp_path):
+    monkeypatch.setenv("ONNX_REGISTRY_DATABASE", f"sqlite:///{tmp_path / 'apart.db'}")
+    monkeypatch.setenv("ONNX_REGISTRY_STORAGE", str(tmp_path / "apart"))
+    with Registry.open() as registry:
+        registry.push("net.onnx")
+    with Registry.open() as registry:
+        monkeypatch.delenv("ONNX_REGISTRY_DATABASE")
+        monkeypatch.delenv("ONNX_REGISTRY_STORAGE")
+        assert not registry.push("net.onnx", dry_run=True).created
