@@ -46,6 +46,8 @@ def judge_outputs(
             comparison.note = f"{irregular}, so it is not compared value by value"
         elif not comparison.note and comparison.max_abs is None and (is_float or comparison.top1 is None):
             comparison.note = "it has no finite values to compare"
+        elif is_float and not comparison.note and (word := measures.new_non_finite(output.news, output.olds)):
+            comparison.note = f"not compared where only the baseline's has {word}"
     return comparisons, problems
 
 

@@ -128,3 +128,15 @@ def test_detail_passes_over_a_difference_that_does_not_last(diff):
     old = product("s", "c", "Tanh")
     assert diff(old, product("c", "s", "Tanh"), detail=True)[1].diverges_at is None
     assert diff(old, product("c", "s", "Relu"), detail=True)[1].diverges_at.old == "y"
+
+
+@pytest.mark.parametrize(("op", "word"), [("Sqrt(x)", "NaN"), ("Log(positive)", "infinities")])
+def test_values_that_only_the_new_model_has_finite_are_not_called_equal(diff, cli, op, word):
+    def column(last):
+        body = f"positive = Relu(x) raw = {op} bad = IsNaN(raw) huge = IsInf(raw) odd = Or(bad, huge) y = {last}"
+        return parse("(float[batch,1] x) => (float[batch,1] y)", body)
+
+    failed, comparison = diff(column("Identity(raw)"), column("Where(odd, x, raw)"))
+    assert failed == [] and comparison.outputs[0].note == f"not compared where only the baseline's has {word}"
+    assert "could not be fully compared" in cli("diff", "old.onnx", "new.onnx", "--run").stdout
+    assert not diff(column("Identity(raw)"), column("Identity(raw)"))[1].outputs[0].note
