@@ -90,3 +90,14 @@ def test_a_fork_that_has_the_database_and_store_gets_its_baseline(team_stack, ch
     checkout.export()
     pull_request(checkout)
     assert cli.json("ci", "exports", "--no-run")["models"][0]["baseline"] == "search/bert:1"
+
+
+def test_dependabot_fails_if_the_address_is_a_secret_too(checkout, cli, monkeypatch, tmp_path):
+    for name in ("HOME", "XDG_DATA_HOME", "LOCALAPPDATA"):
+        monkeypatch.setenv(name, str(tmp_path / "data"))
+    checkout.export()
+    pull_request(checkout, fork=False, GITHUB_ACTOR="dependabot[bot]")
+    monkeypatch.setenv("ONNX_REGISTRY_URL", "")
+    assert "ONNX_REGISTRY_URL is empty" in cli.json("ci", "exports", status=1)["error"]["message"]
+    monkeypatch.delenv("ONNX_REGISTRY_URL")  # a workflow that uses no registry
+    assert cli.json("ci", "exports", "--no-run")["passed"]
