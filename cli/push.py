@@ -91,3 +91,7 @@ def describe(pushed: "Pushed", dry_run: bool = False) -> Iterator[Styled]:
             yield from wrapped([(text, partial(styled, fg=colour))], terminal_width(), 4)
     else:
         yield line("Unchanged: ", pushed.path, " is already ", ref, aliases)
+        if pushed.new_bytes:  # which repairs a version whose chunks were lost
+            yield line(
+                f"  {'Would send' if dry_run else 'Sent'} {size_text(pushed.new_bytes)} that the registry lacked."
+            )

@@ -1,6 +1,7 @@
 import os
 import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -85,3 +86,13 @@ def test_push_points_to_attach_and_to_the_model_that_a_generic_file_already_is(c
     result = cli("push", file)
     assert result.stdout.startswith("Pushed model:1")
     assert "is also ext-data:1. To push to that model, add --name ext-data." in result.stderr
+
+
+def test_a_push_that_replaces_a_lost_chunk_says_so(cli):
+    cli("push", "net.onnx")
+    for chunk in Path(os.environ["ONNX_REGISTRY_URL"], "store", "chunks").glob("*/*"):
+        chunk.unlink()
+    cli("verify", status=1)
+    assert re.search(r"already net:1\n  Would send \d+ B that", cli("push", "net.onnx", "--dry-run").stdout)
+    assert re.search(r"already net:1\n  Sent \d+ B that the registry lacked\.\n$", cli("push", "net.onnx").stdout)
+    cli("verify")
