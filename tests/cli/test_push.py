@@ -14,7 +14,7 @@ def test_push_says_what_it_would_do_what_it_did_and_when_nothing_changed(cli):
     assert cli("push", "net.onnx", "--dry-run").stdout.startswith("Would push net:1 ")
     result = cli("push", "net.onnx", "--alias", "staging")
     assert re.fullmatch(r"Pushed net:1 as staging  (\d+ B), \1 new  sha256:[0-9a-f]{12}\n", result.stdout)
-    assert result.stderr == ""
+    assert result.stderr == f"Created a new registry at {os.environ['ONNX_REGISTRY_URL']}.\n"  # the dry run made none
     assert cli("push", "net.onnx").stdout == "Unchanged: net.onnx is already net:1\n"
 
 
