@@ -20,7 +20,7 @@ import onnxruntime
 
 from registry.compat.targets import installed
 from registry.compat.targets.platforms import Listing, Table
-from registry.model.traversal import domain_name
+from registry.model.node_table import domain_name
 from registry.records.graph import op_label
 from scripts.read_provider_table import release_of, write
 

@@ -20,7 +20,7 @@ from onnx import AttributeProto, ModelProto, TensorProto, ValueInfoProto, helper
 
 from registry.compat.targets import builtin, installed, platforms
 from registry.compat.type_inference import as_proto, normalised
-from registry.model.traversal import domain_name
+from registry.model.node_table import domain_name
 from registry.records.graph import DEFAULT_DOMAIN, op_label
 from registry.records.targets import Kernel, Target
 from scripts.read_provider_table import release_of, write

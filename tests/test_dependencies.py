@@ -17,7 +17,8 @@ def imported(path):
 
 def test_every_library_that_the_source_imports_is_declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    required = project["dependencies"] + project["optional-dependencies"]["s3"]
+    extras = project["optional-dependencies"]
+    required = project["dependencies"] + extras["s3"] + extras["postgres"]
     declared = {re.match(r"\w+", requirement)[0] for requirement in required}
     used = {
         name.removeprefix("google.").partition(".")[0]

@@ -7,8 +7,7 @@ import numpy as np
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
 
 from registry.model.classical import CLASSICAL_TYPES, WEIGHTS, plain_name
-from registry.model.node_table import PRIMITIVE_TYPES, NodeTable, NodeTables, subgraphs
-from registry.model.node_table import domain_name as domain_name
+from registry.model.node_table import PRIMITIVE_TYPES, NodeTable, NodeTables, domain_name, subgraphs
 from registry.records.graph import TensorKind, op_label
 from registry.records.text import storable
 
