@@ -33,8 +33,7 @@ def floors(file: Path) -> dict[str, Callable[[], Cost]]:
     return {
         "floor: SHA-256 of the file": lambda: peer("floors", "sha256", file),
         "floor: a synced copy": lambda: peer("floors", "copy", file, fresh("copy") / file.name),
-        "floor: a push in our format": lambda: peer("format_floor", "push", file, fresh("floor")),
-        "floor: a pull in our format": lambda: peer("format_floor", "pull", WORK / "floor", fresh("copy") / file.name),
+        "floor: a push in our format": lambda: peer("format_floor", file, fresh("floor")),
     }
 
 
