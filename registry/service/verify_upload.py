@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 
 import msgspec
+from sqlalchemy import Connection
 
 from registry.index import chunks
 from registry.protocol.requests import Commit, CommitLocal, PushFile
@@ -48,9 +49,7 @@ def verify_upload(
     for files in versions:
         check_recipes(files, sha256_optional=new)
     with context.database.write() as connection:
-        is_open = not chunks.upload_result(connection, upload)  # a duplicate of this request may just have finished
-        if is_open:
-            chunks.touch_upload(connection, upload)
+        is_open = _touch_if_open(connection, upload)
         rows = chunks.require(connection, [ref for files in versions for file in files for ref in file.chunk_refs()])
         if is_open:
             chunks.lease(connection, upload, rows)
@@ -61,8 +60,7 @@ def verify_upload(
         if time.monotonic() - renewed > _RENEW_SECONDS:  # or gc would mistake a long analysis for an abandoned upload
             renewed = time.monotonic()
             with context.database.write() as connection:
-                if not chunks.upload_result(connection, upload):
-                    chunks.touch_upload(connection, upload)
+                _touch_if_open(connection, upload)
         return read_rows(context, [rows[chunk_hash] for chunk_hash in hashes], upload)
 
     try:
@@ -70,6 +68,14 @@ def verify_upload(
     except Damaged:  # mark every damaged chunk, so that the client's next attempt repairs them all
         mark_damaged(context, rows)
         raise
+
+
+def _touch_if_open(connection: Connection, upload: str) -> bool:
+    """Returns False if a duplicate of this request has just committed the upload."""
+    if chunks.upload_result(connection, upload):
+        return False
+    chunks.touch_upload(connection, upload)
+    return True
 
 
 def push_file(context: Context, request: PushFile) -> Pushed:
